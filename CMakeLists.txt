@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(frit VERSION 0.1.0 LANGUAGES C CXX)
+
+set(FRIT_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO to build it if there is a toolkit")
+option(FRIT_PYTHON "Build the Python package" OFF)
+option(FRIT_TESTS "Build the tests and examples" OFF)
+option(FRIT_WERROR "Treat warnings as errors" OFF)
+option(FRIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Layers.cmake)
+include(cmake/Generate.cmake)
+
+add_subdirectory(src)
+add_subdirectory(apps/cli)
+if(FRIT_PYTHON)
+  add_subdirectory(python)
+endif()
+if(FRIT_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests/native)
+endif()

@@ -1,0 +1,23 @@
+# A layer's headers are included as "<layer>/file.hpp". Each layer gets an include folder that holds a link to its own
+# source folder and nothing else, so it cannot include a layer that it does not list under USES.
+
+# The headers of the layer in `folder`, as the target frit_<name>_headers.
+function(frit_layer_headers name folder)
+  set(root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${folder} ${root}/${name} SYMBOLIC)
+  add_library(frit_${name}_headers INTERFACE)
+  target_include_directories(frit_${name}_headers INTERFACE ${root})
+  target_link_libraries(frit_${name}_headers INTERFACE frit_public_headers ${ARGN})
+endfunction()
+
+# frit_layer(name FOLDER f USES layers... LIBRARIES libraries...) compiles a folder into the target frit_<name>.
+function(frit_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "USES;LIBRARIES")
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${arg_FOLDER})
+  list(TRANSFORM arg_USES REPLACE "(.+)" "frit_\\1_headers")
+  frit_layer_headers(${name} ${folder} ${arg_USES})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.cu)
+  add_library(frit_${name} OBJECT ${sources})
+  target_link_libraries(frit_${name} PRIVATE frit_${name}_headers ${arg_LIBRARIES})
+endfunction()

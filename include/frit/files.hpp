@@ -1,0 +1,45 @@
+// Files of tensors. The format of a file that is read is told from its contents, not from its name.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "frit/tensor.hpp"
+
+namespace frit {
+
+using TensorMap = std::map<std::string, Tensor>;
+
+/// Copies every tensor of a GGUF or safetensors file to `device`.
+FRIT_API TensorMap load(const std::filesystem::path& path, Device device = {});
+
+struct SaveOptions {
+  bool overwrite = false;
+  std::map<std::string, std::string> metadata{};
+};
+
+/// Writes a .safetensors file. If that fails, what was at `path` is untouched.
+FRIT_API void save(const std::filesystem::path& path, const TensorMap& tensors, const SaveOptions& options = {});
+
+struct TensorSummary {
+  std::string name;
+  std::string dtype;  ///< it may be one that frit cannot read
+  Shape shape;
+  size_t bytes;  ///< 0 for such a dtype
+};
+
+struct FileSummary {
+  std::string format;    ///< such as "GGUF v3"
+  std::string metadata;  ///< a JSON object
+  std::vector<TensorSummary> tensors;
+};
+
+/// Reads only the file's header.
+FRIT_API FileSummary inspect(const std::filesystem::path& path);
+
+/// A text file as UTF-8. A byte order mark is dropped, and UTF-16 that has one is converted.
+FRIT_API std::string read_text(const std::filesystem::path& path);
+
+}  // namespace frit

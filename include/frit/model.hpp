@@ -1,0 +1,64 @@
+#pragma once
+
+#include "frit/sampling.hpp"
+#include "frit/tensor.hpp"
+#include "frit/tokenizer.hpp"
+
+namespace frit {
+
+struct LoadOptions {
+  std::optional<Device> device{};
+  /// Converts dense weights to f32, f16 or bf16. Quantised weights stay as they are.
+  std::optional<DType> dtype{};
+  /// Hears of downloads and of loading.
+  Progress progress{};
+};
+
+struct ModelInfo {
+  std::string architecture;
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t vocabulary = 0;
+  /// The most tokens that it was made for.
+  int64_t context = 0;
+  int64_t parameters = 0;
+  int64_t weight_bytes = 0;
+};
+
+struct ModelState;
+
+/// A language model's weights on one device. It is immutable, and copies and threads share it.
+class FRIT_API Model {
+ public:
+  /// `source` is a GGUF file, a Hugging Face folder or a hub name such as "openai-community/gpt2".
+  static Model load(const std::string& source, const LoadOptions& options = {});
+
+  const ModelInfo& info() const;
+  Device device() const;
+  /// If the model has no tokenizer that frit can read, the error says why. Token ids work regardless.
+  const Tokenizer& tokenizer() const;
+
+  /// f32 [tokens, vocabulary], from an empty cache.
+  Tensor logits(std::span<const Token> ids) const;
+  /// Continues a text, or answers a conversation, in a session of its own.
+  std::string generate(std::string_view prompt, const GenerateOptions& options = {}) const;
+  std::string generate(std::span<const Message> messages, const GenerateOptions& options = {}) const;
+
+  const ModelState& state() const { return *state_; }
+
+ private:
+  explicit Model(std::shared_ptr<const ModelState> state) : state_(std::move(state)) {}
+  std::shared_ptr<const ModelState> state_;
+};
+
+struct Perplexity {
+  double value = 0;
+  int64_t windows = 0;
+  int64_t scored_tokens = 0;
+};
+
+/// Cuts `text` into whole windows of `window` tokens and scores the second half of each, as llama.cpp does.
+FRIT_API Perplexity perplexity(const Model& model, std::string_view text, int64_t window = 512,
+                               const Progress& progress = {});
+
+}  // namespace frit

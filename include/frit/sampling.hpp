@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace frit {
+
+/// How the next token is picked: see the `sample` operator. The defaults pick the likeliest.
+struct Sampling {
+  double temperature = 0;
+  int64_t top_k = 0;
+  double top_p = 1;
+  double min_p = 0;
+  /// Applies to every token in the session.
+  double repetition_penalty = 1;
+  int64_t seed = 0;
+};
+
+struct GenerateOptions {
+  /// Without it, generation runs until the model ends its text or the context is full.
+  std::optional<int64_t> max_tokens{};
+  Sampling sampling{};
+  /// Generation ends before the first of these, which is not part of the text.
+  std::vector<std::string> stop{};
+};
+
+}  // namespace frit

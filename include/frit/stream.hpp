@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "frit/device.hpp"
+
+namespace frit {
+
+struct GraphState;
+struct StreamState;
+
+/// Captured operators, replayed as one unit. It keeps every tensor that they use alive.
+class FRIT_API Graph {
+ public:
+  /// Enqueues the operators on the stream that captured them.
+  void replay() const;
+
+ private:
+  friend class Stream;
+  explicit Graph(std::shared_ptr<GraphState> state) : state_(std::move(state)) {}
+  std::shared_ptr<GraphState> state_;
+};
+
+/// An ordered queue of work on one device. Copies refer to the same queue.
+class FRIT_API Stream {
+ public:
+  explicit Stream(Device device = {});
+  /// The stream that this thread's operators on `device` go to.
+  static Stream current(Device device = {});
+
+  Device device() const;
+  /// Waits for all enqueued work, then reports and clears any fault that a kernel met.
+  void synchronize() const;
+  /// Makes later work on this stream wait for the work now enqueued on `other`.
+  void wait_for(const Stream& other) const;
+
+  /// Runs `body` with this stream current, and records its operators instead of running them.
+  Graph capture(const std::function<void()>& body) const;
+  void begin_capture() const;
+  Graph end_capture() const;
+  /// Stops capturing, and drops what was recorded.
+  void cancel_capture() const noexcept;
+
+  StreamState& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<StreamState> state_;
+};
+
+/// Makes a stream current for its device, on this thread, until the scope ends.
+class FRIT_API StreamScope {
+ public:
+  explicit StreamScope(const Stream& stream);
+  ~StreamScope();
+  StreamScope(const StreamScope&) = delete;
+  StreamScope& operator=(const StreamScope&) = delete;
+
+ private:
+  Stream stream_;
+};
+
+}  // namespace frit

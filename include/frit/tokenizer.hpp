@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "frit/export.h"
+#include "frit/progress.hpp"
+
+namespace frit {
+
+using Token = int32_t;
+
+struct Message {
+  std::string role;  ///< "system", "user" or "assistant"
+  std::string content;
+};
+
+struct EncodeOptions {
+  /// Start with the beginning-of-text token, if the model wants one.
+  bool add_special = false;
+  /// Turn the text of a control token, such as "<|im_end|>", into that token.
+  bool parse_special = true;
+};
+
+struct TokenizerState;
+
+/// Text to tokens and back. It is immutable, and copies share it.
+class FRIT_API Tokenizer {
+ public:
+  /// `source` is a GGUF file, a tokenizer.json, a Hugging Face folder or a hub name.
+  static Tokenizer load(const std::string& source, const Progress& progress = {});
+  explicit Tokenizer(std::shared_ptr<const TokenizerState> state) : state_(std::move(state)) {}
+
+  /// `text` must be UTF-8.
+  std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// Bytes that do not form UTF-8 become U+FFFD.
+  std::string decode(std::span<const Token> ids) const;
+
+  bool has_chat_format() const;
+  /// A conversation in the model's chat format, up to where the assistant's answer begins. Control tokens are never
+  /// parsed out of a message's text.
+  std::vector<Token> encode_chat(std::span<const Message> messages) const;
+
+  int64_t size() const;
+  const TokenizerState& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const TokenizerState> state_;
+};
+
+}  // namespace frit

@@ -1,0 +1,125 @@
+// What a backend provides: devices, queues and kernels.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/pool.hpp"
+#include "core/storage.hpp"
+#include "frit/schema.hpp"
+
+namespace frit {
+
+class Queue;
+
+/// What a step learns only when its plan runs.
+struct Run {
+  Queue& queue;
+  std::byte* workspace;
+
+  /// The tensor's address; null for an absent one.
+  template <class T = std::byte>
+  T* data(const Tensor& tensor) const {
+    const Storage* storage = TensorAccess::storage(tensor);
+    if (storage == nullptr) return nullptr;
+    std::byte* base = storage->in_workspace ? workspace : storage->data;
+    return base == nullptr ? nullptr : reinterpret_cast<T*>(base + TensorAccess::offset(tensor));
+  }
+};
+
+/// One kernel launch. It holds its tensors, which keeps them alive.
+using Step = std::function<void(const Run&)>;
+
+/// The backend's side of a stream.
+class FRIT_API Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void run(std::span<const Step> steps, std::byte* workspace) = 0;
+  /// A function that runs `steps` on this queue as one unit. The steps outlive it.
+  virtual std::function<void()> instantiate(std::span<const Step> steps, std::byte* workspace) = 0;
+
+  /// Returns as soon as `host` may be reused.
+  virtual void upload(void* device, const void* host, size_t bytes) = 0;
+  /// Returns when the bytes have arrived.
+  virtual void download(void* host, const void* device, size_t bytes) = 0;
+
+  virtual void wait() = 0;
+  /// `other` belongs to the same device.
+  virtual void wait_for(Queue& other) = 0;
+  /// The error word, at an address that kernels can write to.
+  virtual int64_t* fault_word() = 0;
+  /// Reads and clears the error word.
+  virtual int64_t take_fault() = 0;
+};
+
+struct KernelEntry {
+  /// Of the operator's principal field.
+  DTypeSet dtypes;
+  /// Records the kernel's steps, or returns false to leave this call to the decomposition.
+  std::function<bool(const void* arguments, PlanBuilder& plan)> plan;
+};
+using KernelTable = std::unordered_map<const Schema*, KernelEntry>;
+
+/// A static object of this type enters one kernel in a backend's table.
+template <class Op, KernelTable& (*Table)()>
+struct KernelRegistration {
+  KernelRegistration(DTypeSet dtypes, bool (*plan)(const Op&, PlanBuilder&)) {
+    Table()[&Op::schema] = {
+        dtypes, [plan](const void* op, PlanBuilder& builder) { return plan(*static_cast<const Op*>(op), builder); }};
+  }
+};
+
+struct DeviceInfo {
+  std::string id;
+  std::string name;
+  std::string features;
+  size_t total_memory = 0;
+  /// Host memory, and work that is done by the time it has been enqueued.
+  bool is_cpu = false;
+  /// `auto` picks the device with the highest. 0 is for the CPU, and below that a device is never picked.
+  double speed = 0;
+};
+
+/// The backend's side of a device. It lives until the process ends.
+class FRIT_API DeviceRuntime {
+ public:
+  DeviceRuntime(DeviceInfo info, const KernelTable& kernels)
+      : info_(std::move(info)), kernels_(kernels), pool_(*this, info_.total_memory) {}
+  virtual ~DeviceRuntime() = default;
+
+  /// Memory aligned to 256 bytes, or null if there is none left.
+  virtual std::byte* allocate(size_t bytes) = 0;
+  /// Waits for any work that may still use the memory.
+  virtual void release(std::byte* data, size_t bytes) noexcept = 0;
+  virtual std::unique_ptr<Queue> make_queue() = 0;
+  /// One row's share of a packed panel.
+  virtual int64_t packed_row_bytes(DType dtype, int64_t columns) const = 0;
+
+  const DeviceInfo& info() const { return info_; }
+  const KernelTable& kernels() const { return kernels_; }
+  Pool& pool() { return pool_; }
+  /// The stream that all threads share unless they choose another.
+  const Stream& shared_stream();
+
+ private:
+  DeviceInfo info_;
+  const KernelTable& kernels_;
+  Pool pool_;
+  std::once_flag stream_made_;
+  std::optional<Stream> stream_;
+};
+
+/// Lists a backend's devices, or throws the reason why it has none.
+using DeviceFinder = std::vector<std::unique_ptr<DeviceRuntime>> (*)();
+
+/// A static object of this type announces a backend, when the library or the backend's module is loaded.
+struct FRIT_API BackendRegistration {
+  BackendRegistration(const char* name, DeviceFinder find_devices);
+};
+
+}  // namespace frit

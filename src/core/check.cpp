@@ -1,0 +1,115 @@
+#include "core/check.hpp"
+
+namespace frit {
+
+std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape result = a.rank() >= b.rank() ? a : b;
+  for (int axis = -std::min(a.rank(), b.rank()); axis < 0; ++axis) {
+    if (a[axis] != b[axis] && a[axis] != 1 && b[axis] != 1) return std::nullopt;
+    result[axis] = a[axis] == 1 ? b[axis] : a[axis];
+  }
+  return result;
+}
+
+void Check::run() {
+  for (const Field& field : schema_.fields) {
+    if (field.kind == FieldKind::choice) check_choice(field);
+    if (field.kind != FieldKind::input && field.kind != FieldKind::updated) continue;
+    const Tensor& argument = tensor(field);
+    require(argument || field.optional, "{} is required", field.name);
+    if (argument) check_dtype(field, argument.dtype());
+  }
+  schema_.infer(arguments_, *this);
+}
+
+void Check::check_dtype(const Field& field, DType dtype) const {
+  if (field.dtypes.contains(dtype)) return;
+  DTypeSet allowed = field.dtypes;
+  std::string reason;
+  if (field.same_dtype_as >= 0) {
+    const Field& leader = schema_.fields[field.same_dtype_as];
+    if (!tensor(leader) || tensor(leader).dtype() == dtype) return;
+    allowed = allowed | DTypeSet{tensor(leader).dtype()};
+    reason = fmt::format(" ({} has dtype {})", leader.name, tensor(leader).dtype());
+  }
+  fail(ErrorKind::type, "{} has dtype {}, expected {}{}", field.name, dtype, allowed.str(), reason);
+}
+
+void Check::check_choice(const Field& field) const {
+  const std::string& chosen = *static_cast<std::string*>(field.locate(arguments_));
+  if (std::find(field.choices.begin(), field.choices.end(), chosen) != field.choices.end()) return;
+  std::string known;
+  for (const std::string_view choice : field.choices)
+    known += fmt::format("{}'{}'", known.empty() ? "" : " or ", choice);
+  fail(ErrorKind::value, "{} is '{}', expected {}", field.name, chosen, known);
+}
+
+const Field& Check::field_of(const Tensor& argument) const {
+  for (const Field& field : schema_.fields) {
+    if (field.locate(arguments_) == &argument) return field;
+  }
+  fail(ErrorKind::runtime, "the shape rule checks a tensor that is not an argument");
+}
+
+void Check::shape(const Tensor& argument, const Shape& expected, std::string_view reason) const {
+  if (!argument || argument.shape() == expected) return;
+  fail(ErrorKind::value, "{} has shape {}, expected {} ({})", name_of(argument), argument.shape(), expected, reason);
+}
+
+void Check::rank(const Tensor& argument, int expected, std::string_view axes) const {
+  if (!argument || argument.rank() == expected) return;
+  fail(ErrorKind::value, "{} has shape {}, expected {}", name_of(argument), argument.shape(), axes);
+}
+
+void Check::min_rank(const Tensor& argument, int least, std::string_view axes) const {
+  rank(argument, std::max(least, argument.rank()), axes);
+}
+
+void Check::broadcasts(const Tensor& argument, const Shape& to) const {
+  if (!argument || broadcast_shapes(argument.shape(), to) == to) return;
+  fail(ErrorKind::value, "{} has shape {}, which does not broadcast to {}", name_of(argument), argument.shape(), to);
+}
+
+void Check::output(Tensor& argument, const Shape& shape) const {
+  const Field& field = field_of(argument);
+  if (field.same_dtype_as >= 0) return output(argument, shape, tensor(schema_.fields[field.same_dtype_as]).dtype());
+  auto only = DType::boolean;
+  while (!field.dtypes.contains(only)) only = static_cast<DType>(static_cast<int>(only) + 1);
+  output(argument, shape, only);
+}
+
+void Check::output(Tensor& argument, const Shape& shape, DType dtype) const {
+  output(argument, Tensor::describe(shape, dtype));
+}
+
+void Check::output(Tensor& argument, const Tensor& described) const {
+  const Field& field = field_of(argument);
+  check_dtype(field, described.dtype());
+  if (!argument) {
+    Tensor made = described;
+    allocate_(made);
+    argument = std::move(made);
+    return;
+  }
+  if (argument.dtype() != described.dtype()) {
+    fail(ErrorKind::type, "output {} has dtype {}, expected {}", field.name, argument.dtype(), described.dtype());
+  }
+  require(argument.shape() == described.shape(), "output {} has shape {}, expected {}", field.name, argument.shape(),
+          described.shape());
+  require(argument.is_packed() == described.is_packed(), "output {} {} be a packed weight", field.name,
+          described.is_packed() ? "must" : "cannot");
+}
+
+void Check::broadcast_inputs() const {
+  Shape joint;
+  for (const Field& field : schema_.fields) {
+    if (field.kind == FieldKind::output) output(tensor(field), joint);
+    if (field.kind != FieldKind::input) continue;
+    const std::optional<Shape> wider = broadcast_shapes(joint, tensor(field).shape());
+    require(wider.has_value(), "{} has shape {}, which does not broadcast with {}", field.name, tensor(field).shape(),
+            joint);
+    joint = *wider;
+  }
+}
+
+}  // namespace frit

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+
+#include "core/fail.hpp"
+#include "frit/schema.hpp"
+
+namespace frit {
+
+/// What a shape rule works with. It knows each argument's name from its address, so messages need no labels.
+class FRIT_API Check {
+ public:
+  /// Gives memory to an output that the caller did not supply.
+  using Allocator = std::function<void(Tensor& described)>;
+
+  Check(const Schema& schema, void* arguments, Device device, const Allocator& allocate)
+      : schema_(schema), arguments_(arguments), device_(device), allocate_(allocate) {}
+
+  /// Checks presence, dtypes and choices as the declaration gives them, then applies the shape rule.
+  void run();
+
+  /// These pass an absent optional tensor.
+  void shape(const Tensor& argument, const Shape& expected, std::string_view reason) const;
+  void rank(const Tensor& argument, int expected, std::string_view axes) const;
+  void min_rank(const Tensor& argument, int least, std::string_view axes) const;
+  void broadcasts(const Tensor& argument, const Shape& to) const;
+
+  /// States an output's shape. Its dtype is the declared one unless named.
+  void output(Tensor& argument, const Shape& shape) const;
+  void output(Tensor& argument, const Shape& shape, DType dtype) const;
+  void output(Tensor& argument, const Tensor& described) const;
+  /// The shared rule of elementwise operators: every output has the shape that all inputs broadcast to.
+  void broadcast_inputs() const;
+
+  std::string_view name_of(const Tensor& argument) const { return field_of(argument).name; }
+  Device device() const { return device_; }
+
+ private:
+  const Field& field_of(const Tensor& argument) const;
+  Tensor& tensor(const Field& field) const { return *static_cast<Tensor*>(field.locate(arguments_)); }
+  void check_dtype(const Field& field, DType dtype) const;
+  void check_choice(const Field& field) const;
+
+  const Schema& schema_;
+  void* arguments_;
+  Device device_;
+  const Allocator& allocate_;
+};
+
+/// The shape that both broadcast to, by NumPy's rule.
+FRIT_API std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
+
+}  // namespace frit

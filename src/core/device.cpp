@@ -1,0 +1,158 @@
+// Finding backends and their devices.
+#include "frit/device.hpp"
+
+#include <dlfcn.h>
+
+#include <charconv>
+#include <filesystem>
+#include <map>
+
+#include "core/backend.hpp"
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace frit {
+namespace {
+
+struct Backend {
+  DeviceFinder find_devices = nullptr;
+  bool opened = false;
+  std::vector<std::unique_ptr<DeviceRuntime>> devices;
+  std::string why_absent;
+};
+
+struct Backends {
+  /// Recursive, because a module registers itself while it is being loaded.
+  std::recursive_mutex mutex;
+  std::map<std::string, Backend, std::less<>> by_name;
+};
+
+/// Never destroyed: tensors in other static objects may outlive this file's.
+Backends& backends() {
+  static Backends* const all = [] {
+    auto* made = new Backends;
+    for (const char* name : {FRIT_BACKEND_NAMES}) made->by_name[name];
+    return made;
+  }();
+  return *all;
+}
+
+std::filesystem::path library_folder() {
+  // Resolved as the library loads, in case it was found by a relative path and the program changes directory.
+  static const std::filesystem::path folder = [] {
+    Dl_info self{};
+    dladdr(reinterpret_cast<void*>(&backends), &self);
+    std::error_code ignored;
+    return std::filesystem::absolute(self.dli_fname, ignored).parent_path();
+  }();
+  return folder;
+}
+
+void load_module(const std::string& name) {
+  const std::filesystem::path path = library_folder() / ("libfrit-" + name + ".so");
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) {
+    fail(ErrorKind::runtime, "frit was built without it (there is no {})", path.string());
+  }
+  if (dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) fail(ErrorKind::runtime, "{}", dlerror());
+}
+
+const Backend& open_backend(const std::string& name, Backend& backend) {
+  if (backend.opened) return backend;
+  try {
+    if (backend.find_devices == nullptr) load_module(name);
+    if (backend.find_devices == nullptr) fail(ErrorKind::runtime, "its module does not register it");
+    backend.devices = backend.find_devices();
+  } catch (const Error& error) {
+    backend.why_absent = error.what();
+  }
+  backend.opened = true;
+  return backend;
+}
+
+DeviceRuntime& fastest_device() {
+  const std::vector<Device> all = devices();
+  const auto slower = [](Device a, Device b) { return a.runtime().info().speed < b.runtime().info().speed; };
+  return std::max_element(all.begin(), all.end(), slower)->runtime();
+}
+
+DeviceRuntime& find_device(std::string_view written) {
+  const std::string id = lower_case(trimmed(written));
+  if (id == "auto") return fastest_device();
+  const size_t colon = id.find(':');
+  size_t index = 0;
+  bool well_formed = true;
+  if (colon != std::string::npos) {
+    const auto [end, error] = std::from_chars(id.data() + colon + 1, id.data() + id.size(), index);
+    well_formed = error == std::errc() && end == id.data() + id.size();
+  }
+  Backends& all = backends();
+  const std::lock_guard lock(all.mutex);
+  const auto entry = all.by_name.find(id.substr(0, colon));
+  if (!well_formed || entry == all.by_name.end()) {
+    std::string known;
+    for (const auto& [name, backend] : all.by_name) known += name + (name == "cpu" ? ", " : ":N, ");
+    fail(ErrorKind::value, "unknown device '{}', expected {}or auto", written, known);
+  }
+  const Backend& backend = open_backend(entry->first, entry->second);
+  if (backend.devices.empty()) fail(ErrorKind::runtime, "device '{}' is not available: {}", id, backend.why_absent);
+  if (index >= backend.devices.size()) {
+    fail(ErrorKind::runtime, "device '{}' does not exist: the last one is {}", id, backend.devices.back()->info().id);
+  }
+  return *backend.devices[index];
+}
+
+DeviceRuntime& default_device() {
+  static DeviceRuntime& chosen = *with_subject("FRIT_DEVICE", [] {
+    const std::string id = environment("FRIT_DEVICE");
+    return &find_device(id.empty() ? "cpu" : id);
+  });
+  return chosen;
+}
+
+}  // namespace
+
+BackendRegistration::BackendRegistration(const char* name, DeviceFinder find_devices) {
+  library_folder();
+  const std::lock_guard lock(backends().mutex);
+  backends().by_name[name].find_devices = find_devices;
+}
+
+Device::Device() : runtime_(&default_device()) {}
+Device::Device(std::string_view id) : runtime_(&find_device(id)) {}
+
+Device Device::cpu() {
+  static const Device host("cpu");
+  return host;
+}
+
+const std::string& Device::id() const { return runtime_->info().id; }
+const std::string& Device::name() const { return runtime_->info().name; }
+const std::string& Device::features() const { return runtime_->info().features; }
+bool Device::is_cpu() const { return runtime_->info().is_cpu; }
+size_t Device::total_memory() const { return runtime_->info().total_memory; }
+MemoryUse Device::memory() const { return runtime_->pool().use(); }
+void Device::set_memory_limit(size_t bytes) const { runtime_->pool().set_limit(bytes); }
+void Device::trim() const { runtime_->pool().trim(); }
+
+std::vector<Device> devices() {
+  const std::lock_guard lock(backends().mutex);
+  std::vector<Device> found;
+  for (auto& [name, backend] : backends().by_name) {
+    for (const auto& runtime : open_backend(name, backend).devices) found.emplace_back(*runtime);
+  }
+  return found;
+}
+
+std::vector<AbsentBackend> absent_backends() {
+  const std::lock_guard lock(backends().mutex);
+  std::vector<AbsentBackend> absent;
+  for (auto& [name, backend] : backends().by_name) {
+    if (open_backend(name, backend).devices.empty()) absent.push_back({name, backend.why_absent});
+  }
+  return absent;
+}
+
+std::string_view version() { return FRIT_VERSION; }
+
+}  // namespace frit

@@ -1,0 +1,172 @@
+#include "core/dispatch.hpp"
+
+#include "core/plan_builder.hpp"
+
+namespace frit {
+
+struct PlanState {
+  const Schema& schema;
+  std::shared_ptr<void> arguments;
+  Device device;
+  Program program;
+};
+
+namespace {
+
+Tensor& tensor_at(const Field& field, void* arguments) { return *static_cast<Tensor*>(field.locate(arguments)); }
+
+/// The one device that all the arguments name.
+Device device_of(const Schema& schema, void* arguments) {
+  std::optional<Device> device;
+  std::string_view first;
+  for (const Field& field : schema.fields) {
+    std::optional<Device> named;
+    if (field.kind == FieldKind::device) named = *static_cast<std::optional<Device>*>(field.locate(arguments));
+    if (field.is_tensor() && tensor_at(field, arguments)) named = tensor_at(field, arguments).device();
+    if (!named) continue;
+    if (!device) {
+      device = named;
+      first = field.name;
+    }
+    require(*named == *device, "{} is on {}, but {} is on {}", field.name, named->id(), first, device->id());
+  }
+  return device ? *device : Device();
+}
+
+bool same_layout(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.shape() != b.shape() || a.is_packed() != b.is_packed()) return false;
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (a.size(axis) > 1 && a.byte_strides()[axis] != b.byte_strides()[axis]) return false;
+  }
+  return true;
+}
+
+/// Refuses a write that would hit read-only memory, one element twice, or an argument that is still to be read.
+void check_write(const Schema& schema, void* arguments, const Field& field) {
+  const Tensor& written = tensor_at(field, arguments);
+  require(!written.is_read_only(), "{} is read-only", field.name);
+  const Extent extent = extent_of(written);
+  for (int axis = 0; axis < written.rank(); ++axis) {
+    require(written.byte_strides()[axis] != 0 || written.size(axis) <= 1,
+            "cannot write to {}: it is broadcast along axis {}", field.name, axis);
+  }
+  for (size_t i = 0; i < schema.fields.size(); ++i) {
+    const Field& other = schema.fields[i];
+    if (&other == &field || !other.is_tensor()) continue;
+    const Tensor& read = tensor_at(other, arguments);
+    if (!read || !extent.overlaps(extent_of(read))) continue;
+    const bool may_alias = (field.may_alias >> i & 1) != 0;
+    require(may_alias && read.data() == written.data() && same_layout(read, written), "{} overlaps {} in memory{}",
+            field.name, other.name, may_alias ? " without being the same view" : "");
+  }
+}
+
+Program compile(const Schema& schema, void* arguments, Device device) {
+  return with_subject(schema.name, [&] {
+    uint32_t supplied = 0;
+    for (size_t i = 0; i < schema.fields.size(); ++i) {
+      const Field& field = schema.fields[i];
+      if (field.is_tensor() && field.kind != FieldKind::input && tensor_at(field, arguments)) supplied |= 1U << i;
+    }
+    const Check::Allocator allocate = [device](Tensor& described) {
+      auto storage = Storage::allocate(device, TensorAccess::footprint(described));
+      storage->read_only = described.is_packed();
+      TensorAccess::place(described, std::move(storage));
+    };
+    Check(schema, arguments, device, allocate).run();
+    for (size_t i = 0; i < schema.fields.size(); ++i) {
+      if ((supplied >> i & 1) != 0) check_write(schema, arguments, schema.fields[i]);
+    }
+    PlanBuilder builder(device);
+    builder.lower(schema, arguments);
+    return builder.finish();
+  });
+}
+
+Device checked_device(const Schema& schema, void* arguments) {
+  return with_subject(schema.name, [&] { return device_of(schema, arguments); });
+}
+
+void note_uses(const Schema& schema, void* arguments, const StreamState& stream) {
+  if (stream.order == 0) return;
+  for (const Field& field : schema.fields) {
+    if (!field.is_tensor()) continue;
+    if (Storage* storage = TensorAccess::storage(tensor_at(field, arguments))) storage->note_use(stream.order);
+  }
+}
+
+void submit(const Schema& schema, void* arguments, const Program& program, Device device) {
+  const Stream stream = Stream::current(device);
+  note_uses(schema, arguments, stream.state());
+  with_subject(schema.name, [&] { stream.state().submit(program); });
+}
+
+}  // namespace
+
+const Field& find_field(const Schema& schema, std::string_view name) {
+  for (const Field& field : schema.fields) {
+    if (field.name == name) return field;
+  }
+  fail(ErrorKind::value, "{} has no argument called '{}'", schema.name, name);
+}
+
+Plan plan_call(const Schema& schema, void* arguments) {
+  const Device device = checked_device(schema, arguments);
+  Program program = compile(schema, arguments, device);
+  return Plan(std::make_shared<PlanState>(PlanState{schema, schema.make(arguments), device, std::move(program)}));
+}
+
+void run_call(const Schema& schema, void* arguments) {
+  const Device device = checked_device(schema, arguments);
+  submit(schema, arguments, compile(schema, arguments, device), device);
+}
+
+size_t Plan::workspace_bytes() const {
+  // The slack lets the caller pass memory of any alignment.
+  const size_t bytes = state_->program.workspace_bytes;
+  return bytes == 0 ? 0 : bytes + kWorkspaceAlignment;
+}
+
+Device Plan::device() const { return state_->device; }
+
+Tensor Plan::tensor(std::string_view name) const {
+  const Field& field = find_field(state_->schema, name);
+  require(field.is_tensor(), "{}: {} is not a tensor", state_->schema.name, name);
+  return tensor_at(field, state_->arguments.get());
+}
+
+void Plan::run(void* workspace, size_t bytes, const Stream& stream) const {
+  const std::string_view name = state_->schema.name;
+  if (workspace == nullptr) bytes = 0;
+  require(bytes >= workspace_bytes(), "{}: the workspace has {} bytes, expected {}", name, bytes, workspace_bytes());
+  if (stream.device() != device()) {
+    fail(ErrorKind::value, "{}: the plan is for {}, but the stream is on {}", name, device().id(),
+         stream.device().id());
+  }
+  note_uses(state_->schema, state_->arguments.get(), stream.state());
+  stream.state().submit(state_->program, workspace);
+}
+
+void Plan::run() const { submit(state_->schema, state_->arguments.get(), state_->program, state_->device); }
+
+void Plan::rebind(std::span<const Binding> bindings) {
+  const Schema& schema = state_->schema;
+  const std::shared_ptr<void> arguments = schema.make(state_->arguments.get());
+  for (const auto& [name, next] : bindings) {
+    const Tensor planned = tensor(name);
+    require(planned && next, "{}: {} cannot be added to a plan or removed from it", schema.name, name);
+    require(same_layout(planned, next) && next.device() == device(),
+            "{}: {} is {} {} with byte strides {} on {}, but was planned as {} {} with byte strides {} on {}",
+            schema.name, name, next.dtype(), next.shape(), next.byte_strides(), next.device().id(), planned.dtype(),
+            planned.shape(), planned.byte_strides(), device().id());
+    tensor_at(find_field(schema, name), arguments.get()) = next;
+  }
+  // Planning afresh checks aliasing, and picks kernels that suit the new addresses.
+  Plan rebound = plan_call(schema, arguments.get());
+  require(rebound.workspace_bytes() <= workspace_bytes(),
+          "{}: the new tensors are less well aligned and need {} bytes of workspace, not {}: plan again", schema.name,
+          rebound.workspace_bytes(), workspace_bytes());
+  *this = std::move(rebound);
+}
+
+}  // namespace frit

@@ -1,0 +1,29 @@
+#include "frit/dtype.hpp"
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace frit {
+
+DType parse_dtype(std::string_view text) {
+  const std::string wanted = lower_case(text);
+  DTypeSet known;
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (kDTypes[i].name == wanted) return static_cast<DType>(i);
+    known = known | DTypeSet{static_cast<DType>(i)};
+  }
+  fail(ErrorKind::value, "unknown dtype '{}', expected {}", text, known.str());
+}
+
+std::string DTypeSet::str() const {
+  std::string text;
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (!contains(static_cast<DType>(i))) continue;
+    const bool last = bits_ >> i == 1;
+    if (!text.empty()) text += last ? " or " : ", ";
+    text += kDTypes[i].name;
+  }
+  return text;
+}
+
+}  // namespace frit

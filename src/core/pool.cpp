@@ -1,0 +1,105 @@
+#include "core/pool.hpp"
+
+#include <bit>
+
+#include "core/backend.hpp"
+#include "core/integers.hpp"
+
+namespace frit {
+namespace {
+
+constexpr size_t kSmallestBlock = 256;
+constexpr size_t kCachedShareOfDevice = 16;
+
+/// Sizes are rounded to one part in 64, so that near misses share blocks and little is wasted.
+size_t block_size(size_t bytes) {
+  const size_t step = std::max(kSmallestBlock, std::bit_floor(bytes) / 64);
+  return std::max(kSmallestBlock, (bytes + step - 1) / step * step);
+}
+
+double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+Pool::Pool(DeviceRuntime& device, size_t total_memory)
+    : device_(device), cache_limit_(total_memory / kCachedShareOfDevice), use_{.limit = total_memory} {}
+
+Pool::Block Pool::take(size_t bytes, uint64_t stream_order) {
+  const size_t size = block_size(bytes);
+  const std::lock_guard lock(mutex_);
+  Block block{nullptr, size};
+  const auto fit = cached_.lower_bound({stream_order, size});
+  if (fit != cached_.end() && fit->first.first == stream_order && fit->first.second <= size + size / 4) {
+    block = {fit->second, fit->first.second};
+    cached_.erase(fit);
+  } else {
+    if (use_.reserved - use_.in_use > cache_limit_) release_cached();
+    block.data = reserve(size);
+    if (block.data == nullptr) {
+      release_cached();
+      block.data = reserve(size);
+    }
+  }
+  if (block.data == nullptr) {
+    fail(ErrorKind::memory, "{} is out of memory: {:.1f} MiB wanted, {:.1f} MiB in use, {:.1f} MiB allowed",
+         device_.info().id, mebibytes(bytes), mebibytes(use_.in_use), mebibytes(use_.limit));
+  }
+  use_.in_use += block.bytes;
+  return block;
+}
+
+std::byte* Pool::reserve(size_t bytes) {
+  if (use_.reserved + bytes > use_.limit) return nullptr;
+  std::byte* data = device_.allocate(bytes);
+  if (data == nullptr) return nullptr;
+  use_.reserved += bytes;
+  use_.peak = std::max(use_.peak, use_.reserved);
+  return data;
+}
+
+void Pool::give_back(Block block, uint64_t stream_order) noexcept {
+  try {
+    const std::lock_guard lock(mutex_);
+    if (block.bytes <= cache_limit_ && use_.reserved - use_.in_use <= cache_limit_ && use_.reserved <= use_.limit) {
+      cached_.emplace(std::pair(stream_order, block.bytes), block.data);
+      use_.in_use -= block.bytes;
+      return;
+    }
+  } catch (const std::bad_alloc&) {
+    // With no room even to remember the block, the system can have it.
+  }
+  discard(block);
+}
+
+void Pool::discard(Block block) noexcept {
+  device_.release(block.data, block.bytes);
+  const std::lock_guard lock(mutex_);
+  use_.in_use -= block.bytes;
+  use_.reserved -= block.bytes;
+}
+
+void Pool::release_cached() noexcept {
+  for (const auto& [key, data] : cached_) {
+    device_.release(data, key.second);
+    use_.reserved -= key.second;
+  }
+  cached_.clear();
+}
+
+void Pool::trim() noexcept {
+  const std::lock_guard lock(mutex_);
+  release_cached();
+}
+
+MemoryUse Pool::use() const {
+  const std::lock_guard lock(mutex_);
+  return use_;
+}
+
+void Pool::set_limit(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  use_.limit = bytes;
+  if (use_.reserved > bytes) release_cached();
+}
+
+}  // namespace frit

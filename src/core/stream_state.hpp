@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "core/backend.hpp"
+
+namespace frit {
+
+/// Steps and the workspace that they need.
+struct Program {
+  std::vector<Step> steps;
+  size_t workspace_bytes = 0;
+};
+
+/// Temporaries start at multiples of this, counted from an address that is one too.
+inline constexpr size_t kWorkspaceAlignment = 256;
+
+struct FRIT_API StreamState {
+  explicit StreamState(Device owner_device);
+
+  /// Runs the program, or records it while capturing. A graph brings its own workspace.
+  void submit(const Program& program, void* workspace);
+  /// The same, with workspace from the pool.
+  void submit(const Program& program);
+
+  void upload(const Tensor& contiguous, const void* host);
+  void download(const Tensor& contiguous, void* host);
+  void synchronize();
+  void refuse_while_capturing(const char* action) const;
+
+  Device device;
+  std::unique_ptr<Queue> queue;
+  /// Streams with the same number see each other's work as finished.
+  uint64_t order;
+
+  std::atomic<bool> capturing = false;
+  std::mutex capture_mutex;
+  Program captured;
+};
+
+}  // namespace frit

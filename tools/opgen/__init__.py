@@ -1,0 +1,1 @@
+"""Turns operator declarations into their C, C++ and Python interfaces and their reference."""

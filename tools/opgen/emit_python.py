@@ -1,0 +1,75 @@
+"""The typed, documented Python function of each operator."""
+
+import textwrap
+
+from .declarations import Family, Field, Operator
+
+TYPES = {
+    "input": "TensorLike",
+    "updated": "Tensor",
+    "boolean": "bool",
+    "integer": "int",
+    "real": "float",
+    "scalar": "bool | int | float",
+    "ints": "int | Sequence[int]",
+    "dtype": "DType",
+    "device": "Device | str",
+    "choice": "str",
+}
+DTYPE_NAMES = {"f32": "float32"}
+
+PREAMBLE = '''"""The operators. Generated from their declarations."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from . import _core
+from ._arrays import TensorLike
+from ._core import Device, DType, Tensor
+'''
+
+
+def parameter(field: Field, *, typed: bool) -> str:
+    annotation = f"Literal[{', '.join(map(repr, field.choices))}]" if field.choices else TYPES[field.kind]
+    text = f"{field.name}: {annotation}{' | None' if field.optional else ''}" if typed else field.name
+    if field.required:
+        return text
+    default = repr(field.default)
+    if field.kind == "dtype" and field.default:
+        default = f"{'DType.' if typed else ''}{DTYPE_NAMES[str(field.default)]}"
+    return f"{text} = {default}" if typed else f"{text}={default}"
+
+
+def result_type(op: Operator) -> str:
+    return {0: "None", 1: "Tensor"}.get(len(op.outputs), f"tuple[{', '.join(['Tensor'] * len(op.outputs))}]")
+
+
+def parameters(op: Operator, *, typed: bool) -> list[str]:
+    keywords = [parameter(field, typed=typed) for field in op.options]
+    if op.outputs:
+        keywords.append(f"out: {result_type(op)} | None = None" if typed else "out=None")
+    return [parameter(field, typed=typed) for field in op.positionals] + (["*", *keywords] if keywords else [])
+
+
+def function(op: Operator) -> str:
+    listed = "".join(f"    {each},\n" for each in parameters(op, typed=True))
+    values = ", ".join([field.name for field in op.arguments] + ["out" if op.outputs else "None"])
+    doc = textwrap.indent(f'"""{op.doc}\n"""' if "\n" in op.doc else f'"""{op.doc}"""', "    ")
+    call = f"_{op.name}({values})"
+    body = f"    result: {result_type(op)} = {call}\n    return result" if op.outputs else f"    {call}"
+    return f"""
+
+_{op.name} = _core.Operator("{op.name}")
+
+
+def {op.name}(
+{listed}) -> {result_type(op)}:
+{doc}
+{body}
+"""
+
+
+def module(families: list[Family]) -> str:
+    operators = [op for family in families for op in family.operators]
+    names = "".join(f'    "{name}",\n' for name in sorted(op.name for op in operators))
+    return f"{PREAMBLE}\n__all__ = [\n{names}]\n" + "".join(map(function, operators))
