@@ -1,0 +1,68 @@
+// sample. One thread owns a row.
+#include "shared/sampling.hpp"
+
+#include <numeric>
+
+#include "cpu/kernel.hpp"
+#include "cpu/vector/rows.hpp"
+
+namespace frit::cpu {
+namespace {
+
+using shared::order_key;
+
+/// The largest key such that the scores from it up weigh at least `wanted`.
+template <class Weight>
+uint32_t find_threshold(std::span<const float> scores, uint64_t wanted, const Weight& weight) {
+  uint64_t found = 0;
+  for (int shift = shared::kTopDigitShift; shift >= 0; shift -= shared::kDigitBits) {
+    std::array<uint64_t, shared::kDigits> weights{};
+    for (const float score : scores) {
+      const uint64_t top_digits = order_key(score) >> shift;
+      if (top_digits >> shared::kDigitBits == found) weights[top_digits % shared::kDigits] += weight(score);
+    }
+    int digit = shared::kDigits - 1;
+    for (; digit > 0 && weights[digit] < wanted; --digit) wanted -= weights[digit];
+    found = found << shared::kDigitBits | digit;
+  }
+  return static_cast<uint32_t>(found);
+}
+
+int64_t sample_row(const shared::SampleView& view, int64_t row) {
+  const std::span scores(view.scores + row * view.vocabulary, view.vocabulary);
+  for (int token = 0; token < view.vocabulary; ++token) scores[token] = view.score(row, token);
+  for (int64_t i = 0; i < view.history_length; ++i) view.penalise(row, i);
+  const float top = max_row(scores.data(), view.vocabulary);
+  if (view.temperature == 0) return std::find(scores.begin(), scores.end(), top) - scores.begin();
+
+  uint32_t least_key = view.top_k > 0 ? find_threshold(scores, view.top_k, [](float) { return 1; }) : 0;
+  uint64_t least_mass = 0;
+  const auto weight = [&](float score) {
+    const uint64_t mass = order_key(score) >= least_key ? view.mass(score, top) : 0;
+    return mass >= least_mass ? mass : 0;
+  };
+  const auto total = [&] {
+    return std::transform_reduce(scores.begin(), scores.end(), uint64_t{0}, std::plus(), weight);
+  };
+  if (view.top_p < 1) least_key = find_threshold(scores, view.nucleus(total()), weight);
+  least_mass = view.least_mass;
+
+  uint64_t left = view.draw(row, total());
+  int64_t token = 0;
+  for (; token + 1 < view.vocabulary && weight(scores[token]) <= left; ++token) left -= weight(scores[token]);
+  return token;
+}
+
+bool plan_sample(const ops::Sample& op, PlanBuilder& plan) {
+  plan.launch([call = shared::SampleCall(op, plan)](const Run& run) {
+    const shared::SampleView view = call.bind(run);
+    for_each_item(call.count(), view.vocabulary, thread_count(),
+                  [&](int64_t row, int) { view.tokens[row] = sample_row(view, row); });
+  });
+  return true;
+}
+
+const Kernel<ops::Sample> sample(shared::kFloats, plan_sample);
+
+}  // namespace
+}  // namespace frit::cpu

@@ -1,0 +1,157 @@
+#include "cpu/vector/dense.hpp"
+
+#include "cpu/vector/rows.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector/dense.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/vector/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace frit::cpu::HWY_NAMESPACE {
+
+/// Six rows by two vectors fill 12 of AVX2's 16 registers with sums, and load 8 values for 12 multiplications.
+template <int kRows>
+HWY_INLINE void multiply_block(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t k) {
+  Vector sums[kRows][2];
+  for (auto& row : sums) row[0] = row[1] = splat(0);
+  for (int64_t i = 0; i < k; ++i) {
+    const Vector left = load(b[i]);
+    const Vector right = load(b[i] + kLanes);
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      const Vector factor = splat(a[row][i]);
+      sums[row][0] = hn::MulAdd(factor, left, sums[row][0]);
+      sums[row][1] = hn::MulAdd(factor, right, sums[row][1]);
+    }
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+    Whole{0}.put(c[row], load(c[row]) + sums[row][0]);
+    Whole{kLanes}.put(c[row], load(c[row] + kLanes) + sums[row][1]);
+  }
+}
+
+void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t m, int64_t n, int64_t k) {
+  for (int64_t row = 0; row < m;) {
+    const int64_t rows = m - row >= 6 ? 6 : m - row >= 4 ? 4 : 1;
+    for (int64_t column = 0; column < n; column += 2 * kLanes) {
+      const Tile<const float> left{a[row], a.stride};
+      const Tile<const float> right{b.data + column, b.stride};
+      const Tile<float> result{c[row] + column, c.stride};
+      if (rows == 6) multiply_block<6>(left, right, result, k);
+      if (rows == 4) multiply_block<4>(left, right, result, k);
+      if (rows == 1) multiply_block<1>(left, right, result, k);
+    }
+    row += rows;
+  }
+}
+
+template <DType kDType, int kRows>
+HWY_INLINE void dot_block(shared::Rows rows, const float* x, int64_t length, float* y) {
+  const int64_t bytes = shared::float_bytes(kDType);
+  Vector sums[kRows];
+  for (Vector& sum : sums) sum = splat(0);
+  int64_t i = 0;
+  for (; i + kLanes <= length; i += kLanes) {
+#pragma GCC unroll 4
+    for (int row = 0; row < kRows; ++row) {
+      const std::byte* at = rows.first.data + (row * rows.stride + i) * bytes;
+      __builtin_prefetch(at + kRows * rows.stride * bytes);
+      sums[row] = hn::MulAdd(load_as<kDType>(at), load(x + i), sums[row]);
+    }
+  }
+  for (int row = 0; row < kRows; ++row) {
+    y[row] = sum_lanes(sums[row]);
+    for (int64_t rest = i; rest < length; ++rest) y[row] += rows[row][rest] * x[rest];
+  }
+}
+
+template <DType kDType>
+void dot_rows_of(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
+  int64_t row = 0;
+  for (; row + 4 <= count; row += 4) dot_block<kDType, 4>({rows[row], rows.stride}, x, length, y + row);
+  for (; row < count; ++row) dot_block<kDType, 1>({rows[row], rows.stride}, x, length, y + row);
+}
+
+void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
+  if (rows.first.dtype == DType::f32) return dot_rows_of<DType::f32>(rows, count, x, length, y);
+  if (rows.first.dtype == DType::f16) return dot_rows_of<DType::f16>(rows, count, x, length, y);
+  dot_rows_of<DType::bf16>(rows, count, x, length, y);
+}
+
+#if FRIT_AVX2
+/// Eight rows of four words become four rows of eight.
+HWY_INLINE void transpose_8x4(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
+  __m256i in[4];
+  for (int row = 0; row < 4; ++row) {
+    in[row] = _mm256_loadu2_m128i(reinterpret_cast<const __m128i_u*>(from + (row + 4) * from_stride),
+                                  reinterpret_cast<const __m128i_u*>(from + row * from_stride));
+  }
+  const __m256i upper[2] = {_mm256_unpacklo_epi32(in[0], in[1]), _mm256_unpackhi_epi32(in[0], in[1])};
+  const __m256i lower[2] = {_mm256_unpacklo_epi32(in[2], in[3]), _mm256_unpackhi_epi32(in[2], in[3])};
+  for (int64_t pair = 0; pair < 2; ++pair) {
+    std::byte* out = to + 2 * pair * to_stride;
+    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(out), _mm256_unpacklo_epi64(upper[pair], lower[pair]));
+    _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(out + to_stride), _mm256_unpackhi_epi64(upper[pair], lower[pair]));
+  }
+}
+#endif
+
+void transpose_words(const void* from, int64_t from_stride, int64_t rows, int64_t columns, void* to,
+                     int64_t to_stride) {
+  for (int64_t first = 0; first < rows; first += 8) {
+    const std::byte* in = static_cast<const std::byte*>(from) + first * from_stride;
+    std::byte* out = static_cast<std::byte*>(to) + 4 * first;
+    const int64_t height = std::min<int64_t>(8, rows - first);
+    int64_t column = 0;
+#if FRIT_AVX2
+    for (; height == 8 && column + 4 <= columns; column += 4) {
+      transpose_8x4(in + 4 * column, from_stride, out + column * to_stride, to_stride);
+    }
+#endif
+    for (; column < columns; ++column) {
+      for (int64_t row = 0; row < height; ++row) {
+        std::memcpy(out + column * to_stride + 4 * row, in + row * from_stride + 4 * column, 4);
+      }
+    }
+  }
+}
+
+}  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace frit::cpu {
+
+HWY_EXPORT(multiply_add);
+HWY_EXPORT(dot_rows);
+HWY_EXPORT(transpose_words);
+
+void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t m, int64_t n, int64_t k) {
+  HWY_DYNAMIC_DISPATCH(multiply_add)(a, b, c, m, n, k);
+}
+
+void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
+  HWY_DYNAMIC_DISPATCH(dot_rows)(rows, count, x, length, y);
+}
+
+void transpose_words(const void* from, int64_t from_stride, int64_t rows, int64_t columns, void* to,
+                     int64_t to_stride) {
+  HWY_DYNAMIC_DISPATCH(transpose_words)(from, from_stride, rows, columns, to, to_stride);
+}
+
+void transpose_rows(shared::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch) {
+  if (rows.first.dtype == DType::f32) {
+    return transpose_words(rows.first.data, 4 * rows.stride, count, length, columns.data, 4 * columns.stride);
+  }
+  for (int64_t first = 0; first < count; first += 8) {
+    const int64_t height = std::min<int64_t>(8, count - first);
+    for (int64_t row = 0; row < height; ++row) widen(rows[first + row], length, scratch + row * length);
+    transpose_words(scratch, 4 * length, height, length, columns.data + first, 4 * columns.stride);
+  }
+}
+
+}  // namespace frit::cpu
+#endif

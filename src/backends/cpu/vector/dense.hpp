@@ -1,0 +1,33 @@
+// Dense products on one thread, compiled for each instruction set.
+#pragma once
+
+#include "shared/element.hpp"
+
+namespace frit::cpu {
+
+/// Floats whose rows are `stride` apart.
+template <class T>
+struct Tile {
+  T* data;
+  int64_t stride;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  operator Tile<const T>() const { return {data, stride}; }
+};
+
+/// `multiply_add` works on this many columns at a time.
+inline constexpr int kTileColumns = 16;
+
+/// `c[m, n] += a[m, k] @ b[k, n]`. The rows of `b` and `c` are padded to a multiple of `kTileColumns`.
+void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t m, int64_t n, int64_t k);
+
+/// `y[i]` is the dot product of `x` and row i, for `count` rows of `length` values.
+void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y);
+
+/// Widens `count` rows of `length` values and transposes them. `scratch` has room for eight rows of f32.
+void transpose_rows(shared::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch);
+
+/// Transposes a matrix of 4-byte words, at any alignment. The strides are in bytes.
+void transpose_words(const void* from, int64_t from_stride, int64_t rows, int64_t columns, void* to, int64_t to_stride);
+
+}  // namespace frit::cpu

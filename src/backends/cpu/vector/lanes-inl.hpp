@@ -1,0 +1,87 @@
+// Loads and stores of whole and partial vectors. Highway includes this once for each target.
+#if defined(FRIT_CPU_LANES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FRIT_CPU_LANES_INL
+#undef FRIT_CPU_LANES_INL
+#else
+#define FRIT_CPU_LANES_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "shared/element.hpp"
+
+#undef FRIT_AVX2
+#define FRIT_AVX2 (HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2)
+
+HWY_BEFORE_NAMESPACE();
+namespace frit::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::CappedTag<float, 8>;
+using Vector = hn::Vec<Tag>;
+inline constexpr Tag kTag;
+inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
+
+HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
+HWY_INLINE Vector load(const float* x) { return hn::LoadU(kTag, x); }
+HWY_INLINE float sum_lanes(Vector v) { return hn::GetLane(hn::SumOfLanes(kTag, v)); }
+
+/// One vector's worth of a 16- or 32-bit float type.
+template <DType kDType>
+HWY_INLINE Vector load_as(const std::byte* x) {
+  if constexpr (kDType == DType::f32) {
+    return load(reinterpret_cast<const float*>(x));
+  } else if constexpr (kDType == DType::bf16) {
+    const auto bits = hn::LoadU(hn::Rebind<uint16_t, Tag>(), reinterpret_cast<const uint16_t*>(x));
+    return hn::BitCast(kTag, hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<uint32_t, Tag>(), bits)));
+  } else {
+#if FRIT_AVX2
+    return Vector{_mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(x)))};
+#else
+    // Highway's own conversion does not keep infinities on every target.
+    float values[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) values[i] = shared::load_float(kDType, x + 2 * i);
+    return load(values);
+#endif
+  }
+}
+
+/// A place in a run, where a whole vector fits.
+struct Whole {
+  int64_t at;
+
+  HWY_INLINE Vector get(const float* x, float /*padding*/ = 0) const { return load(x + at); }
+  HWY_INLINE void put(float* y, Vector v) const { hn::StoreU(v, kTag, y + at); }
+};
+
+/// The end of a run, where only `count` lanes do.
+struct Tail {
+  int64_t at;
+  int64_t count;
+
+  HWY_INLINE Vector get(const float* x, float padding = 0) const {
+    float values[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) values[i] = i < count ? x[at + i] : padding;
+    return load(values);
+  }
+  HWY_INLINE void put(float* y, Vector v) const {
+    float values[kLanes];
+    hn::StoreU(v, kTag, values);
+    for (int64_t i = 0; i < kLanes; ++i) {
+      if (i < count) y[at + i] = values[i];
+    }
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t first, int64_t last, const Body& body) {
+  int64_t at = first;
+  for (; at + kLanes <= last; at += kLanes) body(Whole{at});
+  if (at < last) body(Tail{at, last - at});
+}
+
+}  // namespace frit::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,34 @@
+// Vector code on runs of f32, compiled for each instruction set and picked at run time.
+#pragma once
+
+#include <string>
+
+#include "shared/element.hpp"
+#include "shared/function.hpp"
+
+namespace frit::cpu {
+
+/// Applies FRIT_CPU, and names the instructions that will be used.
+std::string choose_vector_target();
+
+/// `count` values as f32: `x` itself if it is f32, else `buffer`, filled from it.
+const float* widened(shared::Floats x, int64_t count, float* buffer);
+/// Always fills `buffer`.
+void widen(shared::Floats x, int64_t count, float* buffer);
+void narrow(const float* x, int64_t count, shared::Floats y);
+void convert_row(shared::Floats x, int64_t count, shared::Floats y);
+
+/// `y` may be one of the inputs.
+void map_row(shared::Function function, const float* const* inputs, int64_t count, float* y);
+
+float sum_row(const float* x, int64_t count);
+float sum_squared_distances(const float* x, int64_t count, float centre);
+/// NaN wins.
+float max_row(const float* x, int64_t count);
+/// Replaces `x` with `exp(x - shift)`, and returns the sum.
+float exp_row(float* x, int64_t count, float shift);
+/// `y = (x - centre) * scale * weight + bias`. The last two may be null.
+void affine_row(const float* x, int64_t count, float centre, float scale, const float* weight, const float* bias,
+                float* y);
+
+}  // namespace frit::cpu

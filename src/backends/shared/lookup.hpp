@@ -1,0 +1,48 @@
+// dequantize and embedding as one problem: decode some rows of a matrix.
+#pragma once
+
+#include "args/quantized.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::shared {
+
+struct LookupCall {
+  Tensor table;  ///< packed, or with dense rows
+  Tensor ids;    ///< contiguous; absent for every row in order
+  Tensor y;      ///< a matrix with dense rows
+};
+
+/// A weight as a matrix that kernels can walk.
+inline Tensor weight_rows(PlanBuilder& plan, const Tensor& weight) {
+  return weight.is_packed() ? weight : ops::input_rows(plan, weight);
+}
+
+/// The rows of `y` will start at multiples of `kAlignment` bytes, for a table in a block format.
+template <class Op, void (*Planner)(const LookupCall&, PlanBuilder&), int kAlignment = 1>
+bool plan_lookup(const Op& op, PlanBuilder& plan) {
+  LookupCall call;
+  if constexpr (std::is_same_v<Op, ops::Embedding>) {
+    call.table = weight_rows(plan, op.table);
+    call.ids = ops::contiguous(plan, op.ids);
+  } else {
+    call.table = weight_rows(plan, op.weight);
+  }
+  call.y = ops::output_rows(plan, op.y, is_block(call.table.dtype()) ? kAlignment : 1);
+  Planner(call, plan);
+  return true;
+}
+
+/// Plans pack or unpack. `Planner` is left only the case in which the layout changes.
+template <void (*Planner)(const Tensor& from, const Tensor& to, PlanBuilder&)>
+bool plan_relayout(const Tensor& from, const Tensor& to, PlanBuilder& plan) {
+  if (from.is_packed() && to.is_packed()) {
+    plan(ops::Pack{plan(ops::Unpack{from}), to});
+  } else if (from.is_packed() || to.is_packed()) {
+    Planner(from, to, plan);
+  } else {
+    ops::copy_into(plan, from, to);
+  }
+  return true;
+}
+
+}  // namespace frit::shared

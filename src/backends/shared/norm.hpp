@@ -1,0 +1,42 @@
+// The three norms as one problem.
+#pragma once
+
+#include "args/norm.hpp"
+#include "ops/staging.hpp"
+#include "shared/element.hpp"
+
+namespace frit::shared {
+
+/// Matrices with dense rows, and dense vectors. `residual`, `sum`, `weight` and `bias` may be absent.
+struct NormCall {
+  Tensor x;
+  Tensor residual;
+  Tensor weight;
+  Tensor bias;
+  Tensor y;
+  Tensor sum;
+  float eps = 0;
+  /// Subtract each row's mean first.
+  bool centred = false;
+};
+
+template <class Op, void (*Planner)(const NormCall&, PlanBuilder&)>
+bool plan_norm(const Op& op, PlanBuilder& plan) {
+  NormCall call;
+  call.x = ops::input_rows(plan, op.x);
+  call.weight = ops::dense_rows(plan, op.weight);
+  call.y = ops::output_rows(plan, op.y);
+  call.eps = static_cast<float>(op.eps);
+  if constexpr (std::is_same_v<Op, ops::AddRmsNorm>) {
+    call.residual = ops::input_rows(plan, op.residual);
+    call.sum = ops::output_rows(plan, op.sum);
+  }
+  if constexpr (std::is_same_v<Op, ops::LayerNorm>) {
+    call.bias = ops::dense_rows(plan, op.bias);
+    call.centred = true;
+  }
+  Planner(call, plan);
+  return true;
+}
+
+}  // namespace frit::shared

@@ -1,0 +1,151 @@
+#include "ops/attention/attention.hpp"
+
+#include "args/movement.hpp"
+#include "core/integers.hpp"
+#include "ops/staging.hpp"
+#include "ops/term.hpp"
+
+namespace frit::ops {
+namespace {
+
+/// The decompositions hold this many scores at a time, which bounds their workspace.
+constexpr int64_t kTileScores = int64_t{1} << 21;
+constexpr int64_t kMaxKeys = int64_t{1} << 30;
+
+void check_heads(int64_t heads, int64_t kv_heads, const std::optional<int64_t>& window) {
+  require(kv_heads > 0 && heads % kv_heads == 0, "q has {} heads, expected a multiple of the {} key heads", heads,
+          kv_heads);
+  require(window.value_or(1) > 0, "window is {}, expected 1 or more", window.value_or(1));
+}
+
+/// The queries [heads, tokens, dim] that share keys and values [keys, dim], and where their results go.
+struct HeadGroup {
+  Tensor q;
+  Tensor k;
+  Tensor v;
+  Tensor y;
+};
+
+/// What to add to the scores of the queries [first, last): minus infinity where a key is hidden.
+using BiasOfQueries = std::function<Term(int64_t first, int64_t last)>;
+
+void attend(PlanBuilder& plan, const HeadGroup& group, double scale, const BiasOfQueries& bias_of) {
+  const int64_t heads = group.q.size(0);
+  const int64_t keys = group.k.size(0);
+  if (keys == 0) return copy_into(plan, Term(plan, 0.0).tensor().broadcast_to(group.y.shape()), group.y);
+  const Term k(plan, group.k.swap_axes(0, 1));
+  const Term v(plan, group.v);
+  const Term hidden(plan, -kInfinity);
+  const int64_t tile = ceil_div(kTileScores, heads * keys);
+  for (int64_t first = 0; first < group.q.size(1); first += tile) {
+    const PlanBuilder::Scope scope(plan);
+    const int64_t last = std::min(first + tile, group.q.size(1));
+    const Term bias(plan, bias_of(first, last).tensor().broadcast_to({heads, last - first, keys}));
+    const Term products = matmul(Term(plan, group.q.slice(1, first, last)), k);
+    const Term scores = where(hidden < bias, products * scale + bias, -kInfinity);
+    const Term top = scores.max({-1});
+    const Term powers = exp(scores - where(hidden < top, top, 0));
+    const Term seen(plan, (hidden < bias.max({0, 1})).tensor().try_reshape({keys, 1}));
+    (matmul(powers, where(seen, v, 0)) / maximum(powers.sum({-1}), 1)).into(group.y.slice(1, first, last));
+  }
+}
+
+/// Hides the keys after each query's place, if `causal`, and those outside its window.
+Term hide_by_place(Term bias, const Term& key, const Term& place, bool causal, const std::optional<int64_t>& window) {
+  if (causal) bias = where(key < place + 1.0, bias, -kInfinity);
+  if (window) bias = where(place - static_cast<double>(*window) < key, bias, -kInfinity);
+  return bias;
+}
+
+}  // namespace
+
+void infer(Attention& op, const Check& check) {
+  for (const Tensor* each : {&op.q, &op.k, &op.v}) check.rank(*each, 4, "[batch, heads, tokens, dim]");
+  check.shape(op.k, op.k.shape().with(0, op.q.size(0)).with(3, op.q.size(3)), "the batch and dim of q");
+  check.shape(op.v, op.k.shape().with(3, op.v.size(3)), "the batch, heads and tokens of k");
+  check_heads(op.q.size(1), op.k.size(1), op.window);
+  require(op.k.size(2) <= kMaxKeys, "k has {} keys, above the limit of {}", op.k.size(2), kMaxKeys);
+  check.broadcasts(op.mask, op.q.shape().with(3, op.k.size(2)));
+  check.shape(op.key_lengths, {op.q.size(0)}, "one for each entry of the batch");
+  require(op.offset.value_or(0) >= -kMaxSize && op.offset.value_or(0) <= kMaxSize, "offset {} is out of range",
+          op.offset.value_or(0));
+  check.output(op.y, op.q.shape().with(3, op.v.size(3)));
+}
+
+void decompose(const Attention& op, PlanBuilder& plan) {
+  const int64_t share = op.q.size(1) / op.k.size(1);
+  const int64_t keys = op.k.size(2);
+  const Term key = Term::range(plan, 0, keys);
+  for (int64_t batch = 0; batch < op.q.size(0); ++batch) {
+    for (int64_t head = 0; head < op.k.size(1); ++head) {
+      const PlanBuilder::Scope scope(plan);
+      const auto group = [&](const Tensor& x) { return x.select(0, batch).slice(0, head * share, (head + 1) * share); };
+      const Term length = op.key_lengths ? key.with(op.key_lengths.select(0, batch)) : key.with(double(keys));
+      const Term offset = op.offset ? key.with(double(*op.offset)) : length - double(op.q.size(2));
+      const auto bias_of = [&](int64_t first, int64_t last) {
+        Term bias(plan, 0.0);
+        if (op.mask) {
+          const Term mask(plan, group(op.mask.broadcast_to(op.q.shape().with(3, keys))).slice(1, first, last));
+          bias = op.mask.dtype() == DType::boolean ? where(mask, bias, -kInfinity) : mask;
+        }
+        const Term place = offset + Term::range(plan, first, last).tensor().expand_dims(1);
+        return hide_by_place(where(key < length, bias, -kInfinity), key, place, op.causal, op.window);
+      };
+      const HeadGroup heads{group(op.q), op.k.select(0, batch).select(0, head), op.v.select(0, batch).select(0, head),
+                            group(op.y)};
+      attend(plan, heads, attention_scale(op), bias_of);
+    }
+  }
+}
+
+void check_paging(const Check& check, const Tensor& x, const Tensor& cache, const Tensor& page_table,
+                  const Tensor& positions) {
+  check.rank(cache, 4, "[pages, kv_heads, page_size, dim]");
+  require(cache.elements() > 0, "{} has shape {}, which holds nothing", check.name_of(cache), cache.shape());
+  check.rank(page_table, 2, "[sequences, pages]");
+  check.shape(page_table, page_table.shape().with(0, x.size(0)), "one row for each sequence");
+  require(checked_product(page_table.size(1), cache.size(2)) <= kMaxKeys, "page_table has room for more than {} keys",
+          kMaxKeys);
+  check.shape(positions, {x.size(0), x.size(1)}, "[sequences, tokens]");
+}
+
+void infer(PagedAttention& op, const Check& check) {
+  check.rank(op.q, 4, "[sequences, tokens, heads, dim]");
+  check_paging(check, op.q, op.key_cache, op.page_table, op.positions);
+  check.shape(op.key_cache, op.key_cache.shape().with(3, op.q.size(3)), "the dim of q");
+  check.shape(op.value_cache, op.key_cache.shape(), "the shape of key_cache");
+  check_heads(op.q.size(2), op.key_cache.size(1), op.window);
+  check.output(op.y, op.q.shape());
+}
+
+void decompose(const PagedAttention& op, PlanBuilder& plan) {
+  const int64_t share = op.q.size(2) / op.key_cache.size(1);
+  const int64_t keys = op.page_table.size(1) * op.key_cache.size(2);
+  const Term key = Term::range(plan, 0, keys);
+  for (int64_t sequence = 0; sequence < op.q.size(0); ++sequence) {
+    for (int64_t head = 0; head < op.key_cache.size(1); ++head) {
+      const PlanBuilder::Scope scope(plan);
+      const auto group = [&](const Tensor& x) {
+        return x.select(0, sequence).slice(1, head * share, (head + 1) * share).swap_axes(0, 1);
+      };
+      const auto gathered = [&](const Tensor& cache) {
+        const Take pages{.x = cache.select(1, head), .indices = op.page_table.select(0, sequence), .axis = 0};
+        return plan(pages).try_reshape({keys, cache.size(3)});
+      };
+      const auto bias_of = [&](int64_t first, int64_t last) {
+        const Term place(plan, op.positions.select(0, sequence).slice(0, first, last).expand_dims(1));
+        return hide_by_place(Term(plan, 0.0), key, place, true, op.window);
+      };
+      attend(plan, {group(op.q), gathered(op.key_cache), gathered(op.value_cache), group(op.y)}, attention_scale(op),
+             bias_of);
+    }
+  }
+}
+
+void infer(WriteCache& op, const Check& check) {
+  check.rank(op.x, 4, "[sequences, tokens, kv_heads, dim]");
+  check_paging(check, op.x, op.cache, op.page_table, op.positions);
+  check.shape(op.x, op.x.shape().with(2, op.cache.size(1)).with(3, op.cache.size(3)), "the heads and dim of cache");
+}
+
+}  // namespace frit::ops

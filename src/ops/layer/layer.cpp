@@ -1,0 +1,107 @@
+#include "ops/layer/layer.hpp"
+
+#include "args/activation.hpp"
+#include "args/elementwise.hpp"
+#include "args/norm.hpp"
+#include "ops/attention/attention.hpp"
+#include "ops/linear/linear.hpp"
+#include "ops/norm/norm.hpp"
+#include "ops/rope/rope.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::ops {
+namespace {
+
+Tensor widened(PlanBuilder& plan, const Tensor& x) { return as_dtype(plan, x, DType::f32); }
+
+Tensor normalised_input(PlanBuilder& plan, const auto& op) {
+  return plan(RmsNorm{.x = widened(plan, op.x), .weight = widened(plan, op.norm_weight), .eps = op.eps});
+}
+
+/// Plans an operator on f32 values, and rounds its result into `y`.
+template <class Op>
+void finish_with(PlanBuilder& plan, Op last, const Tensor& y) {
+  if (y.dtype() == DType::f32) last.y = y;
+  const Tensor result = plan(last);
+  if (y.dtype() != DType::f32) copy_into(plan, result, y);
+}
+
+}  // namespace
+
+void infer(NormQkvRope& op, const Check& check) {
+  check.rank(op.x, 3, "[sequences, tokens, width]");
+  check_norm(check, op.x, op.norm_weight, op.eps);
+  check_paging(check, op.x, op.key_cache, op.page_table, op.positions);
+  check.shape(op.value_cache, op.key_cache.shape(), "the shape of key_cache");
+  const int64_t dim = op.key_cache.size(3);
+  const Shape kv_shape{op.key_cache.size(1) * dim, op.x.size(2)};
+  check.shape(op.k_weight, kv_shape, "[kv_heads * dim, width]");
+  check.shape(op.v_weight, kv_shape, "[kv_heads * dim, width]");
+  check_projection(check, op.x, op.k_weight, op.k_bias);
+  check_projection(check, op.x, op.v_weight, op.v_bias);
+  const int64_t q_rows = check_projection(check, op.x, op.q_weight, op.q_bias)[-1];
+  require(q_rows % dim == 0, "q_weight has {} rows, expected a multiple of the head's {}", q_rows, dim);
+  check.rank(op.frequencies, 1, "[rotary width / 2]");
+  check_rotary_width(2 * op.frequencies.size(0), dim);
+  check.output(op.q, {op.x.size(0), op.x.size(1), q_rows / dim, dim});
+}
+
+Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op) {
+  const Shape shape = op.x.shape().with(-1, op.q_weight.size(0));
+  return op.q.dtype() == DType::f32 && op.q.is_contiguous() ? op.q.try_reshape(shape)
+                                                            : plan.temporary(shape, DType::f32);
+}
+
+void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k, const Tensor& v) {
+  const Shape kv_shape = op.q.shape().with(2, op.key_cache.size(1));
+  const auto rotation = [&](const Tensor& heads) {
+    return Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style};
+  };
+  const Tensor keys = k.try_reshape(kv_shape);
+  finish_with(plan, rotation(q.try_reshape(op.q.shape())), op.q);
+  finish_with(plan, rotation(keys), keys);
+  plan(WriteCache{keys, op.key_cache, op.page_table, op.positions});
+  plan(WriteCache{v.try_reshape(kv_shape), op.value_cache, op.page_table, op.positions});
+}
+
+void decompose(const NormQkvRope& op, PlanBuilder& plan) {
+  const Tensor h = normalised_input(plan, op);
+  const Tensor q = plan(Linear{h, op.q_weight, widened(plan, op.q_bias), query_buffer(plan, op)});
+  const Tensor k = plan(Linear{h, op.k_weight, widened(plan, op.k_bias)});
+  const Tensor v = plan(Linear{h, op.v_weight, widened(plan, op.v_bias)});
+  rotate_and_store(plan, op, q, k, v);
+}
+
+void infer(LinearAdd& op, const Check& check) {
+  const Shape shape = check_projection(check, op.x, op.weight, op.bias);
+  check.shape(op.residual, shape, "the shape of the product");
+  check.output(op.y, shape);
+}
+
+void decompose(const LinearAdd& op, PlanBuilder& plan) {
+  const Tensor product = plan(Linear{widened(plan, op.x), op.weight, widened(plan, op.bias)});
+  finish_with(plan, Add{product, widened(plan, op.residual)}, op.y);
+}
+
+void infer(NormGateUp& op, const Check& check) {
+  check_norm(check, op.x, op.norm_weight, op.eps);
+  const Shape shape = check_projection(check, op.x, op.gate_weight, {});
+  check.shape(op.up_weight, op.gate_weight.shape(), "the shape of gate_weight");
+  check.output(op.y, shape);
+}
+
+void decompose(const NormGateUp& op, PlanBuilder& plan) {
+  const Tensor h = normalised_input(plan, op);
+  finish_with(plan, SiluMul{plan(Linear{h, op.gate_weight}), plan(Linear{h, op.up_weight})}, op.y);
+}
+
+void infer(NormLinear& op, const Check& check) {
+  check_norm(check, op.x, op.norm_weight, op.eps);
+  check.output(op.y, check_projection(check, op.x, op.weight, {}));
+}
+
+void decompose(const NormLinear& op, PlanBuilder& plan) {
+  finish_with(plan, Linear{normalised_input(plan, op), op.weight}, op.y);
+}
+
+}  // namespace frit::ops

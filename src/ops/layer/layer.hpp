@@ -1,0 +1,15 @@
+#pragma once
+
+#include "args/layer.hpp"
+#include "core/plan_builder.hpp"
+
+namespace frit::ops {
+
+/// All of norm_qkv_rope that follows the projections, whose f32 results are given. It overwrites `q` and `k`.
+FRIT_API void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k,
+                               const Tensor& v);
+
+/// Somewhere contiguous to put the f32 queries for `rotate_and_store`: the output itself, if that will do.
+FRIT_API Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op);
+
+}  // namespace frit::ops
