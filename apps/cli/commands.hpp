@@ -1,0 +1,50 @@
+// The commands, and the arguments that main.cpp parses for them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "frit/session.hpp"
+
+namespace frit::cli {
+
+struct DeviceArguments {
+  std::string device;
+  std::optional<int> threads;
+
+  /// Sets the thread count, and finds the device: the one named, else FRIT_DEVICE, else the fastest.
+  Device apply() const;
+};
+
+struct ModelArguments : DeviceArguments {
+  std::string model;
+  std::string dtype;
+
+  Model load() const;
+};
+
+struct RunArguments : ModelArguments {
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  std::optional<int64_t> seed;
+  SessionOptions session;
+  GenerateOptions generation;
+};
+
+struct BenchModelArguments : ModelArguments {
+  int64_t prompt_tokens = 512;
+  int64_t decode_tokens = 128;
+  int rounds = 5;
+};
+
+void run(const RunArguments& arguments);
+void tokenize(const std::string& model, const std::string& file, bool add_special);
+void score(const ModelArguments& arguments, const std::string& file, int64_t window, bool json);
+void list_file(const std::string& path, bool json);
+void list_devices(bool json);
+void list_operators(bool json);
+void bench_model(const BenchModelArguments& arguments, bool json);
+void bench_operators(const DeviceArguments& arguments, bool json);
+
+}  // namespace frit::cli

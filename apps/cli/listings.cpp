@@ -1,0 +1,90 @@
+// frit inspect, frit devices and frit ops
+#include <fmt/core.h>
+
+#include "commands.hpp"
+#include "frit/files.hpp"
+#include "frit/schema.hpp"
+#include "json_output.hpp"
+
+namespace frit::cli {
+namespace {
+
+std::string abridged(const Json& value) {
+  constexpr size_t kLongestList = 8;
+  constexpr size_t kLongestText = 80;
+  if (value.is_array() && value.size() > kLongestList) return fmt::format("[{} values]", value.size());
+  const std::string text = value.dump(-1, ' ', true);
+  return text.size() > kLongestText ? text.substr(0, kLongestText) + "..." : text;
+}
+
+std::string backend_of(Device device) { return device.id().substr(0, device.id().find(':')); }
+
+/// For each dtype that the operator takes, how the device runs it.
+Json support_by_dtype(const Schema& schema, Device device) {
+  constexpr std::array kNames{"unsupported", "decomposed", "kernel"};
+  Json found = Json::object();
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (!schema.fields[schema.principal].dtypes.contains(dtype)) continue;
+    found[std::string(name(dtype))] = kNames[static_cast<size_t>(support(schema, device, dtype))];
+  }
+  return found;
+}
+
+}  // namespace
+
+void list_file(const std::string& path, bool json) {
+  const FileSummary file = inspect(path);
+  const Json metadata = Json::parse(file.metadata);
+  Json tensors = Json::array();
+  Table tensor_rows{{"tensor", "dtype", "shape", "bytes"}};
+  for (const auto& [name, dtype, shape, bytes] : file.tensors) {
+    tensors.push_back(
+        {{"name", name}, {"dtype", dtype}, {"shape", std::vector(shape.begin(), shape.end())}, {"bytes", bytes}});
+    tensor_rows.push_back({name, dtype, shape.str(), std::to_string(bytes)});
+  }
+  if (json) return print_json({{"format", file.format}, {"metadata", metadata}, {"tensors", tensors}});
+  Table settings{{"format", file.format}};
+  for (const auto& entry : metadata.items()) settings.push_back({entry.key(), abridged(entry.value())});
+  print_table(settings);
+  print("\n");
+  print_table(tensor_rows);
+}
+
+void list_devices(bool json) {
+  Json report{{"devices", Json::array()}, {"absent", Json::array()}};
+  Table rows{{"device", "name", "memory", "features"}};
+  for (const Device device : devices()) {
+    report["devices"].push_back({{"id", device.id()},
+                                 {"name", device.name()},
+                                 {"memory_bytes", device.total_memory()},
+                                 {"features", device.features()}});
+    const double gibibytes = static_cast<double>(device.total_memory()) / (1 << 30);
+    rows.push_back({device.id(), device.name(), fmt::format("{:.1f} GiB", gibibytes), device.features()});
+  }
+  for (const auto& [backend, reason] : absent_backends()) {
+    report["absent"].push_back({{"backend", backend}, {"reason", reason}});
+    rows.push_back({backend, "absent: " + reason});
+  }
+  json ? print_json(report) : print_table(rows);
+}
+
+void list_operators(bool json) {
+  std::map<std::string, Device> backends;
+  for (const Device device : devices()) backends.emplace(backend_of(device), device);
+  Json report = Json::object();
+  Table rows{{"operator", "backend", "runs as", "dtypes"}};
+  for (const Schema* schema : operators()) {
+    for (const auto& [backend, device] : backends) {
+      const Json by_dtype = support_by_dtype(*schema, device);
+      report[std::string(schema->name)][backend] = by_dtype;
+      std::map<std::string, std::string> by_way;
+      for (const auto& entry : by_dtype.items()) by_way[entry.value()] += " " + entry.key();
+      for (const auto& [way, dtypes] : by_way)
+        rows.push_back({std::string(schema->name), backend, way, dtypes.substr(1)});
+    }
+  }
+  json ? print_json(report) : print_table(rows);
+}
+
+}  // namespace frit::cli

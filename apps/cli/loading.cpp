@@ -1,0 +1,30 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace frit::cli {
+
+Device DeviceArguments::apply() const {
+  if (threads) set_thread_count(*threads);
+  if (!device.empty()) return {device};
+  const char* usual = std::getenv("FRIT_DEVICE");
+  return usual != nullptr && *usual != '\0' ? Device() : Device("auto");
+}
+
+Model ModelArguments::load() const {
+  const Device target = apply();
+  const InterruptScope interruptible;
+  Model loaded = Model::load(model, {.device = target,
+                                     .dtype = dtype.empty() ? std::nullopt : std::optional(parse_dtype(dtype)),
+                                     .progress = progress_bar()});
+  const std::string detail =
+      target.is_cpu() ? fmt::format("{}, {} threads", target.features(), thread_count()) : target.name();
+  note(fmt::format("{}, {:.0f}M parameters, on {} ({})", loaded.info().architecture,
+                   static_cast<double>(loaded.info().parameters) / 1e6, target.id(), detail));
+  return loaded;
+}
+
+}  // namespace frit::cli

@@ -1,0 +1,128 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "commands.hpp"
+#include "frit/error.hpp"
+#include "terminal.hpp"
+
+namespace frit::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kMisused = 2;
+constexpr int kInterrupted = 130;
+constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder or a hub name";
+
+/// Every command's arguments. Only those of the command that is run get filled in.
+struct Arguments {
+  RunArguments run;
+  BenchModelArguments bench;
+  ModelArguments model;
+  std::string file;
+  bool no_special = false;
+  bool json = false;
+  int64_t window = 512;
+};
+
+void add_device_options(CLI::App& command, DeviceArguments& arguments) {
+  command.add_option("--device", arguments.device, "cpu, cuda:N or auto (the default, unless FRIT_DEVICE is set)");
+  command.add_option("--threads", arguments.threads, "Threads for CPU operators");
+}
+
+void add_model_options(CLI::App& command, ModelArguments& arguments) {
+  command.add_option("model", arguments.model, kModelHelp)->required();
+  add_device_options(command, arguments);
+  command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
+}
+
+void add_run(CLI::App& app, RunArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("run", "Answer a prompt, or chat");
+  add_model_options(command, arguments);
+  Sampling& sampling = arguments.generation.sampling;
+  command.add_option_function<std::string>(
+      "-p,--prompt", [&](const std::string& text) { arguments.prompt = text; },
+      "The prompt. Without it, each line of input is one turn of a chat");
+  command.add_option("-n,--max-tokens", arguments.generation.max_tokens, "The most tokens to generate for an answer");
+  CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat format");
+  command.add_option("--system", arguments.system, "The system message")->excludes(raw);
+  command.add_option("--context", arguments.session.context, "Tokens to keep: by default the model's, up to 4096");
+  command.add_option("--temperature", sampling.temperature, "0, the default, always picks the likeliest token");
+  command.add_option("--top-k", sampling.top_k, "Draw from this many likeliest tokens");
+  command.add_option("--top-p", sampling.top_p, "Draw from the likeliest tokens that make up this probability");
+  command.add_option("--min-p", sampling.min_p, "Leave out tokens less than this share as likely as the likeliest");
+  command.add_option("--repetition-penalty", sampling.repetition_penalty, "Above 1, earlier tokens get less likely");
+  command.add_option("--seed", arguments.seed, "Makes sampling repeatable");
+  command.add_option("--stop", arguments.generation.stop, "End before this text. May be repeated")
+      ->allow_extra_args(false);
+  command.callback([&] { run(arguments); });
+}
+
+CLI::App& add_report(CLI::App& parent, Arguments& arguments, const char* name, const char* help,
+                     std::function<void()> action) {
+  CLI::App& command = *parent.add_subcommand(name, help);
+  command.add_flag("--json", arguments.json, "Print JSON");
+  command.callback(std::move(action));
+  return command;
+}
+
+void add_text_commands(CLI::App& app, Arguments& a) {
+  CLI::App& tokens = *app.add_subcommand("tokenize", "Print a text's token ids as one JSON array");
+  tokens.add_option("model", a.model.model, kModelHelp)->required();
+  tokens.add_option("--file", a.file, "The text, or - for standard input")->required();
+  tokens.add_flag("--no-special", a.no_special, "Do not add a beginning-of-text token");
+  tokens.callback([&] { tokenize(a.model.model, a.file, !a.no_special); });
+
+  CLI::App& scoring = add_report(app, a, "perplexity", "Measure how well a model predicts a text",
+                                 [&] { score(a.model, a.file, a.window, a.json); });
+  add_model_options(scoring, a.model);
+  scoring.add_option("--file", a.file, "The text, or - for standard input")->required();
+  scoring.add_option("--context", a.window, "Tokens in a window, whose second half is scored")->capture_default_str();
+}
+
+void add_benchmarks(CLI::App& app, Arguments& a) {
+  CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
+  CLI::App& model = add_report(bench, a, "model", "Time a prompt, and decoding", [&] { bench_model(a.bench, a.json); });
+  add_model_options(model, a.bench);
+  model.add_option("-p", a.bench.prompt_tokens, "Tokens in the prompt")->capture_default_str();
+  model.add_option("-n", a.bench.decode_tokens, "Tokens to decode, from an empty cache")->capture_default_str();
+  model.add_option("--rounds", a.bench.rounds, "Timed repeats, after a warm-up")->capture_default_str();
+  add_device_options(add_report(bench, a, "ops", "Time operators", [&] { bench_operators(a.model, a.json); }), a.model);
+}
+
+int dispatch(int argc, char** argv) {
+  Arguments a;
+  CLI::App app("Runs language models and tensor operators on the CPU and on GPUs.", "frit");
+  app.set_version_flag("--version", "frit " + std::string(version()));
+  app.require_subcommand(0, 1);
+  add_run(app, a.run);
+  add_text_commands(app, a);
+  add_report(app, a, "inspect", "List a GGUF or safetensors file", [&] { list_file(a.file, a.json); })
+      .add_option("file", a.file)
+      ->required();
+  add_report(app, a, "devices", "List the devices, and say why a backend is absent", [&] { list_devices(a.json); });
+  add_report(app, a, "ops", "List how each backend runs each operator", [&] { list_operators(a.json); });
+  add_benchmarks(app, a);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kMisused;
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return kMisused;
+  }
+  return interrupted() ? kInterrupted : 0;
+}
+
+}  // namespace
+}  // namespace frit::cli
+
+int main(int argc, char** argv) {
+  using namespace frit::cli;
+  try {
+    return dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    note(interrupted() ? "interrupted" : "frit: error: " + std::string(error.what()));
+    return interrupted() ? kInterrupted : kFailed;
+  }
+}

@@ -1,0 +1,22 @@
+# The Python package, built into <build>/python/frit. It uses only libfrit's public interface.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
+target_link_libraries(_core PRIVATE frit)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FRIT_PYTHON_PACKAGE}
+                                       INSTALL_RPATH "$ORIGIN/../../lib")
+
+file(GLOB package_files CONFIGURE_DEPENDS frit/*.py frit/py.typed)
+foreach(path ${package_files})
+  configure_file(${path} ${FRIT_PYTHON_PACKAGE} COPYONLY)
+endforeach()
+
+# Making the stub imports the module, which a sanitised one does not allow.
+if(NOT FRIT_SANITIZE)
+  nanobind_add_stub(frit_stub MODULE frit._core OUTPUT ${FRIT_PYTHON_PACKAGE}/_core.pyi
+                    PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS _core)
+endif()

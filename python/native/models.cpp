@@ -1,0 +1,167 @@
+// Tokenizers, models and sessions.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+
+#include "bindings.hpp"
+#include "frit/session.hpp"
+
+namespace frit::python {
+namespace {
+
+using Ids = std::vector<Token>;
+using MessageDicts = std::vector<std::map<std::string, std::string>>;
+using Prompt = std::variant<std::string, MessageDicts>;
+using Stops = std::optional<std::variant<std::string, std::vector<std::string>>>;
+using Watcher = std::optional<std::function<void(std::string_view, int64_t, int64_t)>>;
+using Path = const std::filesystem::path&;
+
+/// Long work runs without the GIL. This lets Ctrl-C end it, with KeyboardInterrupt.
+Progress interruptible(const Watcher& watcher = {}) {
+  return [watcher](std::string_view task, int64_t done, int64_t total) {
+    if (watcher) (*watcher)(task, done, total);
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    return true;
+  };
+}
+
+std::vector<Message> to_messages(const MessageDicts& dicts) {
+  std::vector<Message> messages;
+  for (const auto& dict : dicts) {
+    if (!dict.contains("role") || !dict.contains("content")) {
+      throw Error(ErrorKind::value, "message " + std::to_string(messages.size()) + " needs a 'role' and a 'content'");
+    }
+    messages.push_back({dict.at("role"), dict.at("content")});
+  }
+  return messages;
+}
+
+Generation start(Session& session, const Prompt& prompt, const GenerateOptions& options) {
+  const auto* text = std::get_if<std::string>(&prompt);
+  return text != nullptr ? session.start(*text, options) : session.start(to_messages(std::get<1>(prompt)), options);
+}
+
+std::string generate_text(Model& model, const Prompt& prompt, const GenerateOptions& options) {
+  Session session(model);
+  Generation generation = start(session, prompt, options);
+  const Progress check = interruptible();
+  std::string text;
+  while (const auto piece = generation.next(check)) {
+    text += *piece;
+    check("", 0, 0);
+  }
+  return text;
+}
+
+/// Both `generate` methods take the same keywords.
+template <class Owner, class Result>
+void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const Prompt&, const GenerateOptions&),
+                   const char* doc) {
+  const auto method = [generate](Owner& self, const Prompt& prompt, std::optional<int64_t> max_tokens,
+                                 const Stops& stop, double temperature, int64_t top_k, double top_p, double min_p,
+                                 double repetition_penalty, int64_t seed) {
+    GenerateOptions options{max_tokens, {temperature, top_k, top_p, min_p, repetition_penalty, seed}};
+    if (stop) options.stop = stop->index() == 0 ? std::vector{std::get<0>(*stop)} : std::get<1>(*stop);
+    return generate(self, prompt, options);
+  };
+  const Sampling usual;
+  owner.def("generate", method, "prompt"_a, nb::kw_only(), "max_tokens"_a = nb::none(), "stop"_a = nb::none(),
+            "temperature"_a = usual.temperature, "top_k"_a = usual.top_k, "top_p"_a = usual.top_p,
+            "min_p"_a = usual.min_p, "repetition_penalty"_a = usual.repetition_penalty, "seed"_a = usual.seed,
+            WithoutGil(), doc);
+}
+
+void bind_tokenizer(nb::module_& module) {
+  const auto load = [](Path source, const Watcher& progress) {
+    return Tokenizer::load(source, interruptible(progress));
+  };
+  const auto encode = [](const Tokenizer& self, std::string_view text, bool add_special, bool parse_special) {
+    return self.encode(text, {add_special, parse_special});
+  };
+  const auto encode_chat = [](const Tokenizer& self, const MessageDicts& dicts) {
+    return self.encode_chat(to_messages(dicts));
+  };
+  nb::class_<Tokenizer>(module, "Tokenizer", "Text to tokens and back.")
+      .def_static("load", load, "source"_a, nb::kw_only(), "progress"_a = nb::none(), WithoutGil(),
+                  "From a GGUF file, a tokenizer.json, a Hugging Face folder or a hub name.")
+      .def("encode", encode, "text"_a, nb::kw_only(), "add_special"_a = false, "parse_special"_a = true, WithoutGil(),
+           "`add_special` starts with the beginning-of-text token, if the model wants one. `parse_special` turns the "
+           "text of a control token into that token.")
+      .def(
+          "decode", [](const Tokenizer& self, const Ids& ids) { return self.decode(ids); }, "ids"_a)
+      .def("encode_chat", encode_chat, "messages"_a, "A conversation in the model's chat format, up to the answer.")
+      .def("__len__", &Tokenizer::size);
+}
+
+void bind_model(nb::module_& module) {
+  const auto load = [](Path source, const std::optional<DeviceLike>& device, std::optional<DType> dtype,
+                       const Watcher& progress) {
+    return Model::load(source, {to_device(device), dtype, interruptible(progress)});
+  };
+  const auto score = [](const Model& self, std::string_view text, int64_t window) {
+    return perplexity(self, text, window, interruptible()).value;
+  };
+  nb::class_<Model> model(module, "Model", "A language model's weights. It is immutable, and threads may share it.");
+  model
+      .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
+                  "progress"_a = nb::none(), WithoutGil(),
+                  "From a GGUF file, a Hugging Face folder or a hub name. `dtype` converts dense weights. "
+                  "`progress(task, done, total)` hears of downloads and loading, and may raise to cancel.")
+      .def_prop_ro("architecture", [](const Model& self) { return self.info().architecture; })
+      .def_prop_ro("vocabulary", [](const Model& self) { return self.info().vocabulary; })
+      .def_prop_ro("context", [](const Model& self) { return self.info().context; })
+      .def_prop_ro("parameters", [](const Model& self) { return self.info().parameters; })
+      .def_prop_ro("device", &Model::device)
+      .def_prop_ro("tokenizer", [](const Model& self) { return self.tokenizer(); })
+      .def(
+          "logits", [](const Model& self, const Ids& ids) { return self.logits(ids); }, "ids"_a, WithoutGil(),
+          "float32 [tokens, vocabulary], from an empty cache.")
+      .def("perplexity", score, "text"_a, nb::kw_only(), "window"_a = 512, WithoutGil(),
+           "Over the second half of each whole window of the text.");
+  bind_generate(model, generate_text, "Continue a text, or answer a list of messages, in a session of its own.");
+}
+
+void bind_session(nb::module_& module) {
+  const auto next = [](Generation& self) {
+    std::optional<std::string> text = self.next(interruptible());
+    if (!text) throw nb::stop_iteration();
+    return *text;
+  };
+  const auto finish = [](const Generation& self) {
+    constexpr std::array kNames{"not_yet", "end_of_text", "max_tokens", "stop_string", "context_full", "cancelled"};
+    return kNames[static_cast<size_t>(self.report().finish)];
+  };
+  nb::class_<Generation>(module, "Generation", "An iterator of text, which is generated as it is asked for.")
+      .def("__iter__", [](const Generation& self) { return self; })
+      .def("__next__", next, WithoutGil())
+      .def_prop_ro(
+          "finish", finish, WithoutGil(),
+          "Why it ended: end_of_text, max_tokens, stop_string, context_full or cancelled. Before that, not_yet.");
+
+  const auto create = [](Session* self, const Model& model, std::optional<int64_t> context,
+                         std::optional<DType> dtype) {
+    new (self) Session(model, {context, dtype});
+  };
+  nb::class_<Session> session(module, "Session", "A sequence of tokens, and the KV cache that a model keeps of it.");
+  session.def("__init__", create, "model"_a, "context"_a = nb::none(), nb::kw_only(), "cache_dtype"_a = nb::none())
+      .def(
+          "append", [](Session& self, const Ids& ids) { self.append(ids, interruptible()); }, "ids"_a, WithoutGil(),
+          "Run the model on more tokens.")
+      .def("rewind", &Session::rewind, "n"_a, WithoutGil(), "Take back the last `n` tokens.")
+      .def("logits", &Session::logits, WithoutGil(), "float32 [vocabulary], for the token that comes next.")
+      .def_prop_ro("tokens", &Session::tokens, WithoutGil())
+      .def_prop_ro("context", &Session::context);
+  bind_generate(session, start,
+                "Add a text and continue it, or answer a list of messages that is the whole conversation.");
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  bind_tokenizer(module);
+  bind_model(module);
+  bind_session(module);
+}
+
+}  // namespace frit::python

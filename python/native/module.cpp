@@ -1,0 +1,41 @@
+#include <cstring>
+
+#include "bindings.hpp"
+
+namespace frit::python {
+namespace {
+
+PyObject* exception_type(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::value: return PyExc_ValueError;
+    case ErrorKind::type: return PyExc_TypeError;
+    case ErrorKind::io: return PyExc_OSError;
+    case ErrorKind::memory: return PyExc_MemoryError;
+    default: return PyExc_RuntimeError;
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    // A message may quote bytes of a damaged file.
+    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+    PyErr_SetObject(exception_type(error.kind()),
+                    nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace")).ptr());
+  }
+}
+
+}  // namespace
+}  // namespace frit::python
+
+NB_MODULE(_core, module) {
+  using namespace frit::python;
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  module.def("version", frit::version);
+  bind_devices(module);
+  bind_tensors(module);
+  bind_operators(module);
+  bind_models(module);
+}

@@ -1,0 +1,123 @@
+#include "io/file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+
+#include "core/fail.hpp"
+
+namespace frit::io {
+namespace {
+
+constexpr const char* kExists = "the file exists, and overwriting it was not asked for";
+
+struct stat status_of(const File& file) {
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0) fail_with_errno("cannot read the file");
+  if (S_ISDIR(status.st_mode)) fail(ErrorKind::io, "it is a folder, not a file");
+  return status;
+}
+
+/// A link is written through, not replaced.
+fs::path target_of(const fs::path& path, bool overwrite) {
+  std::error_code error;
+  if (!fs::exists(path, error)) return path;
+  if (!overwrite) fail(ErrorKind::io, kExists);
+  return fs::canonical(path, error);
+}
+
+}  // namespace
+
+void fail_with_errno(std::string_view action) {
+  const int code = errno;
+  fail(code == ENOMEM ? ErrorKind::memory : ErrorKind::io, "{}: {}", action, std::generic_category().message(code));
+}
+
+void report(const Progress& progress, std::string_view task, int64_t done, int64_t total) {
+  if (progress && !progress(task, done, total)) fail(ErrorKind::cancelled, "{} was cancelled", task);
+}
+
+File::File(const fs::path& path, int flags) {
+  constexpr mode_t kBeforeUmask = 0666;
+  require(path.native().find('\0') == std::string::npos, "the path has a NUL character in it");
+  descriptor_ = open(path.c_str(), flags | O_CLOEXEC, kBeforeUmask);
+  if (descriptor_ < 0) fail_with_errno((flags & O_CREAT) != 0 ? "cannot create the file" : "cannot open the file");
+}
+
+File::~File() { close(descriptor_); }
+
+int64_t File::size() const { return status_of(*this).st_size; }
+
+void File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_with_errno("cannot write the file");
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void File::sync() const {
+  if (fsync(descriptor_) != 0) fail_with_errno("cannot write the file");
+}
+
+std::string File::read_all(size_t limit) const {
+  constexpr size_t kPiece = 1 << 16;
+  std::string bytes;
+  for (size_t known = size();; known = bytes.size()) {
+    require(known <= limit, "the file is larger than the limit of {} MiB", limit >> 20);
+    const size_t before = bytes.size();
+    bytes.resize(before + kPiece);
+    const ssize_t got = read(descriptor_, bytes.data() + before, kPiece);
+    if (got < 0 && errno != EINTR) fail_with_errno("cannot read the file");
+    bytes.resize(before + std::max<ssize_t>(got, 0));
+    if (got == 0) return bytes;
+  }
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  const File file(path, O_RDONLY | O_NONBLOCK);
+  const struct stat status = status_of(file);
+  if (!S_ISREG(status.st_mode)) fail(ErrorKind::io, "it is not a regular file, so it cannot be mapped");
+  if (status.st_size == 0) return;
+  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (data == MAP_FAILED) fail_with_errno("cannot map the file");
+  bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::release(const void* start, size_t size) const {
+  const size_t offset = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(bytes_.data());
+  if (offset >= bytes_.size()) return;
+  const size_t lead = offset % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<char*>(bytes_.data()) + (offset - lead), std::min(size, bytes_.size() - offset) + lead,
+          MADV_DONTNEED);
+}
+
+NewFile::NewFile(const fs::path& path, bool overwrite)
+    : path_(target_of(path, overwrite)),
+      overwrite_(overwrite),
+      temporary_(path_.parent_path() / fmt::format(".frit-{}-{:08x}.tmp", getpid(), std::random_device()())),
+      file_(temporary_, O_WRONLY | O_CREAT | O_EXCL) {
+  struct stat old {};
+  if (stat(path_.c_str(), &old) == 0) fchmod(file_.descriptor(), old.st_mode & ACCESSPERMS);
+}
+
+NewFile::~NewFile() { unlink(temporary_.c_str()); }
+
+void NewFile::commit() {
+  file_.sync();
+  if (!overwrite_) {
+    // A link fails if the path has been taken meanwhile. Not every file system has links.
+    if (link(temporary_.c_str(), path_.c_str()) == 0) return;
+    if (errno == EEXIST) fail(ErrorKind::io, kExists);
+  }
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno("cannot put the file in place");
+}
+
+}  // namespace frit::io

@@ -1,0 +1,70 @@
+// Files as the operating system gives them.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "frit/progress.hpp"
+
+namespace frit::io {
+
+namespace fs = std::filesystem;
+
+/// An error that ends with the reason in `errno`.
+[[noreturn]] void fail_with_errno(std::string_view action);
+
+/// Calls `progress` if there is one, and raises the cancellation that it asks for.
+void report(const Progress& progress, std::string_view task, int64_t done, int64_t total);
+
+class File {
+ public:
+  File(const fs::path& path, int flags);
+  ~File();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  int descriptor() const { return descriptor_; }
+  int64_t size() const;
+  void write(std::string_view bytes) const;
+  void sync() const;
+  /// To its end, so a pipe works too.
+  std::string read_all(size_t limit) const;
+
+ private:
+  int descriptor_;
+};
+
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  std::string_view bytes() const { return bytes_; }
+  /// Takes a part out of this process's resident memory. It stays readable.
+  void release(const void* start, size_t size) const;
+
+ private:
+  std::string_view bytes_;
+};
+
+/// A file that appears at its path whole, or not at all.
+class NewFile {
+ public:
+  NewFile(const fs::path& path, bool overwrite);
+  ~NewFile();
+  NewFile(const NewFile&) = delete;
+  NewFile& operator=(const NewFile&) = delete;
+
+  void write(std::string_view bytes) const { file_.write(bytes); }
+  void commit();
+
+ private:
+  fs::path path_;
+  bool overwrite_;
+  fs::path temporary_;
+  File file_;
+};
+
+}  // namespace frit::io

@@ -1,0 +1,62 @@
+// What sets one model apart from another. There is one decoder for them all.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace frit::llm {
+
+class Source;
+
+enum class Block : uint8_t {
+  /// RMS norms, rotary positions and a SiLU-gated feed-forward layer.
+  llama,
+  /// Layer norms, learned positions, one matrix for queries, keys and values, and a GELU feed-forward layer.
+  gpt2,
+};
+
+/// A file's names for the parts, without ".weight" or ".bias". Those of a layer follow its prefix and number.
+struct PartNames {
+  std::string embedding;
+  std::string positions{};
+  std::string final_norm;
+  std::string output;
+  std::string layer_prefix;
+  std::string attention_norm;
+  std::string q{};
+  std::string k{};
+  std::string v{};
+  std::string qkv{};
+  std::string attention_output;
+  std::string feed_forward_norm;
+  std::string gate{};
+  std::string up;
+  std::string down;
+  /// Files differ in whether they put this before every name but the output's.
+  std::string optional_prefix{};
+};
+
+struct Architecture {
+  static Architecture read(Source& source);
+
+  std::string name;
+  Block block = Block::llama;
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t hidden = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_dim = 0;
+  int64_t context = 0;
+  double eps = 0;
+  double rope_base = 0;
+  int64_t rope_width = 0;
+  std::string rope_style;
+  /// Whether the embedding may stand in for a missing output matrix.
+  bool tied = true;
+  /// A layer's matrices are stored as [inputs, outputs].
+  bool transposed = false;
+  PartNames parts{};
+};
+
+}  // namespace frit::llm
