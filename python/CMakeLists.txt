@@ -1,7 +1,9 @@
 # The Python package, built into <build>/python/frit. It uses only libfrit's public interface.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
-                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+if(NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
@@ -12,11 +14,12 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FRIT_PYTHON_PA
 
 file(GLOB package_files CONFIGURE_DEPENDS frit/*.py frit/py.typed)
 foreach(path ${package_files})
-  configure_file(${path} ${FRIT_PYTHON_PACKAGE} COPYONLY)
+  cmake_path(GET path FILENAME name)
+  configure_file(${path} ${FRIT_PYTHON_PACKAGE}/${name} COPYONLY)
 endforeach()
 
-# Making the stub imports the module, which a sanitised one does not allow.
-if(NOT FRIT_SANITIZE)
+# Making the stub imports the module, which a sanitised one does not allow. A bundle has it already.
+if(NOT FRIT_SANITIZE AND PROJECT_NAME STREQUAL "frit")
   nanobind_add_stub(frit_stub MODULE frit._core OUTPUT ${FRIT_PYTHON_PACKAGE}/_core.pyi
                     PYTHON_PATH ${PROJECT_BINARY_DIR}/python DEPENDS _core)
 endif()

@@ -38,9 +38,7 @@ Tensor reshaped(PlanBuilder& plan, const Tensor& x, const Shape& shape) {
 }
 
 bool has_dense_rows(const Tensor& x, int alignment) {
-  // A temporary has no address yet, but the workspace is aligned.
-  const Storage& storage = *TensorAccess::storage(x);
-  uintptr_t bits = reinterpret_cast<uintptr_t>(storage.data) + TensorAccess::offset(x);
+  uintptr_t bits = address_bits(x);
   for (int axis = 0; axis < x.rank() - 1; ++axis) bits |= x.size(axis) > 1 ? x.byte_strides()[axis] : 0;
   return bits % alignment == 0 && (x.rank() == 0 || x.size(-1) <= 1 || x.stride(-1) == 1);
 }

@@ -11,6 +11,11 @@ FRIT_API void copy_into(PlanBuilder& plan, const Tensor& from, const Tensor& to)
 FRIT_API Tensor as_dtype(PlanBuilder& plan, const Tensor& x, DType dtype);
 FRIT_API Tensor reshaped(PlanBuilder& plan, const Tensor& x, const Shape& shape);
 
+/// For judging alignment. A temporary has no address yet, but the workspace is aligned, so its offset serves.
+inline uintptr_t address_bits(const Tensor& x) {
+  return reinterpret_cast<uintptr_t>(TensorAccess::storage(x)->data) + TensorAccess::offset(x);
+}
+
 /// Whether the last axis is dense, and each of its runs starts at a multiple of `alignment` bytes.
 FRIT_API bool has_dense_rows(const Tensor& x, int alignment = 1);
 /// `x` with dense rows. A copy pads them to the alignment.

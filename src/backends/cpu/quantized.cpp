@@ -56,12 +56,8 @@ void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan)
 
 const Kernel<ops::Dequantize> dequantize(shared::kBlocks, shared::plan_lookup<ops::Dequantize, plan_rows>);
 const Kernel<ops::Embedding> embedding(shared::kWeights, shared::plan_lookup<ops::Embedding, plan_rows>);
-const Kernel<ops::Pack> pack(shared::kWeights, [](const ops::Pack& op, PlanBuilder& plan) {
-  return shared::plan_relayout<plan_layout_change>(op.weight, op.packed, plan);
-});
-const Kernel<ops::Unpack> unpack(shared::kWeights, [](const ops::Unpack& op, PlanBuilder& plan) {
-  return shared::plan_relayout<plan_layout_change>(op.packed, op.weight, plan);
-});
+const Kernel<ops::Pack> pack(shared::kWeights, shared::plan_pack<plan_layout_change>);
+const Kernel<ops::Unpack> unpack(shared::kWeights, shared::plan_unpack<plan_layout_change>);
 
 }  // namespace
 }  // namespace frit::cpu

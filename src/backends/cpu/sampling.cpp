@@ -35,22 +35,12 @@ int64_t sample_row(const shared::SampleView& view, int64_t row) {
   const float top = max_row(scores.data(), view.vocabulary);
   if (view.temperature == 0) return std::find(scores.begin(), scores.end(), top) - scores.begin();
 
-  uint32_t least_key = view.top_k > 0 ? find_threshold(scores, view.top_k, [](float) { return 1; }) : 0;
-  uint64_t least_mass = 0;
-  const auto weight = [&](float score) {
-    const uint64_t mass = order_key(score) >= least_key ? view.mass(score, top) : 0;
-    return mass >= least_mass ? mass : 0;
-  };
-  const auto total = [&] {
-    return std::transform_reduce(scores.begin(), scores.end(), uint64_t{0}, std::plus(), weight);
-  };
-  if (view.top_p < 1) least_key = find_threshold(scores, view.nucleus(total()), weight);
-  least_mass = view.least_mass;
-
-  uint64_t left = view.draw(row, total());
-  int64_t token = 0;
-  for (; token + 1 < view.vocabulary && weight(scores[token]) <= left; ++token) left -= weight(scores[token]);
-  return token;
+  shared::Filter filter{view, top};
+  if (view.top_k > 0) filter.least_key = find_threshold(scores, view.top_k, [](float) { return 1; });
+  const auto total = [&] { return std::transform_reduce(scores.begin(), scores.end(), uint64_t{0}, std::plus(), filter); };
+  if (view.top_p < 1) filter.least_key = find_threshold(scores, view.nucleus(total()), filter);
+  filter.least_mass = view.least_mass;
+  return filter.find(scores.data(), 0, view.vocabulary, view.draw(row, total()));
 }
 
 bool plan_sample(const ops::Sample& op, PlanBuilder& plan) {

@@ -36,17 +36,25 @@ FRIT_ANYWHERE To same_bits(From from) {
   return to;
 }
 
-/// An aligned access that may alias anything.
+/// An aligned access. On the host it may alias anything; on the device, memcpy would go byte by byte.
 template <class T>
 FRIT_ANYWHERE T load(const std::byte* at) {
+#ifdef __CUDA_ARCH__
+  return *reinterpret_cast<const T*>(at);
+#else
   T value;
-  memcpy(&value, __builtin_assume_aligned(at, alignof(T)), sizeof value);
+  memcpy(&value, at, sizeof value);
   return value;
+#endif
 }
 
 template <class T>
 FRIT_ANYWHERE void store(std::byte* at, T value) {
-  memcpy(__builtin_assume_aligned(at, alignof(T)), &value, sizeof value);
+#ifdef __CUDA_ARCH__
+  *reinterpret_cast<T*>(at) = value;
+#else
+  memcpy(at, &value, sizeof value);
+#endif
 }
 
 FRIT_ANYWHERE float from_f16(uint16_t bits) {

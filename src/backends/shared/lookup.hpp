@@ -32,16 +32,19 @@ bool plan_lookup(const Op& op, PlanBuilder& plan) {
   return true;
 }
 
-/// Plans pack or unpack. `Planner` is left only the case in which the layout changes.
-template <void (*Planner)(const Tensor& from, const Tensor& to, PlanBuilder&)>
-bool plan_relayout(const Tensor& from, const Tensor& to, PlanBuilder& plan) {
-  if (from.is_packed() && to.is_packed()) {
-    plan(ops::Pack{plan(ops::Unpack{from}), to});
-  } else if (from.is_packed() || to.is_packed()) {
-    Planner(from, to, plan);
-  } else {
-    ops::copy_into(plan, from, to);
-  }
+/// Packs or unpacks, whichever the two tensors call for. Exactly one of them is packed.
+using LayoutPlanner = void (*)(const Tensor& from, const Tensor& to, PlanBuilder& plan);
+
+template <LayoutPlanner Planner>
+bool plan_unpack(const ops::Unpack& op, PlanBuilder& plan) {
+  op.packed.is_packed() ? Planner(op.packed, op.weight, plan) : ops::copy_into(plan, op.packed, op.weight);
+  return true;
+}
+
+template <LayoutPlanner Planner>
+bool plan_pack(const ops::Pack& op, PlanBuilder& plan) {
+  const Tensor plain = op.weight.is_packed() ? plan(ops::Unpack{op.weight}) : op.weight;
+  op.packed.is_packed() ? Planner(plain, op.packed, plan) : ops::copy_into(plan, plain, op.packed);
   return true;
 }
 

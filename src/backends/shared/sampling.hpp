@@ -68,6 +68,25 @@ struct SampleView {
   }
 };
 
+/// A score's mass, or 0 if it has been filtered out.
+struct Filter {
+  const SampleView& view;
+  float top;
+  uint32_t least_key = 0;
+  uint64_t least_mass = 0;
+
+  FRIT_ANYWHERE uint64_t operator()(float score) const {
+    const uint64_t mass = order_key(score) >= least_key ? view.mass(score, top) : 0;
+    return mass >= least_mass ? mass : 0;
+  }
+
+  /// The token of [first, last) at which the masses add up to more than `drawn`.
+  FRIT_ANYWHERE int find(const float* scores, int first, int last, uint64_t drawn) const {
+    for (; first + 1 < last && (*this)(scores[first]) <= drawn; ++first) drawn -= (*this)(scores[first]);
+    return first;
+  }
+};
+
 class SampleCall {
  public:
   SampleCall(const ops::Sample& op, PlanBuilder& plan) : op_(op) {

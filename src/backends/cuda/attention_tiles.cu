@@ -1,0 +1,308 @@
+// Attention for many queries, on the tensor cores, with a running softmax.
+//
+// A block owns 64 queries of one key head, numbered by token and then by head within the group, so that grouped heads
+// share each load. A warp owns 16 of them, in the fragments of mma.m16n8k16: a thread has rows lane / 4 and
+// lane / 4 + 8, and two neighbouring columns in every eight. Keys and values come through shared memory 64 at a time,
+// the next tile loading while this one is used. A narrower head is padded with zeros.
+#include "cuda/attention.hpp"
+#include "cuda/octet.cuh"
+
+namespace frit::cuda {
+namespace {
+
+using shared::AttentionView;
+using shared::KeyRange;
+
+constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kWarp;
+constexpr int kTileQueries = 16 * kWarps;
+constexpr int kTileKeys = 64;
+constexpr float kLog2E = 1.44269504F;
+
+__device__ uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+
+/// Copies 16 bytes, or writes zeros.
+__device__ void copy_async(void* to, const void* from, bool real) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(real ? 16 : 0));
+}
+__device__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+/// Four 8 x 8 matrices, whose rows the lanes point to.
+template <bool kTransposed>
+__device__ void load_fragments(uint32_t (&f)[4], const void* row) {
+  if (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(shared_address(row)));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(shared_address(row)));
+  }
+}
+
+template <DType kDType>
+__device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#define FRIT_MMA(type)                                                                                           \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
+      "{%0, %1, %2, %3};"                                                                                        \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if (kDType == DType::f16) FRIT_MMA("f16");
+  if (kDType == DType::bf16) FRIT_MMA("bf16");
+}
+
+/// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
+template <int kDim>
+struct KeyTile {
+  uint16_t keys[kTileKeys][kDim + kOctet];
+  uint16_t values[kTileKeys][kDim + kOctet];
+};
+
+struct QueryRow {
+  int64_t token;
+  int head;
+  bool real;
+  KeyRange keys;
+  float scale;  ///< takes a product to a score
+  float top = -kInfinity;
+  float total = 0;  ///< of this thread's columns
+};
+
+template <DType kDType, int kDim>
+class Queries {
+ public:
+  __device__ Queries(const AttentionView& a, int64_t sequence, int kv_head, int64_t first)
+      : a_(a), sequence_(sequence), kv_head_(kv_head) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int64_t number = first + threadIdx.x / kWarp * 16 + r * 8 + lane() / 4;
+      QueryRow& row = rows_[r];
+      row.token = quotient(number, a.share);
+      row.head = kv_head * a.share + (number - row.token * a.share);
+      row.real = row.token < a.tokens;
+      row.keys = row.real ? a.range(sequence, row.token) : KeyRange{};
+      load_query(r);
+    }
+  }
+
+  /// The keys that any of the block's queries sees.
+  __device__ KeyRange keys() const {
+    const auto join = [](KeyRange x, KeyRange y) { return x.join(y); };
+    return reduce_block(rows_[0].keys.join(rows_[1].keys), join);
+  }
+
+  __device__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
+    constexpr int kPieces = kDim / kOctet;
+    const int column = threadIdx.x % kPieces * kOctet;
+    const shared::Slot start = a_.paging.slot_to_read(sequence_, first);
+#pragma unroll
+    for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
+      const bool real = first + i < last;
+      shared::Slot slot{start.page, start.index + (real ? i : 0)};
+      if (slot.index >= a_.paging.page_size) slot = a_.paging.slot_to_read(sequence_, first + i);
+      const auto copy = [&](uint16_t* to, shared::Cache cache, int dim) {
+        cache.first.dtype = kDType;
+        copy_async(to + column, (cache.at(slot, kv_head_) + (column < dim ? column : 0)).data, real && column < dim);
+      };
+      copy(tile.keys[i], a_.keys, a_.dim);
+      copy(tile.values[i], a_.values, a_.value_dim);
+    }
+  }
+
+  __device__ void meet(KeyTile<kDim>& tile, int first) {
+    float scores[kTileKeys / 8][4] = {};
+#pragma unroll
+    for (int k = 0; k < kDim / 16; ++k) {
+#pragma unroll
+      for (int n = 0; n < kTileKeys / 16; ++n) {
+        uint32_t b[4];
+        load_fragments<false>(b, &tile.keys[16 * n + lane() / 16 * 8 + lane() % 8][16 * k + lane() / 8 % 2 * 8]);
+        multiply_add<kDType>(scores[2 * n], q_[k], b[0], b[1]);
+        multiply_add<kDType>(scores[2 * n + 1], q_[k], b[2], b[3]);
+      }
+    }
+    const uint64_t seen = hide_keys(scores, first);
+    // Only these can leave a key unseen between others that are seen.
+    if (a_.mask != nullptr || (a_.paging.paged && a_.window > 0)) clear_unseen_values(tile, seen);
+    soften(scores);
+#pragma unroll
+    for (int k = 0; k < kTileKeys / 16; ++k) {
+      uint32_t weights[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        weights[i] = narrow_pair(kDType, scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
+      }
+#pragma unroll
+      for (int n = 0; n < kDim / 16; ++n) {
+        uint32_t b[4];
+        load_fragments<true>(b, &tile.values[16 * k + lane() % 16][16 * n + lane() / 16 * 8]);
+        multiply_add<kDType>(sums_[2 * n], weights, b[0], b[1]);
+        multiply_add<kDType>(sums_[2 * n + 1], weights, b[2], b[3]);
+      }
+    }
+  }
+
+  __device__ void write() const {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const float total = reduce_lanes(rows_[r].total, Add(), 4);
+      if (!rows_[r].real) continue;
+      const Floats y = a_.y.at(sequence_, rows_[r].token, rows_[r].head) + lane() % 4 * 2;
+      const float scale = 1 / total;
+#pragma unroll
+      for (int n = 0; n < kDim / 8; ++n) {
+        if (8 * n >= a_.value_dim) break;
+        const float2 pair = total == 0 ? float2{} : float2{sums_[n][2 * r] * scale, sums_[n][2 * r + 1] * scale};
+        if (y.dtype == DType::f32) shared::store((y + 8 * n).data, pair);
+        if (y.dtype != DType::f32) shared::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
+      }
+    }
+  }
+
+ private:
+  __device__ static int lane() { return threadIdx.x % kWarp; }
+
+  __device__ void load_query(int r) {
+    QueryRow& row = rows_[r];
+    const Floats q = a_.q.at(sequence_, row.token, row.head) + lane() % 4 * 2;
+    float2 pairs[kDim / 8] = {};
+#pragma unroll
+    for (int n = 0; n < kDim / 8; ++n) {
+      if (!row.real || 8 * n >= a_.dim) continue;
+      if (q.dtype == DType::f32) pairs[n] = shared::load<float2>((q + 8 * n).data);
+      if (q.dtype != DType::f32) pairs[n].x = shared::load<float>((q + 8 * n).data);
+    }
+    float top = 0;
+#pragma unroll
+    for (float2& pair : pairs) {
+      if (q.dtype != DType::f32) {
+        RawOctet raw;
+        raw.low.x = __float_as_uint(pair.x);
+        pair = {raw.as(q.dtype)[0], raw.as(q.dtype)[1]};
+      }
+      top = fmaxf(top, fmaxf(fabsf(pair.x), fabsf(pair.y)));
+    }
+    // A query beyond f16's range is scaled down, and its scores up again.
+    constexpr float kLargestHalf = 65504;
+    const float excess = kDType == DType::f16 ? fmaxf(1, reduce_lanes(top, Larger(), 4) / kLargestHalf) : 1;
+    row.scale = a_.scale * excess;
+    const float shrink = 1 / excess;
+#pragma unroll
+    for (int n = 0; n < kDim / 8; ++n) q_[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
+  }
+
+  /// Turns products into scores, and returns one bit for each key that this thread saw.
+  __device__ uint64_t hide_keys(float (&scores)[kTileKeys / 8][4], int first) const {
+    uint64_t seen = 0;
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const QueryRow& row = rows_[r];
+      const auto for_each_score = [&](const auto& visit) {
+#pragma unroll
+        for (int i = 0; i < kTileKeys / 4; ++i) visit(scores[i / 2][2 * r + i % 2], i / 2 * 8 + lane() % 4 * 2 + i % 2);
+      };
+      for_each_score([&](float& score, int) { score *= row.scale; });
+      if (a_.mask == nullptr && row.keys.first <= first && row.keys.last >= first + kTileKeys) {
+        seen = ~uint64_t{0};
+        continue;
+      }
+      for_each_score([&](float& score, int key) {
+        float bias = row.keys.contains(first + key) ? 0 : -kInfinity;
+        if (a_.mask != nullptr && bias == 0) bias = mask_bias(a_, sequence_, row.token, row.head, first + key);
+        score = bias == -kInfinity ? bias : score + bias;
+        seen |= uint64_t{bias != -kInfinity} << key;
+      });
+    }
+    return seen;
+  }
+
+  __device__ __noinline__ static float mask_bias(const AttentionView& a, int64_t sequence, int64_t token, int head, int key) {
+    return a.bias(sequence, token, head, key);
+  }
+
+  /// A value that no query sees may hold NaN, which a weight of 0 would not remove.
+  __device__ static void clear_unseen_values(KeyTile<kDim>& tile, uint64_t seen) {
+    seen = reduce_block(seen, [](uint64_t x, uint64_t y) { return x | y; });
+    for (int i = threadIdx.x; i < kTileKeys * kDim / kOctet; i += kThreads) {
+      const int key = i / (kDim / kOctet);
+      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kDim / kOctet)] = {};
+    }
+    __syncthreads();
+  }
+
+  /// Turns scores into weights, and rescales the sums for the new largest score.
+  __device__ void soften(float (&scores)[kTileKeys / 8][4]) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      QueryRow& row = rows_[r];
+      float top = row.top;
+      for (const auto& four : scores) top = fmaxf(top, fmaxf(four[2 * r], four[2 * r + 1]));
+      top = reduce_lanes(top, Larger(), 4);
+      const float shift = top == -kInfinity ? 0 : top;
+      const float factor = power_of_e(row.top - shift);
+      row.top = top;
+      row.total *= factor;
+      for (auto& four : sums_) four[2 * r] *= factor, four[2 * r + 1] *= factor;
+      for (auto& four : scores) {
+        for (int i = 2 * r; i < 2 * r + 2; ++i) row.total += four[i] = power_of_e(four[i] - shift);
+      }
+    }
+  }
+
+  __device__ static float power_of_e(float x) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * kLog2E));
+    return power;
+  }
+
+  const AttentionView& a_;
+  int64_t sequence_;
+  int kv_head_;
+  QueryRow rows_[2];
+  uint32_t q_[kDim / 16][4];
+  float sums_[kDim / 8][4] = {};
+};
+
+template <DType kDType, int kDim>
+__global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a, int tiles_per_head) {
+  extern __shared__ int4 storage[];
+  auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
+  take_turn();
+  const unsigned kv_heads = a.heads / a.share;
+  const unsigned groups = gridDim.x / tiles_per_head;
+  // The last tokens see the most keys, and go first.
+  const int64_t tile = tiles_per_head - 1 - blockIdx.x / groups;
+  Queries<kDType, kDim> queries(a, blockIdx.x % groups / kv_heads, blockIdx.x % kv_heads, tile * kTileQueries);
+  const KeyRange keys = queries.keys();
+  if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
+  for (int first = keys.first, stage = 0; first < keys.last; first += kTileKeys, stage ^= 1) {
+    await_copies();
+    __syncthreads();
+    if (first + kTileKeys < keys.last) queries.start_loading(tiles[stage ^ 1], first + kTileKeys, keys.last);
+    queries.meet(tiles[stage], first);
+  }
+  queries.write();
+}
+
+template <int kDim>
+void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, int64_t blocks, int tiles_per_head) {
+  const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
+  Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel));
+  plan.launch([=](const Run& run) {
+    launch(run, kernel, {blocks, kThreads, 2 * sizeof(KeyTile<kDim>)}, call.bind(run), tiles_per_head);
+  });
+}
+
+}  // namespace
+
+bool plan_attention_tiles(const shared::AttentionCall& call, PlanBuilder& plan) {
+  constexpr int kLeastTokens = 8;
+  const AttentionView& sizes = call.sizes;
+  const int widest = std::max(sizes.dim, sizes.value_dim);
+  const int64_t tiles_per_head = ceil_div(sizes.tokens * sizes.share, kTileQueries);
+  const int64_t blocks = sizes.sequences * (sizes.heads / sizes.share) * tiles_per_head;
+  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || blocks > kMaxBlocks) return false;
+  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, blocks, tiles_per_head);
+  return true;
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,168 @@
+// cuBLASLt is half a gigabyte, so it is opened only when a dense product is first planned.
+#include "cuda/blas.hpp"
+
+#include <cublasLt.h>
+#include <dlfcn.h>
+
+#include <map>
+
+#include "args/creation.hpp"
+
+namespace frit::cuda {
+namespace {
+
+constexpr size_t kMaxWorkspaceBytes = 32 << 20;
+constexpr size_t kMaxCachedProducts = 1024;
+constexpr int64_t kBestAlignment = 256;
+
+void* open_library() {
+  const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
+  for (const char* folder : {"", FRIT_CUDA_LIBRARY_DIR "/", "/usr/local/cuda/lib64/"}) {
+    if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  }
+  fail(ErrorKind::runtime, "dense products on CUDA need {}, which was not found: add its folder to LD_LIBRARY_PATH", name);
+}
+
+void* find_function(const char* name) {
+  static void* const library = open_library();
+  void* function = dlsym(library, name);
+  if (function == nullptr) fail(ErrorKind::runtime, "cuBLASLt has no function {}", name);
+  return function;
+}
+
+void check_status(cublasStatus_t status, const char* name) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::memory : ErrorKind::runtime, "{} failed with status {}", name,
+       static_cast<int>(status));
+}
+
+#define FRIT_BLAS(function, ...)                                                                \
+  do {                                                                                          \
+    static const auto found = reinterpret_cast<decltype(&(function))>(find_function(#function)); \
+    check_status(found(__VA_ARGS__), #function);                                                \
+  } while (false)
+
+/// A batch of matrices as cuBLASLt sees it, in column-major order.
+struct Operand {
+  /// A row-major matrix is its own transpose in that order, so `y.T = b.T @ a.T` is what gets computed.
+  explicit Operand(const Tensor& x) : transposed(!fits(x, 2, 1)), dtype(x.dtype()), batch_stride(x.stride(0)) {
+    const int inner = transposed ? 1 : 2;
+    rows = x.size(inner);
+    columns = x.size(3 - inner);
+    leading = columns > 1 ? x.stride(3 - inner) : rows;
+    if (x.size(0) == 1) batch_stride = 0;
+    const auto bits = static_cast<int64_t>(ops::address_bits(x)) | (leading | batch_stride) * info(dtype).bytes | kBestAlignment;
+    alignment = static_cast<uint32_t>(bits & -bits);
+  }
+
+  static bool fits(const Tensor& x, int inner, int outer) {
+    return (x.size(inner) == 1 || x.stride(inner) == 1) && x.stride(0) >= 0 &&
+           (x.size(outer) == 1 || (x.stride(outer) >= x.size(inner) && x.stride(outer) <= INT32_MAX));
+  }
+
+  void describe(cublasLtMatrixLayoutOpaque_t& layout, int32_t batch) const {
+    const cudaDataType type = dtype == DType::f32 ? CUDA_R_32F : dtype == DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
+    FRIT_BLAS(cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, type, rows, columns, leading);
+    FRIT_BLAS(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch);
+    FRIT_BLAS(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &batch_stride,
+              sizeof batch_stride);
+  }
+
+  auto key() const { return std::tuple(transposed, dtype, rows, columns, leading, batch_stride, alignment); }
+
+  bool transposed;
+  DType dtype;
+  int64_t rows;
+  int64_t columns;
+  int64_t leading;
+  int64_t batch_stride;
+  uint32_t alignment;
+};
+
+/// The descriptors of one product, and the algorithm chosen for it.
+struct Product {
+  Product(cublasLtHandle_t blas, const std::array<Operand, 3>& operands, int32_t batch) : handle(blas) {
+    FRIT_BLAS(cublasLtMatmulDescInit_internal, &operation, sizeof operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    for (const int i : {0, 1}) {
+      const cublasOperation_t form = operands[i].transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+      FRIT_BLAS(cublasLtMatmulDescSetAttribute, &operation,
+                i == 0 ? CUBLASLT_MATMUL_DESC_TRANSA : CUBLASLT_MATMUL_DESC_TRANSB, &form, sizeof form);
+    }
+    for (const int i : {0, 1, 2}) operands[i].describe(layouts[i], batch);
+
+    cublasLtMatmulPreferenceOpaque_t preference{};
+    FRIT_BLAS(cublasLtMatmulPreferenceInit_internal, &preference, sizeof preference);
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      FRIT_BLAS(cublasLtMatmulPreferenceSetAttribute, &preference, attribute, &value, sizeof value);
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspaceBytes);
+    // The other ways to split a sum add in the output's dtype, or in no fixed order.
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, operands[0].alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, operands[1].alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, operands[2].alignment);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, operands[2].alignment);
+    int count = 0;
+    FRIT_BLAS(cublasLtMatmulAlgoGetHeuristic, handle, &operation, &layouts[0], &layouts[1], &layouts[2], &layouts[2],
+              &preference, 1, &choice, &count);
+    if (count == 0) fail(ErrorKind::runtime, "cuBLASLt has no algorithm for this product");
+  }
+
+  void launch(const void* b, const void* a, void* y, void* workspace, cudaStream_t stream) {
+    constexpr float kOne = 1;
+    constexpr float kZero = 0;
+    FRIT_BLAS(cublasLtMatmul, handle, &operation, &kOne, b, &layouts[0], a, &layouts[1], &kZero, y, &layouts[2], y,
+              &layouts[2], &choice.algo, workspace, choice.workspaceSize, stream);
+  }
+
+  cublasLtHandle_t handle;
+  cublasLtMatmulDescOpaque_t operation{};
+  std::array<cublasLtMatrixLayoutOpaque_t, 3> layouts{};
+  cublasLtMatmulHeuristicResult_t choice{};
+};
+
+std::shared_ptr<Product> find_product(const Gpu& gpu, const std::array<Operand, 3>& operands, int32_t batch) {
+  const auto key = std::tuple(gpu.ordinal(), batch, operands[0].key(), operands[1].key(), operands[2].key());
+  static std::mutex mutex;
+  static std::map<int, cublasLtHandle_t> handles;
+  static std::map<std::remove_const_t<decltype(key)>, std::shared_ptr<Product>> products;
+  const std::lock_guard lock(mutex);
+  if (const auto known = products.find(key); known != products.end()) return known->second;
+  const DeviceGuard guard(gpu.ordinal());
+  cublasLtHandle_t& handle = handles[gpu.ordinal()];
+  if (handle == nullptr) FRIT_BLAS(cublasLtCreate, &handle);
+  if (products.size() == kMaxCachedProducts) products.clear();
+  return products.emplace(key, std::make_shared<Product>(handle, operands, batch)).first->second;
+}
+
+Tensor usable(PlanBuilder& plan, const Tensor& x) {
+  if (Operand::fits(x, 2, 1) || Operand::fits(x, 1, 2)) return x;
+  Tensor copy = plan.temporary(x.shape(), x.dtype());
+  ops::copy_into(plan, x, copy);
+  return copy;
+}
+
+}  // namespace
+
+void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+  if (a.size(2) == 0) {
+    plan(ops::Zeros{.shape = y.shape(), .y = y});
+    return;
+  }
+  require(std::max({y.size(0), y.size(1), y.size(2), a.size(2)}) <= INT32_MAX,
+          "a product of {} and {} has an extent above cuBLASLt's limit of 2^31 - 1", a.shape(), b.shape());
+  const PlanBuilder::Scope scope(plan);
+  const Tensor left = usable(plan, a);
+  const Tensor right = usable(plan, b);
+  const bool direct = Operand::fits(y, 2, 1);
+  const Tensor result = direct ? y : plan.temporary(y.shape(), y.dtype());
+  const auto product =
+      find_product(Gpu::of(plan), {Operand(right), Operand(left), Operand(result)}, static_cast<int32_t>(y.size(0)));
+  const Tensor workspace = plan.temporary({static_cast<int64_t>(product->choice.workspaceSize)}, DType::u8);
+  plan.launch([=](const Run& run) {
+    product->launch(run.data(right), run.data(left), run.data(result), run.data(workspace), LaunchTarget::of(run).stream);
+  });
+  if (!direct) ops::copy_into(plan, result, y);
+}
+
+}  // namespace frit::cuda

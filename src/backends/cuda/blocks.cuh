@@ -1,0 +1,43 @@
+// The block formats on the device, and readers for packed_layout.hpp.
+#pragma once
+
+#include "cuda/launch.cuh"
+#include "cuda/packed_layout.hpp"
+
+namespace frit::cuda {
+
+#define FRIT_BLOCK_FUNCTION __device__ __forceinline__
+#include "shared/block_formats.inl"
+
+template <class Format>
+struct Span {
+  static constexpr int kBlocks = kSpanValues / Format::kValues;
+  static constexpr int kWords = kBlocks * Format::kWords;
+  static constexpr int kBytes = kPanelRows * kBlocks * kBlockBytes<Format>;
+  static_assert(kWords % 4 == 0);
+
+  /// Both count from the start of the span.
+  __device__ static int word_offset(int row, int word) { return (word / 4 * kPanelRows + row) * 16 + word % 4 * 4; }
+  __device__ static int half_offset(int row, int block) { return 4 * kWords * kPanelRows + 2 * (row * kBlocks + block); }
+};
+
+/// One block of a packed matrix, read from memory a word at a time.
+template <class Format>
+struct PackedBlock : ScalarReader {
+  __device__ PackedBlock(std::byte* matrix, int64_t row_bytes, int64_t matrix_row, int64_t row_block)
+      : row(matrix_row % kPanelRows), block(row_block % Span<Format>::kBlocks) {
+    span = matrix + (matrix_row - row) * row_bytes + row_block / Span<Format>::kBlocks * Span<Format>::kBytes;
+  }
+  __device__ std::byte* word_address(int i) const {
+    return span + Span<Format>::word_offset(row, block * Format::kWords + i);
+  }
+  __device__ std::byte* half_address() const { return span + Span<Format>::half_offset(row, block); }
+  __device__ uint32_t word(int i) const { return shared::load<uint32_t>(word_address(i)); }
+  __device__ float half() const { return f16(shared::load<uint16_t>(half_address())); }
+
+  std::byte* span;
+  unsigned row;
+  unsigned block;
+};
+
+}  // namespace frit::cuda

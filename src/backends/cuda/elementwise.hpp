@@ -1,0 +1,9 @@
+#pragma once
+
+#include "shared/elementwise.hpp"
+
+namespace frit::cuda {
+
+void plan_map(const shared::Map& map, PlanBuilder& plan);
+
+}  // namespace frit::cuda

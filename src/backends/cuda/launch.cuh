@@ -1,0 +1,124 @@
+// Launching kernels, and what most of them are made of.
+#pragma once
+
+#include "cuda/runtime.hpp"
+
+namespace frit::cuda {
+
+using shared::Floats;
+using shared::kInfinity;
+using shared::Rows;
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
+/// A grid has at most this many blocks. Kernels that may have more work loop over it.
+inline constexpr int64_t kMaxBlocks = 1 << 24;
+
+// On Hopper a launch begins while the one before it still runs. So every kernel calls `await_previous` before it reads
+// or writes global memory, and in every block, which makes the order hold through a whole chain.
+
+__device__ inline void release_next() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ inline void await_previous() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
+
+__device__ inline void take_turn() {
+  release_next();
+  await_previous();
+}
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+  int layers = 1;  ///< the grid's extent in y
+};
+
+template <class... Parameters>
+void launch(const Run& run, void (*kernel)(Parameters...), Grid grid, std::type_identity_t<Parameters>... arguments) {
+  if (grid.blocks == 0) return;
+  const LaunchTarget& target = LaunchTarget::of(run);
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{dim3(std::min(grid.blocks, kMaxBlocks), grid.layers), dim3(grid.threads),
+                                  size_t(grid.shared_bytes), target.stream, &overlap, target.overlap ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
+template <class Body>
+__global__ void for_each_index(int64_t count, const __grid_constant__ Body body) {
+  take_turn();
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += int64_t{gridDim.x} * blockDim.x) {
+    body(i);
+  }
+}
+
+/// One thread calls `body(i)` for each i below `count`.
+struct Loop {
+  template <class Body>
+  static void launch(const Run& run, int64_t count, const Body& body) {
+    constexpr int kThreads = 256;
+    cuda::launch(run, for_each_index<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
+  }
+};
+
+/// Division of numbers that are not negative. It is several times quicker when they fit 32 bits.
+__device__ inline int64_t quotient(int64_t value, int64_t divisor) {
+  return (value | divisor) >> 32 == 0 ? uint32_t(value) / uint32_t(divisor) : value / divisor;
+}
+
+struct Add {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+/// It ignores NaN.
+struct Larger {
+  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
+template <class T>
+__device__ T shuffle_xor(T value, int distance, unsigned lanes = kAllLanes) {
+  static_assert(sizeof(T) % 4 == 0);
+  uint32_t words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof value);
+  for (uint32_t& word : words) word = __shfl_xor_sync(lanes, word, distance);
+  memcpy(&value, words, sizeof value);
+  return value;
+}
+
+/// Over each aligned group of `width` lanes. They all get the result. `combine` must commute.
+template <class T, class Combine>
+__device__ T reduce_lanes(T value, Combine combine, int width = kWarp, unsigned lanes = kAllLanes) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    if (distance < width) value = combine(value, shuffle_xor(value, distance, lanes));
+  }
+  return value;
+}
+
+/// Over a block whose size is a power of two. All threads get the result.
+template <class T, class Combine>
+__device__ T reduce_block(T value, Combine combine) {
+  __shared__ alignas(T) std::byte storage[kWarp * sizeof(T)];
+  T* of_warps = reinterpret_cast<T*>(storage);
+  value = reduce_lanes(value, combine);
+  const int warps = blockDim.x / kWarp;
+  if (warps == 1) return value;
+  __syncthreads();
+  if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  return reduce_lanes(of_warps[threadIdx.x & (warps - 1)], combine, warps);
+}
+
+}  // namespace frit::cuda

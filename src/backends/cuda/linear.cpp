@@ -1,0 +1,77 @@
+// matmul, linear and the fused operators of a layer. A few rows go through the mat-vec. For more, a fused operator
+// decomposes, and linear hands cuBLASLt its weight a tile at a time.
+#include "ops/linear/linear.hpp"
+
+#include "args/quantized.hpp"
+#include "cuda/blas.hpp"
+#include "cuda/elementwise.hpp"
+#include "cuda/matvec.hpp"
+
+namespace frit::cuda {
+namespace {
+
+using shared::kWeights;
+
+/// This many weights are converted at a time.
+const int64_t kTileValues = int64_t{1} << (getenv("T_TILE") ? atoi(getenv("T_TILE")) : 26);
+constexpr int64_t kTileRowMultiple = 256;
+
+void plan_many_rows(const ops::Linear& op, PlanBuilder& plan) {
+  const DType stored = op.weight.dtype();
+  // Unlike dtypes meet in f32, which loses nothing. Only a quantised product may round to bf16.
+  const DType common = is_block(stored) ? DType::bf16 : stored == op.x.dtype() ? stored : DType::f32;
+  const Tensor x = ops::as_dtype(plan, ops::input_rows(plan, op.x), common).expand_dims(0);
+  const Tensor y = ops::output_rows(plan, op.y);
+  const bool direct = y.dtype() == DType::f32 || (y.dtype() == common && !op.bias);
+  const Tensor sums = direct ? y : plan.temporary(y.shape(), DType::f32);
+  const int64_t rows = op.weight.size(0);
+  const int64_t tile =
+      stored == common ? rows : round_up(ceil_div(kTileValues, std::max<int64_t>(x.size(2), 1)), kTileRowMultiple);
+  for (int64_t first = 0; first < rows; first += tile) {
+    const PlanBuilder::Scope scope(plan);
+    const int64_t last = std::min(rows, first + tile);
+    const Tensor part = op.weight.slice(0, first, last);
+    const Tensor weight = is_block(stored) ? plan(ops::Dequantize{part, common}) : ops::as_dtype(plan, part, common);
+    plan_product(plan, x, weight.swap_axes(0, 1).expand_dims(0), sums.slice(1, first, last).expand_dims(0));
+  }
+  if (op.bias) return plan_map({shared::Function::add, {y, sums, op.bias}}, plan);
+  if (!direct) ops::copy_into(plan, sums, y);
+}
+
+const Kernel<ops::Matmul> matmul(shared::kFloats, [](const ops::Matmul& op, PlanBuilder& plan) {
+  for (const auto& [a, b, y] : ops::batched_products(plan, op)) plan_product(plan, a, b, y);
+  return true;
+});
+
+const Kernel<ops::Linear> linear(kWeights, [](const ops::Linear& op, PlanBuilder& plan) {
+  if (!plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .y = op.y}, plan)) plan_many_rows(op, plan);
+  return true;
+});
+
+const Kernel<ops::LinearAdd> linear_add(kWeights, [](const ops::LinearAdd& op, PlanBuilder& plan) {
+  return plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .residual = op.residual, .y = op.y}, plan);
+});
+
+const Kernel<ops::NormLinear> norm_linear(kWeights, [](const ops::NormLinear& op, PlanBuilder& plan) {
+  return plan_matvec({.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.weight}, .y = op.y}, plan);
+});
+
+const Kernel<ops::NormGateUp> norm_gate_up(kWeights, [](const ops::NormGateUp& op, PlanBuilder& plan) {
+  return plan_matvec(
+      {.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.gate_weight, op.up_weight}, .y = op.y},
+      plan);
+});
+
+const Kernel<ops::NormQkvRope> norm_qkv_rope(kWeights, [](const ops::NormQkvRope& op, PlanBuilder& plan) {
+  return plan_matvec({.x = op.x,
+                      .norm_weight = op.norm_weight,
+                      .eps = op.eps,
+                      .weights = {op.q_weight, op.k_weight, op.v_weight},
+                      .biases = {op.q_bias, op.k_bias, op.v_bias},
+                      .y = op.q,
+                      .attention = &op},
+                     plan);
+});
+
+}  // namespace
+}  // namespace frit::cuda

@@ -1,0 +1,28 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import frit
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["cpu", "cuda"], scope="session")
+def device(request):
+    if request.param in (absent := frit.absent_backends()):
+        # On a GPU host, a skipped test would hide a broken module.
+        report = pytest.fail if os.environ.get("FRIT_TEST_NEEDS_GPU") else pytest.skip
+        report(f"no {request.param} device: {absent[request.param]}")
+    return frit.Device(request.param)
+
+
+@pytest.fixture(params=["kernel", "decomposed"])
+def path(request):
+    """Runs the test through the backend's kernels, and again through the decompositions."""
+    with frit.force_decompositions() if request.param == "decomposed" else contextlib.nullcontext():
+        yield request.param

@@ -1,0 +1,138 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import frit
+from support import reference
+from support.tensors import BF16, F32_EPS, each_float, normal, put, run, scattered, wide
+
+each_length = pytest.mark.parametrize("queries", [1, 70])
+
+
+def inputs(dtype, queries, keys, heads=(4, 2), dim=64, value_dim=None, batch=2):
+    q = normal((batch, heads[0], queries, dim), dtype, 1.5)
+    k = normal((batch, heads[1], keys, dim), dtype, 1.5, seed=1)
+    return q, k, normal((batch, heads[1], keys, value_dim or dim), dtype, 10, seed=2)
+
+
+def bias_of(visible):
+    return np.where(visible, 0, -np.inf)
+
+
+def assert_attention(actual, q, k, v, bias, scale=None):
+    # The tensor cores round each weight to the dtype of the values, and a query too if its own is another.
+    roundings = 1 if q.dtype == k.dtype else 8
+    step = roundings * float(ml_dtypes.finfo(v.dtype).eps) + 64 * F32_EPS
+    allowed = step * reference.attention(q, k, np.abs(wide(v)), bias, scale)
+    error = np.abs(wide(actual) - reference.attention(q, k, v, bias, scale))
+    assert (error <= allowed).all(), f"the error is {np.nanmax(error / allowed):.3g} times the tolerance"
+
+
+@each_float
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(
+    ("queries", "keys", "heads", "dim", "value_dim"),
+    [
+        (1, 1, (1, 1), 8, 8),
+        (1, 1500, (4, 1), 128, 128),
+        (3, 300, (6, 2), 64, 64),
+        (130, 130, (8, 2), 128, 128),
+        (67, 201, (3, 3), 80, 48),
+        (19, 10, (2, 1), 64, 64),
+        (9, 33, (2, 2), 256, 256),
+        (5, 19, (2, 1), 11, 7),
+    ],
+)
+def test_attention_matches_its_formula(device, path, dtype, causal, queries, keys, heads, dim, value_dim):
+    q, k, v = inputs(dtype, queries, keys, heads, dim, value_dim, batch=1 if queries == 1 else 2)
+    visible = np.tri(queries, keys, keys - queries, bool) | (not causal)
+    assert_attention(run(frit.attention, *put(device, q, k, v), causal=causal), q, k, v, bias_of(visible))
+
+
+@each_float
+@each_length
+@pytest.mark.parametrize("offset", [None, 0, -3])
+def test_window_offset_and_lengths_hide_keys_whatever_they_hold(device, path, dtype, queries, offset):
+    q, k, v = inputs(dtype, queries, 400, batch=3)
+    lengths = np.array([400, 91, 0])
+    length, key = lengths[:, None, None, None], np.arange(400)
+    place = np.arange(queries)[:, None] + (length - queries if offset is None else offset)
+    visible = (key <= place) & (key > place - 150) & (key < length)
+    unseen = ~visible.any(2)[..., None]
+    dirty = [np.where(unseen, dtype.type(junk), each) for each, junk in ((k, np.inf), (v, np.nan))]
+    options = {"causal": True, "window": 150, "offset": offset, "scale": 0.2, "key_lengths": put(device, lengths)}
+    assert_attention(run(frit.attention, *put(device, q, *dirty), **options), q, k, v, bias_of(visible), 0.2)
+
+
+@each_float
+@each_length
+@pytest.mark.parametrize("additive", [False, True])
+def test_a_mask_hides_keys_whatever_they_hold(device, path, dtype, queries, additive):
+    q, k, v = inputs(dtype, queries, 150)
+    visible = np.random.default_rng(0).random((2, 4, queries, 150)) < 0.6
+    visible[..., [0, 70, 71, 149]] = False
+    visible[1, 2, 0] = False
+    bias = bias_of(visible) + (wide(normal(visible.shape, dtype)) if additive else 0)
+    dirty_k, dirty_v = k.copy(), v.copy()
+    dirty_k[:, :, [0, 70]], dirty_v[:, :, [70, 71, 149]] = np.nan, np.inf
+    actual = run(frit.attention, *put(device, q, dirty_k, dirty_v, bias.astype(dtype) if additive else visible))
+    assert (actual[1, 2, 0] == 0).all()
+    assert_attention(actual, q, k, v, bias)
+
+
+@each_length
+def test_attention_takes_any_view_and_no_keys(device, path, queries):
+    q, k, v = inputs(np.dtype(np.float16), queries, 40)
+    mask = np.arange(40) % 3 > 0
+    out = scattered(device, np.zeros_like(q))
+    frit.attention(*(scattered(device, each) for each in (q, k, v, mask)), out=out)
+    assert_attention(out.numpy(), q, k, v, bias_of(mask))
+    assert (frit.attention(*put(device, q, k[:, :, :0], v[:, :, :0])).numpy() == 0).all()
+
+
+@each_length
+def test_large_queries_do_not_overflow_an_f16_cache(device, path, queries):
+    q, k, v = inputs(np.dtype(np.float16), queries, 80)
+    q = q.astype(np.float32) * 1e6
+    assert_attention(frit.attention(*put(device, q, k, v), scale=1e-7).numpy(), q, k, v, 0, 1e-7)
+
+
+@each_length
+def test_a_nan_that_is_attended_to_shows(device, path, queries):
+    q, k, v = inputs(BF16, queries, 600, batch=1, heads=(2, 1))
+    k[0, 0, 333, 5] = np.nan
+    assert np.isnan(wide(frit.attention(*put(device, q, k, v)).numpy())).all()
+
+
+@each_float
+@pytest.mark.parametrize(("tokens", "page_size", "window"), [(1, 16, None), (1, 256, 100), (45, 7, None), (45, 64, 20)])
+def test_paged_attention_reads_what_write_cache_stored(device, path, dtype, tokens, page_size, window):
+    lengths, pages = np.array([300, 50, 131]), -(-300 // page_size)
+    q, k, v = inputs(dtype, tokens, 300, batch=3)
+    q = q.astype(np.float32)
+    table = np.random.default_rng(0).permutation(3 * pages).reshape(3, pages).astype(np.int32)
+    table[np.arange(pages) * page_size >= lengths[:, None]] = -1
+    written = np.where(np.arange(300) < lengths[:, None], np.arange(300), -1)
+    caches = [put(device, np.full((3 * pages, 2, page_size, 64), np.nan, dtype)) for _ in range(2)]
+    for cache, values in zip(caches, (k, v)):
+        frit.write_cache(put(device, values.swapaxes(1, 2).astype(np.float32)), cache, *put(device, table, written))
+
+    positions = lengths[:, None] - tokens + np.arange(tokens)
+    positions[2, 0] = -1
+    actual = run(frit.paged_attention, put(device, q.swapaxes(1, 2)), *caches, *put(device, table, positions), window=window)
+    place = positions[:, None, :, None]
+    visible = (np.arange(300) <= place) & (np.arange(300) > place - (window or 300))
+    assert_attention(actual.swapaxes(1, 2), q, k, v, bias_of(visible))
+
+
+@pytest.mark.parametrize("tokens", [1, 9])
+@pytest.mark.parametrize(("page", "position", "message"), [(2, 0, "page 2"), (-1, 0, "page -1"), (0, 8, "position 8")])
+def test_a_faulty_page_table_is_reported_and_damages_nothing(device, tokens, page, position, message):
+    x, cache = put(device, np.ones((1, tokens, 1, 8), np.float16), np.zeros((2, 1, 8, 8), np.float16))
+    addressing = put(device, np.int32([[page]]), np.full((1, tokens), position))
+    frit.write_cache(x, cache, *addressing)
+    with pytest.raises(ValueError, match=f"{message} is out of range"):
+        frit.Stream.current(device).synchronize()
+    with pytest.raises(ValueError, match=f"{message} is out of range"):
+        frit.paged_attention(x, cache, cache, *addressing).numpy()
+    assert not cache.numpy().any()

@@ -1,0 +1,185 @@
+import numpy as np
+import pytest
+
+import frit
+from support import blocks, reference
+from support.blocks import DENSE, each_format, each_weight
+from support.tensors import BF16, assert_close, each_float, normal, put, relative_error, run, scattered, wide
+
+QUANTISED_ERROR = 2e-2
+
+
+def assert_product(actual, expected, kinds, size):
+    """`size` is the sum of the terms' magnitudes. The tensor cores truncate as they add, which costs a few steps."""
+    if all(kind in DENSE for kind in kinds):
+        assert_close(actual, expected, f32_steps=16, size=size)
+    else:
+        assert relative_error(actual, expected) < QUANTISED_ERROR
+
+
+@each_weight
+@each_float
+@pytest.mark.parametrize(("tokens", "rows", "columns"), [(1, 19, 256), (3, 200, 2304), (9, 8, 512), (70, 131, 768)])
+def test_linear_matches_the_dequantised_product(device, path, kind, dtype, tokens, rows, columns):
+    x, bias = normal((tokens, columns), dtype), normal(rows, dtype, 30)
+    for packed, each in [(True, bias), (False, None)]:
+        weight, values = blocks.weight(device, kind, (rows, columns), packed=packed)
+        extra = 0 if each is None else wide(each)
+        actual = run(frit.linear, put(device, x), weight, put(device, each))
+        assert_product(actual, wide(x) @ values.T + extra, [kind], np.abs(wide(x)) @ np.abs(values.T) + np.abs(extra))
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "columns"),
+    [
+        ("q8_0", 50, 32),
+        ("q5_0", 50, 576),
+        ("f32", 19, 111),
+        ("bf16", 5, 1),
+        ("f16", 70, 264),
+        ("q4_k", 40, 14_336),
+        ("bf16", 40, 14_336),
+        ("q6_k", 16, 65_536),
+        ("q6_k", 80_001, 256),
+    ],
+)
+@pytest.mark.parametrize("tokens", [1, 12])
+def test_linear_takes_awkward_sizes(device, path, kind, rows, columns, tokens):
+    x = normal((tokens, columns))
+    weight, values = blocks.weight(device, kind, (rows, columns))
+    actual = run(frit.linear, put(device, x), weight)
+    assert_product(actual, wide(x) @ values.T, [kind], np.abs(wide(x)) @ np.abs(values.T))
+
+
+@each_format
+@pytest.mark.parametrize("tokens", [1, 20])
+def test_whole_numbers_multiply_exactly(device, kind, tokens):
+    """Rounding cannot hide a misplaced weight here: these activations fit 8 bits, and each row picks one weight."""
+    weight, values = blocks.weight(device, kind, (24, 512))
+    for first in range(0, 512 - tokens, 17):
+        x = 127 * np.eye(512, dtype=np.float32)[first : first + tokens]
+        actual = frit.linear(put(device, x), weight).numpy()
+        np.testing.assert_allclose(actual, x @ values.T, rtol=2**-8, atol=1e-3)
+
+
+@each_format
+@pytest.mark.parametrize("tokens", [1, 20])
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
+def test_quantised_products_bear_outliers_at_any_scale(device, kind, tokens, scale):
+    x = normal((tokens, 1024), scale=scale)
+    x[:, ::256] = 100 * scale
+    weight, values = blocks.weight(device, kind, (64, 1024))
+    assert relative_error(frit.linear(put(device, x), weight).numpy(), wide(x) @ values.T) < QUANTISED_ERROR
+
+
+@each_weight
+@pytest.mark.parametrize("tokens", [3, 20])
+def test_a_nan_reaches_its_own_row_only(device, kind, tokens):
+    x = normal((tokens, 256))
+    x[0], x[1, 77] = 0, np.nan
+    actual = frit.linear(put(device, x), blocks.weight(device, kind, (16, 256))[0]).numpy()
+    assert (actual[0] == 0).all()
+    assert np.isnan(actual[1]).all()
+    assert np.isfinite(actual[2:]).all()
+
+
+@pytest.mark.parametrize("tokens", [2, 11])
+def test_linear_takes_any_view(device, path, tokens):
+    x, weight = normal((2, tokens, 40)), normal((24, 40), seed=1)
+    for view in (scattered(device, weight), frit.permute_dims(put(device, weight.T), (1, 0))):
+        out = scattered(device, np.zeros((2, tokens, 24), np.float32))
+        frit.linear(scattered(device, x), view, out=out)
+        assert_close(out.numpy(), wide(x) @ wide(weight).T, size=np.abs(x) @ np.abs(weight.T))
+    nothing = frit.linear(*put(device, x[..., :0], weight[:, :0], weight[:, 0]))
+    np.testing.assert_array_equal(nothing.numpy(), np.broadcast_to(weight[:, 0], (2, tokens, 24)))
+
+
+@each_float
+@pytest.mark.parametrize(
+    "shapes",
+    [((7,), (7,)), ((7,), (2, 7, 3)), ((19, 111), (111,)), ((2, 1, 5, 8), (3, 8, 70)), ((300, 300), (300, 65)), ((3, 0), (0, 2))],
+    ids=str,
+)
+def test_matmul_matches_numpy(device, dtype, shapes):
+    a, b = normal(shapes[0], dtype), normal(shapes[1], dtype, seed=1)
+    for tensors in (put(device, a, b), (scattered(device, a), scattered(device, b))):
+        assert_product(run(frit.matmul, *tensors), wide(a) @ wide(b), ["f32"], np.abs(wide(a)) @ np.abs(wide(b)))
+
+
+def test_a_zero_stride_operand_multiplies_as_its_dense_copy(device):
+    row, b = normal((1, 16)), normal((16, 16), seed=1)
+    view, dense = frit.broadcast_to(put(device, row), (16, 16)), wide(np.tile(row, (16, 1)))
+    assert_close(frit.matmul(view, put(device, b)).numpy(), dense @ b, size=np.abs(dense) @ np.abs(b))
+    assert_close(frit.matmul(put(device, b), view).numpy(), b @ dense, size=np.abs(b) @ np.abs(dense))
+
+
+each_mixture = pytest.mark.parametrize(
+    "kinds", [("q4_k", "q4_k", "q6_k"), ("q8_0", "q5_0", "q4_k"), ("bf16", "f32", "f16"), ("f32", "q6_k", "f16")], ids="-".join
+)
+each_batch = pytest.mark.parametrize("batch", [(1, 1), (3, 2), (2, 37)], ids=str)
+each_activation = pytest.mark.parametrize("dtype", [np.dtype(np.float32), BF16], ids=str)
+
+
+@each_weight
+@each_batch
+@each_activation
+def test_linear_add_updates_its_residual(device, path, kind, batch, dtype):
+    x, residual, bias = normal((*batch, 512), dtype), normal((*batch, 43), dtype, 50), normal(43, scale=50)
+    weight, values = blocks.weight(device, kind, (43, 512))
+    tensor = put(device, residual)
+    frit.linear_add(put(device, x), weight, tensor, put(device, bias), out=tensor)
+    size = np.abs(wide(x)) @ np.abs(values.T) + np.abs(wide(residual)) + np.abs(bias)
+    assert_product(tensor.numpy(), wide(x) @ values.T + bias + wide(residual), [kind], size)
+
+
+@each_mixture
+@each_batch
+@each_activation
+def test_a_norm_fuses_with_gate_and_up_and_with_the_output(device, path, kinds, batch, dtype):
+    x, norm = normal((*batch, 512), dtype, 20), normal(512, dtype, 0.1)
+    (gate, gate_values), (up, up_values) = (blocks.weight(device, kinds[i], (203, 512), seed=i) for i in (1, 2))
+    h = reference.rms_norm(x, norm, 1e-5)
+    gate_size, up_size = np.abs(h) @ np.abs(gate_values.T), np.abs(h) @ np.abs(up_values.T)
+    actual = run(frit.norm_gate_up, *put(device, x, norm), gate, up, eps=1e-5)
+    assert_product(actual, reference.silu_mul(h @ gate_values.T, h @ up_values.T), kinds[1:], gate_size * up_size)
+    assert_product(run(frit.norm_linear, *put(device, x, norm), up, eps=1e-5), h @ up_values.T, kinds[2:], up_size)
+
+
+@each_mixture
+@each_batch
+@pytest.mark.parametrize(
+    ("style", "dim", "pairs", "dtype"),
+    [("half", 64, 32, np.float32), ("interleaved", 128, 48, np.float16), ("half", 32, 8, BF16), ("interleaved", 6, 3, np.float32)],
+)
+def test_norm_qkv_rope_returns_queries_and_stores_the_rest(device, path, kinds, batch, style, dim, pairs, dtype):
+    x, norm, frequencies = normal((*batch, 256), dtype), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
+    heads = (6, 2, 2)
+    weights = [blocks.weight(device, kinds[i], (heads[i] * dim, 256), seed=i) for i in range(3)]
+    biases = [normal(heads[i] * dim, seed=i) for i in range(3)]
+    table = np.random.default_rng(0).permutation(12)[: 4 * batch[0]].reshape(-1, 4).astype(np.int32)
+    positions = np.arange(batch[1]) + 7 * np.arange(1, batch[0] + 1)[:, None]
+    positions[1:, -1] = -1
+    caches = [put(device, np.full((12, 2, 16, dim), 9, dtype)) for _ in range(2)]
+
+    q = frit.norm_qkv_rope(
+        *put(device, x, norm),
+        *(tensor for tensor, _ in weights),
+        *caches,
+        *put(device, table, positions, frequencies),
+        **dict(zip(["q_bias", "k_bias", "v_bias"], put(device, *biases))),
+        style=style,
+    )
+
+    h = reference.rms_norm(x, norm)
+    results = [(h @ values.T + bias).reshape(*batch, -1, dim) for (_, values), bias in zip(weights, biases)]
+    for i in (0, 1):
+        results[i] = reference.rope(results[i], positions[..., None] * wide(frequencies), style)
+    size = (np.abs(h) @ np.abs(weights[0][1].T)).max()
+    assert_product(q.numpy(), results[0], kinds, size)
+    sequence, token = np.nonzero(positions >= 0)
+    page, slot = table[sequence, positions[sequence, token] // 16], positions[sequence, token] % 16
+    for cache, result in zip(caches, results[1:]):
+        stored = cache.numpy()
+        assert_product(stored[page, :, slot], result[sequence, token], kinds, size)
+        stored[page, :, slot] = 9
+        assert (stored == 9).all()

@@ -1,0 +1,71 @@
+import gguf
+import numpy as np
+import pytest
+
+import frit
+from support import blocks
+from support.blocks import each_format, each_weight
+from support.tensors import assert_close, each_float, put, run, scattered, wide
+
+
+def q4_k_block(d, dmin, scales, quants):
+    return np.float16([d, dmin]).tobytes() + bytes(scales) + bytes(quants)
+
+
+def dequantized(device, raw):
+    return frit.dequantize(blocks.to_tensor(device, "q4_k", raw, (256,))).numpy()
+
+
+def test_a_q4_k_byte_holds_values_32_apart(device):
+    values = dequantized(device, q4_k_block(1, 0, [1] * 4 + [0] * 4 + [1] * 4, [0x21] + [0] * 127))
+    assert (values[0], values[32], values[16]) == (1, 2, 0)
+
+
+def test_q4_k_packs_its_later_scales_in_nibbles(device):
+    assert dequantized(device, q4_k_block(1, 1, [0] * 8 + [0x21, 0, 0, 0], [0x33] * 128))[128] == 1
+
+
+@each_format
+@pytest.mark.parametrize("packed", [False, True])
+def test_random_bytes_decode_as_the_gguf_package_does(device, kind, packed):
+    shape = (19, 1280 if kind.endswith("k") else 1312)
+    raw = blocks.random_blocks(kind, shape, any_finite_scale=True)
+    weight = blocks.to_tensor(device, kind, raw, shape)
+    weight = frit.pack(weight) if packed else weight
+    expected = gguf.dequantize(raw, blocks.ggml_type(kind))
+    np.testing.assert_array_equal(run(frit.dequantize, weight), expected)
+    assert_close(run(frit.dequantize, weight, dtype=frit.bfloat16), expected, f32_steps=0)
+    np.testing.assert_array_equal(run(frit.to_blocks, weight), raw)
+
+
+@each_format
+def test_blocks_slice_by_rows_and_by_whole_blocks(device, kind):
+    raw = blocks.random_blocks(kind, (2, 20, 768))
+    weight, values = blocks.to_tensor(device, kind, raw, (2, 20, 768)), gguf.dequantize(raw, blocks.ggml_type(kind))
+    part = weight[:, ::-3, 256:]
+    np.testing.assert_array_equal(frit.dequantize(part.to("cpu").to(device)).numpy(), values[:, ::-3, 256:])
+    np.testing.assert_array_equal(frit.dequantize(frit.pack(frit.pack(weight[1]))[8:19]).numpy(), values[1, 8:19])
+    np.testing.assert_array_equal(frit.dequantize(frit.unpack(frit.pack(part[0]))).numpy(), values[0, ::-3, 256:])
+    with pytest.raises(ValueError, match="cuts through"):
+        weight[..., 5:]
+    with pytest.raises(ValueError, match="packed"):
+        frit.pack(weight[0])[3:]
+
+
+@each_weight
+@each_float
+@pytest.mark.parametrize("packed", [False, True])
+def test_embedding_gathers_rows(device, kind, dtype, packed):
+    table, values = blocks.weight(device, kind, (21, 512), packed=packed)
+    ids = np.int32([[20, 0, 7], [7, 8, 15]])
+    actual = run(frit.embedding, scattered(device, ids), table, dtype=frit.DType[dtype.name])
+    np.testing.assert_array_equal(wide(actual), wide(values[ids].astype(np.float32).astype(dtype)))
+
+
+@each_weight
+@pytest.mark.parametrize("bad", [21, -1, 2**32])
+def test_an_id_out_of_range_is_reported_once(device, kind, bad):
+    table, values = blocks.weight(device, kind, (21, 256))
+    with pytest.raises(ValueError, match=f"embedding: id {bad} is out of range"):
+        frit.embedding(put(device, np.int64([1, bad])), table).numpy()
+    np.testing.assert_array_equal(wide(frit.embedding(put(device, np.int64([3])), table).numpy()), values[[3]])

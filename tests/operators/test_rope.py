@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import frit
+from support import reference
+from support.tensors import assert_close, each_float, normal, put, run, scattered, wide
+
+each_style = pytest.mark.parametrize("style", ["half", "interleaved"])
+
+
+def assert_turned(actual, x, angles, style):
+    # An angle in f32 is off by a few parts in 2^23 of itself, and moves the result by that times the pair's length.
+    size = np.abs(wide(x)).max() * (1 + np.abs(angles).max(-1, initial=0))[..., None, None]
+    assert_close(actual, reference.rope(x, angles, style), size=size)
+
+
+@each_float
+@each_style
+@pytest.mark.parametrize(("heads", "dim", "width"), [(1, 2, None), (5, 128, None), (3, 80, 32), (2, 7, 6), (2, 4, 0)])
+def test_rope_turns_pairs_by_position(device, path, dtype, style, heads, dim, width):
+    x = normal((2, 19, heads, dim), dtype)
+    positions = np.random.default_rng(0).integers(-3, 300, (2, 19))
+    turned = dim if width is None else width
+    angles = positions[..., None] * 5000.0 ** (-np.arange(0, turned, 2) / turned)
+    assert_turned(run(frit.rope, *put(device, x, positions), base=5000, style=style, width=width), x, angles, style)
+
+
+@each_style
+def test_position_zero_leaves_every_head_alone(device, path, style):
+    x = np.arange(1, 9, dtype=np.float32).reshape(1, 2, 4)
+    np.testing.assert_array_equal(frit.rope(*put(device, x, np.int32([0])), style=style).numpy(), x)
+
+
+@each_style
+def test_given_frequencies_set_the_width_and_hold_at_far_positions(device, path, style):
+    x, frequencies = normal((2, 3, 2, 24)), np.abs(normal(8, scale=0.5))
+    positions = np.int32([0, 70_001, 1_000_000])
+    tensor = scattered(device, x)
+    frit.rope(tensor, put(device, positions), frequencies=put(device, frequencies), style=style, out=tensor)
+    angles = positions[:, None].astype(np.float32) * frequencies
+    assert_close(tensor.numpy(), reference.rope(x, angles, style), size=np.abs(x).max())
+
+
+@each_float
+@each_style
+def test_tables_are_indexed_by_position(device, path, dtype, style):
+    x, angles = normal((6, 3, 32), dtype), wide(normal((10, 16)))
+    cos, sin = put(device, np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
+    positions = np.array([9, 0, 3, 3, 1, 7])
+    assert_turned(run(frit.rope, *put(device, x, positions), cos=cos, sin=sin, style=style), x, angles[positions], style)
+    assert_turned(run(frit.rope, put(device, x), cos=cos, sin=sin, style=style), x, angles[:6], style)
+    with pytest.raises(ValueError, match="10 is out of range"):
+        frit.rope(*put(device, x, positions + 1), cos=cos, sin=sin).numpy()

@@ -1,0 +1,108 @@
+"""Views, streams, graphs, memory and threads."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, basic_indices
+
+import frit
+from support import blocks, reference
+from support.tensors import assert_close, normal, put
+
+
+@given(st.data(), array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6))
+def test_views_and_reshapes_follow_numpy(device, data, shape):
+    array = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    index = data.draw(basic_indices(shape, allow_newaxis=True, max_dims=6))
+    axes = data.draw(st.permutations(range(array[index].ndim)))
+    view, expected = frit.permute_dims(put(device, array)[index], axes), array[index].transpose(axes)
+    np.testing.assert_array_equal(view.numpy(), expected, strict=True)
+    other = data.draw(st.permutations([*expected.shape, 1]))
+    np.testing.assert_array_equal(frit.reshape(view, other).numpy(), expected.reshape(other))
+
+
+def test_a_graph_replays_on_the_values_of_the_moment(device, path):
+    stream, weight = frit.Stream(device), normal((24, 24), scale=0.3)
+    with stream:
+        x, y = frit.zeros((12, 24), device=device), frit.zeros((12, 24), device=device)
+        tensor = put(device, weight)
+        graph = stream.capture(lambda: frit.softmax(frit.linear(frit.rms_norm(x), tensor), out=y))
+        assert not y.numpy().any(), "capturing ran the operators"
+        for seed in range(3):
+            values = normal((12, 24), seed=seed)
+            frit.copy(put(device, values), out=x)
+            frit.full((12, 24), 9.0, device=device)  # It would take the graph's temporaries, were they free.
+            graph.replay()
+            assert_close(y.numpy(), reference.softmax(reference.rms_norm(values) @ weight.T), f32_steps=64)
+
+
+def test_reading_during_capture_is_an_error_that_leaves_the_stream_usable(device):
+    stream = frit.Stream(device)
+    with stream:
+        x = frit.ones(3, device=device)
+        with pytest.raises(RuntimeError, match="cannot read to the host while the stream is capturing"):
+            stream.capture(x.numpy)
+        assert frit.add(x, x).numpy().tolist() == [2, 2, 2]
+
+
+def test_one_stream_can_wait_for_another(device):
+    first, second = frit.Stream(device), frit.Stream(device)
+    with first:
+        x = frit.zeros(1 << 20, device=device)
+        one = frit.ones(1, device=device)
+        for _ in range(50):
+            frit.add(x, one, out=x)
+    second.wait_for(first)
+    with second:
+        assert (x.numpy() == 50).all()
+
+
+def test_exhausted_memory_leaves_the_device_usable(device):
+    before = device.memory()
+    device.set_memory_limit(before["in_use"] + (8 << 20))
+    try:
+        with pytest.raises(MemoryError, match=f"{device.id} is out of memory"):
+            frit.zeros(4 << 20, device=device)
+        for size in range(1 << 20, 3 << 19, 1 << 16):  # These fit only if cached blocks are given up.
+            assert frit.ones(size, device=device)[-1].numpy() == 1
+    finally:
+        device.set_memory_limit(before["limit"])
+    assert device.memory()["in_use"] <= before["in_use"]
+
+
+def test_threads_that_share_a_device_get_the_same_bits(device):
+    x, (weight, _) = put(device, normal((5, 512))), blocks.weight(device, "q4_k", (512, 512))
+
+    def work(_):
+        return frit.softmax(frit.linear(frit.rms_norm(x), weight)).numpy().tobytes()
+
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(work, range(200))) == {work(0)}
+
+
+def run_python(code, **environment):
+    result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=120)
+    return result.stdout + result.stderr
+
+
+def test_a_forked_child_can_compute():
+    code = """
+import os, frit
+frit.set_thread_count(3)
+x = frit.ones(1 << 20)
+frit.add(x, x)
+if os.fork() == 0:
+    os._exit(int(frit.sum(frit.add(x, x)).numpy()) >> 20)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run_python(code, PYTHONWARNINGS="ignore") == "2\n"
+
+
+def test_a_faulty_default_device_is_named():
+    assert "FRIT_DEVICE: unknown device 'gpu'" in run_python("import frit; frit.ones(1)", FRIT_DEVICE="gpu")

@@ -1,0 +1,1 @@
+"""What the tests share: inputs, comparisons, and references that use nothing of frit."""
