@@ -1,10 +1,13 @@
 import contextlib
 import os
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import frit
+from support import gguf_export, tiny_models
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -26,3 +29,20 @@ def path(request):
     """Runs the test through the backend's kernels, and again through the decompositions."""
     with frit.force_decompositions() if request.param == "decomposed" else contextlib.nullcontext():
         yield request.param
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    """What transformers gave."""
+    return np.load(Path(__file__).parent / "fixtures/transformers.npz")
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("modèles de test")
+    return {name: tiny_models.write_folder(root / name, name) for name in tiny_models.CONFIGS}
+
+
+@pytest.fixture(scope="session")
+def llama_gguf(folders):
+    return gguf_export.export(folders["llama"], folders["llama"].with_suffix(".GGUF"))

@@ -119,7 +119,9 @@ def test_paged_attention_reads_what_write_cache_stored(device, path, dtype, toke
 
     positions = lengths[:, None] - tokens + np.arange(tokens)
     positions[2, 0] = -1
-    actual = run(frit.paged_attention, put(device, q.swapaxes(1, 2)), *caches, *put(device, table, positions), window=window)
+    actual = run(
+        frit.paged_attention, put(device, q.swapaxes(1, 2)), *caches, *put(device, table, positions), window=window
+    )
     place = positions[:, None, :, None]
     visible = (np.arange(300) <= place) & (np.arange(300) > place - (window or 300))
     assert_attention(actual.swapaxes(1, 2), q, k, v, bias_of(visible))

@@ -67,7 +67,11 @@ def test_randn_depends_only_on_seed_and_index(device, dtype):
 
 def expected_cast(array, dtype):
     if dtype.kind not in "ui" or array.dtype.kind in "uib":
-        return array.astype(np.float32).astype(dtype) if BF16 in (dtype, array.dtype) and dtype.kind != "b" else array.astype(dtype)
+        return (
+            array.astype(np.float32).astype(dtype)
+            if BF16 in (dtype, array.dtype) and dtype.kind != "b"
+            else array.astype(dtype)
+        )
     limits = np.iinfo(dtype)
     clipped = [0 if math.isnan(x) else int(min(max(x, limits.min), limits.max)) for x in wide(array).tolist()]
     return np.array(clipped, dtype)
@@ -82,7 +86,9 @@ def test_every_cast_converts_values(device):
         assert actual.dtype == target
         expected = expected_cast(array, target)
         exact = target.kind in "uib"
-        np.testing.assert_array_equal(*(each if exact else wide(each) for each in (actual, expected)), f"{source} {target}")
+        np.testing.assert_array_equal(
+            *(each if exact else wide(each) for each in (actual, expected)), f"{source} {target}"
+        )
 
 
 def test_a_cast_out_of_range_saturates(device):
@@ -97,7 +103,9 @@ def test_halves_widen_exactly_and_round_to_even(device, dtype, count):
     np.testing.assert_array_equal(put(device, halves).astype(frit.float32).numpy(), widened)
     between = ((wide(halves) + wide(np.roll(halves, 1))) / 2).astype(np.float32)
     for values in (between, np.nextafter(between, np.inf), np.nextafter(between, -np.inf)):
-        np.testing.assert_array_equal(wide(put(device, values).astype(frit_dtype(dtype)).numpy()), wide(values.astype(dtype)))
+        np.testing.assert_array_equal(
+            wide(put(device, values).astype(frit_dtype(dtype)).numpy()), wide(values.astype(dtype))
+        )
 
 
 def test_f64_rounds_to_f16_once(device):

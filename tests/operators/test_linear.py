@@ -97,7 +97,14 @@ def test_linear_takes_any_view(device, path, tokens):
 @each_float
 @pytest.mark.parametrize(
     "shapes",
-    [((7,), (7,)), ((7,), (2, 7, 3)), ((19, 111), (111,)), ((2, 1, 5, 8), (3, 8, 70)), ((300, 300), (300, 65)), ((3, 0), (0, 2))],
+    [
+        ((7,), (7,)),
+        ((7,), (2, 7, 3)),
+        ((19, 111), (111,)),
+        ((2, 1, 5, 8), (3, 8, 70)),
+        ((300, 300), (300, 65)),
+        ((3, 0), (0, 2)),
+    ],
     ids=str,
 )
 def test_matmul_matches_numpy(device, dtype, shapes):
@@ -114,7 +121,9 @@ def test_a_zero_stride_operand_multiplies_as_its_dense_copy(device):
 
 
 each_mixture = pytest.mark.parametrize(
-    "kinds", [("q4_k", "q4_k", "q6_k"), ("q8_0", "q5_0", "q4_k"), ("bf16", "f32", "f16"), ("f32", "q6_k", "f16")], ids="-".join
+    "kinds",
+    [("q4_k", "q4_k", "q6_k"), ("q8_0", "q5_0", "q4_k"), ("bf16", "f32", "f16"), ("f32", "q6_k", "f16")],
+    ids="-".join,
 )
 each_batch = pytest.mark.parametrize("batch", [(1, 1), (3, 2), (2, 37)], ids=str)
 each_activation = pytest.mark.parametrize("dtype", [np.dtype(np.float32), BF16], ids=str)
@@ -149,7 +158,12 @@ def test_a_norm_fuses_with_gate_and_up_and_with_the_output(device, path, kinds, 
 @each_batch
 @pytest.mark.parametrize(
     ("style", "dim", "pairs", "dtype"),
-    [("half", 64, 32, np.float32), ("interleaved", 128, 48, np.float16), ("half", 32, 8, BF16), ("interleaved", 6, 3, np.float32)],
+    [
+        ("half", 64, 32, np.float32),
+        ("interleaved", 128, 48, np.float16),
+        ("half", 32, 8, BF16),
+        ("interleaved", 6, 3, np.float32),
+    ],
 )
 def test_norm_qkv_rope_returns_queries_and_stores_the_rest(device, path, kinds, batch, style, dim, pairs, dtype):
     x, norm, frequencies = normal((*batch, 256), dtype), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))

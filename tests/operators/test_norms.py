@@ -5,7 +5,9 @@ import frit
 from support import reference
 from support.tensors import Guarded, assert_close, each_float, normal, put, run, scattered, wide
 
-each_shape = pytest.mark.parametrize("shape", [(1,), (19, 111), (2, 3, 4096), (2, 16_384), (2, 262_144), (1, 20_001)], ids=str)
+each_shape = pytest.mark.parametrize(
+    "shape", [(1,), (19, 111), (2, 3, 4096), (2, 16_384), (2, 262_144), (1, 20_001)], ids=str
+)
 
 
 @each_float

@@ -47,7 +47,9 @@ def test_tables_are_indexed_by_position(device, path, dtype, style):
     x, angles = normal((6, 3, 32), dtype), wide(normal((10, 16)))
     cos, sin = put(device, np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
     positions = np.array([9, 0, 3, 3, 1, 7])
-    assert_turned(run(frit.rope, *put(device, x, positions), cos=cos, sin=sin, style=style), x, angles[positions], style)
+    assert_turned(
+        run(frit.rope, *put(device, x, positions), cos=cos, sin=sin, style=style), x, angles[positions], style
+    )
     assert_turned(run(frit.rope, put(device, x), cos=cos, sin=sin, style=style), x, angles[:6], style)
     with pytest.raises(ValueError, match="10 is out of range"):
         frit.rope(*put(device, x, positions + 1), cos=cos, sin=sin).numpy()

@@ -87,7 +87,9 @@ def test_threads_that_share_a_device_get_the_same_bits(device):
 
 
 def run_python(code, **environment):
-    result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=120)
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
     return result.stdout + result.stderr
 
 

@@ -100,7 +100,9 @@ def argument_struct(op: Operator) -> str:
 
 def arguments_header(family: Family) -> str:
     body = "\n".join(argument_struct(op) for op in family.operators)
-    return f'#pragma once\n\n#include "frit/schema.hpp"\n\nnamespace frit::ops {{\n\n{body}\n}}  // namespace frit::ops\n'
+    return (
+        f'#pragma once\n\n#include "frit/schema.hpp"\n\nnamespace frit::ops {{\n\n{body}\n}}  // namespace frit::ops\n'
+    )
 
 
 def field_entry(op: Operator, field: Field) -> str:

@@ -37,7 +37,9 @@ int64_t sample_row(const shared::SampleView& view, int64_t row) {
 
   shared::Filter filter{view, top};
   if (view.top_k > 0) filter.least_key = find_threshold(scores, view.top_k, [](float) { return 1; });
-  const auto total = [&] { return std::transform_reduce(scores.begin(), scores.end(), uint64_t{0}, std::plus(), filter); };
+  const auto total = [&] {
+    return std::transform_reduce(scores.begin(), scores.end(), uint64_t{0}, std::plus(), filter);
+  };
   if (view.top_p < 1) filter.least_key = find_threshold(scores, view.nucleus(total()), filter);
   filter.least_mass = view.least_mass;
   return filter.find(scores.data(), 0, view.vocabulary, view.draw(row, total()));

@@ -61,7 +61,9 @@ __device__ Running<kOctet> attend(const AttentionView& a, Query query, KeyRange 
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const int key = first + i * teams + threadIdx.x / team_size;
-      scores[i] = key >= keys.last ? -kInfinity : a.mask != nullptr ? a.bias(query.sequence, query.token, query.head, key) : 0;
+      scores[i] = key >= keys.last    ? -kInfinity
+                  : a.mask != nullptr ? a.bias(query.sequence, query.token, query.head, key)
+                                      : 0;
       slots[i] = a.paging.slot_to_read(query.sequence, ::min(key, keys.last - 1));
     }
     RawOctet raw_keys[kAtOnce];
@@ -70,7 +72,8 @@ __device__ Running<kOctet> attend(const AttentionView& a, Query query, KeyRange 
     for (int i = 0; i < kAtOnce; ++i) {
       // A hidden key is never loaded, so it does not matter what it holds.
       if (scores[i] != -kInfinity && column < a.dim) raw_keys[i] = RawOctet(key_cache.at(slots[i], kv_head) + column);
-      if (scores[i] != -kInfinity && column < a.value_dim) raw_values[i] = RawOctet(value_cache.at(slots[i], kv_head) + column);
+      if (scores[i] != -kInfinity && column < a.value_dim)
+        raw_values[i] = RawOctet(value_cache.at(slots[i], kv_head) + column);
     }
     float top = -kInfinity;
 #pragma unroll
@@ -140,7 +143,8 @@ __device__ bool combine_splits(Running<1>& sums, const Splits& splits, int64_t q
 }
 
 template <DType kDType>
-__global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant__ AttentionView a, Splits splits, int team_size) {
+__global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant__ AttentionView a, Splits splits,
+                                                          int team_size) {
   take_turn();
   const int64_t queries = a.sequences * a.tokens * a.heads;
   for (int64_t item = blockIdx.x; item < queries * splits.count; item += gridDim.x) {

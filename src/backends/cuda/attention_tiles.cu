@@ -23,7 +23,8 @@ __device__ uint32_t shared_address(const void* at) { return __cvta_generic_to_sh
 
 /// Copies 16 bytes, or writes zeros.
 __device__ void copy_async(void* to, const void* from, bool real) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(real ? 16 : 0));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(real ? 16 : 0));
 }
 __device__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
@@ -32,19 +33,22 @@ template <bool kTransposed>
 __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
   if (kTransposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(shared_address(row)));
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                 : "r"(shared_address(row)));
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(shared_address(row)));
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                 : "r"(shared_address(row)));
   }
 }
 
 template <DType kDType>
 __device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define FRIT_MMA(type)                                                                                           \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, " \
-      "{%0, %1, %2, %3};"                                                                                        \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                           \
+#define FRIT_MMA(type)                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
+      "{%0, %1, %2, %3};"                                    \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if (kDType == DType::f16) FRIT_MMA("f16");
   if (kDType == DType::bf16) FRIT_MMA("bf16");
@@ -187,7 +191,8 @@ class Queries {
     row.scale = a_.scale * excess;
     const float shrink = 1 / excess;
 #pragma unroll
-    for (int n = 0; n < kDim / 8; ++n) q_[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
+    for (int n = 0; n < kDim / 8; ++n)
+      q_[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
   }
 
   /// Turns products into scores, and returns one bit for each key that this thread saw.
@@ -215,7 +220,8 @@ class Queries {
     return seen;
   }
 
-  __device__ __noinline__ static float mask_bias(const AttentionView& a, int64_t sequence, int64_t token, int head, int key) {
+  __device__ __noinline__ static float mask_bias(const AttentionView& a, int64_t sequence, int64_t token, int head,
+                                                 int key) {
     return a.bias(sequence, token, head, key);
   }
 
@@ -263,7 +269,8 @@ class Queries {
 };
 
 template <DType kDType, int kDim>
-__global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a, int tiles_per_head) {
+__global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a,
+                                                           int tiles_per_head) {
   extern __shared__ int4 storage[];
   auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
   take_turn();
@@ -300,7 +307,8 @@ bool plan_attention_tiles(const shared::AttentionCall& call, PlanBuilder& plan) 
   const int widest = std::max(sizes.dim, sizes.value_dim);
   const int64_t tiles_per_head = ceil_div(sizes.tokens * sizes.share, kTileQueries);
   const int64_t blocks = sizes.sequences * (sizes.heads / sizes.share) * tiles_per_head;
-  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || blocks > kMaxBlocks) return false;
+  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || blocks > kMaxBlocks)
+    return false;
   (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, blocks, tiles_per_head);
   return true;
 }

@@ -20,7 +20,8 @@ void* open_library() {
   for (const char* folder : {"", FRIT_CUDA_LIBRARY_DIR "/", "/usr/local/cuda/lib64/"}) {
     if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
   }
-  fail(ErrorKind::runtime, "dense products on CUDA need {}, which was not found: add its folder to LD_LIBRARY_PATH", name);
+  fail(ErrorKind::runtime, "dense products on CUDA need {}, which was not found: add its folder to LD_LIBRARY_PATH",
+       name);
 }
 
 void* find_function(const char* name) {
@@ -36,10 +37,10 @@ void check_status(cublasStatus_t status, const char* name) {
        static_cast<int>(status));
 }
 
-#define FRIT_BLAS(function, ...)                                                                \
-  do {                                                                                          \
+#define FRIT_BLAS(function, ...)                                                                 \
+  do {                                                                                           \
     static const auto found = reinterpret_cast<decltype(&(function))>(find_function(#function)); \
-    check_status(found(__VA_ARGS__), #function);                                                \
+    check_status(found(__VA_ARGS__), #function);                                                 \
   } while (false)
 
 /// A batch of matrices as cuBLASLt sees it, in column-major order.
@@ -51,7 +52,8 @@ struct Operand {
     columns = x.size(3 - inner);
     leading = columns > 1 ? x.stride(3 - inner) : rows;
     if (x.size(0) == 1) batch_stride = 0;
-    const auto bits = static_cast<int64_t>(ops::address_bits(x)) | (leading | batch_stride) * info(dtype).bytes | kBestAlignment;
+    const auto bits =
+        static_cast<int64_t>(ops::address_bits(x)) | (leading | batch_stride) * info(dtype).bytes | kBestAlignment;
     alignment = static_cast<uint32_t>(bits & -bits);
   }
 
@@ -160,7 +162,8 @@ void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Ten
       find_product(Gpu::of(plan), {Operand(right), Operand(left), Operand(result)}, static_cast<int32_t>(y.size(0)));
   const Tensor workspace = plan.temporary({static_cast<int64_t>(product->choice.workspaceSize)}, DType::u8);
   plan.launch([=](const Run& run) {
-    product->launch(run.data(right), run.data(left), run.data(result), run.data(workspace), LaunchTarget::of(run).stream);
+    product->launch(run.data(right), run.data(left), run.data(result), run.data(workspace),
+                    LaunchTarget::of(run).stream);
   });
   if (!direct) ops::copy_into(plan, result, y);
 }

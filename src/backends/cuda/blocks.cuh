@@ -18,7 +18,9 @@ struct Span {
 
   /// Both count from the start of the span.
   __device__ static int word_offset(int row, int word) { return (word / 4 * kPanelRows + row) * 16 + word % 4 * 4; }
-  __device__ static int half_offset(int row, int block) { return 4 * kWords * kPanelRows + 2 * (row * kBlocks + block); }
+  __device__ static int half_offset(int row, int block) {
+    return 4 * kWords * kPanelRows + 2 * (row * kBlocks + block);
+  }
 };
 
 /// One block of a packed matrix, read from memory a word at a time.

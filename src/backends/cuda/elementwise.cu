@@ -87,7 +87,8 @@ bool moves_in_octets(const shared::Map& map, const shared::Walk& walk) {
     const Tensor& x = map.operands[k];
     uintptr_t bits = ops::address_bits(x);
     for (int axis = 1; axis < walk.rank; ++axis) bits |= walk.byte_strides[k][axis];
-    fits = fits && is_float(x.dtype()) && walk.byte_strides[k][0] == info(x.dtype()).bytes && bits % kOctetAlignment == 0;
+    fits =
+        fits && is_float(x.dtype()) && walk.byte_strides[k][0] == info(x.dtype()).bytes && bits % kOctetAlignment == 0;
   }
   return fits;
 }
@@ -110,7 +111,8 @@ void plan_map(const shared::Map& map, PlanBuilder& plan) {
     const int64_t count = walk.lines * walk.sizes[0];
     if (!octets) return Loop::launch(run, count, MapElement{operands, map.function});
     // `where` is the last function, and its boolean operand keeps it from coming here.
-    launch_octets(run, map.function, count / kOctet, operands, std::make_integer_sequence<int, shared::kFunctions - 1>());
+    launch_octets(run, map.function, count / kOctet, operands,
+                  std::make_integer_sequence<int, shared::kFunctions - 1>());
   });
 }
 

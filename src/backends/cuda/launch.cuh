@@ -48,8 +48,12 @@ void launch(const Run& run, void (*kernel)(Parameters...), Grid grid, std::type_
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(std::min(grid.blocks, kMaxBlocks), grid.layers), dim3(grid.threads),
-                                  size_t(grid.shared_bytes), target.stream, &overlap, target.overlap ? 1U : 0U};
+  const cudaLaunchConfig_t config{dim3(std::min(grid.blocks, kMaxBlocks), grid.layers),
+                                  dim3(grid.threads),
+                                  size_t(grid.shared_bytes),
+                                  target.stream,
+                                  &overlap,
+                                  target.overlap ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 

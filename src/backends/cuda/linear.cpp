@@ -13,7 +13,7 @@ namespace {
 using shared::kWeights;
 
 /// This many weights are converted at a time.
-const int64_t kTileValues = int64_t{1} << (getenv("T_TILE") ? atoi(getenv("T_TILE")) : 26);
+constexpr int64_t kTileValues = int64_t{1} << 26;
 constexpr int64_t kTileRowMultiple = 256;
 
 void plan_many_rows(const ops::Linear& op, PlanBuilder& plan) {
@@ -49,11 +49,13 @@ const Kernel<ops::Linear> linear(kWeights, [](const ops::Linear& op, PlanBuilder
 });
 
 const Kernel<ops::LinearAdd> linear_add(kWeights, [](const ops::LinearAdd& op, PlanBuilder& plan) {
-  return plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .residual = op.residual, .y = op.y}, plan);
+  return plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .residual = op.residual, .y = op.y},
+                     plan);
 });
 
 const Kernel<ops::NormLinear> norm_linear(kWeights, [](const ops::NormLinear& op, PlanBuilder& plan) {
-  return plan_matvec({.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.weight}, .y = op.y}, plan);
+  return plan_matvec({.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.weight}, .y = op.y},
+                     plan);
 });
 
 const Kernel<ops::NormGateUp> norm_gate_up(kWeights, [](const ops::NormGateUp& op, PlanBuilder& plan) {

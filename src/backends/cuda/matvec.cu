@@ -12,8 +12,7 @@
 #include "cuda/matvec.hpp"
 
 #include "args/quantized.hpp"
-#include "cuda/blocks.cuh"
-#include "cuda/octet.cuh"
+#include "cuda/spans.cuh"
 #include "shared/paging.hpp"
 #include "shared/rotation.hpp"
 
@@ -23,9 +22,12 @@ namespace {
 /// Each row of input reads the weights again. Beyond this many, decoding them once for cuBLASLt is quicker.
 constexpr int kMaxRows = 8;
 constexpr int kMaxUnits = 1024;
-constexpr int kMaxPanels = 64;
+/// With more threads, too few registers are left to hold a span.
+constexpr int kThreads = 256;
+constexpr int kMaxPanels = kThreads / kPanelRows;
 constexpr int kMaxHeadDim = 256;
-constexpr int kGroupValues = 32;
+/// The weights that a block asks for while it waits: about 15 MB on an H100, of a 50 MB cache.
+constexpr int kEarlyUnits = 96;
 
 struct Matrix {
   const std::byte* data;
@@ -56,8 +58,6 @@ struct MatVec {
   uint32_t span_reciprocal;  ///< 2^20 / spans, rounded up
   int items;
   int count;
-  int early_units;
-  int ahead;
   Matrix matrices[3];
   Rows residual;
   Rows y;
@@ -72,21 +72,9 @@ struct Panel {
   DType dtype;
 };
 
-/// 256 activations in 8 bits. The padding puts the spans that one warp reads in different banks.
-struct RoundedSpan {
-  int4 quants[kSpanValues / 16];
-  float4 groups[kSpanValues / kGroupValues];  ///< scale, sum, and the sums of each half
-  int4 padding;
-};
-
-struct WideSpan {
-  float values[kSpanValues];
-};
-
 /// Shared memory whose size does not depend on the call.
 struct BlockState {
   Panel panels[kMaxPanels];
-  float addends[kMaxPanels * kPanelRows];
   float squares[kWarp];
   float2 turns[kMaxHeadDim / 2];
   int64_t page;
@@ -109,86 +97,17 @@ __device__ Panel find_panel(const MatVec& m, int item, int side) {
 
 __device__ int panel_of(const MatVec& m, int unit) { return unit * m.span_reciprocal >> 20; }
 
-__device__ void prefetch_unit(const MatVec& m, const BlockState& state, int unit) {
+/// Both are multiples of 16.
+__device__ void prefetch(const std::byte* at, uint32_t bytes) {
 #if __CUDA_ARCH__ >= 900
-  const int index = panel_of(m, unit);
-  const Panel panel = state.panels[index];
-  if (panel.data == nullptr) return;
-  const std::byte* at = panel.data + (unit - index * m.spans) * panel.unit_bytes;
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(uint32_t{panel.unit_bytes}));
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
 #endif
 }
 
-/// Weights are read once, so they are kept out of the first-level cache.
-__device__ uint4 load_streaming(const std::byte* at) {
-  uint4 v;
-  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(at));
-  return v;
-}
-
-/// `sum` plus the products of four unsigned bytes and four signed ones.
-__device__ int dot4(uint32_t quants, int inputs, int sum) {
-  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(quants), "r"(inputs));
-  return sum;
-}
-
-/// One row's span, in registers. Every index into it is known when compiling.
-template <class Format>
-struct HeldSpan {
-  using Layout = Span<Format>;
-
-  uint32_t words[Layout::kWords + 4];  // the loose f16s follow the words
-
-  __device__ HeldSpan(const std::byte* span, int row) {
-    const auto fetch = [&](int word, int offset) {
-      const uint4 v = load_streaming(span + offset);
-      words[word] = v.x, words[word + 1] = v.y, words[word + 2] = v.z, words[word + 3] = v.w;
-    };
-    if constexpr (Format::kHalfAt >= 0) {
-      if (Layout::kBlocks == 1) words[Layout::kWords] = shared::load<uint16_t>(span + Layout::half_offset(row, 0));
-      if (Layout::kBlocks > 1) fetch(Layout::kWords, Layout::half_offset(row, 0));
-    }
-#pragma unroll
-    for (int word = 0; word < Layout::kWords; word += 4) fetch(word, Layout::word_offset(row, word));
-  }
-
-  struct Block : ScalarReader {
-    const HeldSpan& span;
-    int index;
-
-    __device__ uint32_t word(int i) const { return span.words[index * Format::kWords + i]; }
-    __device__ float half() const { return f16(span.words[Layout::kWords + index / 2] >> index % 2 * 16); }
-  };
-};
-
-template <class Format>
-__device__ __forceinline__ float multiply_span(const std::byte* weights, int row, const RoundedSpan& x) {
-  constexpr int kParts = kGroupValues / Format::kGroup;
-  const HeldSpan<Format> span(weights, row);
-  float sum = 0;
-#pragma unroll
-  for (int group = 0; group < kSpanValues / kGroupValues; ++group) {
-    const typename HeldSpan<Format>::Block block{{}, span, group * kGroupValues / Format::kValues};
-    const int first = group * kGroupValues % Format::kValues;
-    const float4 input = x.groups[group];
-    int dots[kParts] = {};
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int4 four = x.quants[2 * group + half];
-      const int inputs[4] = {four.x, four.y, four.z, four.w};
-      int& dot = dots[half % kParts];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) dot = dot4(Format::quants(block, first / 4 + 4 * half + i), inputs[i], dot);
-    }
-#pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      const int index = first / Format::kGroup + part;
-      const float scale = Format::scale(block, index);
-      sum += scale * input.x * float(dots[part]);
-      sum -= offset_of<Format>(block, index, scale) * (kParts == 1 ? input.y : part == 0 ? input.z : input.w);
-    }
-  }
-  return sum;
+__device__ void prefetch_unit(const MatVec& m, const BlockState& state, int unit) {
+  const int index = panel_of(m, unit);
+  const Panel panel = state.panels[index];
+  if (panel.data != nullptr) prefetch(panel.data + (unit - index * m.spans) * panel.unit_bytes, panel.unit_bytes);
 }
 
 __device__ float multiply_unit(const MatVec&, const Panel& panel, int span, const RoundedSpan& x) {
@@ -230,33 +149,12 @@ __device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, co
   return mine;
 }
 
-/// A whole warp calls this, with consecutive octets.
-__device__ void stage_input(const Octet& x, int at, RoundedSpan& span) {
-  constexpr float kLeastTop = 0x1p-120F;
-  // As integers, magnitudes sort with NaN on top, so a NaN reaches the scale and through it the result.
-  int bits = __float_as_int(kLeastTop);
-  for (int i = 0; i < kOctet; ++i) bits = ::max(bits, __float_as_int(fabsf(x[i])));
-  const float top = __int_as_float(reduce_lanes(bits, [](int a, int b) { return ::max(a, b); }, 4));
-  const float scale = top * (1.0F / 127);
-  const float factor = __fdividef(1, scale);
-  uint32_t words[2] = {};
-  for (int i = 0; i < kOctet; ++i) words[i / 4] |= (__float2int_rn(x[i] * factor) & 0xFFU) << i % 4 * 8;
-  reinterpret_cast<uint2*>(span.quants)[at / kOctet] = {words[0], words[1]};
-  const int half = reduce_lanes(dot4(0x01010101, words[0], dot4(0x01010101, words[1], 0)), Add(), 2);
-  const int other = shuffle_xor(half, 2);
-  if (at % kGroupValues == 0) span.groups[at / kGroupValues] = {scale, scale * (half + other), scale * half, scale * other};
-}
-
-__device__ void stage_input(const Octet& x, int at, WideSpan& span) {
-  store_octet({reinterpret_cast<std::byte*>(span.values + at), DType::f32}, x);
-}
-
 /// Brings the token's input, times the norm's weight, into shared memory. The norm's scale is applied at the end.
 template <class InputSpan>
 __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state) {
-  constexpr int kAtOnce = 2;
+  constexpr int kAtOnce = 4;
   const Floats x = m.x[blockIdx.y];
-  const int step = blockDim.x * kOctet;
+  const int step = kThreads * kOctet;
   float squares = 0;
   for (int first = threadIdx.x * kOctet; first < m.spans * kSpanValues; first += kAtOnce * step) {
     RawOctet raw[kAtOnce];
@@ -295,7 +193,7 @@ __device__ float load_addend(const MatVec& m, const BlockState& state, int i) {
 
 /// The last warps do this while the others start on the weights.
 __device__ void prepare_rotation(const Rotary& rotary, BlockState& state) {
-  const int pair = blockDim.x - 1 - threadIdx.x;
+  const int pair = kThreads - 1 - threadIdx.x;
   if (pair >= rotary.dim / 2) return;
   const int64_t position = rotary.positions[blockIdx.y];
   const auto turn = pair < rotary.pairs ? shared::Turn::by(position * rotary.frequencies[pair]) : shared::Turn();
@@ -318,7 +216,8 @@ __device__ void write_result(const MatVec& m, const BlockState& state, int i, fl
     const bool second = rotary.interleaved ? at % 2 == 1 : at >= rotary.pairs;
     const int pair = rotary.interleaved ? at / 2 : at % rotary.pairs;
     const shared::Turn turn{state.turns[pair].x, state.turns[pair].y};
-    if (panel.matrix < 2 && pair < rotary.pairs) value = second ? turn.second(partner, value) : turn.first(value, partner);
+    if (panel.matrix < 2 && pair < rotary.pairs)
+      value = second ? turn.second(partner, value) : turn.first(value, partner);
     if (panel.matrix > 0 && state.page >= 0) {
       rotary.caches[panel.matrix - 1].at({state.page, state.slot}, row / rotary.dim).set(at, value);
     }
@@ -326,28 +225,28 @@ __device__ void write_result(const MatVec& m, const BlockState& state, int i, fl
   if (panel.matrix == 0) m.y[blockIdx.y].set(row, value);
 }
 
-__device__ void finish(const MatVec& m, const BlockState& state, const float* sums, int panels) {
+/// A thread owns one of the block's rows.
+__device__ void finish(const MatVec& m, const BlockState& state, const float* sums, int panels, float addend) {
   float scale = 1;
   if (m.norm_weight) {
     const unsigned lane = threadIdx.x % kWarp;
-    scale = rsqrtf(reduce_lanes(lane < blockDim.x / kWarp ? state.squares[lane] : 0, Add()) / m.columns + m.eps);
+    scale = rsqrtf(reduce_lanes(lane < kThreads / kWarp ? state.squares[lane] : 0, Add()) / m.columns + m.eps);
   }
   const int distance = m.count == 3 && m.rotary.interleaved ? 1 : kPanelRows;
-  for (int i = threadIdx.x; i - int(threadIdx.x % kWarp) < panels * kPanelRows; i += blockDim.x) {
-    const bool active = i < panels * kPanelRows;
-    float value = 0;
-    if (active) {
-      const float* mine = sums + i / kPanelRows * m.spans * kPanelRows + i % kPanelRows;
+  const int i = threadIdx.x;
+  const bool active = i < panels * kPanelRows;
+  float value = 0;
+  if (active) {
+    const float* mine = sums + i / kPanelRows * m.spans * kPanelRows + i % kPanelRows;
 #pragma unroll 8
-      for (int span = 0; span < m.spans; ++span) value += mine[span * kPanelRows];
-      value = value * scale + state.addends[i];
-    }
-    const float partner = shuffle_xor(value, distance);
-    if (active) write_result(m, state, i, value, partner);
+    for (int span = 0; span < m.spans; ++span) value += mine[span * kPanelRows];
+    value = value * scale + addend;
   }
+  const float partner = shuffle_xor(value, distance);
+  if (active) write_result(m, state, i, value, partner);
 }
 
-template <class InputSpan, int kThreads>
+template <class InputSpan>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
   extern __shared__ int4 storage[];
   __shared__ BlockState state;
@@ -358,31 +257,29 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
   const int units = panels * m.spans;
 
   release_next();
+  if (m.norm_weight && blockIdx.x == 0 && threadIdx.x == 0) {
+    prefetch(m.norm_weight.data, m.columns * shared::float_bytes(m.norm_weight.dtype));
+  }
   if (threadIdx.x < panels) state.panels[threadIdx.x] = find_panel(m, first_item + threadIdx.x / 2, threadIdx.x % 2);
   __syncthreads();
-  for (int unit = threadIdx.x; unit < ::min(units, m.early_units); unit += kThreads) prefetch_unit(m, state, unit);
+  if (std::is_same_v<InputSpan, RoundedSpan> && threadIdx.x < ::min(units, kEarlyUnits))
+    prefetch_unit(m, state, threadIdx.x);
   await_previous();
 
   const float addend = threadIdx.x < panels * kPanelRows ? load_addend(m, state, threadIdx.x) : 0;
   load_input(m, input, state);
-  state.addends[threadIdx.x] = addend;
   __syncthreads();
   if (m.count == 3) prepare_rotation(m.rotary, state);
 
   for (int unit = threadIdx.x / kPanelRows; unit < units; unit += kThreads / kPanelRows) {
-    if (m.ahead > 0 && threadIdx.x % kPanelRows == 0 && unit + m.ahead < units && unit + m.ahead >= m.early_units) prefetch_unit(m, state, unit + m.ahead);
     const int index = panel_of(m, unit);
     const int span = unit - index * m.spans;
     const Panel panel = state.panels[index];
-    sums[unit * kPanelRows + threadIdx.x % kPanelRows] = panel.data != nullptr ? multiply_unit(m, panel, span, input[span]) : 0;
+    sums[unit * kPanelRows + threadIdx.x % kPanelRows] =
+        panel.data != nullptr ? multiply_unit(m, panel, span, input[span]) : 0;
   }
   __syncthreads();
-  finish(m, state, sums, panels);
-}
-
-int tunable(const char* name, int usual) {
-  const char* value = getenv(name);
-  return value ? atoi(value) : usual;
+  finish(m, state, sums, panels, addend);
 }
 
 bool covers(const MatVecCall& call) {
@@ -435,15 +332,15 @@ bool plan_matvec(const MatVecCall& given, PlanBuilder& plan) {
   const int64_t input_bytes = spans * (blocks ? sizeof(RoundedSpan) : sizeof(WideSpan));
   constexpr int kUnitBytes = kPanelRows * sizeof(float);
   const int64_t room = std::min<int64_t>(kMaxUnits, (kMaxSharedBytes - input_bytes) / kUnitBytes);
-  const int kThreads = tunable("T_THREADS", 512);
-  const int64_t most_items = std::min<int64_t>(std::min(kMaxPanels, kThreads / 8), room / spans) / 2;
+  const int64_t most_items = std::min<int64_t>(kMaxPanels, room / spans) / 2;
   if (most_items < 1) return false;
 
   const MatVecCall call = staged(given, plan);
   std::optional<ops::NormQkvRope> attention;
   if (given.attention != nullptr) {
     attention = *given.attention;
-    for (Tensor* x : {&attention->frequencies, &attention->positions, &attention->page_table}) *x = ops::contiguous(plan, *x);
+    for (Tensor* x : {&attention->frequencies, &attention->positions, &attention->page_table})
+      *x = ops::contiguous(plan, *x);
   }
   MatVec sizes{};
   sizes.eps = call.eps;
@@ -453,13 +350,13 @@ bool plan_matvec(const MatVecCall& given, PlanBuilder& plan) {
   sizes.count = call.weights.size();
   for (const Tensor& weight : call.weights) sizes.items += ceil_div(weight.size(0), 2 * kPanelRows);
   if (sizes.count == 2) sizes.items = ceil_div(call.weights[0].size(0), kPanelRows);
-  sizes.early_units = blocks ? tunable("T_EARLY", 96) : 0;
-  sizes.ahead = blocks ? tunable("T_AHEAD", 0) : 0;
 
   const Gpu& gpu = Gpu::of(plan);
-  const int64_t count = std::min<int64_t>(sizes.items, round_up(ceil_div(sizes.items, most_items), gpu.multiprocessors()));
-  const Grid grid{count, kThreads, int(input_bytes + 2 * ceil_div(sizes.items, count) * spans * kUnitBytes), int(call.x.size(0))};
-  const auto kernel = !blocks ? matvec<WideSpan, 512> : kThreads == 512 ? matvec<RoundedSpan, 512> : kThreads == 384 ? matvec<RoundedSpan, 384> : matvec<RoundedSpan, 256>;
+  const int64_t count =
+      std::min<int64_t>(sizes.items, round_up(ceil_div(sizes.items, most_items), gpu.multiprocessors()));
+  const Grid grid{count, kThreads, int(input_bytes + 2 * ceil_div(sizes.items, count) * spans * kUnitBytes),
+                  int(call.x.size(0))};
+  const auto kernel = blocks ? matvec<RoundedSpan> : matvec<WideSpan>;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel));
   plan.launch([=](const Run& run) {
     MatVec m = sizes;
@@ -467,8 +364,9 @@ bool plan_matvec(const MatVecCall& given, PlanBuilder& plan) {
     m.norm_weight = shared::floats(run, call.norm_weight);
     for (int i = 0; i < m.count; ++i) {
       const Tensor& weight = call.weights[i];
-      m.matrices[i] = {run.data(weight), weight.byte_strides()[0], int(weight.size(0)),
-                       kPanelRows * span_row_bytes(weight.dtype()), weight.dtype(), shared::floats(run, call.biases[i])};
+      m.matrices[i] = {run.data(weight),    weight.byte_strides()[0],
+                       int(weight.size(0)), kPanelRows * span_row_bytes(weight.dtype()),
+                       weight.dtype(),      shared::floats(run, call.biases[i])};
     }
     m.residual = shared::rows(run, call.residual);
     m.y = shared::rows(run, call.y);

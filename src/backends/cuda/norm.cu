@@ -23,7 +23,9 @@ struct Pieces {
     raw.low.x = __float_as_uint(at[0]);
     return raw;
   }
-  __device__ static Octet convert(const RawOctet& raw, DType dtype) { return raw.as(kSize == kOctet ? dtype : DType::f32); }
+  __device__ static Octet convert(const RawOctet& raw, DType dtype) {
+    return raw.as(kSize == kOctet ? dtype : DType::f32);
+  }
   __device__ static Octet load(Floats at) { return convert(fetch(at), at.dtype); }
   __device__ static void store(Floats at, const Octet& x) { kSize == kOctet ? store_octet(at, x) : at.set(0, x[0]); }
 };
@@ -155,7 +157,9 @@ void plan_with(const shared::NormCall& call, PlanBuilder& plan, void (*by_octets
   });
 }
 
-void plan_rows(const shared::NormCall& call, PlanBuilder& plan) { plan_with(call, plan, normalise<kOctet>, normalise<1>); }
+void plan_rows(const shared::NormCall& call, PlanBuilder& plan) {
+  plan_with(call, plan, normalise<kOctet>, normalise<1>);
+}
 
 bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
   shared::NormCall call;

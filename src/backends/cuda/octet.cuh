@@ -31,7 +31,8 @@ struct RawOctet {
     if (dtype == DType::f32) {
       for (int i = 0; i < kOctet; ++i) octet[i] = __uint_as_float(words[i]);
     } else if (dtype == DType::bf16) {
-      for (int i = 0; i < kOctet; ++i) octet[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xFFFF0000 : words[i / 2] << 16);
+      for (int i = 0; i < kOctet; ++i)
+        octet[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xFFFF0000 : words[i / 2] << 16);
     } else {
       for (int i = 0; i < kOctet; ++i) octet[i] = shared::from_f16(words[i / 2] >> i % 2 * 16);
     }

@@ -105,7 +105,8 @@ struct Relayout {
       const int byte = in_row % kBlockBytes<Format>;
       const PackedBlock<Format> place(packed.data, packed.row_bytes, row, block);
       const int in_words = byte - Format::kWordsAt;
-      std::byte* there = byte == Format::kHalfAt ? place.half_address() : place.word_address(in_words / 4) + in_words % 4;
+      std::byte* there =
+          byte == Format::kHalfAt ? place.half_address() : place.word_address(in_words / 4) + in_words % 4;
       std::byte* here = plain.data + row * plain.row_bytes + in_row;
       const bool padding = row >= plain.rows || block * Format::kValues >= plain.columns;
       if (packing) store<uint16_t>(there, padding ? 0 : load<uint16_t>(here));

@@ -51,7 +51,8 @@ __global__ void combine_parts(Reduction<State> r) {
   take_turn();
   for (int64_t row = blockIdx.x; row < r.rows; row += gridDim.x) {
     State state;
-    for (int64_t part = threadIdx.x; part < r.parts; part += kWarp) state = State()(state, r.partials[row * r.parts + part]);
+    for (int64_t part = threadIdx.x; part < r.parts; part += kWarp)
+      state = State()(state, r.partials[row * r.parts + part]);
     state = reduce_lanes(state, State());
     if (threadIdx.x == 0) r.finish(row, state);
   }
@@ -66,7 +67,8 @@ bool plan_reduction(const Op& op, PlanBuilder& plan) {
   const Tensor partials = plan.temporary({parts > 1 ? rows * parts : 0, sizeof(State)}, DType::u8);
   const int threads = std::clamp<uint64_t>(std::bit_ceil<uint64_t>(x.size(1) / 4), kWarp, kMaxThreads);
   plan.launch([=](const Run& run) {
-    const Reduction<State> r{shared::rows(run, x), shared::floats(run, y), run.data<State>(partials), rows, x.size(1), parts};
+    const Reduction<State> r{
+        shared::rows(run, x), shared::floats(run, y), run.data<State>(partials), rows, x.size(1), parts};
     launch(run, reduce_parts<State>, {rows * parts, threads}, r);
     if (parts > 1) launch(run, combine_parts<State>, {rows, kWarp}, r);
   });

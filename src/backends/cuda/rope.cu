@@ -70,8 +70,8 @@ bool plan_rope(const ops::Rope& op, PlanBuilder& plan) {
   const bool octets = fits_octets(call.x()) && fits_octets(call.y()) && (call.pairs() | op.x.size(-1)) % kOctet == 0;
   plan.launch([=](const Run& run) {
     const int64_t tokens = call.x().size(0);
-    launch(run, octets ? rotate<kOctet> : rotate<1>, {tokens, kThreads, int(call.pairs() * sizeof(Turn))}, call.bind(run),
-           tokens);
+    launch(run, octets ? rotate<kOctet> : rotate<1>, {tokens, kThreads, int(call.pairs() * sizeof(Turn))},
+           call.bind(run), tokens);
   });
   return true;
 }

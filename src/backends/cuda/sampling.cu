@@ -80,7 +80,8 @@ __device__ void sample_row(const shared::SampleView& view, int64_t row) {
     for (int token = first; token < last; ++token) total += filter(scores[token]);
     return total;
   };
-  if (view.top_p < 1) filter.least_key = find_threshold(scores, count, view.nucleus(reduce_block(my_total(), Add())), filter);
+  if (view.top_p < 1)
+    filter.least_key = find_threshold(scores, count, view.nucleus(reduce_block(my_total(), Add())), filter);
   filter.least_mass = view.least_mass;
 
   const Mass mine = my_total();
@@ -96,7 +97,9 @@ __global__ __launch_bounds__(kThreads) void sample_rows(const __grid_constant__ 
 
 bool plan_sample(const ops::Sample& op, PlanBuilder& plan) {
   const shared::SampleCall call(op, plan);
-  plan.launch([=](const Run& run) { launch(run, sample_rows, {call.count(), kThreads}, call.bind(run), call.count()); });
+  plan.launch([=](const Run& run) {
+    launch(run, sample_rows, {call.count(), kThreads}, call.bind(run), call.count());
+  });
   return true;
 }
 

@@ -1,0 +1,62 @@
+# The short way to build, try and check frit. Each target installs what it needs, and says so first.
+BUILD ?= build
+VENV ?= .venv
+PYTHON ?= python3
+DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+DEMO_PROMPT ?= In two sentences, why is the sky blue?
+
+PYTEST := $(VENV)/bin/python -m pytest -q
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+SOURCES = $(shell find include src apps python examples tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
+
+.NOTPARALLEL:
+.PHONY: program demo everything test lint format sanitize bundle venv
+
+program:
+	tools/install-packages build
+	$(CONFIGURE) -B $(BUILD)
+	cmake --build $(BUILD)
+
+demo: program
+	$(BUILD)/bin/frit run $(DEMO_MODEL) -p "$(DEMO_PROMPT)" -n 96
+
+venv:
+	tools/install-packages build test
+	@cmp -s requirements-dev.txt $(VENV)/requirements-dev.txt || { \
+	  echo "Installing the Python packages of requirements-dev.txt into $(VENV)" && $(PYTHON) -m venv $(VENV) && \
+	  $(VENV)/bin/pip install -q -r requirements-dev.txt && cp requirements-dev.txt $(VENV); }
+
+everything: venv
+	$(CONFIGURE) -B $(BUILD) $(WITH_TESTS)
+	cmake --build $(BUILD)
+
+test: everything
+	$(BUILD)/bin/frit_tests --gtest_brief=1
+	PYTHONPATH=$(BUILD)/python FRIT_CPU=portable $(PYTEST) -n 2 -k cpu -m "not large" tests/operators
+	PYTHONPATH=$(BUILD)/python $(PYTEST)
+
+lint: everything
+	tools/install-packages lint
+	clang-format --dry-run --Werror $(SOURCES)
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen bench
+	run-clang-tidy -quiet -p $(BUILD) '^$(CURDIR)/(src|apps|python|examples|tests)/.*\.c(pp)?$$'
+
+format: venv
+	tools/install-packages lint
+	clang-format -i $(SOURCES)
+	$(VENV)/bin/ruff format .
+
+# Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
+sanitize: venv
+	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF
+	cmake --build $(BUILD)-sanitize
+	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
+	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  $(PYTEST) -n 2 -k "not cuda" -m "not large and not network"
+
+bundle: everything
+	tools/bundle/assemble $(BUILD) $(VENV)

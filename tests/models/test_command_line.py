@@ -1,0 +1,104 @@
+import json
+import signal
+
+import pytest
+
+import frit
+from support import program, tiny_models
+
+
+@pytest.fixture(scope="module")
+def reciter(tmp_path_factory):
+    """In a chat, its answer starts from the line break after "assistant"."""
+    return tiny_models.write_reciter(tmp_path_factory.mktemp("reciter"), "A\nOk🦊")
+
+
+def test_run_prints_only_the_text(device, reciter):
+    output, errors = program.run("run", reciter, "-p", "hello", "--device", device)
+    assert output == "Ok🦊\n"
+    assert f"on {device.id}" in errors
+    assert "tokens/s" in errors
+
+
+def test_run_can_skip_the_chat_format_and_stop_early(reciter):
+    assert program.run("run", reciter, "-p", "A", "--raw", "-n", 2)[0] == "\nO\n"
+    assert program.run("run", "--stop", "k", reciter, "-p", "")[0] == "O\n"
+    assert "the context is full" in program.run("run", reciter, "-p", "A", "--raw", "--context", 3)[1]
+
+
+def test_each_line_of_input_is_a_turn(reciter):
+    assert program.run("run", reciter, stdin=b"\xef\xbb\xbfone\r\n\r\ntwo")[0] == "Ok🦊\n" * 2
+
+
+def test_ctrl_c_stops_generation(tmp_path):
+    folder = tiny_models.write_folder(tmp_path, "llama", eos_token_id=None, max_position_embeddings=100_000)
+    process = program.start("run", folder, "-p", "the", "--raw", "--context", 100_000, "--temperature", 1)
+    process.stdout.read(1)
+    process.send_signal(signal.SIGINT)
+    assert b"interrupted" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_tokenize_reads_text_as_it_was_saved(folders, tmp_path, encoding):
+    text = "the 🦊 naïve\r\n"
+    (tmp_path / "mon texte.TXT").write_bytes(text.encode(encoding))
+    expected = frit.Tokenizer.load(folders["gpt2"]).encode(text)
+    for file in (tmp_path / "mon texte.TXT", "-"):
+        output, _ = program.run(
+            "tokenize", folders["gpt2"], "--file", file, "--no-special", stdin=text.encode(encoding)
+        )
+        assert json.loads(output) == expected
+
+
+def test_inspect_lists_a_file(llama_gguf):
+    report = json.loads(program.run("inspect", llama_gguf, "--json")[0])
+    assert (report["format"], report["metadata"]["llama.block_count"]) == ("GGUF v3", 2)
+    assert {"name": "output.weight", "dtype": "f32", "shape": [400, 256], "bytes": 409_600} in report["tensors"]
+    assert "[400 values]" in program.run("inspect", llama_gguf)[0]
+
+
+def test_every_backend_is_listed_or_explained():
+    report = json.loads(program.run("devices", "--json", CUDA_VISIBLE_DEVICES="")[0])
+    assert [each["id"] for each in report["devices"]] == ["cpu"]
+    assert report["absent"][0]["backend"] == "cuda"
+    assert report["absent"][0]["reason"] in program.run("devices", CUDA_VISIBLE_DEVICES="")[0]
+
+
+def test_ops_lists_every_operator_as_supported():
+    report = json.loads(program.run("ops", "--json")[0])
+    assert sorted(report) == sorted(frit._ops.__all__)
+    assert (report["linear"]["cpu"]["q4_k"], report["zeros"]["cpu"]["f32"]) == ("kernel", "decomposed")
+    assert "unsupported" not in program.run("ops")[0]
+
+
+def test_bench_reports_both_rates(llama_gguf):
+    report = json.loads(program.run("bench", "model", llama_gguf, "-p", 9, "-n", 3, "--threads", 1, "--json")[0])
+    assert report["prefill_tokens_per_second"] > 0
+    assert report["decode_tokens_per_second"] > 0
+    assert (report["threads"], report["decode_tokens"]) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["run", "absent.gguf", "-p", "x"], 1, "absent.gguf: there is no such file"),
+        (["run", "MODEL", "-p", "x" * 700], 1, "but the context holds 600"),
+        (["run", "MODEL", "-p", "x", "--device", "cuda"], 1, "device 'cuda' is not available"),
+        (["run", "MODEL", "-p", "x", "--threads", 0], 1, "the thread count is 0"),
+        (["run", "MODEL", "-p", "x", "--temperature", -1], 1, "temperature is -1"),
+        (["run", "MODEL", "-p", "x", "-n", "many"], 2, "max-tokens"),
+        (["perplexity", "MODEL", "--file", "-"], 1, "the text is not UTF-8: byte 3 is 0xe9"),
+        (["dance"], 2, "dance"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_a_status(llama_gguf, arguments, status, message):
+    words = [llama_gguf if word == "MODEL" else word for word in arguments]
+    output, errors = program.run(*words, stdin=b"caf\xe9 ", status=status, CUDA_VISIBLE_DEVICES="")
+    assert not output
+    assert message in errors
+
+
+def test_the_examples_run(reciter):
+    assert program.run(reciter, "hello", program="example_embed")[0] == "Ok🦊\n"
+    assert program.run(program="example_plan")[0] == "0.3651 0.7303 1.0954 1.4606\n"

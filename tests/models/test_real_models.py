@@ -1,0 +1,73 @@
+"""Published models, against transformers' recorded results and against llama.cpp."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from tokenizers import Tokenizer
+
+import frit
+from support import gguf_export, program, real_models, texts
+from support.tensors import relative_error
+
+pytestmark = pytest.mark.network
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def cached_folder(name):
+    try:
+        frit.Model.load(name, "cpu")
+    except OSError as error:
+        pytest.skip(f"the model cannot be had: {error}")
+    home = Path(os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "huggingface"))
+    root = Path(os.environ.get("HF_HUB_CACHE", home / "hub")).expanduser() / f"models--{name.replace('/', '--')}"
+    return root / "snapshots" / (root / "refs/main").read_text()
+
+
+@pytest.fixture(params=real_models.PROMPTS, scope="module")
+def name(request):
+    cached_folder(request.param)
+    return request.param
+
+
+def test_logits_and_greedy_tokens_are_those_of_transformers(device, name, recorded):
+    model = frit.Model.load(name, device, dtype=frit.float32)
+    ids = recorded[f"{name} ids"].tolist()
+    error = relative_error(model.logits(ids).numpy()[:, real_models.KEPT_COLUMNS], recorded[f"{name} logits"])
+    print(f"{name}: relative error {error:.1e}")
+    assert error < 1e-3
+    session = frit.Session(model)
+    list(session.generate(real_models.PROMPTS[name], max_tokens=real_models.GREEDY_TOKENS))
+    assert session.tokens == ids
+
+
+def test_ids_are_those_of_the_tokenizers_package(name):
+    ours, theirs = frit.Tokenizer.load(name), Tokenizer.from_file(str(cached_folder(name) / "tokenizer.json"))
+    for text in texts.samples(300):
+        assert ours.encode(text) == theirs.encode(text).ids, repr(text)
+
+
+def test_the_demo_model_chats(recorded):
+    cached_folder(SMOLLM)
+    assert frit.Tokenizer.load(SMOLLM).encode_chat(real_models.CONVERSATION) == recorded[f"{SMOLLM} chat"].tolist()
+    assert "Paris" in program.run("run", SMOLLM, "-p", "What is the capital of France?")[0]
+
+
+@pytest.mark.skipif(not shutil.which("llama-quantize"), reason="llama.cpp's programs are not on the PATH")
+def test_q4_k_m_perplexity_is_that_of_llama_cpp(name, tmp_path):
+    halves = gguf_export.export(cached_folder(name), tmp_path / "f16.gguf", "f16")
+    quantised, text = tmp_path / "q4_k_m.gguf", Path("/usr/share/common-licenses/Apache-2.0")
+    subprocess.run(["llama-quantize", halves, quantised, "Q4_K_M"], check=True, capture_output=True)
+    log = subprocess.run(
+        ["llama-perplexity", "-m", quantised, "-f", text, "-c", "512", "-b", "512"],
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    theirs = float(re.search(r"PPL = ([\d.]+)", log.stdout + log.stderr)[1])
+    ours = float(program.run("perplexity", quantised, "--file", text)[0].split()[-1])
+    print(f"{name}: perplexity {ours:.3f}, and {theirs:.3f} in llama.cpp")
+    assert ours == pytest.approx(theirs, rel=0.02)

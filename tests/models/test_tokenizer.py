@@ -1,0 +1,84 @@
+import json
+
+import pytest
+from tokenizers import Tokenizer
+
+import frit
+from support import gguf_export, texts
+from support.byte_pairs import tokenizer_json
+
+
+def load_both(folder, content):
+    path = folder / "tokenizer.json"
+    path.write_text(json.dumps(content))
+    return frit.Tokenizer.load(path), Tokenizer.from_file(str(path))
+
+
+@pytest.mark.parametrize("digits", [False, True])
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_ids_are_those_of_the_tokenizers_package(tmp_path, digits, ignore_merges):
+    ours, theirs = load_both(tmp_path, tokenizer_json(digits, ignore_merges))
+    for text in texts.samples(300):
+        ids = ours.encode(text)
+        assert ids == theirs.encode(text).ids, repr(text)
+        assert ours.decode(ids) == text
+    assert (len(ours.encode(" unmerged")) == 1) == ignore_merges
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_gguf_metadata_gives_the_same_ids(folders, tmp_path, architecture):
+    ours = frit.Tokenizer.load(gguf_export.export(folders[architecture], tmp_path / "model.gguf"))
+    theirs = Tokenizer.from_file(str(folders[architecture] / "tokenizer.json"))
+    for text in texts.samples(100):
+        assert ours.encode(text) == theirs.encode(text).ids, repr(text)
+
+
+@pytest.mark.parametrize("unit", ["a", " ", "日本"])
+def test_a_very_long_word_round_trips(folders, unit):
+    tokenizer = frit.Tokenizer.load(folders["gpt2"])
+    text = unit * 200_000 + "x"
+    assert tokenizer.decode(tokenizer.encode(text)) == text
+
+
+def test_a_template_may_put_a_token_in_front(tmp_path):
+    opening = {"SpecialToken": {"id": "<|im_start|>", "type_id": 0}}
+    processor = {"type": "TemplateProcessing", "single": [opening, {"Sequence": {"id": "A", "type_id": 0}}]}
+    processor["pair"] = [*processor["single"], {"Sequence": {"id": "B", "type_id": 0}}]
+    processor["special_tokens"] = {"<|im_start|>": {"id": "<|im_start|>", "ids": [1], "tokens": ["<|im_start|>"]}}
+    ours, theirs = load_both(tmp_path, tokenizer_json() | {"post_processor": processor})
+    for special in (False, True):
+        assert ours.encode("a fox", add_special=special) == theirs.encode("a fox", add_special_tokens=special).ids
+
+
+def test_broken_characters_decode_as_python_does(folders):
+    tokenizer = frit.Tokenizer.load(folders["gpt2"])
+    for raw in [b"\xf0\x9f\xa6", b"a\xffb", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80", b"\xe2\x82a"]:
+        assert tokenizer.decode([3 + byte for byte in raw]) == raw.decode(errors="replace")
+    with pytest.raises(ValueError, match="token 9999 is out of range"):
+        tokenizer.decode([9999])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"pre_tokenizer": {"type": "Metaspace"}}, "pre-tokenizer 'Metaspace'"),
+        ({"normalizer": {"type": "NFKC"}}, "normalizer 'NFKC'"),
+        ({"model": {"type": "Unigram"}}, "tokenizer 'Unigram'"),
+        ({"model": {"vocab": {"a": 0}, "merges": ["a b"]}}, "the merge 'a b'"),
+        ({"model": {"vocab": {"a": 2**40}}}, "a token has id"),
+    ],
+)
+def test_what_is_not_supported_is_named(tmp_path, changes, message):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer_json() | changes))
+    with pytest.raises(ValueError, match=message):
+        frit.Tokenizer.load(tmp_path)
+
+
+def test_an_unknown_pre_tokenizer_stops_text_but_not_ids(folders, tmp_path):
+    path = gguf_export.export(
+        folders["gpt2"], tmp_path / "model.gguf", edit=lambda writer: writer.add_tokenizer_pre("falcon")
+    )
+    model = frit.Model.load(path)
+    assert model.logits([1, 2]).shape == (2, 400)
+    with pytest.raises(ValueError, match="pre-tokenizer 'falcon'"):
+        model.generate("text")

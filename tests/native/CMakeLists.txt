@@ -1,0 +1,5 @@
+find_package(GTest REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(frit_tests ${sources})
+target_link_libraries(frit_tests PRIVATE frit GTest::gtest_main)

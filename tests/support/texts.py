@@ -1,0 +1,15 @@
+"""Seeded text that is hard to tokenize."""
+
+import random
+
+PIECES = [
+    *"the and of a fox tion ing aaaaaaa unmerged Éléphant naïve жизнь 日本語 العربية हिन्दी ไทย".split(),  # noqa: SIM905
+    *["'s", "'ll", "'S", "n't", "123", "2024", "٣٤", "½", "Ⅷ", "...", "?!", "<", "<|im", "_"],
+    *[" ", " ", " ", "  ", "     ", "\n", "\n\n\n", "\r\n", "\t", "\xa0", "\u3000", "\u180e", "\u200b", "\x85", "\x1c"],
+    *["🦊", "👩‍👩‍👧", "e\u0301", "\x00", "\x04", "\ufeff", "<|im_end|>", "<|endoftext|>", "<think>"],
+]
+
+
+def samples(count):
+    chooser = random.Random(0)
+    return ["", *("".join(chooser.choices(PIECES, k=chooser.randint(1, 30))) for _ in range(count))]

@@ -1,0 +1,76 @@
+"""Small Hugging Face folders with seeded weights. fixtures/make_fixtures.py records what transformers makes of them."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer
+
+from .byte_pairs import tokenizer_json
+
+VOCABULARY = 400
+IDS = np.random.RandomState(0).randint(0, VOCABULARY, 530).tolist()
+# Rows from the first chunk of a prompt, and from the second.
+KEPT_ROWS = [0, 1, 2, 17, 255, 256, 511, 512, 529]
+CHATML = (
+    "{% for message in messages %}{% if loop.first and messages[0]['role'] != 'system' %}"
+    "{{ '<|im_start|>system\nBe brief.<|im_end|>\n' }}{% endif %}"
+    "{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>' + '\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
+)
+SHARED = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 0}
+CONFIGS = {
+    "llama": SHARED
+    | {"model_type": "llama", "hidden_size": 256, "intermediate_size": 288, "num_hidden_layers": 2}
+    | {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 600}
+    | {"rms_norm_eps": 1e-5, "rope_theta": 50_000, "tie_word_embeddings": False},
+    "gpt2": SHARED | {"model_type": "gpt2", "n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 600},
+}
+
+
+def shapes(architecture):
+    if architecture == "llama":
+        yield from {"model.embed_tokens": (VOCABULARY, 256), "lm_head": (VOCABULARY, 256), "model.norm": (256,)}.items()
+        layer = {"input_layernorm": (256,), "post_attention_layernorm": (256,), "mlp.down_proj": (256, 288)}
+        layer |= {f"self_attn.{part}_proj": (128 if part in "kv" else 256, 256) for part in "qkvo"}
+        layer |= {f"mlp.{part}_proj": (288, 256) for part in ("gate", "up")}
+        yield from ((f"model.layers.{i}.{name}", shape) for i in range(2) for name, shape in layer.items())
+    else:
+        outer = {"wte": (VOCABULARY, 64), "wpe": (600, 64), "ln_f": (64,)}
+        layer = {"ln_1": (64,), "ln_2": (64,), "attn.c_attn": (64, 192), "attn.c_proj": (64, 64)}
+        layer |= {"mlp.c_fc": (64, 256), "mlp.c_proj": (256, 64)}
+        outer |= {f"h.{i}.{name}": shape for i in range(2) for name, shape in layer.items()}
+        yield from ((f"transformer.{name}", shape) for name, shape in outer.items())
+
+
+def weights(architecture):
+    random = np.random.RandomState(1)  # NumPy promises that this generator's stream never changes.
+    tensors = {}
+    for name, shape in shapes(architecture):
+        tensors[f"{name}.weight"] = random.normal(1, 0.2, shape) if len(shape) == 1 else random.normal(0, 0.07, shape)
+        if architecture == "gpt2" and not name.endswith(("wte", "wpe")):
+            tensors[f"{name}.bias"] = random.normal(0, 0.1, shape[-1])
+    return {name: values.astype(np.float32) for name, values in tensors.items()}
+
+
+def write_folder(folder, architecture, tensors=None, template=CHATML, **changes):
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(tensors or weights(architecture), folder / "model.safetensors", metadata={"format": "pt"})
+    files = {
+        "config.json": CONFIGS[architecture] | changes,
+        "tokenizer.json": tokenizer_json(digits=architecture == "llama"),
+        "tokenizer_config.json": {"chat_template": template} if architecture == "llama" else {},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def write_reciter(folder, text):
+    """A model that follows each token of `text` with the next, and then ends. No token may occur twice."""
+    ids = [*Tokenizer.from_str(json.dumps(tokenizer_json(digits=True))).encode(text).ids, 0]
+    assert len(set(ids)) == len(ids)
+    tensors = {name: values * ("norm" in name) for name, values in weights("llama").items()}
+    for axis, (token, following) in enumerate(zip(ids, ids[1:])):
+        tensors["model.embed_tokens.weight"][token, axis] = tensors["lm_head.weight"][following, axis] = 1
+    return write_folder(folder, "llama", tensors)
