@@ -1,5 +1,6 @@
 """Small Hugging Face folders with seeded weights. fixtures/make_fixtures.py records what transformers makes of them."""
 
+import itertools
 import json
 
 import numpy as np
@@ -71,6 +72,6 @@ def write_reciter(folder, text):
     ids = [*Tokenizer.from_str(json.dumps(tokenizer_json(digits=True))).encode(text).ids, 0]
     assert len(set(ids)) == len(ids)
     tensors = {name: values * ("norm" in name) for name, values in weights("llama").items()}
-    for axis, (token, following) in enumerate(zip(ids, ids[1:])):
+    for axis, (token, following) in enumerate(itertools.pairwise(ids)):
         tensors["model.embed_tokens.weight"][token, axis] = tensors["lm_head.weight"][following, axis] = 1
     return write_folder(folder, "llama", tensors)

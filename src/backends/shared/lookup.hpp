@@ -17,7 +17,7 @@ inline Tensor weight_rows(PlanBuilder& plan, const Tensor& weight) {
   return weight.is_packed() ? weight : ops::input_rows(plan, weight);
 }
 
-/// The rows of `y` will start at multiples of `kAlignment` bytes, for a table in a block format.
+/// The rows of `y` will start at multiples of `kAlignment` bytes.
 template <class Op, void (*Planner)(const LookupCall&, PlanBuilder&), int kAlignment = 1>
 bool plan_lookup(const Op& op, PlanBuilder& plan) {
   LookupCall call;
@@ -27,7 +27,7 @@ bool plan_lookup(const Op& op, PlanBuilder& plan) {
   } else {
     call.table = weight_rows(plan, op.weight);
   }
-  call.y = ops::output_rows(plan, op.y, is_block(call.table.dtype()) ? kAlignment : 1);
+  call.y = ops::output_rows(plan, op.y, kAlignment);
   Planner(call, plan);
   return true;
 }
