@@ -5,6 +5,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
+pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 frit_layer(core FOLDER core LIBRARIES ${CMAKE_DL_LIBS})
 target_link_libraries(frit_core_headers INTERFACE fmt::fmt)
@@ -23,7 +24,7 @@ target_compile_definitions(frit_cpu PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY
 target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<$<NOT:$<BOOL:${FRIT_SANITIZE}>>:-O3>)
 
 frit_layer(io FOLDER io USES core LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json)
-frit_layer(llm FOLDER llm USES io LIBRARIES PkgConfig::PCRE2 nlohmann_json::nlohmann_json)
+frit_layer(llm FOLDER llm USES io LIBRARIES PkgConfig::PCRE2 PkgConfig::Utf8proc nlohmann_json::nlohmann_json)
 
 add_library(frit SHARED)
 add_library(frit::frit ALIAS frit)

@@ -53,7 +53,8 @@ void for_each_case(Device device, const std::function<void(const Case&)>& visit)
   const Tensor token = normal({1, kWidth}, DType::f32);
   const int64_t prompt = device.is_cpu() ? 64 : 512;
   visit({"linear bf16, 1 row", plan_linear(token, x), size});
-  for (const DType dtype : {DType::q4_k, DType::q5_0, DType::q6_k, DType::q8_0}) {
+  for (auto number = static_cast<size_t>(DType::q4_0); number < kDTypes.size(); ++number) {
+    const auto dtype = static_cast<DType>(number);
     const Tensor matrix = random_blocks({4 * rows, kWidth}, dtype, device);
     const Tensor part = matrix.slice(0, 0, rows / 2);
     visit({fmt::format("linear {}, 1 row", name(dtype)), plan_linear(token, matrix), matrix.bytes()});

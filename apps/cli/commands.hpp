@@ -25,6 +25,7 @@ struct ModelArguments : DeviceArguments {
 
 struct RunArguments : ModelArguments {
   std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
   std::optional<std::string> system;
   bool raw = false;
   std::optional<int64_t> seed;
@@ -38,9 +39,13 @@ struct BenchModelArguments : ModelArguments {
   int rounds = 5;
 };
 
+/// A text file, or standard input for "-".
+std::string read_input(const std::string& file);
+
 void run(const RunArguments& arguments);
 void tokenize(const std::string& model, const std::string& file, bool add_special);
 void score(const ModelArguments& arguments, const std::string& file, int64_t window, bool json);
+void convert_model(const std::string& model, const std::string& output, ConvertOptions options);
 void list_file(const std::string& path, bool json);
 void list_devices(bool json);
 void list_operators(bool json);

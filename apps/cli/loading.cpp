@@ -27,4 +27,11 @@ Model ModelArguments::load() const {
   return loaded;
 }
 
+void convert_model(const std::string& model, const std::string& output, ConvertOptions options) {
+  const InterruptScope interruptible;
+  options.progress = progress_bar();
+  convert(model, output, options);
+  note(fmt::format("wrote {} ({} MB)", output, std::filesystem::file_size(output) / 1'000'000));
+}
+
 }  // namespace frit::cli

@@ -22,6 +22,7 @@ struct Arguments {
   bool no_special = false;
   bool json = false;
   int64_t window = 512;
+  ConvertOptions conversion;
 };
 
 void add_device_options(CLI::App& command, DeviceArguments& arguments) {
@@ -42,9 +43,16 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   command.add_option_function<std::string>(
       "-p,--prompt", [&](const std::string& text) { arguments.prompt = text; },
       "The prompt. Without it, each line of input is one turn of a chat");
+  command
+      .add_option("-f,--file", arguments.prompt_file, "A file that holds the prompt, or - for all of standard input")
+      ->excludes("--prompt");
   command.add_option("-n,--max-tokens", arguments.generation.max_tokens, "The most tokens to generate for an answer");
   CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat format");
   command.add_option("--system", arguments.system, "The system message")->excludes(raw);
+  command
+      .add_option("--chat-format", arguments.generation.chat_format,
+                  "chatml, llama2, llama3, mistral or zephyr, if the template is not recognised")
+      ->excludes(raw);
   command.add_option("--context", arguments.session.context, "Tokens to keep: by default the model's, up to 4096");
   command.add_option("--temperature", sampling.temperature, "0, the default, always picks the likeliest token");
   command.add_option("--top-k", sampling.top_k, "Draw from this many likeliest tokens");
@@ -79,6 +87,15 @@ void add_text_commands(CLI::App& app, Arguments& a) {
   scoring.add_option("--context", a.window, "Tokens in a window, whose second half is scored")->capture_default_str();
 }
 
+void add_convert(CLI::App& app, Arguments& a) {
+  CLI::App& command = *app.add_subcommand("convert", "Write a Hugging Face model as GGUF");
+  command.add_option("model", a.model.model, "A Hugging Face folder or a hub name")->required();
+  command.add_option("output", a.file, "The GGUF file")->required();
+  command.add_option("--quant", a.conversion.quant, "f32, f16, bf16, q8_0, q4_0 or q4_k_m")->capture_default_str();
+  command.add_flag("--force", a.conversion.overwrite, "Replace the file if it exists");
+  command.callback([&] { convert_model(a.model.model, a.file, a.conversion); });
+}
+
 void add_benchmarks(CLI::App& app, Arguments& a) {
   CLI::App& bench = *app.add_subcommand("bench", "Measure speed")->require_subcommand(1);
   CLI::App& model = add_report(bench, a, "model", "Time a prompt, and decoding", [&] { bench_model(a.bench, a.json); });
@@ -96,6 +113,7 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_run(app, a.run);
   add_text_commands(app, a);
+  add_convert(app, a);
   add_report(app, a, "inspect", "List a GGUF or safetensors file", [&] { list_file(a.file, a.json); })
       .add_option("file", a.file)
       ->required();

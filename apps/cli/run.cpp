@@ -29,7 +29,8 @@ class Conversation {
   Conversation(const Model& model, const RunArguments& arguments)
       : session_(model, arguments.session),
         options_(arguments.generation),
-        formatted_(!arguments.raw && (model.tokenizer().has_chat_format() || arguments.system)) {
+        formatted_(!arguments.raw &&
+                   (model.tokenizer().has_chat_format() || arguments.system || !options_.chat_format.empty())) {
     options_.sampling.seed = arguments.seed ? *arguments.seed : int64_t{std::random_device()()};
     if (arguments.system) messages_.push_back({"system", *arguments.system});
   }
@@ -81,8 +82,9 @@ void chat(Conversation& conversation) {
 }  // namespace
 
 void run(const RunArguments& arguments) {
+  const auto prompt = arguments.prompt_file ? read_input(*arguments.prompt_file) : arguments.prompt;
   Conversation conversation(arguments.load(), arguments);
-  arguments.prompt ? conversation.answer(*arguments.prompt) : chat(conversation);
+  prompt ? conversation.answer(*prompt) : chat(conversation);
 }
 
 }  // namespace frit::cli

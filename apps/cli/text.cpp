@@ -6,11 +6,8 @@
 #include "json_output.hpp"
 
 namespace frit::cli {
-namespace {
 
 std::string read_input(const std::string& file) { return read_text(file == "-" ? "/dev/stdin" : file); }
-
-}  // namespace
 
 void tokenize(const std::string& model, const std::string& file, bool add_special) {
   const std::string text = read_input(file);

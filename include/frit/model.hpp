@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "frit/sampling.hpp"
 #include "frit/tensor.hpp"
 #include "frit/tokenizer.hpp"
@@ -50,6 +52,17 @@ class FRIT_API Model {
   explicit Model(std::shared_ptr<const ModelState> state) : state_(std::move(state)) {}
   std::shared_ptr<const ModelState> state_;
 };
+
+struct ConvertOptions {
+  /// "f32", "f16", "bf16", "q8_0", "q4_0" or "q4_k_m".
+  std::string quant = "f16";
+  bool overwrite = false;
+  Progress progress{};
+};
+
+/// Writes a Hugging Face folder or hub model as GGUF. If that fails or is cancelled, `output` is untouched.
+FRIT_API void convert(const std::string& source, const std::filesystem::path& output,
+                      const ConvertOptions& options = {});
 
 struct Perplexity {
   double value = 0;

@@ -24,6 +24,8 @@ struct GenerateOptions {
   Sampling sampling{};
   /// Generation ends before the first of these, which is not part of the text.
   std::vector<std::string> stop{};
+  /// "chatml", "llama2", "llama3", "mistral" or "zephyr". By default it is recognised from the model's template.
+  std::string chat_format{};
 };
 
 }  // namespace frit

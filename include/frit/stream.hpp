@@ -35,7 +35,8 @@ class FRIT_API Stream {
   /// Makes later work on this stream wait for the work now enqueued on `other`.
   void wait_for(const Stream& other) const;
 
-  /// Runs `body` with this stream current, and records its operators instead of running them.
+  /// Runs `body` with this stream current, and records its operators instead of running them. What other threads
+  /// enqueue meanwhile runs as usual.
   Graph capture(const std::function<void()>& body) const;
   void begin_capture() const;
   Graph end_capture() const;
@@ -56,8 +57,12 @@ class FRIT_API StreamScope {
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
 
+  const Stream& stream() const { return stream_; }
+
  private:
   Stream stream_;
+  /// Its thread's list of open scopes, which a scope held by another thread-local object may outlive.
+  std::shared_ptr<std::vector<Stream>> open_;
 };
 
 }  // namespace frit

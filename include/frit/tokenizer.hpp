@@ -40,8 +40,8 @@ class FRIT_API Tokenizer {
 
   bool has_chat_format() const;
   /// A conversation in the model's chat format, up to where the assistant's answer begins. Control tokens are never
-  /// parsed out of a message's text.
-  std::vector<Token> encode_chat(std::span<const Message> messages) const;
+  /// parsed out of a message's text. `format` is as in `GenerateOptions`.
+  std::vector<Token> encode_chat(std::span<const Message> messages, std::string_view format = {}) const;
 
   int64_t size() const;
   const TokenizerState& state() const { return *state_; }

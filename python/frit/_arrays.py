@@ -13,11 +13,17 @@ from ._core import Device, DType, Tensor
 TensorLike: TypeAlias = Tensor | npt.ArrayLike
 
 
+def _is_plain_python(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain_python, value))
+    return not isinstance(value, np.ndarray | np.generic)
+
+
 def _host_array(value: npt.ArrayLike, dtype: DType | None) -> npt.NDArray[Any]:
     if isinstance(value, bytes):
         return np.frombuffer(value, np.uint8)
     array = np.asarray(value)
-    if dtype is None and array.dtype == np.float64 and isinstance(value, float | list | tuple):
+    if dtype is None and array.dtype == np.float64 and _is_plain_python(value):
         return array.astype(np.float32)
     return array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
 

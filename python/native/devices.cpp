@@ -56,8 +56,12 @@ void bind_stream(nb::module_& module) {
     open_scopes.emplace_back(stream);
     return stream;
   };
-  const auto leave = [](const Stream&, const nb::args&) {
-    if (!open_scopes.empty()) open_scopes.pop_back();
+  const auto leave = [](const Stream& stream, const nb::args&) {
+    // Generators and coroutines need not leave their blocks in the order that they entered them.
+    const auto mine = std::find_if(open_scopes.rbegin(), open_scopes.rend(), [&](const StreamScope& scope) {
+      return &scope.stream().state() == &stream.state();
+    });
+    if (mine != open_scopes.rend()) open_scopes.erase(std::next(mine).base());
   };
   nb::class_<Stream>(module, "Stream", "An ordered queue of work. `with stream:` makes it current on this thread.")
       .def(

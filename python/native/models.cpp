@@ -60,16 +60,18 @@ void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const Pr
                    const char* doc) {
   const auto method = [generate](Owner& self, const Prompt& prompt, std::optional<int64_t> max_tokens,
                                  const Stops& stop, double temperature, int64_t top_k, double top_p, double min_p,
-                                 double repetition_penalty, int64_t seed) {
+                                 double repetition_penalty, int64_t seed,
+                                 const std::optional<std::string>& chat_format) {
     GenerateOptions options{max_tokens, {temperature, top_k, top_p, min_p, repetition_penalty, seed}};
     if (stop) options.stop = stop->index() == 0 ? std::vector{std::get<0>(*stop)} : std::get<1>(*stop);
+    options.chat_format = chat_format.value_or("");
     return generate(self, prompt, options);
   };
   const Sampling usual;
   owner.def("generate", method, "prompt"_a, nb::kw_only(), "max_tokens"_a = nb::none(), "stop"_a = nb::none(),
             "temperature"_a = usual.temperature, "top_k"_a = usual.top_k, "top_p"_a = usual.top_p,
             "min_p"_a = usual.min_p, "repetition_penalty"_a = usual.repetition_penalty, "seed"_a = usual.seed,
-            WithoutGil(), doc);
+            "chat_format"_a = nb::none(), WithoutGil(), doc);
 }
 
 void bind_tokenizer(nb::module_& module) {
@@ -79,8 +81,9 @@ void bind_tokenizer(nb::module_& module) {
   const auto encode = [](const Tokenizer& self, std::string_view text, bool add_special, bool parse_special) {
     return self.encode(text, {add_special, parse_special});
   };
-  const auto encode_chat = [](const Tokenizer& self, const MessageDicts& dicts) {
-    return self.encode_chat(to_messages(dicts));
+  const auto encode_chat = [](const Tokenizer& self, const MessageDicts& dicts,
+                              const std::optional<std::string>& format) {
+    return self.encode_chat(to_messages(dicts), format.value_or(""));
   };
   nb::class_<Tokenizer>(module, "Tokenizer", "Text to tokens and back.")
       .def_static("load", load, "source"_a, nb::kw_only(), "progress"_a = nb::none(), WithoutGil(),
@@ -90,7 +93,8 @@ void bind_tokenizer(nb::module_& module) {
            "text of a control token into that token.")
       .def(
           "decode", [](const Tokenizer& self, const Ids& ids) { return self.decode(ids); }, "ids"_a)
-      .def("encode_chat", encode_chat, "messages"_a, "A conversation in the model's chat format, up to the answer.")
+      .def("encode_chat", encode_chat, "messages"_a, nb::kw_only(), "chat_format"_a = nb::none(),
+           "A conversation in the model's chat format, up to the answer.")
       .def("__len__", &Tokenizer::size);
 }
 
@@ -124,7 +128,9 @@ void bind_model(nb::module_& module) {
 
 void bind_session(nb::module_& module) {
   const auto next = [](Generation& self) {
-    std::optional<std::string> text = self.next(interruptible());
+    const Progress check = interruptible();
+    check("", 0, 0);  // A loop in C, such as that of str.join, would not.
+    std::optional<std::string> text = self.next(check);
     if (!text) throw nb::stop_iteration();
     return *text;
   };
@@ -162,6 +168,13 @@ void bind_models(nb::module_& module) {
   bind_tokenizer(module);
   bind_model(module);
   bind_session(module);
+  const auto write_gguf = [](Path source, Path output, const std::string& quant, bool overwrite,
+                             const Watcher& progress) {
+    convert(source, output, {quant, overwrite, interruptible(progress)});
+  };
+  module.def("convert", write_gguf, "source"_a, "output"_a, nb::kw_only(), "quant"_a = ConvertOptions().quant,
+             "overwrite"_a = false, "progress"_a = nb::none(), WithoutGil(),
+             "Write a Hugging Face model as GGUF: f32, f16, bf16, q8_0, q4_0 or q4_k_m.");
 }
 
 }  // namespace frit::python

@@ -83,6 +83,7 @@ void bind_tensor_class(nb::module_& module) {
       .def("numpy", to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
            "A copy on the host, after waiting for the current stream. bfloat16 needs the ml_dtypes package.")
       .def("__array__", as_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__bool__", [to_numpy](nb::pointer_and_handle<Tensor> x) { return nb::bool_(to_numpy(x)); })
       .def("__getitem__", index, "key"_a.none())
       .def("__repr__", describe);
 }

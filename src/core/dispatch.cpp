@@ -45,7 +45,7 @@ bool same_layout(const Tensor& a, const Tensor& b) {
 void check_write(const Schema& schema, void* arguments, const Field& field) {
   const Tensor& written = tensor_at(field, arguments);
   require(!written.is_read_only(), "{} is read-only", field.name);
-  const Extent extent = extent_of(written);
+
   for (int axis = 0; axis < written.rank(); ++axis) {
     require(written.byte_strides()[axis] != 0 || written.size(axis) <= 1,
             "cannot write to {}: it is broadcast along axis {}", field.name, axis);
@@ -54,7 +54,7 @@ void check_write(const Schema& schema, void* arguments, const Field& field) {
     const Field& other = schema.fields[i];
     if (&other == &field || !other.is_tensor()) continue;
     const Tensor& read = tensor_at(other, arguments);
-    if (!read || !extent.overlaps(extent_of(read))) continue;
+    if (!read || !may_overlap(written, read)) continue;
     const bool may_alias = (field.may_alias >> i & 1) != 0;
     require(may_alias && read.data() == written.data() && same_layout(read, written), "{} overlaps {} in memory{}",
             field.name, other.name, may_alias ? " without being the same view" : "");

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kSmallestBlock = 256;
 constexpr size_t kCachedShareOfDevice = 16;
+constexpr uint64_t kAnyStream = UINT64_MAX;
 
 /// Sizes are rounded to one part in 64, so that near misses share blocks and little is wasted.
 size_t block_size(size_t bytes) {
@@ -28,8 +29,13 @@ Pool::Block Pool::take(size_t bytes, uint64_t stream_order) {
   const size_t size = block_size(bytes);
   const std::lock_guard lock(mutex_);
   Block block{nullptr, size};
-  const auto fit = cached_.lower_bound({stream_order, size});
-  if (fit != cached_.end() && fit->first.first == stream_order && fit->first.second <= size + size / 4) {
+  const auto cached_for = [&](uint64_t order) {
+    const auto next = cached_.lower_bound({order, size});
+    return next != cached_.end() && next->first <= std::pair(order, size + size / 4) ? next : cached_.end();
+  };
+  auto fit = cached_for(stream_order);
+  if (fit == cached_.end()) fit = cached_for(kAnyStream);
+  if (fit != cached_.end()) {
     block = {fit->second, fit->first.second};
     cached_.erase(fit);
   } else {
@@ -89,6 +95,16 @@ void Pool::release_cached() noexcept {
 void Pool::trim() noexcept {
   const std::lock_guard lock(mutex_);
   release_cached();
+}
+
+void Pool::share(uint64_t stream_order) noexcept {
+  const std::lock_guard lock(mutex_);
+  auto entry = cached_.lower_bound({stream_order, 0});
+  while (entry != cached_.end() && entry->first.first == stream_order) {
+    auto node = cached_.extract(entry++);
+    node.key().first = kAnyStream;
+    cached_.insert(std::move(node));
+  }
 }
 
 MemoryUse Pool::use() const {

@@ -25,6 +25,8 @@ class FRIT_API Pool {
   /// Returns the block to the system.
   void discard(Block block) noexcept;
   void trim() noexcept;
+  /// Lets any stream take the blocks of one that has finished for good.
+  void share(uint64_t stream_order) noexcept;
 
   MemoryUse use() const;
   void set_limit(size_t bytes);

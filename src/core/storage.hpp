@@ -53,13 +53,7 @@ struct FRIT_API TensorAccess {
   static size_t footprint(const Tensor& tensor);
 };
 
-/// The addresses that a tensor's elements span, as [first, last).
-struct Extent {
-  intptr_t first = 0;
-  intptr_t last = 0;
-
-  bool overlaps(const Extent& other) const { return first < other.last && other.first < last; }
-};
-Extent extent_of(const Tensor& tensor);
+/// Whether two tensors may have a byte in common. Views that interleave along one axis are told apart.
+bool may_overlap(const Tensor& a, const Tensor& b);
 
 }  // namespace frit

@@ -1,5 +1,7 @@
 #include "frit/stream.hpp"
 
+#include <utility>
+
 #include "core/fail.hpp"
 #include "core/fault.hpp"
 #include "core/stream_state.hpp"
@@ -8,7 +10,7 @@ namespace frit {
 namespace {
 
 /// The streams that this thread made current, the latest last.
-thread_local std::vector<Stream> scoped_streams;
+thread_local const auto scoped_streams = std::make_shared<std::vector<Stream>>();
 
 void report_fault(int64_t word) {
   const int64_t value = word >> kFaultBits;
@@ -34,9 +36,13 @@ uint64_t next_order() {
 StreamState::StreamState(Device owner_device)
     : device(owner_device), queue(device.runtime().make_queue()), order(device.is_cpu() ? 0 : next_order()) {}
 
+StreamState::~StreamState() {
+  queue.reset();  // This waits for its work.
+  if (order != 0) device.runtime().pool().share(order);
+}
+
 void StreamState::submit(const Program& program, void* workspace) {
-  if (capturing) {
-    const std::lock_guard lock(capture_mutex);
+  if (capturing()) {
     captured.steps.insert(captured.steps.end(), program.steps.begin(), program.steps.end());
     captured.workspace_bytes = std::max(captured.workspace_bytes, program.workspace_bytes);
     return;
@@ -46,12 +52,12 @@ void StreamState::submit(const Program& program, void* workspace) {
 }
 
 void StreamState::submit(const Program& program) {
-  if (program.workspace_bytes == 0 || capturing) return submit(program, nullptr);
+  if (program.workspace_bytes == 0 || capturing()) return submit(program, nullptr);
   submit(program, Storage::allocate(device, program.workspace_bytes)->data);
 }
 
 void StreamState::refuse_while_capturing(const char* action) const {
-  if (capturing) fail(ErrorKind::runtime, "cannot {} while the stream is capturing a graph", action);
+  if (capturing()) fail(ErrorKind::runtime, "cannot {} while the stream is capturing a graph", action);
 }
 
 void StreamState::upload(const Tensor& contiguous, const void* host) {
@@ -93,7 +99,7 @@ const Stream& DeviceRuntime::shared_stream() {
 }
 
 Stream Stream::current(Device device) {
-  for (auto stream = scoped_streams.rbegin(); stream != scoped_streams.rend(); ++stream) {
+  for (auto stream = scoped_streams->rbegin(); stream != scoped_streams->rend(); ++stream) {
     if (stream->device() == device) return *stream;
   }
   if (!device.is_cpu()) return device.runtime().shared_stream();
@@ -113,22 +119,22 @@ void Stream::wait_for(const Stream& other) const {
 }
 
 void Stream::begin_capture() const {
-  if (state_->capturing.exchange(true)) fail(ErrorKind::runtime, "the stream is already capturing a graph");
+  std::thread::id nobody;
+  if (!state_->capturer.compare_exchange_strong(nobody, std::this_thread::get_id())) {
+    fail(ErrorKind::runtime, "the stream is already capturing a graph");
+  }
 }
 
 void Stream::cancel_capture() const noexcept {
-  const std::lock_guard lock(state_->capture_mutex);
+  if (!state_->capturing()) return;
   state_->captured = {};
-  state_->capturing = false;
+  state_->capturer = std::thread::id();
 }
 
 Graph Stream::end_capture() const {
-  Program program;
-  {
-    const std::lock_guard lock(state_->capture_mutex);
-    if (!state_->capturing.exchange(false)) fail(ErrorKind::runtime, "the stream is not capturing a graph");
-    std::swap(program, state_->captured);
-  }
+  if (!state_->capturing()) fail(ErrorKind::runtime, "this thread is not capturing a graph on the stream");
+  Program program = std::move(state_->captured);
+  cancel_capture();
   const StreamScope scope(*this);
   auto workspace = Storage::allocate(device(), program.workspace_bytes);
   auto graph = std::make_shared<GraphState>(GraphState{*this, std::move(program), std::move(workspace), {}});
@@ -148,13 +154,13 @@ Graph Stream::capture(const std::function<void()>& body) const {
   return end_capture();
 }
 
-StreamScope::StreamScope(const Stream& stream) : stream_(stream) { scoped_streams.push_back(stream); }
+StreamScope::StreamScope(const Stream& stream) : stream_(stream), open_(scoped_streams) { open_->push_back(stream); }
 
 StreamScope::~StreamScope() {
   // Scopes held by coroutines need not end in the order that they began.
-  const auto mine = std::find_if(scoped_streams.rbegin(), scoped_streams.rend(),
+  const auto mine = std::find_if(open_->rbegin(), open_->rend(),
                                  [this](const Stream& stream) { return &stream.state() == &stream_.state(); });
-  if (mine != scoped_streams.rend()) scoped_streams.erase(std::next(mine).base());
+  if (mine != open_->rend()) open_->erase(std::next(mine).base());
 }
 
 }  // namespace frit

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "core/backend.hpp"
 
@@ -19,6 +20,9 @@ inline constexpr size_t kWorkspaceAlignment = 256;
 
 struct FRIT_API StreamState {
   explicit StreamState(Device owner_device);
+  ~StreamState();
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
 
   /// Runs the program, or records it while capturing. A graph brings its own workspace.
   void submit(const Program& program, void* workspace);
@@ -35,8 +39,9 @@ struct FRIT_API StreamState {
   /// Streams with the same number see each other's work as finished.
   uint64_t order;
 
-  std::atomic<bool> capturing = false;
-  std::mutex capture_mutex;
+  bool capturing() const { return capturer == std::this_thread::get_id(); }
+  std::atomic<std::thread::id> capturer;
+  /// Only the capturing thread touches it.
   Program captured;
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+using ValueType = GgufValueType;
 
 /// ggml's tensor types by number. The gaps were withdrawn.
 constexpr std::array<std::string_view, 40> kTensorTypes{
@@ -22,7 +22,6 @@ constexpr std::array<std::string_view, 40> kTensorTypes{
 
 /// A value takes 16 bytes or more once read, however small it is in the file.
 constexpr uint64_t kMaxValues = uint64_t{1} << 24;
-constexpr int64_t kDefaultAlignment = 32;
 
 class Reader {
  public:
@@ -111,6 +110,10 @@ StoredTensor read_tensor_info(Reader& reader) {
 
 }  // namespace
 
+uint32_t gguf_tensor_type(DType dtype) {
+  return std::find(kTensorTypes.begin(), kTensorTypes.end(), name(dtype)) - kTensorTypes.begin();
+}
+
 Header read_gguf(std::string_view file) {
   Reader reader(file);
   reader.bytes(std::strlen("GGUF"));
@@ -129,7 +132,7 @@ Header read_gguf(std::string_view file) {
     const StoredTensor tensor = with_subject("tensor " + name, [&] { return read_tensor_info(reader); });
     require(header.tensors.emplace(name, tensor).second, "the tensor {} occurs twice", name);
   }
-  const auto alignment = get<int64_t>(header.metadata, "general.alignment", kDefaultAlignment);
+  const auto alignment = get<int64_t>(header.metadata, "general.alignment", kGgufAlignment);
   require(alignment > 0 && alignment <= INT32_MAX, "general.alignment is {}, expected a small positive number",
           alignment);
   header.data_start = round_up(static_cast<int64_t>(reader.position()), alignment);

@@ -16,12 +16,13 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "io/http.hpp"
+#include "io/json.hpp"
 
 namespace frit::io {
 namespace {
 
 constexpr int kAttemptsWithoutProgress = 3;
-constexpr size_t kMaxNameLength = 96;
+constexpr size_t kMaxNameLength = 200;
 
 /// Whether text from a user or a server is safe as one part of a path or a URL.
 bool is_plain(std::string_view text) {
@@ -165,7 +166,11 @@ std::optional<fs::path> HubRepository::fetch_uncached(const std::string& file) {
   Remote remote = look_up("main", file);
   if (!commit_.empty() && !remote.commit.empty() && remote.commit != commit_) remote = look_up(commit_, file);
   if (!remote.exists) {
-    if (!commit_.empty()) const File marker(with_folders(folder_ / ".no_exist" / commit_ / file), O_WRONLY | O_CREAT);
+    if (commit_.empty()) return std::nullopt;
+    // In a read-only cache this fails, and the hub is asked again next time.
+    std::error_code ignored;
+    fs::create_directories(folder_ / ".no_exist" / commit_, ignored);
+    const std::ofstream marker(folder_ / ".no_exist" / commit_ / file);
     return std::nullopt;
   }
   const fs::path blob = folder_ / "blobs" / remote.etag;
@@ -184,8 +189,36 @@ std::optional<fs::path> HubRepository::fetch_uncached(const std::string& file) {
   return link;
 }
 
+std::vector<std::string> HubRepository::cached_files() const {
+  std::vector<std::string> names;
+  if (commit_.empty()) return names;
+  const fs::path snapshot = folder_ / "snapshots" / commit_;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(snapshot, error), end; !error && entry != end; entry.increment(error)) {
+    names.push_back(entry->path().lexically_relative(snapshot).string());
+  }
+  return names;
+}
+
+std::vector<std::string> HubRepository::files() const {
+  if (offline()) return cached_files();
+  std::string body;
+  const auto receive = [&](std::string_view bytes) {
+    require(body.append(bytes).size() <= kMaxHeaderBytes, "the hub's list of files is too long");
+  };
+  const auto tick = [&] { report(progress_, "asking the hub", 0, 0); };
+  require_success(
+      perform({fmt::format("{}/api/models/{}/revision/main", endpoint(), name_), access_token(), 0, receive, tick}),
+      "the list of files");
+  const Json listing = parse_json(body);
+  std::vector<std::string> names;
+  for (const Json& file : get_list(listing, "siblings")) names.push_back(get<std::string>(file, "rfilename"));
+  return names;
+}
+
 std::optional<fs::path> HubRepository::fetch(const std::string& file) {
-  require(is_plain(file), "'{}' is not a plain file name", file);
+  for (const fs::path& part : fs::path(file)) require(is_plain(part.string()), "'{}' is not a plain file name", file);
+  require(!file.empty(), "a file's name is empty");
   try {
     if (!commit_.empty()) {
       if (fs::path cached = folder_ / "snapshots" / commit_ / file; fs::exists(cached)) return cached;

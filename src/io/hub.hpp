@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/file.hpp"
 
@@ -18,6 +19,10 @@ class HubRepository {
 
   /// Where the file is, after downloading it if need be. None if the repository has no such file.
   std::optional<fs::path> fetch(const std::string& file);
+
+  std::vector<std::string> cached_files() const;
+  /// As the hub lists them now. Offline, those that are cached.
+  std::vector<std::string> files() const;
 
  private:
   struct Remote {

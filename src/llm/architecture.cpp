@@ -1,13 +1,12 @@
 #include "llm/architecture.hpp"
 
+#include <cmath>
+#include <numbers>
+
 #include "core/fail.hpp"
 #include "llm/source.hpp"
 
 namespace frit::llm {
-namespace {
-
-using io::get;
-using io::member;
 
 const PartNames kGgufParts{.embedding = "token_embd",
                            .positions = "position_embd",
@@ -19,11 +18,35 @@ const PartNames kGgufParts{.embedding = "token_embd",
                            .k = "attn_k",
                            .v = "attn_v",
                            .qkv = "attn_qkv",
+                           .q_norm = "attn_q_norm",
+                           .k_norm = "attn_k_norm",
                            .attention_output = "attn_output",
                            .feed_forward_norm = "ffn_norm",
                            .gate = "ffn_gate",
                            .up = "ffn_up",
                            .down = "ffn_down"};
+
+namespace {
+
+using io::get;
+using io::member;
+
+struct Family {
+  std::string_view name;
+  Block block;
+  const char* gguf_name;
+  /// Converters reorder the rows of q and k for "interleaved".
+  const char* gguf_rope_style = "half";
+  bool head_norms = false;
+};
+
+constexpr std::array kFamilies{
+    Family{"gpt2", Block::gpt2, "gpt2"},
+    Family{"llama", Block::llama, "llama", "interleaved"},
+    Family{"mistral", Block::llama, "llama", "interleaved"},
+    Family{"qwen2", Block::llama, "qwen2"},
+    Family{"qwen3", Block::llama, "qwen3", "half", true},
+};
 
 const PartNames kLlamaParts{.embedding = "embed_tokens",
                             .final_norm = "norm",
@@ -33,6 +56,8 @@ const PartNames kLlamaParts{.embedding = "embed_tokens",
                             .q = "self_attn.q_proj",
                             .k = "self_attn.k_proj",
                             .v = "self_attn.v_proj",
+                            .q_norm = "self_attn.q_norm",
+                            .k_norm = "self_attn.k_norm",
                             .attention_output = "self_attn.o_proj",
                             .feed_forward_norm = "post_attention_layernorm",
                             .gate = "mlp.gate_proj",
@@ -70,11 +95,33 @@ void assume(const Json& settings, const std::string& key, std::initializer_list<
 }
 
 Architecture named(const std::string& name) {
-  require(name == "llama" || name == "gpt2", "architecture '{}' is not supported, only 'llama' and 'gpt2'", name);
-  Architecture model;
-  model.name = name;
-  model.block = name == "llama" ? Block::llama : Block::gpt2;
-  return model;
+  std::string known;
+  for (const Family& family : kFamilies) {
+    known += fmt::format(" '{}'", family.name);
+    if (family.name != name) continue;
+    Architecture model;
+    model.name = name;
+    model.gguf_name = family.gguf_name;
+    model.gguf_rope_style = family.gguf_rope_style;
+    model.block = family.block;
+    model.head_norms = family.head_norms;
+    return model;
+  }
+  fail(ErrorKind::value, "architecture '{}' is not supported, only{}", name, known);
+}
+
+void read_rope_scaling(const Json& section, RopeScaling& scaling) {
+  const auto type = get<std::string>(section, "rope_type", get<std::string>(section, "type", "default"));
+  if (type == "default") return;
+  require(type == "linear" || type == "llama3", "rotary scaling '{}' is not supported, only 'linear' and 'llama3'",
+          type);
+  scaling.factor = get<double>(section, "factor");
+  if (type == "linear") return;
+  scaling.original_context = static_cast<double>(size(section, "original_max_position_embeddings"));
+  scaling.low_frequency_factor = get<double>(section, "low_freq_factor");
+  scaling.high_frequency_factor = get<double>(section, "high_freq_factor");
+  require(scaling.high_frequency_factor > scaling.low_frequency_factor,
+          "high_freq_factor is not above low_freq_factor");
 }
 
 Architecture from_gguf(const Json& metadata) {
@@ -91,12 +138,18 @@ Architecture from_gguf(const Json& metadata) {
       metadata, key(model.block == Block::llama ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon"));
   model.rope_base = get<double>(metadata, key("rope.freq_base"), kUsualRopeBase);
   model.rope_width = size(metadata, key("rope.dimension_count"), model.head_dim);
-  model.rope_style = "interleaved";  // Converters reorder the rows of q and k for it.
+  model.rope_style = model.gguf_rope_style;
   model.parts = kGgufParts;
-  assume(metadata, key("rope.scaling.type"), {"none"});
-  assume(metadata, key("rope.scale_linear"), {1.0});
+  const auto scaling = get<std::string>(metadata, key("rope.scaling.type"), "linear");
+  require(scaling == "none" || scaling == "linear", "rotary scaling '{}' is not supported", scaling);
+  const auto factor =
+      get<double>(metadata, key("rope.scaling.factor"), get<double>(metadata, key("rope.scale_linear"), 1));
+  if (scaling == "linear" && factor != 0) model.rope_scaling.factor = factor;
+  if (get<int64_t>(metadata, key("attention.sliding_window"), 0) > 0) {
+    model.window = size(metadata, key("attention.sliding_window"));
+  }
   assume(metadata, key("expert_count"), {0});
-  assume(metadata, "split.count", {0, 1});
+
   return model;
 }
 
@@ -111,14 +164,17 @@ void read_llama(const Json& config, Architecture& model) {
   model.eps = get<double>(config, "rms_norm_eps", 1e-6);
   model.rope_base = get<double>(config, "rope_theta", kUsualRopeBase);
   for (const char* section : {"rope_scaling", "rope_parameters"}) {
-    assume(member(config, section), "rope_type", {"default"});
-    assume(member(config, section), "type", {"default"});
+    read_rope_scaling(member(config, section), model.rope_scaling);
     model.rope_base = get<double>(member(config, section), "rope_theta", model.rope_base);
   }
   model.rope_style = "half";
   model.tied = get<bool>(config, "tie_word_embeddings", false);
   model.parts = kLlamaParts;
   assume(config, "hidden_act", {"silu"});
+  assume(config, "use_sliding_window", {false});
+  assume(config, "partial_rotary_factor", {1.0});
+  if (model.name == "mistral" && !member(config, "sliding_window").is_null())
+    model.window = size(config, "sliding_window");
 }
 
 void read_gpt2(const Json& config, Architecture& model) {
@@ -146,6 +202,19 @@ Architecture from_config(const Json& config) {
 
 }  // namespace
 
+double Architecture::frequency(int64_t pair) const {
+  return std::pow(rope_base, -2 * static_cast<double>(pair) / static_cast<double>(rope_width));
+}
+
+double Architecture::rope_divisor(int64_t pair) const {
+  const auto [factor, original_context, low, high] = rope_scaling;
+  if (original_context == 0) return factor;
+  // By the turns that it made in the original context, a pair is slowed fully, not at all, or by a blend.
+  const double turns = original_context * frequency(pair) / (2 * std::numbers::pi);
+  const double kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
+  return 1 / (kept + (1 - kept) / factor);
+}
+
 Architecture Architecture::read(Source& source) {
   Architecture model =
       source.gguf() != nullptr ? from_gguf(source.gguf()->header().metadata) : from_config(source.json("config.json"));
@@ -157,6 +226,8 @@ Architecture Architecture::read(Source& source) {
     require(model.kv_heads == model.heads && model.heads * model.head_dim == model.width,
             "its width of {} does not divide into its {} heads", model.width, model.heads);
   } else {
+    require(model.rope_scaling.factor > 0, "its rotary scaling factor is {}, expected a positive number",
+            model.rope_scaling.factor);
     require(model.rope_base > 0, "its rotary base is {}, expected a positive number", model.rope_base);
     require(model.rope_width % 2 == 0 && model.rope_width <= model.head_dim,
             "its rotary width is {}, expected an even number up to the head's {}", model.rope_width, model.head_dim);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace frit::llm {
@@ -27,6 +28,8 @@ struct PartNames {
   std::string k{};
   std::string v{};
   std::string qkv{};
+  std::string q_norm{};
+  std::string k_norm{};
   std::string attention_output;
   std::string feed_forward_norm;
   std::string gate{};
@@ -36,10 +39,27 @@ struct PartNames {
   std::string optional_prefix{};
 };
 
+extern const PartNames kGgufParts;
+
+/// Slows the rotation of long waves by `factor`: of all of them, unless `original_context` says which are long.
+struct RopeScaling {
+  double factor = 1;
+  double original_context = 0;
+  double low_frequency_factor = 1;
+  double high_frequency_factor = 1;
+};
+
 struct Architecture {
   static Architecture read(Source& source);
 
+  /// A rotary pair turns by its frequency over its divisor.
+  double frequency(int64_t pair) const;
+  double rope_divisor(int64_t pair) const;
+
   std::string name;
+  /// What a GGUF file calls it, and how such a file pairs the rotary values.
+  std::string gguf_name;
+  std::string gguf_rope_style;
   Block block = Block::llama;
   int64_t layers = 0;
   int64_t width = 0;
@@ -52,6 +72,11 @@ struct Architecture {
   double rope_base = 0;
   int64_t rope_width = 0;
   std::string rope_style;
+  RopeScaling rope_scaling{};
+  /// Each query and key head has an RMS norm.
+  bool head_norms = false;
+  /// How many keys a query sees, if not all.
+  std::optional<int64_t> window{};
   /// Whether the embedding may stand in for a missing output matrix.
   bool tied = true;
   /// A layer's matrices are stored as [inputs, outputs].

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "frit/tokenizer.hpp"
+#include "llm/vocabulary.hpp"
 
 namespace frit::llm {
 
@@ -12,18 +12,15 @@ namespace frit::llm {
 /// character. None if `spelling` has any other character.
 std::optional<std::string> unspell(std::string_view spelling);
 
-/// Byte-level BPE. Tokens are given in their spelling, and merges after all tokens, best first.
+/// The byte of a token such as "<0x0A>".
+std::optional<uint8_t> fallback_byte(const Vocabulary::Entry& token);
+
+/// Byte-pair encoding, which starts from a word's bytes or, in SentencePiece's style, from its characters.
 class BytePairs {
  public:
-  /// With `whole_words`, a word that is itself a token is not built up by merges.
-  explicit BytePairs(bool whole_words = false) : whole_words_(whole_words) { byte_tokens_.fill(kNone); }
+  explicit BytePairs(const Vocabulary& vocabulary);
 
-  void add_token(std::string_view spelling, Token id);
-  void add_merge(std::string_view left, std::string_view right);
-  /// A merge written as "left right".
-  void add_merge(std::string_view pair);
-
-  /// A byte that the vocabulary lacks is left out, as the reference tokenizers do.
+  /// A byte that has no token becomes the unknown token. Without one it is left out, as the reference tokenizers do.
   void encode(std::string_view word, std::vector<Token>& ids) const;
 
  private:
@@ -37,11 +34,17 @@ class BytePairs {
   static uint64_t pair_key(Token left, Token right) { return uint64_t(uint32_t(left)) << 32 | uint32_t(right); }
   const Merge* find_merge(Token left, Token right) const;
 
+  Token find(std::string_view bytes) const;
+  void add_listed_merges(const Vocabulary& vocabulary);
+  void add_scored_merges(const Vocabulary& vocabulary);
+  std::vector<Token> first_symbols(std::string_view word) const;
+
+  bool byte_level_;
   bool whole_words_;
+  Token unknown_ = kNone;
   std::unordered_map<std::string, Token> by_bytes_;
   std::array<Token, 256> byte_tokens_{};
   std::unordered_map<uint64_t, Merge> merges_;
-  int32_t next_rank_ = 0;
 };
 
 }  // namespace frit::llm

@@ -4,16 +4,13 @@
 
 namespace frit::llm {
 
-/// "<|im_start|>role\ntext<|im_end|>\n" for each message.
-struct ChatFormat {
-  /// Recognises the format from the model's template, which is never run. An unknown one is an error.
-  static ChatFormat of(const TokenizerState& tokenizer);
-
-  Token start_of_turn;
-  Token end_of_turn;
-  std::optional<Token> begin;
-  /// Used when a conversation brings no system message. Empty if there is none.
-  std::string default_system;
+struct ChatPrompt {
+  std::vector<Token> ids;
+  /// What ends the answer, if that is not the model's end of text.
+  std::optional<Token> end_of_turn;
 };
+
+/// `format` names one, or is empty to recognise it from the model's template, which is never run.
+ChatPrompt write_chat(const TokenizerState& tokenizer, std::span<const Message> messages, std::string_view format);
 
 }  // namespace frit::llm

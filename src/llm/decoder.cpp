@@ -33,7 +33,7 @@ class Pass {
     const Tensor values = cache_.pages.select(0, index).select(0, 1);
     Tensor q = project_and_store(layer, keys, values);
     for (Tensor* each : {&q, &x_, &positions_}) *each = each->slice(1, each->size(1) - kept, each->size(1));
-    const Tensor mixed = paged_attention(q, keys, values, cache_.page_table, positions_);
+    const Tensor mixed = paged_attention(q, keys, values, cache_.page_table, positions_, {.window = model_.window});
     add_product(mixed.reshape({1, kept, model_.heads * model_.head_dim}), layer.attention_output);
     add_product(expand(layer), layer.down);
   }
@@ -58,7 +58,8 @@ class Pass {
     if (model_.block == Block::llama) {
       return norm_qkv_rope(x_, layer.attention_norm.weight, layer.q.weight, layer.k.weight, layer.v.weight, keys,
                            values, cache_.page_table, positions_, weights_.frequencies,
-                           {layer.q.bias, layer.k.bias, layer.v.bias, model_.eps, model_.rope_style});
+                           {layer.q.bias, layer.k.bias, layer.v.bias, layer.q_norm.weight, layer.k_norm.weight,
+                            model_.eps, model_.rope_style});
     }
     const Tensor qkv = linear(layer_normed(layer.attention_norm), layer.qkv.weight, layer.qkv.bias)
                            .reshape({1, -1, 3, model_.heads, model_.head_dim});

@@ -14,6 +14,8 @@ struct GenerationState {
   std::vector<Token> ends;
   llm::TextStream text;
   uint64_t epoch = 0;
+  /// A SentencePiece-style model starts every text with a space that is not part of it.
+  bool drops_first_space = false;
   GenerationReport report{};
 
   /// Picks one token, and returns the text that this frees.
@@ -36,8 +38,8 @@ void check_options(const GenerateOptions& options, const Tensor& logits) {
 std::shared_ptr<GenerationState> begin(const std::shared_ptr<SessionState>& session, int64_t kept,
                                        std::span<const Token> ids, const GenerateOptions& options) {
   check_options(options, session->logits);
-  auto state = std::make_shared<GenerationState>(
-      GenerationState{session, options, session->model.tokenizer().state().ends, llm::TextStream(options.stop)});
+  auto state = std::make_shared<GenerationState>(GenerationState{
+      session, options, session->model.tokenizer().state().vocabulary.ends, llm::TextStream(options.stop)});
   session->replace_tail(kept, ids);
   state->epoch = session->epoch;
   state->report.prompt_tokens = std::ssize(session->tokens) - session->cached;
@@ -76,7 +78,9 @@ std::string GenerationState::step(const Progress& progress) {
   session->tokens.push_back(token);
   // A model's table may be padded beyond its tokenizer's.
   const std::vector<std::string>& pieces = session->model.tokenizer().state().pieces;
-  std::string freed = text.push(token < std::ssize(pieces) ? pieces[token] : "", false);
+  std::string_view piece = token < std::ssize(pieces) ? pieces[token] : std::string_view();
+  if (drops_first_space && report.generated_tokens == 1 && piece.starts_with(' ')) piece.remove_prefix(1);
+  std::string freed = text.push(piece, false);
   if (text.stopped()) report.finish = Finish::stop_string;
   return freed;
 }
@@ -100,7 +104,7 @@ Generation Session::start(std::string_view prompt, const GenerateOptions& option
   const int64_t held = std::ssize(state_->tokens);
   std::vector<Token> ids = tokenizer.encode(prompt, {.add_special = held == 0});
   if (held == 0 && ids.empty()) {
-    const std::optional<Token> opening = tokenizer.state().begin;
+    const std::optional<Token> opening = tokenizer.state().vocabulary.begin;
     if (!opening) fail(ErrorKind::value, "the prompt is empty, and the model has no token to begin with");
     ids.push_back(*opening);
   }
@@ -110,11 +114,12 @@ Generation Session::start(std::string_view prompt, const GenerateOptions& option
 Generation Session::start(std::span<const Message> messages, const GenerateOptions& options) {
   const std::lock_guard lock(state_->mutex);
   const Tokenizer& tokenizer = state_->model.tokenizer();
-  const std::vector<Token> ids = tokenizer.encode_chat(messages);
+  const auto [ids, end_of_turn] = llm::write_chat(tokenizer.state(), messages, options.chat_format);
   const int64_t common =
       std::mismatch(ids.begin(), ids.end(), state_->tokens.begin(), state_->tokens.end()).first - ids.begin();
   auto generation = begin(state_, common, std::span(ids).subspan(common), options);
-  generation->ends.push_back(llm::ChatFormat::of(tokenizer.state()).end_of_turn);
+  if (end_of_turn) generation->ends.push_back(*end_of_turn);
+  generation->drops_first_space = tokenizer.state().vocabulary.space_prefix != llm::SpacePrefix::never;
   return Generation(std::move(generation));
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "llm/normalize.hpp"
 
 namespace frit::llm {
 namespace {
@@ -18,15 +19,10 @@ namespace {
 
 }  // namespace
 
-Splitter Splitter::gpt2_words() {
+Splitter::Splitter(std::string_view given) {
   // PCRE2's \s takes in U+180E, which Unicode no longer counts as white space.
-  return Splitter(fmt::format(R"('s|'t|'re|'ve|'m|'ll|'d| ?\pL+| ?\pN+| ?[^{0}\pL\pN]+|{0}+(?![^{0}])|{0}+)",
-                              R"(\p{White_Space})"));
-}
-
-Splitter Splitter::digits(bool one_by_one) { return Splitter(one_by_one ? R"(\pN)" : R"(\pN+)"); }
-
-Splitter::Splitter(const std::string& pattern) {
+  const std::string pattern =
+      replace_all(replace_all(given, R"(\s)", R"(\p{White_Space})"), R"(\S)", R"(\P{White_Space})");
   int error = 0;
   PCRE2_SIZE offset = 0;
   pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), PCRE2_UTF | PCRE2_UCP,

@@ -5,36 +5,25 @@
 
 namespace frit {
 
-namespace llm {
-class Source;
-}
-
 struct TokenizerState {
-  /// A token that is matched in the text as it stands, before any splitting.
-  struct Added {
-    std::string text;
-    Token id;
-    bool is_control;
-  };
+  explicit TokenizerState(llm::Vocabulary read);
 
-  void add_spelled(std::string_view spelling, int64_t id);
-  void add_verbatim(const std::string& text, int64_t id, bool is_control);
+  /// The bytes [first, last) of a text.
+  using Range = std::pair<size_t, size_t>;
+  /// Appends the tokens of valid UTF-8. No control token is parsed where it would touch one of the `literal` ranges,
+  /// which are in order.
+  void encode(std::string_view text, std::span<const Range> literal, std::vector<Token>& ids) const;
   std::optional<Token> find_added(std::string_view text) const;
-  /// Appends the tokens of valid UTF-8.
-  void encode(std::string_view text, bool parse_special, std::vector<Token>& ids) const;
 
+  llm::Vocabulary vocabulary;
   /// The bytes of each token.
   std::vector<std::string> pieces;
-  /// By first byte.
-  std::array<std::vector<Added>, 256> added;
+  /// The tokens that are matched in the text as it stands, before anything else, as a trie: from a node and a byte to
+  /// the next node, and the token that ends at each node.
+  std::unordered_map<uint64_t, uint32_t> added_edges;
+  std::vector<std::optional<Token>> added_ends{std::nullopt};
   std::vector<llm::Splitter> splitters;
   llm::BytePairs pairs;
-
-  std::optional<Token> begin;
-  bool wants_begin = false;
-  std::vector<Token> ends;
-  /// In Jinja, as the model gives it. Empty if it has none.
-  std::string chat_template;
 };
 
 Tokenizer read_tokenizer(llm::Source& source);

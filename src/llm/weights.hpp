@@ -18,6 +18,8 @@ struct Layer {
   Part k;
   Part v;
   Part qkv;
+  Part q_norm;
+  Part k_norm;
   Part attention_output;
   Part feed_forward_norm;
   Part gate;

@@ -1,6 +1,7 @@
 """Downloads, from a hub that these tests run on this machine."""
 
 import hashlib
+import json
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +31,12 @@ class Handler(BaseHTTPRequestHandler):
         hub, file = self.server.hub, self.path.rpartition("/")[2]
         stored = self.server is hub.storage
         hub.requests.append((self.command, stored, self.headers["Authorization"], self.headers["Range"]))
+        if hub.down:
+            return self.answer(503, {})
+        if self.path.startswith(f"/api/models/{NAME}/"):
+            listing = json.dumps({"siblings": [{"rfilename": name} for name in hub.files]}).encode()
+            self.answer(200, {"Content-Length": len(listing)})
+            return self.wfile.write(listing)
         if not stored and not self.path.startswith(f"/{NAME}/resolve/"):
             return self.answer(401, {})
         if file not in hub.files:
@@ -58,6 +65,7 @@ class Hub:
     def __init__(self, folder):
         self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
         self.requests, self.cut_at, self.stall, self.etag, self.ranges = [], None, None, None, True
+        self.down = False
         self.front, self.storage = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2))
         for server in (self.front, self.storage):
             server.hub = self
@@ -161,3 +169,28 @@ def test_an_odd_etag_never_reaches_a_path(hub):
     with pytest.raises(OSError, match="no usable commit and etag"):
         frit.Model.load(NAME)
     assert not hub.cache.exists()
+
+
+def test_a_cached_model_works_while_the_hub_is_down(hub):
+    frit.Model.load(NAME)
+    for marker in hub.cache.glob(".no_exist/*/*"):
+        marker.unlink()
+    hub.down = True
+    assert frit.Model.load(NAME).generate("the", max_tokens=8)
+
+
+def test_a_name_can_pick_a_gguf_file_by_its_quantisation(hub, llama_gguf):
+    hub.files = {"tiny-Q4_K_M.gguf": llama_gguf.read_bytes(), "tiny.IQ4_K_M.gguf": b"", "mmproj-Q4_K_M.gguf": b""}
+    with pytest.raises(OSError, match=r"0 GGUF files have 'Q8_0'.*tiny-Q4_K_M\.gguf"):
+        frit.Model.load(f"{NAME}:Q8_0")
+    assert frit.Model.load(f"{NAME}:q4_k_m").architecture == "llama"
+    hub.down = True
+    assert frit.Model.load(f"{NAME}:Q4_K_M").architecture == "llama"
+
+
+@pytest.mark.parametrize("file", ["../../x-Q4_0.gguf", "/x-Q4_0.gguf", "a?b-Q4_0.gguf"])
+def test_a_listed_name_cannot_leave_the_cache(hub, file):
+    hub.files = {file: b""}
+    with pytest.raises(ValueError, match="not a plain file name"):
+        frit.Model.load(f"{NAME}:Q4_0")
+    assert len(hub.requests) == 1

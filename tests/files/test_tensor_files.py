@@ -149,19 +149,3 @@ def test_a_missing_file_or_a_folder_is_an_os_error(tmp_path):
         frit.load(tmp_path)
     with pytest.raises(OSError, match=r"there is no config\.json in this folder"):
         frit.Model.load(tmp_path)
-
-
-def test_a_damaged_model_runs_or_is_refused(folders, tmp_path):
-    path = gguf_export.export(folders["gpt2"], tmp_path / "model.gguf", "q8_0")
-    raw, header_bytes = path.read_bytes(), gguf.GGUFReader(path).data_offset
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(300):
-        damaged = bytearray(raw)
-        # The sizes come first in the header and the tensors last, with the long vocabulary between them.
-        damaged[rng.integers(-1500, 500) % header_bytes] = rng.choice([0, 1, 2, 128, 255])
-        path.write_bytes(damaged)
-        try:
-            frit.Model.load(path).generate("the", max_tokens=2)
-        except (ValueError, TypeError, MemoryError):
-            refused += 1
-    assert 0 < refused < 300

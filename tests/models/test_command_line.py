@@ -30,6 +30,12 @@ def test_each_line_of_input_is_a_turn(reciter):
     assert program.run("run", reciter, stdin=b"\xef\xbb\xbfone\r\n\r\ntwo")[0] == "Ok🦊\n" * 2
 
 
+def test_a_prompt_may_come_from_a_file_or_a_pipe(reciter, tmp_path):
+    (tmp_path / "prompt.txt").write_text("two\nlines, then A", encoding="utf-8-sig")
+    for file in (tmp_path / "prompt.txt", "-"):
+        assert program.run("run", reciter, "--raw", "--file", file, stdin=b"two\nlines, then A")[0] == "\nOk🦊\n"
+
+
 def test_ctrl_c_stops_generation(tmp_path):
     folder = tiny_models.write_folder(tmp_path, "llama", eos_token_id=None, max_position_embeddings=100_000)
     process = program.start("run", folder, "-p", "the", "--raw", "--context", 100_000, "--temperature", 1)

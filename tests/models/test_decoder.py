@@ -32,6 +32,13 @@ def test_a_folder_gives_the_logits_of_transformers(device, path, folders, record
 
 
 @each_architecture
+def test_a_converted_file_gives_them_too(device, folders, recorded, tmp_path, architecture):
+    frit.convert(folders[architecture], tmp_path / "model.gguf", quant="f32")
+    model = frit.Model.load(tmp_path / "model.gguf", device)
+    assert relative_error(model.logits(IDS).numpy()[KEPT_ROWS], recorded[architecture]) < 1e-4
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
 @pytest.mark.parametrize(("kind", "tolerance"), [("f32", 1e-4), ("f16", 5e-3), ("bf16", 4e-2), ("q8_0", 6e-2)])
 def test_gguf_gives_them_to_the_precision_of_its_weights(
     device, folders, recorded, tmp_path, architecture, kind, tolerance

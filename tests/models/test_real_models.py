@@ -14,6 +14,7 @@ from support import gguf_export, program, real_models, texts
 from support.tensors import relative_error
 
 pytestmark = pytest.mark.network
+TEXT = "/usr/share/common-licenses/Apache-2.0"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -56,18 +57,20 @@ def test_the_demo_model_chats(recorded):
     assert "Paris" in program.run("run", SMOLLM, "-p", "What is the capital of France?")[0]
 
 
+def llama_cpp_perplexity(model):
+    command = ["llama-perplexity", "-m", model, "-f", TEXT, "-c", "512", "-b", "512"]
+    log = subprocess.run(command, check=True, capture_output=True, text=True)
+    return float(re.search(r"PPL = ([\d.]+)", log.stdout + log.stderr)[1])
+
+
 @pytest.mark.skipif(not shutil.which("llama-quantize"), reason="llama.cpp's programs are not on the PATH")
 def test_q4_k_m_perplexity_is_that_of_llama_cpp(name, tmp_path):
     halves = gguf_export.export(cached_folder(name), tmp_path / "f16.gguf", "f16")
-    quantised, text = tmp_path / "q4_k_m.gguf", Path("/usr/share/common-licenses/Apache-2.0")
+    quantised, converted = tmp_path / "theirs.gguf", tmp_path / "ours.gguf"
     subprocess.run(["llama-quantize", halves, quantised, "Q4_K_M"], check=True, capture_output=True)
-    log = subprocess.run(
-        ["llama-perplexity", "-m", quantised, "-f", text, "-c", "512", "-b", "512"],
-        check=True,
-        capture_output=True,
-        text=True,
-    )
-    theirs = float(re.search(r"PPL = ([\d.]+)", log.stdout + log.stderr)[1])
-    ours = float(program.run("perplexity", quantised, "--file", text)[0].split()[-1])
-    print(f"{name}: perplexity {ours:.3f}, and {theirs:.3f} in llama.cpp")
+    program.run("convert", name, converted, "--quant", "q4_k_m")
+    theirs, of_converted = llama_cpp_perplexity(quantised), llama_cpp_perplexity(converted)
+    ours = float(program.run("perplexity", quantised, "--file", TEXT)[0].split()[-1])
+    print(f"{name}: perplexity {theirs:.3f} in llama.cpp, {ours:.3f} in frit; {of_converted:.3f} for frit's own file")
     assert ours == pytest.approx(theirs, rel=0.02)
+    assert of_converted == pytest.approx(theirs, rel=0.02)

@@ -4,8 +4,8 @@ import pytest
 from tokenizers import Tokenizer
 
 import frit
-from support import gguf_export, texts
-from support.byte_pairs import tokenizer_json
+from support import gguf_export, texts, tiny_models
+from support.byte_pairs import KINDS, tokenizer_json
 
 
 def load_both(folder, content):
@@ -14,30 +14,37 @@ def load_both(folder, content):
     return frit.Tokenizer.load(path), Tokenizer.from_file(str(path))
 
 
-@pytest.mark.parametrize("digits", [False, True])
-@pytest.mark.parametrize("ignore_merges", [False, True])
-def test_ids_are_those_of_the_tokenizers_package(tmp_path, digits, ignore_merges):
-    ours, theirs = load_both(tmp_path, tokenizer_json(digits, ignore_merges))
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("strips", [False, True])
+def test_ids_and_text_are_those_of_the_tokenizers_package(tmp_path, kind, strips):
+    content = tokenizer_json(kind)
+    content["added_tokens"][0]["lstrip"] = content["added_tokens"][2]["rstrip"] = strips
+    ours, theirs = load_both(tmp_path, content)
     for text in texts.samples(300):
         ids = ours.encode(text)
         assert ids == theirs.encode(text).ids, repr(text)
-        assert ours.decode(ids) == text
-    assert (len(ours.encode(" unmerged")) == 1) == ignore_merges
+        assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=False)
+    assert (len(ours.encode(" unmerged")) == 1) == (kind == "llama3")
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+@pytest.mark.parametrize("architecture", tiny_models.CONFIGS)
 def test_gguf_metadata_gives_the_same_ids(folders, tmp_path, architecture):
-    ours = frit.Tokenizer.load(gguf_export.export(folders[architecture], tmp_path / "model.gguf"))
+    files = [tmp_path / "ours.gguf"]
+    frit.convert(folders[architecture], files[0])
+    if architecture in ("llama", "gpt2"):
+        files.append(gguf_export.export(folders[architecture], tmp_path / "theirs.gguf"))
     theirs = Tokenizer.from_file(str(folders[architecture] / "tokenizer.json"))
-    for text in texts.samples(100):
-        assert ours.encode(text) == theirs.encode(text).ids, repr(text)
+    for ours in map(frit.Tokenizer.load, files):
+        for text in texts.samples(100):
+            assert ours.encode(text) == theirs.encode(text).ids, repr(text)
 
 
-@pytest.mark.parametrize("unit", ["a", " ", "日本"])
-def test_a_very_long_word_round_trips(folders, unit):
-    tokenizer = frit.Tokenizer.load(folders["gpt2"])
-    text = unit * 200_000 + "x"
-    assert tokenizer.decode(tokenizer.encode(text)) == text
+@pytest.mark.parametrize("architecture", ["gpt2", "qwen2", "llama2"])
+@pytest.mark.parametrize("unit", ["a", " ", "日本", "\u0316\u0301", "<|im_"])
+def test_a_very_long_word_is_tokenized(folders, architecture, unit):
+    theirs = Tokenizer.from_file(str(folders[architecture] / "tokenizer.json"))
+    text = unit * 20_000 + "x"
+    assert frit.Tokenizer.load(folders[architecture]).encode(text) == theirs.encode(text).ids
 
 
 def test_a_template_may_put_a_token_in_front(tmp_path):
@@ -61,10 +68,10 @@ def test_broken_characters_decode_as_python_does(folders):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"pre_tokenizer": {"type": "Metaspace"}}, "pre-tokenizer 'Metaspace'"),
+        ({"pre_tokenizer": {"type": "Whitespace"}}, "pre-tokenizer 'Whitespace'"),
         ({"normalizer": {"type": "NFKC"}}, "normalizer 'NFKC'"),
         ({"model": {"type": "Unigram"}}, "tokenizer 'Unigram'"),
-        ({"model": {"vocab": {"a": 0}, "merges": ["a b"]}}, "the merge 'a b'"),
+        ({"model": {"vocab": {"a": 9}, "merges": ["a b"]}}, "the merge 'a b'"),
         ({"model": {"vocab": {"a": 2**40}}}, "a token has id"),
     ],
 )

@@ -47,7 +47,7 @@ REFUSALS = [
     (lambda: frit.pack(q4(8, 256), out=q4(8, 256)), ValueError, "packed is read-only"),
     (lambda: frit.from_blocks(bytes(143), frit.q4_k, (256,)), ValueError, "has 143 bytes, expected 144"),
     (lambda: frit.from_blocks(bytes(144), frit.q4_k, (100,)), ValueError, "must be a multiple of 256"),
-    (lambda: frit.dequantize(frit.from_blocks(bytes(84), frit.q2_k, 256)), TypeError, "weight has dtype q2_k"),
+    (lambda: frit.quantize(z(256), frit.q2_k), TypeError, "has dtype q2_k, expected q4_0, q5_0, q8_0, q4_k or q6_k"),
     (lambda: frit.astype(X, frit.q8_0), ValueError, "multiple of 32"),
     (lambda: frit.rope(z(2, 1, 7)), ValueError, "the rotary width is 7"),
     (lambda: frit.rope(z(2, 1, 8), ints(3)), ValueError, "positions has shape [3], which does not broadcast to [2]"),
@@ -75,6 +75,19 @@ def test_a_faulty_call_says_what_is_wrong(call, kind, message):
     with pytest.raises(kind) as caught:
         call()
     assert message in str(caught.value)
+
+
+def test_interleaved_views_do_not_count_as_overlapping(device):
+    both = put(device, np.arange(32, dtype=np.float32).reshape(4, 8))
+    frit.add(both[:, :4], both[:, 4:], out=both[:, :4])
+    assert both[1].numpy().tolist() == [20, 22, 24, 26, 12, 13, 14, 15]
+    with pytest.raises(ValueError, match="overlaps"):
+        frit.exp(both[:, 3:7], out=both[:, :4])
+
+
+def test_python_values_keep_their_meaning():
+    assert not frit.less(frit.asarray(2.0), frit.asarray(1.0))
+    assert [frit.asarray(x).dtype for x in ([1.0], np.float64(1), [np.ones(1)])] == [frit.float32, *[frit.float64] * 2]
 
 
 def test_operands_must_share_a_device(device):

@@ -5,7 +5,7 @@ import pytest
 import frit
 from support import blocks
 from support.blocks import each_format, each_weight
-from support.tensors import assert_close, each_float, put, run, scattered, wide
+from support.tensors import assert_close, each_float, normal, put, relative_error, run, scattered, wide
 
 
 def q4_k_block(d, dmin, scales, quants):
@@ -69,3 +69,39 @@ def test_an_id_out_of_range_is_reported_once(device, kind, bad):
     with pytest.raises(ValueError, match=f"embedding: id {bad} is out of range"):
         frit.embedding(put(device, np.int64([1, bad])), table).numpy()
     np.testing.assert_array_equal(wide(frit.embedding(put(device, np.int64([3])), table).numpy()), values[[3]])
+
+
+@each_float
+@pytest.mark.parametrize("kind", ["q4_0", "q5_0", "q8_0"])
+def test_quantize_writes_what_the_gguf_package_does(device, dtype, kind):
+    x = normal((19, 96), dtype)
+    x[3] = 0
+    ggml_type = blocks.ggml_type(kind)
+    ours = frit.to_blocks(frit.quantize(scattered(device, x), getattr(frit, kind))).numpy()
+    theirs = gguf.quantize(x.astype(np.float32), ggml_type)
+    # A value midway between two quants may go either way, and is then as far from both.
+    errors = [np.abs(gguf.dequantize(raw, ggml_type) - wide(x)) for raw in (ours, theirs)]
+    np.testing.assert_allclose(*errors, atol=np.abs(wide(x)).max() * 2**-10)
+
+
+@pytest.mark.parametrize(("kind", "group", "steps"), [("q4_k", 32, 15), ("q6_k", 16, 31)])
+@pytest.mark.parametrize("scale", [0.02, 300])
+def test_the_k_formats_beat_plain_rounding(device, kind, group, steps, scale):
+    x = normal((19, 512), scale=scale)
+    x[3], x[4] = 0, np.abs(x[4])
+    raw = frit.to_blocks(frit.quantize(put(device, x), getattr(frit, kind))).numpy()
+    groups = wide(x).reshape(-1, group)
+    least = np.minimum(groups.min(1, keepdims=True), 0) * (kind == "q4_k")
+    step = np.maximum(np.abs(groups - least).max(1, keepdims=True) / steps, 1e-30)
+    plain = np.round((groups - least) / step) * step + least
+    assert relative_error(gguf.dequantize(raw, blocks.ggml_type(kind)), x) < relative_error(plain, groups)
+
+
+@pytest.mark.parametrize("kind", ["q4_0", "q5_0", "q8_0", "q4_k", "q6_k"])
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_quantize_does_not_hide_a_special_value(device, kind, special):
+    x = normal((2, 256))
+    x[0, 5] = special
+    values = frit.dequantize(frit.quantize(put(device, x), getattr(frit, kind))).numpy()
+    assert not np.isfinite(values[0, 5])
+    assert np.isfinite(values[1]).all()

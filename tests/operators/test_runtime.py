@@ -51,6 +51,28 @@ def test_reading_during_capture_is_an_error_that_leaves_the_stream_usable(device
         assert frit.add(x, x).numpy().tolist() == [2, 2, 2]
 
 
+def test_capture_leaves_other_threads_alone(device):
+    stream = frit.Stream(device)
+
+    def compute():
+        with stream:
+            results.append(frit.ones(2, device=device).numpy().tolist())
+
+    results = []
+    with ThreadPoolExecutor(1) as other:
+        stream.capture(lambda: other.submit(compute).result())
+    assert results == [[1, 1]]
+
+
+def test_an_ended_stream_leaves_its_memory_to_the_next(device):
+    reserved = []
+    for _ in range(3):
+        with frit.Stream(device):
+            frit.zeros(1 << 20, device=device)
+        reserved.append(device.memory()["reserved"])
+    assert reserved[2] <= reserved[0]
+
+
 def test_one_stream_can_wait_for_another(device):
     first, second = frit.Stream(device), frit.Stream(device)
     with first:
@@ -104,6 +126,22 @@ if os.fork() == 0:
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert run_python(code, PYTHONWARNINGS="ignore") == "2\n"
+
+
+def test_a_thread_may_end_inside_stream_blocks():
+    code = """
+import threading, frit
+def suspended():
+    with frit.Stream():
+        yield
+kept = []
+for _ in range(20):
+    thread = threading.Thread(target=lambda: [(kept.append(suspended()), next(kept[-1])) for _ in range(3)])
+    thread.start()
+    thread.join()
+print(len(kept))
+"""
+    assert run_python(code) == "60\n"
 
 
 def test_a_faulty_default_device_is_named():

@@ -9,7 +9,9 @@ import frit
 from .tensors import BF16, normal, put, wide
 
 # Where a block's f16 scales are, and a size for them that gives weights near 1.
-SCALES = {"q4_k": ([0, 2], 4e-3), "q6_k": ([208], 6e-4), "q5_0": ([0], 0.1), "q8_0": ([0], 0.015)}
+SCALES = {"q4_0": ([0], 0.2), "q4_1": ([0, 2], 0.1), "q5_0": ([0], 0.1), "q5_1": ([0, 2], 0.05), "q8_0": ([0], 0.015)}
+SCALES |= {"q2_k": ([80, 82], 0.06), "q3_k": ([108], 0.02), "q4_k": ([0, 2], 4e-3), "q5_k": ([0, 2], 2e-3)}
+SCALES |= {"q6_k": ([208], 6e-4)}
 DENSE = {"f32": np.float32, "f16": np.float16, "bf16": BF16}
 
 each_format = pytest.mark.parametrize("kind", SCALES)

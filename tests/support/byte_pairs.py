@@ -1,8 +1,13 @@
-"""A small byte-level BPE vocabulary, in the form of tokenizer.json."""
+"""Small BPE vocabularies of each kind, in the form of tokenizer.json."""
 
 import itertools
 
 CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+KINDS = ["gpt2", "smollm", "llama3", "qwen", "legacy", "metaspace"]
+MARKERS = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
+WORDS_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 WORDS = " the| and| of|ing|tion|'s|'ll| a|aaaa|    |\n\n|123|20| 1|é|ж|日本| fox|...|user|system|assistant"
 
 
@@ -13,29 +18,58 @@ def spell(text):
     return "".join(chr(byte if byte in visible else 256 + hidden.index(byte)) for byte in raw)
 
 
-def tokenizer_json(digits=False, ignore_merges=False):
-    tokens = [*CONTROL_TOKENS, *spell(bytes(range(256)))]
-    merges = []
-    for word in map(spell, WORDS.split("|")):
+def byte_level_stages(kind):
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    stages = [{"type": "Digits", "individual_digits": True}] * (kind == "smollm") + [byte_level]
+    if kind in ("llama3", "qwen"):
+        pattern = WORDS_PATTERN.replace("DIGITS", r"\p{N}{1,3}" if kind == "llama3" else r"\p{N}")
+        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+        stages = [split, byte_level | {"use_regex": False}]
+    return {
+        "normalizer": {"type": "NFC"} if kind == "qwen" else None,
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": stages} if len(stages) > 1 else byte_level,
+        "decoder": byte_level,
+    }
+
+
+def sentencepiece_stages(kind):
+    def replace(old, new):
+        return {"type": "Replace", "pattern": {"String": old}, "content": new}
+
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    decoder = {"type": "Sequence", "decoders": [replace("▁", " "), {"type": "ByteFallback"}, {"type": "Fuse"}, strip]}
+    if kind == "legacy":
+        normalizers = [{"type": "Prepend", "prepend": "▁"}, replace(" ", "▁")]
+        return {"normalizer": {"type": "Sequence", "normalizers": normalizers}, "decoder": decoder}
+    metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
+    return {"pre_tokenizer": metaspace, "decoder": decoder}
+
+
+def tokenizer_json(kind="gpt2"):
+    sentencepiece = kind in ("legacy", "metaspace")
+    written = (lambda text: text.replace(" ", "▁")) if sentencepiece else spell
+    alphabet = spell(bytes(range(256)))
+    if sentencepiece:
+        alphabet = [*(f"<0x{byte:02X}>" for byte in range(256)), *sorted(set(written(WORDS)))]
+    tokens, merges = [*CONTROL_TOKENS, *alphabet], []
+    for word in map(written, WORDS.split("|")):
         for left, right in zip(itertools.accumulate(word), word[1:]):
             if left + right not in tokens:
                 tokens.append(left + right)
                 merges.append(f"{left} {right}")
-    tokens += [spell(" unmerged"), "<think>"]
+    if (
+        sentencepiece
+    ):  # As in a file converted from SentencePiece, every way to spell a token from two others is listed.
+        cuts = [(token[:cut], token[cut:]) for token in tokens for cut in range(1, len(token))]
+        merges = [f"{left} {right}" for left, right in cuts if left in tokens and right in tokens]
+    controls = CONTROL_TOKENS + MARKERS * (kind == "llama3")
+    tokens += [written(" unmerged"), "<think>", *controls[3:]]
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     added = [
-        {"id": tokens.index(text), "content": text, "special": text in CONTROL_TOKENS} | flags
-        for text in [*CONTROL_TOKENS, "<think>"]
+        {"id": tokens.index(text), "content": text, "special": text in controls} | flags
+        for text in [*controls, "<think>"]
     ]
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
-    with_digits = {"type": "Sequence", "pretokenizers": [{"type": "Digits", "individual_digits": True}, byte_level]}
-    vocabulary = {token: number for number, token in enumerate(tokens)}
-    return {
-        "version": "1.0",
-        "added_tokens": added,
-        "normalizer": None,
-        "pre_tokenizer": with_digits if digits else byte_level,
-        "post_processor": None,
-        "decoder": byte_level,
-        "model": {"type": "BPE", "vocab": vocabulary, "merges": merges, "ignore_merges": ignore_merges},
-    }
+    model = {"type": "BPE", "vocab": {token: number for number, token in enumerate(tokens)}, "merges": merges}
+    model |= {"ignore_merges": kind == "llama3", "byte_fallback": sentencepiece}
+    stages = sentencepiece_stages(kind) if sentencepiece else byte_level_stages(kind)
+    return {"version": "1.0", "added_tokens": added, "model": model} | stages

@@ -59,10 +59,10 @@ def add_vocabulary(writer, folder, config):
         writer.add_chat_template(template)
 
 
-def export(folder, path, kind="f32", edit=lambda writer: None):
+def export(folder, path, kind="f32", edit=lambda writer: None, **options):
     config = json.loads((folder / "config.json").read_text())
     architecture = config["model_type"]
-    writer = gguf.GGUFWriter(path, architecture)
+    writer = gguf.GGUFWriter(path, architecture, **options)
     layers, head_dim = add_sizes(writer, config)
     add_vocabulary(writer, folder, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], layers)

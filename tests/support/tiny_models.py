@@ -20,20 +20,38 @@ CHATML = (
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
 )
 SHARED = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 0}
+LLAMA = SHARED | {"model_type": "llama", "hidden_size": 256, "intermediate_size": 288, "num_hidden_layers": 2}
+LLAMA |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 600}
+LLAMA |= {"rms_norm_eps": 1e-5, "rope_theta": 50_000, "tie_word_embeddings": False}
+LLAMA3_SCALING = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 CONFIGS = {
-    "llama": SHARED
-    | {"model_type": "llama", "hidden_size": 256, "intermediate_size": 288, "num_hidden_layers": 2}
-    | {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 600}
-    | {"rms_norm_eps": 1e-5, "rope_theta": 50_000, "tie_word_embeddings": False},
+    "llama": LLAMA,
     "gpt2": SHARED | {"model_type": "gpt2", "n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 600},
+    "llama2": LLAMA | {"num_key_value_heads": 4, "rope_scaling": {"rope_type": "linear", "factor": 2.0}},
+    "llama3": LLAMA
+    | {"tie_word_embeddings": True, "rope_scaling": LLAMA3_SCALING | {"original_max_position_embeddings": 128}},
+    "mistral": LLAMA | {"model_type": "mistral", "sliding_window": 100},
+    "qwen2": LLAMA
+    | {"model_type": "qwen2", "tie_word_embeddings": True, "sliding_window": 9, "use_sliding_window": False},
+    "qwen3": LLAMA | {"model_type": "qwen3", "head_dim": 32},
 }
+TOKENIZERS = {"llama": "smollm", "gpt2": "gpt2", "llama2": "legacy", "llama3": "llama3", "mistral": "metaspace"}
+TOKENIZERS |= {"qwen2": "qwen", "qwen3": "qwen"}
 
 
 def shapes(architecture):
-    if architecture == "llama":
-        yield from {"model.embed_tokens": (VOCABULARY, 256), "lm_head": (VOCABULARY, 256), "model.norm": (256,)}.items()
+    if architecture != "gpt2":
+        config = CONFIGS[architecture]
+        yield "model.embed_tokens", (VOCABULARY, 256)
+        if not config["tie_word_embeddings"]:
+            yield "lm_head", (VOCABULARY, 256)
+        yield "model.norm", (256,)
+        dim = config.get("head_dim", 64)
         layer = {"input_layernorm": (256,), "post_attention_layernorm": (256,), "mlp.down_proj": (256, 288)}
-        layer |= {f"self_attn.{part}_proj": (128 if part in "kv" else 256, 256) for part in "qkvo"}
+        layer |= {"self_attn.q_proj": (4 * dim, 256)}
+        layer |= {f"self_attn.{part}_proj": (config["num_key_value_heads"] * dim, 256) for part in "kv"}
+        layer |= {"self_attn.o_proj": (256, 4 * dim)}
+        layer |= {f"self_attn.{part}_norm": (dim,) for part in "qk" if architecture == "qwen3"}
         layer |= {f"mlp.{part}_proj": (288, 256) for part in ("gate", "up")}
         yield from ((f"model.layers.{i}.{name}", shape) for i in range(2) for name, shape in layer.items())
     else:
@@ -51,6 +69,8 @@ def weights(architecture):
         tensors[f"{name}.weight"] = random.normal(1, 0.2, shape) if len(shape) == 1 else random.normal(0, 0.07, shape)
         if architecture == "gpt2" and not name.endswith(("wte", "wpe")):
             tensors[f"{name}.bias"] = random.normal(0, 0.1, shape[-1])
+        if architecture == "qwen2" and name.endswith(("q_proj", "k_proj", "v_proj")):
+            tensors[f"{name}.bias"] = random.normal(0, 0.5, shape[0])
     return {name: values.astype(np.float32) for name, values in tensors.items()}
 
 
@@ -59,7 +79,7 @@ def write_folder(folder, architecture, tensors=None, template=CHATML, **changes)
     save_file(tensors or weights(architecture), folder / "model.safetensors", metadata={"format": "pt"})
     files = {
         "config.json": CONFIGS[architecture] | changes,
-        "tokenizer.json": tokenizer_json(digits=architecture == "llama"),
+        "tokenizer.json": tokenizer_json(TOKENIZERS[architecture]),
         "tokenizer_config.json": {"chat_template": template} if architecture == "llama" else {},
     }
     for name, content in files.items():
@@ -69,7 +89,7 @@ def write_folder(folder, architecture, tensors=None, template=CHATML, **changes)
 
 def write_reciter(folder, text):
     """A model that follows each token of `text` with the next, and then ends. No token may occur twice."""
-    ids = [*Tokenizer.from_str(json.dumps(tokenizer_json(digits=True))).encode(text).ids, 0]
+    ids = [*Tokenizer.from_str(json.dumps(tokenizer_json("smollm"))).encode(text).ids, 0]
     assert len(set(ids)) == len(ids)
     tensors = {name: values * ("norm" in name) for name, values in weights("llama").items()}
     for axis, (token, following) in enumerate(itertools.pairwise(ids)):

@@ -8,16 +8,14 @@ from typing import Any
 INTEGERS = ["u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"]
 FLOATS = ["f16", "bf16", "f32"]
 ELEMENTS = ["bool", *INTEGERS, *FLOATS, "f64"]
-ALL_BLOCKS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"]
-COMPUTED_BLOCKS = ["q5_0", "q8_0", "q4_k", "q6_k"]
+BLOCKS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"]
 DTYPE_SETS = {
-    **{dtype: [dtype] for dtype in ELEMENTS + ALL_BLOCKS},
+    **{dtype: [dtype] for dtype in ELEMENTS + BLOCKS},
     "floats": FLOATS,
     "indices": ["i32", "i64"],
     "elements": ELEMENTS,
-    "blocks": COMPUTED_BLOCKS,
-    "all_blocks": ALL_BLOCKS,
-    "weights": FLOATS + COMPUTED_BLOCKS,
+    "blocks": BLOCKS,
+    "weights": FLOATS + BLOCKS,
 }
 ATTRIBUTE_KINDS = {
     "bool": "boolean",

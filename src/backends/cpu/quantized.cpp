@@ -3,6 +3,7 @@
 #include "cpu/panel.hpp"
 #include "cpu/vector/rows.hpp"
 #include "shared/lookup.hpp"
+#include "shared/quantize.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -54,6 +55,13 @@ void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan)
   });
 }
 
+struct BlockLoop {
+  static void launch(const Run& /*run*/, int64_t count, const shared::Encoding& encode) {
+    for_each_item(count, encode.values, thread_count(), [&](int64_t block, int) { encode(block); });
+  }
+};
+
+const Kernel<ops::Quantize> quantize(shared::kWrittenBlocks, shared::plan_quantize<BlockLoop>);
 const Kernel<ops::Dequantize> dequantize(shared::kBlocks, shared::plan_lookup<ops::Dequantize, plan_rows>);
 const Kernel<ops::Embedding> embedding(shared::kWeights, shared::plan_lookup<ops::Embedding, plan_rows>);
 const Kernel<ops::Pack> pack(shared::kWeights, shared::plan_pack<plan_layout_change>);

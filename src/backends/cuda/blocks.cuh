@@ -14,10 +14,14 @@ struct Span {
   static constexpr int kBlocks = kSpanValues / Format::kValues;
   static constexpr int kWords = kBlocks * Format::kWords;
   static constexpr int kBytes = kPanelRows * kBlocks * kBlockBytes<Format>;
-  static_assert(kWords % 4 == 0);
+  /// These come 16 bytes at a time, and any others a word at a time.
+  static constexpr int kWideWords = kWords / 4 * 4;
 
   /// Both count from the start of the span.
-  __device__ static int word_offset(int row, int word) { return (word / 4 * kPanelRows + row) * 16 + word % 4 * 4; }
+  __device__ static int word_offset(int row, int word) {
+    if (kWideWords < kWords && word >= kWideWords) return (word * kPanelRows + row) * 4;
+    return (word / 4 * kPanelRows + row) * 16 + word % 4 * 4;
+  }
   __device__ static int half_offset(int row, int block) {
     return 4 * kWords * kPanelRows + 2 * (row * kBlocks + block);
   }

@@ -292,6 +292,7 @@ bool covers(const MatVecCall& call) {
   }
   if (call.attention == nullptr) return true;
   const ops::NormQkvRope& op = *call.attention;
+  if (op.q_norm_weight || op.k_norm_weight) return false;  // A head is spread over several blocks.
   const int64_t dim = op.key_cache.size(3);
   return dim % 16 == 0 && dim <= kMaxHeadDim && (op.style == "interleaved" || 2 * op.frequencies.size(0) == dim) &&
          ops::has_dense_rows(op.key_cache) && ops::has_dense_rows(op.value_cache);

@@ -2,6 +2,7 @@
 #include "cuda/blocks.cuh"
 #include "cuda/octet.cuh"
 #include "shared/lookup.hpp"
+#include "shared/quantize.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -126,6 +127,7 @@ void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan)
 template <class Op>
 constexpr auto plan_lookup = shared::plan_lookup<Op, plan_rows, kOctetAlignment>;
 
+const Kernel<ops::Quantize> quantize(shared::kWrittenBlocks, shared::plan_quantize<Loop>);
 const Kernel<ops::Dequantize> dequantize(shared::kBlocks, plan_lookup<ops::Dequantize>);
 const Kernel<ops::Embedding> embedding(shared::kWeights, plan_lookup<ops::Embedding>);
 const Kernel<ops::Pack> pack(shared::kWeights, shared::plan_pack<plan_layout_change>);

@@ -74,7 +74,11 @@ struct HeldSpan {
       if (Layout::kBlocks > 1) fetch(Layout::kWords, Layout::half_offset(row, 0));
     }
 #pragma unroll
-    for (int word = 0; word < Layout::kWords; word += 4) fetch(word, Layout::word_offset(row, word));
+    for (int word = 0; word < Layout::kWideWords; word += 4) fetch(word, Layout::word_offset(row, word));
+#pragma unroll
+    for (int word = Layout::kWideWords; word < Layout::kWords; ++word) {
+      words[word] = shared::load<uint32_t>(span + Layout::word_offset(row, word));
+    }
   }
 
   struct Block : ScalarReader {

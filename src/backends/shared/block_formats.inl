@@ -28,18 +28,93 @@ struct Q8_0 {
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int /*group*/) { return b.half(); }
 };
 
-/// An f16 scale, the fifth bits of all 32 values, then 16 bytes whose low nibbles come before their high ones.
-struct Q5_0 {
-  static constexpr int kValues = 32, kGroup = 32, kBits = 5, kZero = 16;
-  static constexpr int kWords = 5, kWordsAt = 2, kHalfAt = 0;
+/// The 32 nibbles from word `first` on. The low nibbles of those 16 bytes come before the high ones.
+FRIT_BLOCK_FUNCTION auto nibbles_of_32(const auto& b, int first, int i) {
+  return b.word(first + i % 4) >> i / 4 * 4 & kLowNibbles;
+}
+
+/// The same, after a word that holds the fifth bits of all 32 values.
+FRIT_BLOCK_FUNCTION auto five_bits_of_32(const auto& b, int first, int i) {
+  constexpr uint32_t kSpread = 0x02040810;  // copies bit k of a nibble to bit 4 of byte k
+  return nibbles_of_32(b, first + 1, i) | ((b.word(first) >> 4 * i & 0xFU) * kSpread & 0x10101010U);
+}
+
+/// Moves the bits at `from` in each byte to `to`, and keeps those of `mask`.
+template <class Word>
+FRIT_BLOCK_FUNCTION Word move_bits(Word word, int from, int to, uint32_t mask) {
+  return (from < to ? word << (to - from) : word >> (from - to)) & mask;
+}
+
+/// An f16 scale, then the quants.
+template <int kQuantBits>
+struct Centred32 {
+  static constexpr int kValues = 32, kGroup = 32, kBits = kQuantBits, kZero = 1 << (kBits - 1);
+  static constexpr int kWords = kBits, kWordsAt = 2, kHalfAt = 0;
   static constexpr bool kHasMin = false;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
-    constexpr uint32_t kSpread = 0x02040810;  // copies bit k of a nibble to bit 4 of byte k
-    const auto fifth_bits = (b.word(0) >> 4 * i & 0xFU) * kSpread & 0x10101010U;
-    return (b.word(1 + i % 4) >> i / 4 * 4 & kLowNibbles) | fifth_bits;
+    return kBits == 4 ? nibbles_of_32(b, 0, i) : five_bits_of_32(b, 0, i);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int /*group*/) { return b.half(); }
+};
+using Q4_0 = Centred32<4>;
+using Q5_0 = Centred32<5>;
+
+/// An f16 scale, the f16 value of quant 0, then the quants.
+template <int kQuantBits>
+struct Offset32 {
+  static constexpr int kValues = 32, kGroup = 32, kBits = kQuantBits, kZero = 0;
+  static constexpr int kWords = 1 + kBits, kWordsAt = 0, kHalfAt = -1;
+  static constexpr bool kHasMin = true;
+
+  static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
+    return kBits == 4 ? nibbles_of_32(b, 1, i) : five_bits_of_32(b, 1, i);
+  }
+  static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int /*group*/) { return b.f16(b.word(0)); }
+  static FRIT_BLOCK_FUNCTION auto min(const auto& b, int /*group*/) { return -b.f16(b.word(0) >> 16); }
+};
+using Q4_1 = Offset32<4>;
+using Q5_1 = Offset32<5>;
+
+/// The 256 bit pairs from word `first` on: two runs of 32 bytes, which each hold four times 32 values.
+FRIT_BLOCK_FUNCTION auto pairs_of_256(const auto& b, int first, int i, int to) {
+  return move_bits(b.word(first + i / 32 * 8 + i % 8), i / 8 % 4 * 2, to, 0x03030303U << to);
+}
+
+/// The 256 single bits from word `first` on: 32 bytes that hold eight times 32 values.
+FRIT_BLOCK_FUNCTION auto bits_of_256(const auto& b, int first, int i, int to) {
+  return move_bits(b.word(first + i % 8), i / 8, to, 0x01010101U << to);
+}
+
+/// 16 bytes that each hold a scale and a min, the quants, then two f16 factors.
+struct Q2_K {
+  static constexpr int kValues = 256, kGroup = 16, kBits = 2, kZero = 0;
+  static constexpr int kWords = 21, kWordsAt = 0, kHalfAt = -1;
+  static constexpr bool kHasMin = true;
+
+  static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return pairs_of_256(b, 4, i, 0); }
+  static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
+    return b.f16(b.word(20)) * b.real(byte_of(b.word(group / 4) & kLowNibbles, group % 4));
+  }
+  static FRIT_BLOCK_FUNCTION auto min(const auto& b, int group) {
+    return b.f16(b.word(20) >> 16) * b.real(byte_of(b.word(group / 4) >> 4 & kLowNibbles, group % 4));
+  }
+};
+
+/// The third bits, the low pairs, 16 scales as 8 bytes of nibbles and 4 of high pairs, then an f16 factor.
+struct Q3_K {
+  static constexpr int kValues = 256, kGroup = 16, kBits = 3, kZero = 4;
+  static constexpr int kWords = 27, kWordsAt = 0, kHalfAt = 108;
+  static constexpr bool kHasMin = false;
+
+  static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
+    return pairs_of_256(b, 8, i, 0) | bits_of_256(b, 0, i, 2);
+  }
+  static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
+    const auto four = (b.word(24 + group / 4 % 2) >> group / 8 * 4 & kLowNibbles) |
+                      move_bits(b.word(26), group / 4 * 2, 4, 0x30303030U);
+    return b.half() * b.real(byte_of(four, group % 4) - 32U);
+  }
 };
 
 /// Two f16 factors, eight 6-bit scales and mins in 12 bytes, then four runs of 32 bytes that each hold two groups.
@@ -48,9 +123,10 @@ struct Q4_K {
   static constexpr int kWords = 36, kWordsAt = 0, kHalfAt = -1;
   static constexpr bool kHasMin = true;
 
-  static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
-    return b.word(4 + i / 16 * 8 + i % 8) >> i / 8 % 2 * 4 & kLowNibbles;
+  static FRIT_BLOCK_FUNCTION auto nibbles(const auto& b, int first, int i) {
+    return b.word(first + i / 16 * 8 + i % 8) >> i / 8 % 2 * 4 & kLowNibbles;
   }
+  static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return nibbles(b, 4, i); }
   /// `which` is 0 for a scale and 1 for a min. The last four borrow their top bits from the bytes of the first four.
   static FRIT_BLOCK_FUNCTION auto six_bits(const auto& b, int group, int which) {
     const auto own = b.word(1 + which);
@@ -63,6 +139,13 @@ struct Q4_K {
   }
 };
 
+/// As Q4_K, with the fifth bits between the scales and the nibbles.
+struct Q5_K : Q4_K {
+  static constexpr int kBits = 5, kWords = 44;
+
+  static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return nibbles(b, 12, i) | bits_of_256(b, 4, i, 4); }
+};
+
 /// 128 bytes of low nibbles, 64 of high bit pairs, 16 signed scales and an f16 factor. Each half stands alone.
 struct Q6_K {
   static constexpr int kValues = 256, kGroup = 16, kBits = 6, kZero = 32;
@@ -70,11 +153,7 @@ struct Q6_K {
   static constexpr bool kHasMin = false;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
-    const int half = i / 32;
-    const int quarter = i / 8 % 4;
-    const auto low = b.word(16 * half + i % 16) >> quarter / 2 * 4 & kLowNibbles;
-    const auto pairs = b.word(32 + 8 * half + i % 8);
-    return low | ((quarter < 2 ? pairs << (4 - 2 * quarter) : pairs >> (2 * quarter - 4)) & 0x30303030U);
+    return (b.word(i / 32 * 16 + i % 16) >> i / 16 % 2 * 4 & kLowNibbles) | pairs_of_256(b, 32, i, 4);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     // The byte moves to the top of the word, where its sign counts, and the power of two takes it back.
@@ -99,8 +178,14 @@ FRIT_BLOCK_FUNCTION Real offset_of(const auto& b, int group, Real scale) {
 /// Calls `visitor` with the description of `dtype`, which is one of `kBlocks`.
 FRIT_BLOCK_FUNCTION auto with_format(DType dtype, const auto& visitor) {
   switch (dtype) {
-    case DType::q8_0: return visitor(Q8_0{});
+    case DType::q4_0: return visitor(Q4_0{});
+    case DType::q4_1: return visitor(Q4_1{});
     case DType::q5_0: return visitor(Q5_0{});
+    case DType::q5_1: return visitor(Q5_1{});
+    case DType::q8_0: return visitor(Q8_0{});
+    case DType::q2_k: return visitor(Q2_K{});
+    case DType::q3_k: return visitor(Q3_K{});
+    case DType::q5_k: return visitor(Q5_K{});
     case DType::q6_k: return visitor(Q6_K{});
     default: return visitor(Q4_K{});
   }

@@ -25,7 +25,8 @@ inline constexpr DTypeSet kFloats{DType::f16, DType::bf16, DType::f32};
 inline constexpr DTypeSet kElements =
     kFloats | DTypeSet{DType::boolean, DType::u8,  DType::u16, DType::u32, DType::u64,
                        DType::i8,      DType::i16, DType::i32, DType::i64, DType::f64};
-inline constexpr DTypeSet kBlocks{DType::q5_0, DType::q8_0, DType::q4_k, DType::q6_k};
+inline constexpr DTypeSet kBlocks{DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
+                                  DType::q2_k, DType::q3_k, DType::q4_k, DType::q5_k, DType::q6_k};
 inline constexpr DTypeSet kWeights = kFloats | kBlocks;
 
 template <class To, class From>

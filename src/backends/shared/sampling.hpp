@@ -111,7 +111,7 @@ class SampleCall {
             .scores = run.data<float>(scores_),
             .tokens = run.data<int64_t>(op_.tokens),
             .vocabulary = static_cast<int>(vocabulary),
-            .temperature = static_cast<float>(op_.temperature),
+            .temperature = static_cast<float>(std::min<double>(op_.temperature, std::numeric_limits<float>::max())),
             .top_k = static_cast<uint64_t>(op_.top_k < vocabulary ? op_.top_k : 0),
             .top_p = op_.top_p,
             .least_mass = static_cast<uint64_t>(op_.min_p * kTopMass),

@@ -41,6 +41,7 @@ void infer(NormQkvRope& op, const Check& check) {
   check_projection(check, op.x, op.v_weight, op.v_bias);
   const int64_t q_rows = check_projection(check, op.x, op.q_weight, op.q_bias)[-1];
   require(q_rows % dim == 0, "q_weight has {} rows, expected a multiple of the head's {}", q_rows, dim);
+  for (const Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight}) check.shape(*weight, {dim}, "the dim of a head");
   check.rank(op.frequencies, 1, "[rotary width / 2]");
   check_rotary_width(2 * op.frequencies.size(0), dim);
   check.output(op.q, {op.x.size(0), op.x.size(1), q_rows / dim, dim});
@@ -54,12 +55,13 @@ Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op) {
 
 void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k, const Tensor& v) {
   const Shape kv_shape = op.q.shape().with(2, op.key_cache.size(1));
-  const auto rotation = [&](const Tensor& heads) {
+  const auto rotation = [&](const Tensor& heads, const Tensor& norm_weight) {
+    if (norm_weight) plan(RmsNorm{heads, widened(plan, norm_weight), op.eps, heads});
     return Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style};
   };
   const Tensor keys = k.try_reshape(kv_shape);
-  finish_with(plan, rotation(q.try_reshape(op.q.shape())), op.q);
-  finish_with(plan, rotation(keys), keys);
+  finish_with(plan, rotation(q.try_reshape(op.q.shape()), op.q_norm_weight), op.q);
+  finish_with(plan, rotation(keys, op.k_norm_weight), keys);
   plan(WriteCache{keys, op.key_cache, op.page_table, op.positions});
   plan(WriteCache{v.try_reshape(kv_shape), op.value_cache, op.page_table, op.positions});
 }

@@ -4,6 +4,8 @@
 
 namespace frit::ops {
 
+void infer(Quantize& op, const Check& check) { check.output(op.weight, op.x.shape(), op.dtype); }
+
 void infer(Dequantize& op, const Check& check) { check.output(op.y, op.weight.shape(), op.dtype); }
 
 void infer(Embedding& op, const Check& check) {

@@ -1,0 +1,35 @@
+// The tensors that an architecture calls for. Loading and converting both walk this list.
+#pragma once
+
+#include <functional>
+
+#include "llm/architecture.hpp"
+#include "llm/checkpoint.hpp"
+
+namespace frit::llm {
+
+/// GGUF holds a model's rotary scaling as a divisor for each pair.
+inline constexpr const char* kRopeDivisors = "rope_freqs.weight";
+
+using Role = std::string PartNames::*;
+
+struct StoredPart {
+  Role role;
+  /// -1 outside the layers.
+  int64_t layer;
+  bool is_bias;
+  /// It gives the logits: the output matrix, or the embedding where that stands in for one.
+  bool is_output = false;
+  /// A view of the file. A matrix is [outputs, inputs], however it is stored.
+  Tensor tensor{};
+
+  std::string name_in(const PartNames& names) const;
+};
+
+int64_t vocabulary_rows(const Architecture& model, const Checkpoint& file);
+
+/// Checks each tensor's shape and dtype, then visits it. The output matrix, which is the largest, comes first.
+void for_each_part(const Architecture& model, const Checkpoint& file,
+                   const std::function<void(const StoredPart&)>& visit);
+
+}  // namespace frit::llm
