@@ -208,7 +208,8 @@ struct Format {
       if (std::none_of(signs.begin(), signs.end(), here) && std::none_of(extras.begin(), extras.end(), here))
         return false;
     }
-    return !contains(text, "[SYSTEM_PROMPT]") && !sets_a_phrase(text) &&
+    const bool dated_otherwise = contains(text, "Knowledge") && !contains(text, "Today Date");
+    return !dated_otherwise && !contains(text, "[SYSTEM_PROMPT]") && !sets_a_phrase(text) &&
            std::all_of(signs.begin(), signs.end(), [&](std::string_view sign) { return contains(text, sign); });
   }
 };

@@ -161,15 +161,18 @@ __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state)
     RawOctet raw_weights[kAtOnce];
 #pragma unroll
     for (int k = 0; k < kAtOnce; ++k) {
-      if (first + k * step >= m.columns) continue;
-      raw[k] = RawOctet(x + (first + k * step));
-      if (m.norm_weight) raw_weights[k] = RawOctet(m.norm_weight + (first + k * step));
+      if (first + k * step >= m.spans * kSpanValues) break;
+      // The lanes in a short span's padding load the last octet again, which keeps the warp together.
+      const int column = ::min(first + k * step, m.columns - kOctet);
+      raw[k] = RawOctet(x + column);
+      if (m.norm_weight) raw_weights[k] = RawOctet(m.norm_weight + column);
     }
 #pragma unroll
     for (int k = 0; k < kAtOnce; ++k) {
       const unsigned column = first + k * step;
       if (column >= unsigned(m.spans * kSpanValues)) break;
       Octet values = raw[k].as(x.dtype);
+      for (int i = 0; i < kOctet; ++i) values[i] = column < unsigned(m.columns) ? values[i] : 0;
       if (m.norm_weight) {
         const Octet weights = raw_weights[k].as(m.norm_weight.dtype);
         for (int i = 0; i < kOctet; ++i) squares += values[i] * values[i], values[i] *= weights[i];

@@ -48,9 +48,11 @@ struct FetchDense : Lookup {
 
 constexpr int kDecodeThreads = kPanelRows * kWarp;
 constexpr int kSpansPerBlock = 4;
+constexpr int kFirstFormat = static_cast<int>(DType::q4_0);
 
 /// A block owns a few spans of eight rows. A lane decodes eight values at a time, and four neighbours write 32 in a
 /// row, so that a warp reads whole lines of a packed panel and writes whole sectors.
+template <DType kDType>
 __global__ __launch_bounds__(kDecodeThreads) void decode(const __grid_constant__ Lookup call, int64_t rows) {
   take_turn();
   const Table& table = call.table;
@@ -62,7 +64,7 @@ __global__ __launch_bounds__(kDecodeThreads) void decode(const __grid_constant__
     const int64_t source = row < rows ? call.source_of(row) : -1;
     if (source < 0) continue;
     const unsigned inside = threadIdx.x / kWarp * 32 + threadIdx.x % 4 * kOctet;
-    with_format(table.dtype, [&]<class Format>(Format) {
+    with_format(kDType, [&]<class Format>(Format) {
 #pragma unroll
       for (int span = 0; span < kSpansPerBlock; ++span) {
         const uint64_t column = (tile - panel * across) * kTileColumns + span * kSpanValues + inside;
@@ -82,13 +84,20 @@ __global__ __launch_bounds__(kDecodeThreads) void decode(const __grid_constant__
   }
 }
 
+/// Each format has a kernel of its own, so that none pays for another's registers.
+template <int... kAll>
+auto decode_kernel(DType dtype, std::integer_sequence<int, kAll...>) {
+  return std::array{decode<static_cast<DType>(kFirstFormat + kAll)>...}[static_cast<int>(dtype) - kFirstFormat];
+}
+
 void plan_rows(const shared::LookupCall& call, PlanBuilder& plan) {
   plan.launch([=](const Run& run) {
     const Lookup lookup{bind_table(run, call.table), shared::indices(run, call.ids), shared::rows(run, call.y),
                         shared::faults(run)};
     if (!is_block(call.table.dtype())) return Loop::launch(run, call.y.elements(), FetchDense{lookup});
     const int64_t tiles = ceil_div(call.y.size(0), kPanelRows) * ceil_div(call.y.size(1), kSpansPerBlock * kSpanValues);
-    launch(run, decode, {tiles, kDecodeThreads}, lookup, call.y.size(0));
+    launch(run, decode_kernel(call.table.dtype(), std::make_integer_sequence<int, kDTypes.size() - kFirstFormat>()),
+           {tiles, kDecodeThreads}, lookup, call.y.size(0));
   });
 }
 

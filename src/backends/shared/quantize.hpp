@@ -32,8 +32,8 @@ FRIT_ANYWHERE float extreme_of(const float* x, int count) {
 /// Stores an f16 factor, and returns what it has become.
 FRIT_ANYWHERE float store_factor(uint8_t* at, float value) {
   const uint16_t bits = to_f16(value);
-  at[0] = bits & 0xFFU;
-  at[1] = bits >> 8;
+  // Whole, not byte by byte: that way the q8_0 scale came out wrong from CUDA 13.0.
+  store(reinterpret_cast<std::byte*>(at), bits);
   return from_f16(bits);
 }
 
@@ -163,14 +163,14 @@ FRIT_ANYWHERE void encode_q6_k(const float* x, uint8_t* block) {
 
 struct Encoding {
   Floats x;
-  uint8_t* blocks;
+  std::byte* blocks;
   DType dtype;
   int values;
   int bytes;
 
   FRIT_ANYWHERE void operator()(int64_t i) const {
     float input[256];
-    uint8_t block[210];
+    alignas(2) uint8_t block[210];
     for (int k = 0; k < values; ++k) input[k] = x[i * values + k];
     for (int k = 0; k < bytes; ++k) block[k] = 0;
     switch (dtype) {
@@ -179,7 +179,8 @@ struct Encoding {
       case DType::q6_k: encode_q6_k(input, block); break;
       default: encode_nibbles(input, dtype == DType::q5_0 ? 5 : 4, block);
     }
-    for (int k = 0; k < bytes; ++k) blocks[i * bytes + k] = block[k];
+    for (int k = 0; k < bytes; k += 2)
+      store(blocks + i * bytes + k, load<uint16_t>(reinterpret_cast<std::byte*>(block + k)));
   }
 };
 
@@ -189,7 +190,7 @@ bool plan_quantize(const ops::Quantize& op, PlanBuilder& plan) {
   const Tensor y = ops::output_as(plan, op.weight.block_bytes(), {static_cast<int64_t>(op.weight.bytes())});
   plan.launch([x, y, dtype = op.dtype](const Run& run) {
     Loop::launch(run, x.elements() / info(dtype).values,
-                 Encoding{floats(run, x), run.data<uint8_t>(y), dtype, info(dtype).values, info(dtype).bytes});
+                 Encoding{floats(run, x), run.data(y), dtype, info(dtype).values, info(dtype).bytes});
   });
   return true;
 }
