@@ -30,7 +30,7 @@ Tensor random_blocks(const Shape& shape, DType dtype, Device device) {
   return pack(Tensor::from_host(words.data(), shape, dtype, device));
 }
 
-/// Sizes are far beyond the device's caches.
+/// On a GPU the sizes are far beyond its cache. A CPU with a large last-level cache may hold part of them.
 void for_each_case(Device device, const std::function<void(const Case&)>& visit) {
   const int64_t rows = device.is_cpu() ? 4096 : 32768;
   const auto normal = [&](const Shape& shape, DType dtype = DType::bf16) {

@@ -87,6 +87,7 @@ void write_scores(const Vocabulary& vocabulary, const std::vector<std::string>& 
   std::unordered_map<std::string, size_t> ranks;
   for (const auto& [left, right] : vocabulary.merges) ranks.try_emplace(left + right, ranks.size());
   std::vector<float> scores;
+  scores.reserve(spellings.size());
   for (const std::string& spelling : spellings) {
     scores.push_back(-static_cast<float>(ranks.contains(spelling) ? ranks[spelling] : ranks.size()));
   }

@@ -1,9 +1,7 @@
 import json
 import signal
 
-
 import pytest
-
 
 import frit
 from support import tiny_models

@@ -35,7 +35,8 @@ def llama3(dated):
 
 
 def instruct(start, user, assistant):
-    loop = "{% for message in turns %}{% if message.role == 'user' %}{{ USER }}{% else %}{{ ASSISTANT }}{% endif %}{% endfor %}"
+    either = "{% if message.role == 'user' %}{{ USER }}{% else %}{{ ASSISTANT }}{% endif %}"
+    loop = "{% for message in turns %}" + either + "{% endfor %}"
     return SPLIT + start + loop.replace("USER", user).replace("ASSISTANT", assistant)
 
 
