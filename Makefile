@@ -33,7 +33,7 @@ everything: venv
 
 test: everything
 	$(BUILD)/bin/frit_tests --gtest_brief=1
-	PYTHONPATH=$(BUILD)/python FRIT_CPU=portable $(PYTEST) -n 2 -k cpu -m "not large" tests/operators
+	PYTHONPATH=$(BUILD)/python FRIT_CPU=portable $(PYTEST) -n 2 -k cpu -m "not large" tests/operators tests/arrays
 	PYTHONPATH=$(BUILD)/python $(PYTEST)
 
 lint: everything
@@ -41,7 +41,7 @@ lint: everything
 	clang-format --dry-run --Werror $(SOURCES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen bench
+	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen bench examples
 	run-clang-tidy -quiet -p $(BUILD) '^$(CURDIR)/(src|apps|python|examples|tests)/.*\.c(pp)?$$'
 
 format: venv

@@ -8,7 +8,7 @@ file(GLOB declarations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/ops/*/ops.tom
 file(GLOB generator ${PROJECT_SOURCE_DIR}/tools/opgen/*.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${declarations} ${generator})
 execute_process(
-  COMMAND ${Python_EXECUTABLE} -B -m opgen ${FRIT_GENERATED} ${FRIT_PYTHON_PACKAGE}/_ops.py ${declarations}
+  COMMAND ${Python_EXECUTABLE} -B -m opgen ${FRIT_GENERATED} ${FRIT_PYTHON_PACKAGE} ${declarations}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools
   COMMAND_ERROR_IS_FATAL ANY)
 

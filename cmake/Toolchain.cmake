@@ -41,3 +41,17 @@ if(NOT FRIT_CUDA STREQUAL "OFF")
     message(STATUS "No CUDA toolkit was found: building for the CPU alone")
   endif()
 endif()
+
+# Stops, and says what to do, unless each of these libraries has been found.
+function(frit_require)
+  foreach(library ${ARGN})
+    if(NOT ${library}_FOUND)
+      list(APPEND missing ${library})
+    endif()
+  endforeach()
+  if(missing)
+    list(JOIN missing ", " missing)
+    message(FATAL_ERROR "frit needs the development files of: ${missing}. On Debian or Ubuntu, "
+                        "`tools/install-packages build` in frit's source installs them.")
+  endif()
+endfunction()

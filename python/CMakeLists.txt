@@ -9,14 +9,23 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 target_link_libraries(_core PRIVATE frit)
+# libfrit is inside the package in a wheel, and two levels up in a build folder.
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FRIT_PYTHON_PACKAGE}
-                                       INSTALL_RPATH "$ORIGIN/../../lib")
+                                       INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../../lib")
 
 file(GLOB package_files CONFIGURE_DEPENDS frit/*.py frit/py.typed)
 foreach(path ${package_files})
   cmake_path(GET path FILENAME name)
   configure_file(${path} ${FRIT_PYTHON_PACKAGE}/${name} COPYONLY)
 endforeach()
+
+# A wheel has the program and the libraries inside the package. 
+if(SKBUILD)
+  install(DIRECTORY ${FRIT_PYTHON_PACKAGE}/ DESTINATION frit FILES_MATCHING PATTERN *.py PATTERN *.pyi PATTERN py.typed PATTERN __pycache__ EXCLUDE)
+  install(TARGETS _core LIBRARY DESTINATION frit)
+  install(TARGETS frit_cli RUNTIME DESTINATION frit/bin)
+  install(TARGETS frit ${FRIT_MODULES} LIBRARY DESTINATION frit/lib NAMELINK_SKIP)
+endif()
 
 # Making the stub imports the module, which a sanitised one does not allow. A bundle has it already.
 if(NOT FRIT_SANITIZE AND PROJECT_NAME STREQUAL "frit")

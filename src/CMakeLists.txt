@@ -1,11 +1,13 @@
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(CURL REQUIRED)
-find_package(nlohmann_json REQUIRED)
+find_package(fmt)
+find_package(CURL)
+find_package(nlohmann_json)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
-pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(Highway IMPORTED_TARGET libhwy libhwy-contrib)
+pkg_check_modules(PCRE2 IMPORTED_TARGET libpcre2-8>=10.40)
+pkg_check_modules(Utf8proc IMPORTED_TARGET libutf8proc)
+pkg_check_modules(Zip IMPORTED_TARGET libzip)
+frit_require(fmt CURL nlohmann_json Highway PCRE2 Utf8proc Zip)
 
 frit_layer(core FOLDER core LIBRARIES ${CMAKE_DL_LIBS})
 target_link_libraries(frit_core_headers INTERFACE fmt::fmt)
@@ -21,9 +23,11 @@ frit_layer(shared FOLDER backends/shared USES ops)
 frit_layer(cpu FOLDER backends/cpu USES shared LIBRARIES PkgConfig::Highway Threads::Threads)
 # Of Highway's x86 targets only AVX2 and the portable one are built. Vectors never cross a file, so their ABI is moot.
 target_compile_definitions(frit_cpu PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL)")
+# Nothing reads errno or the floating-point flags, and keeping them right would keep loops scalar.
+target_compile_options(frit_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<$<NOT:$<BOOL:${FRIT_SANITIZE}>>:-O3>)
 
-frit_layer(io FOLDER io USES core LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json)
+frit_layer(io FOLDER io USES core LIBRARIES CURL::libcurl PkgConfig::Zip nlohmann_json::nlohmann_json)
 frit_layer(llm FOLDER llm USES io LIBRARIES PkgConfig::PCRE2 PkgConfig::Utf8proc nlohmann_json::nlohmann_json)
 
 add_library(frit SHARED)
@@ -34,4 +38,6 @@ set_target_properties(frit PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL
 
 if(FRIT_HAS_CUDA)
   add_subdirectory(backends/cuda)
+  list(APPEND FRIT_MODULES frit-cuda)
 endif()
+set(FRIT_MODULES ${FRIT_MODULES} PARENT_SCOPE)

@@ -20,7 +20,7 @@ types = { T = ["floats"] }
 def generate(folder, declaration):
     (folder / "family").mkdir(exist_ok=True)
     (folder / "family/ops.toml").write_text(declaration)
-    command = [sys.executable, "-B", "-m", "opgen", folder / "out", folder / "out/ops.py", folder / "family/ops.toml"]
+    command = [sys.executable, "-B", "-m", "opgen", folder / "out", folder / "out", folder / "family/ops.toml"]
     return subprocess.run(command, cwd=TOOLS, capture_output=True, text=True)
 
 
@@ -29,7 +29,7 @@ def test_one_declaration_gives_every_interface_and_is_written_once(tmp_path):
     expected = {
         "include/frit/ops/scale.h": "frit_status frit_scale_plan(",
         "include/frit/ops/family.hpp": "Tensor scale(const Tensor& x, const ScaleOptions& options = {})",
-        "ops.py": "by: float = 2.0",
+        "_ops.py": "by: float = 2.0",
         "operators.md": "`scale(x, *, by=2.0, out=None)`",
     }
     for name, text in expected.items():

@@ -1,4 +1,5 @@
-find_package(CLI11 REQUIRED)
+find_package(CLI11)
+frit_require(CLI11)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -1,102 +1,98 @@
 // frit bench ops
 #include <fmt/core.h>
 
-#include <random>
-
 #include "commands.hpp"
+#include "frit/error.hpp"
 #include "frit/ops.hpp"
 #include "json_output.hpp"
+#include "operator_cases.hpp"
 #include "timing.hpp"
 
 namespace frit::cli {
 namespace {
 
-constexpr int64_t kWidth = 4096;
-constexpr int64_t kHeadDim = 128;
+constexpr int64_t kRowMultiple = 32;
 
-struct Case {
-  std::string name;
-  Plan plan;
-  /// The least that it must read and write.
-  size_t bytes;
-  double operations = 0;
-};
-
-/// Bytes below 0x20 make every f16 scale small and finite, and speed does not depend on the values.
-Tensor random_blocks(const Shape& shape, DType dtype, Device device) {
-  std::vector<uint64_t> words(Tensor::describe(shape, dtype).bytes() / sizeof(uint64_t));
-  std::mt19937_64 random(0);
-  for (uint64_t& word : words) word = random() & 0x1F1F1F1F1F1F1F1FU;
-  return pack(Tensor::from_host(words.data(), shape, dtype, device));
+Timing time_plan(const Plan& plan) {
+  constexpr int kRounds = 7;
+  const Stream stream = Stream::current(plan.device());
+  const int repeats = plan.device().is_cpu() ? 1 : 10;
+  Timing timing = measure(kRounds, [&] {
+    for (int i = 0; i < repeats; ++i) plan.run();
+    stream.synchronize();
+  });
+  timing.median_seconds /= repeats;
+  return timing;
 }
 
-/// On a GPU the sizes are far beyond its cache. A CPU with a large last-level cache may hold part of them.
-void for_each_case(Device device, const std::function<void(const Case&)>& visit) {
-  const int64_t rows = device.is_cpu() ? 4096 : 32768;
-  const auto normal = [&](const Shape& shape, DType dtype = DType::bf16) {
-    return randn(shape, {.seed = shape.elements(), .dtype = dtype, .device = device});
-  };
-  const Tensor x = normal({rows, kWidth});
-  const Tensor other = copy(x);
-  const Tensor weight = normal({kWidth});
-  const size_t size = x.bytes();
-  visit({"copy", plan_copy(x), 2 * size});
-  visit({"silu_mul", plan_silu_mul(x, other), 3 * size});
-  visit({"add_relu", plan_add_relu(x, other), 3 * size});
-  visit({"bias_gelu", plan_bias_gelu(x, weight), 2 * size});
-  visit({"rms_norm", plan_rms_norm(x, weight), 2 * size});
-  visit({"add_rms_norm", plan_add_rms_norm(x, other, weight), 4 * size});
-  visit({"layer_norm", plan_layer_norm(x, weight, weight), 2 * size});
-  visit({"softmax", plan_softmax(x), 2 * size});
-  visit({"rope", plan_rope(x.reshape({rows, -1, kHeadDim})), 2 * size});
+size_t bytes_of_tensors(const Call& call) {
+  size_t bytes = 0;
+  for (const Field& field : call.schema().fields) {
+    if (field.is_tensor() && call.tensor(field) && !call.tensor(field).as_number()) bytes += call.tensor(field).bytes();
+  }
+  return bytes;
+}
 
-  const Tensor token = normal({1, kWidth}, DType::f32);
-  const int64_t prompt = device.is_cpu() ? 64 : 512;
-  visit({"linear bf16, 1 row", plan_linear(token, x), size});
-  for (auto number = static_cast<size_t>(DType::q4_0); number < kDTypes.size(); ++number) {
-    const auto dtype = static_cast<DType>(number);
-    const Tensor matrix = random_blocks({4 * rows, kWidth}, dtype, device);
-    const Tensor part = matrix.slice(0, 0, rows / 2);
-    visit({fmt::format("linear {}, 1 row", name(dtype)), plan_linear(token, matrix), matrix.bytes()});
-    visit({fmt::format("linear {}, {} rows", name(dtype), prompt),
-           plan_linear(normal({prompt, kWidth}, DType::f32), part), part.bytes(),
-           2.0 * static_cast<double>(prompt * part.elements())});
+/// What the device was seen to do at best, each second.
+struct Limits {
+  Limits(Device device, DType dtype, int64_t rows) {
+    const Tensor x = uniform({rows, 4096}, {.dtype = dtype, .device = device});
+    bytes = 2.0 * static_cast<double>(x.bytes()) / time_plan(plan_copy(x)).median_seconds;
+    const int64_t side = std::min<int64_t>(rows / (device.is_cpu() ? 2 : 4), 8192);
+    const Tensor square = uniform({side, side}, {.dtype = dtype, .device = device});
+    operations = 2.0 * static_cast<double>(side * side * side) / time_plan(plan_matmul(square, square)).median_seconds;
   }
 
-  const int64_t tokens = rows / 8;
-  const Tensor q = normal({1, 32, tokens, kHeadDim});
-  const Tensor kv = normal({1, 8, tokens, kHeadDim});
-  visit({fmt::format("causal attention, {} tokens", tokens), plan_attention(q, kv, kv, {}, {.causal = true}),
-         2 * (q.bytes() + kv.bytes()), 2.0 * static_cast<double>(tokens * q.elements())});
+  double bytes;
+  double operations;
+};
+
+Json run_case(const Case& each, const Limits& limits) {
+  Call call = each.call();
+  const Plan plan = call.plan();
+  const Timing timing = time_plan(plan);
+  const double bytes = static_cast<double>(each.bytes.value_or(bytes_of_tensors(call))) / timing.median_seconds;
+  const double operations = each.operations / timing.median_seconds;
+  const bool by_arithmetic = operations / limits.operations > bytes / limits.bytes;
+  return {{"operator", each.name},
+          {"device", plan.device().id()},
+          {"seconds", timing.median_seconds},
+          {"spread", timing.spread},
+          {"gigabytes_per_second", bytes / 1e9},
+          {"gigaflops", operations > 0 ? Json(operations / 1e9) : Json()},
+          {"limit", by_arithmetic ? "arithmetic" : "memory"},
+          {"share_of_limit", by_arithmetic ? operations / limits.operations : bytes / limits.bytes}};
 }
 
 }  // namespace
 
-void bench_operators(const DeviceArguments& arguments, bool json) {
-  constexpr int kRounds = 7;
+void bench_operators(const BenchOperatorsArguments& arguments, bool json) {
   const Device device = arguments.apply();
-  const Stream stream = Stream::current(device);
-  const int repeats = device.is_cpu() ? 1 : 20;
+  const DType dtype = parse_dtype(arguments.dtype);
+  const int64_t rows = arguments.rows != 0 ? arguments.rows : device.is_cpu() ? 4096 : 32768;
+  if (!is_float(dtype))
+    throw Error(ErrorKind::value, "--dtype is " + arguments.dtype + ", expected f16, bf16, f32 or f64");
+  if (rows < 0 || rows % kRowMultiple != 0)
+    throw Error(ErrorKind::value, fmt::format("--rows is {}, expected a positive multiple of {}", rows, kRowMultiple));
+  for (const std::string& name : arguments.only) find_operator(name);
+
+  const Limits limits(device, dtype, rows);
   Json report = Json::array();
-  Table rows{{"operator", "microseconds", "GB/s", "GFLOP/s"}};
-  for_each_case(device, [&](const Case& each) {
-    const Timing timing = measure(kRounds, [&] {
-      for (int i = 0; i < repeats; ++i) each.plan.run();
-      stream.synchronize();
-    });
-    const double seconds = timing.median_seconds / repeats;
-    const double bandwidth = static_cast<double>(each.bytes) / seconds / 1e9;
-    const double arithmetic = each.operations / seconds / 1e9;
-    report.push_back({{"operator", each.name},
-                      {"device", device.id()},
-                      {"seconds", seconds},
-                      {"spread", timing.spread},
-                      {"gigabytes_per_second", bandwidth},
-                      {"gigaflops", arithmetic > 0 ? Json(arithmetic) : Json()}});
-    rows.push_back({each.name, fmt::format("{:.1f}", seconds * 1e6), fmt::format("{:.1f}", bandwidth),
-                    arithmetic > 0 ? fmt::format("{:.0f}", arithmetic) : "-"});
-  });
-  json ? print_json(report) : print_table(rows);
+  Table table{{"operator", "microseconds", "GB/s", "GFLOP/s", "of the limit"}};
+  for (const Case& each : operator_cases(device, dtype, rows)) {
+    const std::string name = each.name.substr(0, each.name.find(' '));
+    if (!arguments.only.empty() && std::count(arguments.only.begin(), arguments.only.end(), name) == 0) continue;
+    const Json& row = report.emplace_back(run_case(each, limits));
+    const auto shown = [&](const char* key, double scale, int digits) {
+      return row[key].is_null() ? "-" : fmt::format("{:.{}f}", row[key].get<double>() * scale, digits);
+    };
+    table.push_back({each.name, shown("seconds", 1e6, 1), shown("gigabytes_per_second", 1, 1), shown("gigaflops", 1, 0),
+                     shown("share_of_limit", 100, 0) + "% of " + row["limit"].get<std::string>()});
+  }
+  if (json) return print_json(report);
+  print(fmt::format("Limits on {}: {:.1f} GB/s for a copy, {:.0f} GFLOP/s for a large {} product\n\n", device.id(),
+                    limits.bytes / 1e9, limits.operations / 1e9, name(dtype)));
+  print_table(table);
 }
 
 }  // namespace frit::cli

@@ -33,6 +33,13 @@ struct RunArguments : ModelArguments {
   GenerateOptions generation;
 };
 
+struct BenchOperatorsArguments : DeviceArguments {
+  std::string dtype = "f32";
+  /// 0 for the device's default.
+  int64_t rows = 0;
+  std::vector<std::string> only;
+};
+
 struct BenchModelArguments : ModelArguments {
   int64_t prompt_tokens = 512;
   int64_t decode_tokens = 128;
@@ -50,6 +57,6 @@ void list_file(const std::string& path, bool json);
 void list_devices(bool json);
 void list_operators(bool json);
 void bench_model(const BenchModelArguments& arguments, bool json);
-void bench_operators(const DeviceArguments& arguments, bool json);
+void bench_operators(const BenchOperatorsArguments& arguments, bool json);
 
 }  // namespace frit::cli

@@ -17,6 +17,7 @@ constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder or a hub 
 struct Arguments {
   RunArguments run;
   BenchModelArguments bench;
+  BenchOperatorsArguments operators;
   ModelArguments model;
   std::string file;
   bool no_special = false;
@@ -103,7 +104,11 @@ void add_benchmarks(CLI::App& app, Arguments& a) {
   model.add_option("-p", a.bench.prompt_tokens, "Tokens in the prompt")->capture_default_str();
   model.add_option("-n", a.bench.decode_tokens, "Tokens to decode, from an empty cache")->capture_default_str();
   model.add_option("--rounds", a.bench.rounds, "Timed repeats, after a warm-up")->capture_default_str();
-  add_device_options(add_report(bench, a, "ops", "Time operators", [&] { bench_operators(a.model, a.json); }), a.model);
+  CLI::App& ops = add_report(bench, a, "ops", "Time operators", [&] { bench_operators(a.operators, a.json); });
+  add_device_options(ops, a.operators);
+  ops.add_option("--dtype", a.operators.dtype, "f16, bf16, f32 or f64")->capture_default_str();
+  ops.add_option("--rows", a.operators.rows, "Rows of 4,096 values in each tensor (32768 on a GPU, 4096 on the CPU)");
+  ops.add_option("--only", a.operators.only, "Time only these operators");
 }
 
 int dispatch(int argc, char** argv) {

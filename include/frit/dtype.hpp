@@ -35,6 +35,11 @@ constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t
 constexpr std::string_view name(DType dtype) { return info(dtype).name; }
 constexpr bool is_block(DType dtype) { return dtype > DType::f64; }
 constexpr bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
+constexpr bool is_integer(DType dtype) { return dtype >= DType::u8 && dtype <= DType::i64; }
+constexpr bool is_unsigned(DType dtype) { return dtype >= DType::u8 && dtype <= DType::u64; }
+
+/// The element type in which two meet: the array API standard's, and NumPy's where the standard is silent.
+FRIT_API DType result_type(DType a, DType b);
 
 /// The dtype called `text`, such as "bf16" or "Q4_K".
 FRIT_API DType parse_dtype(std::string_view text);

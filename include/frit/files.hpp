@@ -12,16 +12,28 @@ namespace frit {
 
 using TensorMap = std::map<std::string, Tensor>;
 
-/// Copies every tensor of a GGUF or safetensors file to `device`.
-FRIT_API TensorMap load(const std::filesystem::path& path, Device device = {});
+struct ReadOptions {
+  /// Gives read-only CPU tensors over a mapping of the file, which must not be cut short while they live. An NPZ file,
+  /// or data that is misaligned or big-endian, is then refused.
+  bool shared = false;
+};
+
+/// Every tensor of a GGUF, safetensors, NPZ or NPY file. That of an NPY file is called "arr_0".
+FRIT_API TensorMap load(const std::filesystem::path& path, Device device = {}, const ReadOptions& options = {});
+FRIT_API bool is_npy(const std::filesystem::path& path);
 
 struct SaveOptions {
   bool overwrite = false;
+  /// For safetensors.
   std::map<std::string, std::string> metadata{};
+  /// For NPZ: deflate the arrays.
+  bool compress = false;
 };
 
-/// Writes a .safetensors file. If that fails, what was at `path` is untouched.
+/// Writes a .safetensors or .npz file. If that fails, what was at `path` is untouched.
 FRIT_API void save(const std::filesystem::path& path, const TensorMap& tensors, const SaveOptions& options = {});
+/// The same for a .npy file.
+FRIT_API void save(const std::filesystem::path& path, const Tensor& tensor, const SaveOptions& options = {});
 
 struct TensorSummary {
   std::string name;

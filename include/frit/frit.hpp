@@ -1,6 +1,7 @@
 // frit's C++ interface.
 #pragma once
 
+#include "frit/arithmetic.hpp"
 #include "frit/error.hpp"
 #include "frit/files.hpp"
 #include "frit/model.hpp"

@@ -51,11 +51,18 @@ typedef struct frit_stream frit_stream;
 typedef struct frit_plan frit_plan;
 typedef struct frit_graph frit_graph;
 
+typedef struct frit_tensors {
+  const frit_tensor* const* values;
+  size_t count;
+} frit_tensors;
+
 /* The message of this thread's latest failure. It is valid until the next one. */
 FRIT_API const char* frit_last_error(void);
 
 /* `device` is an id such as "cpu" or "cuda:0"; NULL is the default device. The tensor is uninitialised. */
 FRIT_API frit_status frit_tensor_create(frit_ints shape, frit_dtype dtype, const char* device, frit_tensor** tensor);
+/* A number, for an operand that takes one. It serves on any device, and adopts the dtype of the other operands. */
+FRIT_API frit_status frit_tensor_number(frit_scalar value, frit_tensor** tensor);
 /* Both copy the whole tensor in row-major order. Reading waits for `stream`; NULL is the current stream. */
 FRIT_API frit_status frit_tensor_write(frit_tensor* tensor, const void* host, size_t bytes, frit_stream* stream);
 FRIT_API frit_status frit_tensor_read(const frit_tensor* tensor, void* host, size_t bytes, frit_stream* stream);

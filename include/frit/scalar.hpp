@@ -26,6 +26,16 @@ class Scalar {
   int64_t integer() const { return integer_; }
   double real() const { return real_; }
 
+  /// Whether `dtype` takes it without wrapping or truncating. A float type takes every number, by rounding.
+  bool fits(DType dtype) const {
+    if (is_float(dtype) || dtype_ == DType::boolean) return true;
+    if (is_real() || dtype == DType::boolean) return false;
+    if (dtype_ == DType::u64) return dtype == DType::u64;
+    const int bits = 8 * info(dtype).bytes;
+    if (is_unsigned(dtype)) return integer_ >= 0 && integer_ >> (bits - 1) <= 1;
+    return integer_ >> (bits - 1) == integer_ >> 63;
+  }
+
  private:
   DType dtype_ = DType::i64;
   int64_t integer_ = 0;

@@ -16,7 +16,12 @@ class Check;
 class PlanBuilder;
 
 /// What a field holds. The first three are a `Tensor`; `updated` is an input that the operator writes to.
-enum class FieldKind : uint8_t { input, updated, output, boolean, integer, real, scalar, ints, dtype, device, choice };
+/// `inputs` is a `std::vector` of tensors, `ints` a `Shape`, and `pairs` a `std::vector` of integers.
+// clang-format off
+enum class FieldKind : uint8_t {
+  input, updated, output, inputs, boolean, integer, real, scalar, ints, pairs, dtype, device, choice,
+};
+// clang-format on
 
 struct Field {
   std::string_view name;
@@ -28,9 +33,11 @@ struct Field {
   /// A tensor's dtype is one of `dtypes`, or equals that of the field numbered `same_dtype_as`.
   DTypeSet dtypes{};
   int same_dtype_as = -1;
-  /// One bit for each field that this output may be identical to.
+  /// One bit for each field that this output may be identical to, or that this updated input may overlap at all.
   uint32_t may_alias = 0;
   std::span<const std::string_view> choices{};
+  /// An input that may be a `Tensor::number`.
+  bool takes_number = false;
 
   bool is_tensor() const { return kind <= FieldKind::output; }
 };
@@ -68,7 +75,7 @@ class FRIT_API Call {
   explicit Call(const Schema& schema) : schema_(&schema), arguments_(schema.make(nullptr)) {}
   explicit Call(std::string_view name) : Call(find_operator(name)) {}
 
-  /// `T` is the field's type: Tensor, bool, int64_t, double, Scalar, Shape, DType, Device or std::string.
+  /// `T` is the field's type: Tensor, bool, int64_t, double, Scalar, Shape, DType, Device, std::string or a vector.
   template <class T>
   Call& set(const Field& field, T value) {
     void* slot = locate(field, kind_of<T>());
@@ -84,10 +91,14 @@ class FRIT_API Call {
     return set(field(name), std::move(value));
   }
 
+  /// Takes the value, and so the default, from an optional integer.
+  Call& clear(const Field& field);
+
   /// Both allocate the outputs that were not set.
   void run();
   Plan plan();
 
+  const Schema& schema() const { return *schema_; }
   const Field& field(std::string_view name) const;
   const Tensor& tensor(const Field& field) const { return *static_cast<Tensor*>(locate(field, FieldKind::input)); }
   const Tensor& tensor(std::string_view name) const { return tensor(field(name)); }
@@ -97,6 +108,10 @@ class FRIT_API Call {
   static constexpr FieldKind kind_of() {
     if constexpr (std::is_same_v<T, Tensor>)
       return FieldKind::input;
+    else if constexpr (std::is_same_v<T, std::vector<Tensor>>)
+      return FieldKind::inputs;
+    else if constexpr (std::is_same_v<T, std::vector<int64_t>>)
+      return FieldKind::pairs;
     else if constexpr (std::is_same_v<T, bool>)
       return FieldKind::boolean;
     else if constexpr (std::is_same_v<T, int64_t>)

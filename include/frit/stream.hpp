@@ -2,8 +2,9 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
-#include "frit/device.hpp"
+#include "frit/tensor.hpp"
 
 namespace frit {
 
@@ -25,20 +26,30 @@ class FRIT_API Graph {
 /// An ordered queue of work on one device. Copies refer to the same queue.
 class FRIT_API Stream {
  public:
-  explicit Stream(Device device = {});
+  /// A new stream or, given its `handle`, a CUDA stream that the caller owns and keeps alive.
+  explicit Stream(Device device = {}, std::optional<uintptr_t> handle = {});
   /// The stream that this thread's operators on `device` go to.
   static Stream current(Device device = {});
 
   Device device() const;
+  /// The `cudaStream_t` of a CUDA stream, else 0.
+  uintptr_t handle() const;
   /// Waits for all enqueued work, then reports and clears any fault that a kernel met.
   void synchronize() const;
+  /// Whether a kernel has met a fault that has yet to be reported. It does not wait.
+  bool has_fault() const;
   /// Makes later work on this stream wait for the work now enqueued on `other`.
   void wait_for(const Stream& other) const;
+  /// Tells the pool that work which frit does not see will use `tensor`. Its memory is then reused only after a wait
+  /// for the whole device.
+  void lend(const Tensor& tensor) const;
 
   /// Runs `body` with this stream current, and records its operators instead of running them. What other threads
   /// enqueue meanwhile runs as usual.
   Graph capture(const std::function<void()>& body) const;
   void begin_capture() const;
+  /// Whether this thread is.
+  bool is_capturing() const;
   Graph end_capture() const;
   /// Stops capturing, and drops what was recorded.
   void cancel_capture() const noexcept;

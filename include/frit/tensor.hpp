@@ -7,6 +7,7 @@
 
 #include "frit/device.hpp"
 #include "frit/dtype.hpp"
+#include "frit/scalar.hpp"
 #include "frit/shape.hpp"
 
 namespace frit {
@@ -39,6 +40,12 @@ class FRIT_API Tensor {
   /// A row-major shape and a dtype, with no memory behind them.
   static Tensor describe(const Shape& shape, DType dtype);
 
+  /// A number, for an operand that takes one. It belongs to no device, and adopts the dtype of the other operands.
+  /// Anywhere else it is a read-only CPU tensor of rank 0.
+  static Tensor number(Scalar value);
+  /// The value, if this is a view of a number.
+  std::optional<Scalar> as_number() const;
+
   explicit operator bool() const { return defined_; }
   const Shape& shape() const { return shape_; }
   int rank() const { return shape_.rank(); }
@@ -59,7 +66,9 @@ class FRIT_API Tensor {
   /// The first element's address on its device.
   void* data() const;
   /// `axis` counted from the start. An axis out of range is an error.
-  int checked_axis(int axis) const;
+  int checked_axis(int64_t axis) const;
+  /// One bit for each of `axes`, or for every axis. Naming one twice is an error.
+  unsigned checked_axes(const std::optional<Shape>& axes) const;
 
   // Views, which share memory with this tensor.
 
@@ -69,6 +78,12 @@ class FRIT_API Tensor {
   Tensor select(int axis, int64_t index) const;
   Tensor permute_dims(const Shape& axes) const;
   Tensor swap_axes(int first, int second) const;
+  /// Swaps the last two axes.
+  Tensor matrix_transpose() const;
+  /// Reverses the order along `axes`, or along every axis.
+  Tensor flip(const std::optional<Shape>& axes = {}) const;
+  /// Drops `axes`, each of which has an extent of 1.
+  Tensor squeeze(const Shape& axes) const;
   Tensor expand_dims(int axis) const;
   Tensor broadcast_to(const Shape& shape) const;
   /// The same elements in another shape, or none if the strides cannot express it. One extent may be -1.
@@ -108,5 +123,18 @@ class FRIT_API Tensor {
   bool defined_ = false;
   bool packed_ = false;
 };
+
+/// A tensor or a number.
+struct Operand : Tensor {
+  Operand() = default;
+  Operand(Tensor tensor) : Tensor(std::move(tensor)) {}
+  Operand(std::convertible_to<Scalar> auto value) : Tensor(number(value)) {}
+};
+
+/// The dtype that an elementwise operator brings these operands to. Absent ones do not count.
+FRIT_API DType result_type(std::span<const Tensor> operands);
+
+/// Whether two tensors may have a byte in common. Views that interleave along one axis are told apart.
+FRIT_API bool may_overlap(const Tensor& a, const Tensor& b);
 
 }  // namespace frit

@@ -1,7 +1,9 @@
 """Tensor and fused transformer operators on the CPU and GPUs, and a language model runner built from them."""
 
+import math
+
 from . import _core, _ops
-from ._arrays import TensorLike, asarray, save
+from ._arrays import TensorLike, asarray
 from ._core import (
     Device,
     DType,
@@ -17,16 +19,29 @@ from ._core import (
     convert,
     devices,
     empty,
-    load,
+    expand_dims,
+    flip,
+    matrix_transpose,
     permute_dims,
     reshape,
+    result_type,
     set_thread_count,
+    squeeze,
     thread_count,
 )
+from ._exchange import from_dlpack
+from ._files import load, save
 from ._ops import *  # noqa: F403
 from ._testing import force_decompositions
 
+# isort: split
+# This `repeat` takes the place of the operator's, and also takes a count for each entry.
+from ._conveniences import empty_like, full_like, ones_like, repeat, zeros_like  # type: ignore[assignment]
+
 __version__ = _core.version()
+
+e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+newaxis = None
 
 bool = DType.bool
 uint8 = DType.uint8
@@ -69,12 +84,22 @@ __all__ = [
     "convert",
     "devices",
     "empty",
+    "empty_like",
+    "expand_dims",
+    "flip",
     "force_decompositions",
+    "from_dlpack",
+    "full_like",
     "load",
+    "matrix_transpose",
+    "ones_like",
     "permute_dims",
     "reshape",
+    "result_type",
     "save",
     "set_thread_count",
+    "squeeze",
     "thread_count",
+    "zeros_like",
 ]
 __all__ += _ops.__all__

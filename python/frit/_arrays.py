@@ -1,51 +1,83 @@
-"""Between tensors and NumPy's arrays."""
+"""Between tensors and Python's or NumPy's values."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _core
-from ._core import Device, DType, Tensor
+from ._core import Device, DType, Stream, Tensor
+from ._exchange import from_dlpack
 
 TensorLike: TypeAlias = Tensor | npt.ArrayLike
+
+_copy = _core.Operator("copy")
+_concat = _core.Operator("concat")
 
 
 def _is_plain_python(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain_python, value))
-    return not isinstance(value, np.ndarray | np.generic)
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
-def _host_array(value: npt.ArrayLike, dtype: DType | None) -> npt.NDArray[Any]:
-    if isinstance(value, bytes):
-        return np.frombuffer(value, np.uint8)
-    array = np.asarray(value)
-    if dtype is None and array.dtype == np.float64 and _is_plain_python(value):
-        return array.astype(np.float32)
-    return array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
+def _is_block(tensor: Tensor) -> bool:
+    return tensor.dtype.name.startswith("q")
 
 
-def asarray(obj: TensorLike, /, *, dtype: DType | None = None, device: Device | str | None = None) -> Tensor:
-    """A tensor with the values of an array, nested lists, a number or bytes. Python's floats become float32.
+def _host_array(value: npt.ArrayLike, real: DType | None) -> npt.NDArray[Any]:
+    """Python's floats stay float64 only if `real` asks for some dtype."""
+    array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
+    if array.dtype.name not in DType.__members__:
+        raise TypeError(f"cannot make a tensor from {type(value).__name__} with elements of type {array.dtype}")
+    return array.astype(np.float32) if real is None and array.dtype == np.float64 and _is_plain_python(value) else array
 
-    A tensor that already has the dtype and the device is returned as it is. Everything else is copied.
+
+def _upload(array: npt.NDArray[Any], device: Device | str | None) -> Tensor:
+    native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    raw = np.ascontiguousarray(native).reshape(-1).view(np.uint8)
+    return _core.from_host(raw, array.shape, DType[array.dtype.name], device)
+
+
+def asarray(
+    obj: TensorLike, /, *, dtype: DType | None = None, device: Device | str | None = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor with the values of an array of any library, nested lists, a number or bytes.
+
+    Python's floats become float32. A tensor that already has the dtype and the device is returned as it is, and all
+    else is copied. `copy=True` copies that too, and `copy=False` shares an array's memory or raises ValueError.
     """
+    if dtype is not None and not isinstance(dtype, DType):
+        raise TypeError(f"asarray: dtype is {dtype!r}, expected a dtype such as frit.float32")
     if isinstance(obj, Tensor):
-        tensor = obj if device is None else obj.to(device)
+        source = obj
+    elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
+        source, copy = from_dlpack(obj), copy is not False
+    elif copy is False:
+        raise ValueError(f"asarray: a {type(obj).__name__} becomes a tensor only by a copy")
     else:
-        array = _host_array(obj, dtype)
-        if array.dtype.name not in DType.__members__:
-            raise TypeError(f"cannot make a tensor from {type(obj).__name__} with elements of type {array.dtype}")
-        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        tensor = _core.from_host(raw, array.shape, DType[array.dtype.name], device)
-    return tensor if dtype is None or dtype == tensor.dtype else tensor.astype(dtype)
+        source, copy = _upload(_host_array(obj, dtype), device), None
+    moves = device is not None and source.device != Device(str(device))
+    converts = dtype is not None and dtype != source.dtype
+    if copy is False and (moves or converts):
+        raise ValueError(f"asarray: {source.dtype.name} on {source.device} needs a copy to change its dtype or device")
+    if copy and not moves and not converts:
+        copied: Tensor = _copy(source, None)
+        return copied
+    moved = source.to(device) if moves and device is not None else source
+    return moved.astype(dtype) if converts and dtype is not None else moved
+
+
+def as_operand(value: npt.ArrayLike, beside: Tensor | None) -> Tensor:
+    """Host values join the tensor beside them on its device, and Python's floats lose nothing to a float64 one."""
+    if beside is None or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
+        return asarray(value)
+    return _upload(_host_array(value, DType.float64 if beside.dtype == DType.float64 else None), beside.device)
 
 
 def to_numpy(tensor: Tensor) -> npt.NDArray[Any]:
-    if tensor.dtype.name.startswith("q"):
+    if _is_block(tensor):
         raise TypeError(f"NumPy has no dtype for {tensor.dtype.name}: call dequantize or to_blocks first")
     if tensor.dtype == DType.bfloat16:
         import ml_dtypes  # noqa: F401  Importing it teaches NumPy the name.
@@ -54,15 +86,49 @@ def to_numpy(tensor: Tensor) -> npt.NDArray[Any]:
     return array
 
 
-def save(
-    path: str | os.PathLike[str],
-    value: Mapping[str, TensorLike],
-    overwrite: bool = False,
-    *,
-    metadata: Mapping[str, str] | None = None,
-) -> None:
-    """Write named tensors to a .safetensors file. If that fails, what was at `path` is untouched."""
-    if not isinstance(value, Mapping):
-        raise TypeError(f"save: value is a {type(value).__name__}, expected a dict of tensors")
-    tensors = {name: each if isinstance(each, Tensor) else asarray(each, device="cpu") for name, each in value.items()}
-    _core.save(path, tensors, overwrite, dict(metadata or {}))
+def as_numpy(tensor: Tensor, dtype: npt.DTypeLike | None, copy: bool | None) -> npt.NDArray[Any]:
+    """NumPy comes here when the buffer protocol cannot serve it."""
+    if copy is False:
+        Stream.current(tensor.device).synchronize()
+        raise ValueError(f"{tensor.dtype.name} on {tensor.device} becomes a NumPy array only by a copy")
+    return np.asarray(to_numpy(tensor), dtype)
+
+
+def _readable(tensor: Tensor) -> npt.NDArray[Any]:
+    return to_numpy(tensor.astype(DType.float32) if tensor.dtype == DType.bfloat16 else tensor)
+
+
+def to_list(tensor: Tensor) -> Any:
+    return _readable(tensor).tolist()
+
+
+def _rebuild(raw: npt.NDArray[np.uint8], shape: tuple[int, ...], dtype: str, device: str) -> Tensor:
+    return _core.from_host(raw, shape, DType[dtype], device)
+
+
+def reduce(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    """For `pickle` and `copy`."""
+    raw = np.empty(tensor.nbytes, np.uint8)
+    _core.read_into(tensor, raw)
+    return _rebuild, (raw, tensor.shape, tensor.dtype.name, tensor.device.id)
+
+
+def _corners(tensor: Tensor, edge: int) -> Tensor:
+    """The entries that a summary shows, and one more on each long axis so that NumPy still marks the gap."""
+    for axis, extent in enumerate(tensor.shape):
+        if extent > 2 * edge + 1:
+            before = (slice(None),) * axis
+            tensor = _concat([tensor[*before, : edge + 1], tensor[*before, extent - edge :]], axis, None)
+    return tensor
+
+
+def describe(tensor: Tensor) -> str:
+    """The values as NumPy's print options have them. Of a large tensor, only those shown leave the device."""
+    details = f"dtype={tensor.dtype.name}, device='{tensor.device}'{', packed=True' if tensor.is_packed else ''}"
+    if _is_block(tensor) or tensor.size == 0 or Stream.current(tensor.device).is_capturing:
+        return f"Tensor(shape={tensor.shape}, {details})"
+    options = np.get_printoptions()
+    large = tensor.size > options["threshold"]
+    values = _readable(_corners(tensor, options["edgeitems"]) if large else tensor)
+    text = np.array2string(values, separator=", ", prefix="Tensor(", threshold=0 if large else None)
+    return f"Tensor({text}, {f'shape={tensor.shape}, ' if large else ''}{details})"

@@ -19,8 +19,9 @@ using namespace nb::literals;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 using DeviceLike = std::variant<std::string, Device>;
+using MaybeDevice = const std::optional<DeviceLike>&;
 
-inline Device to_device(const std::optional<DeviceLike>& given) {
+inline Device to_device(MaybeDevice given) {
   return given ? std::visit([](const auto& value) { return Device(value); }, *given) : Device();
 }
 
@@ -31,14 +32,27 @@ inline Shape to_shape(const Ints& given) {
   return one != nullptr ? Shape{*one} : Shape(std::get<std::vector<int64_t>>(given));
 }
 
-/// Calls a function of frit._arrays, where NumPy is handled.
-template <class... Args>
-nb::object call_arrays(const char* function, Args&&... arguments) {
-  return nb::module_::import_("frit._arrays").attr(function)(std::forward<Args>(arguments)...);
+inline nb::typed<nb::tuple, int64_t, nb::ellipsis> to_tuple(const Shape& shape) {
+  return nb::tuple(nb::cast(std::vector(shape.begin(), shape.end())));
 }
 
+/// A function of one of the package's Python modules.
+inline nb::object python_function(const char* module, const char* name) {
+  return nb::module_::import_(module).attr(name);
+}
+
+using TensorClass = nb::class_<Tensor>;
+using Self = nb::pointer_and_handle<Tensor>;
+
+/// The buffer protocol, for the class of tensors.
+extern const PyType_Slot kBufferSlots[];
+
 void bind_devices(nb::module_& module);
-void bind_tensors(nb::module_& module);
+TensorClass bind_tensors(nb::module_& module);
+void bind_views(nb::module_& module, TensorClass& tensor);
+void bind_arithmetic(TensorClass& tensor);
+void bind_exchange(nb::module_& module, TensorClass& tensor);
+void bind_files(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_models(nb::module_& module);
 

@@ -47,33 +47,88 @@ void bind_device(nb::module_& module) {
   module.def("set_thread_count", set_thread_count, "count"_a);
 }
 
-void bind_stream(nb::module_& module) {
-  nb::class_<Graph>(module, "Graph", "Captured operators. It keeps every tensor that they use alive.")
-      .def("replay", &Graph::replay, WithoutGil(), "Enqueue the operators on the stream that captured them.");
+Stream enter(const Stream& stream) {
+  open_scopes.emplace_back(stream);
+  return stream;
+}
 
-  using MaybeDevice = const std::optional<DeviceLike>&;
-  const auto enter = [](const Stream& stream) {
-    open_scopes.emplace_back(stream);
-    return stream;
+void leave(const Stream& stream, const nb::args& /*exception*/) {
+  // Generators and coroutines need not leave their blocks in the order that they entered them.
+  const auto mine = std::find_if(open_scopes.rbegin(), open_scopes.rend(),
+                                 [&](const StreamScope& scope) { return &scope.stream().state() == &stream.state(); });
+  if (mine != open_scopes.rend()) open_scopes.erase(std::next(mine).base());
+}
+
+/// A graph that a `with` block may have yet to fill.
+struct Recording {
+  void begin() const {
+    stream.begin_capture();
+    enter(stream);
+  }
+  void end(const nb::args& exception) {
+    leave(stream, exception);
+    if (!exception.empty() && !exception[0].is_none()) return stream.cancel_capture();
+    graph = stream.end_capture();
+  }
+  void replay() const {
+    if (!graph) throw Error(ErrorKind::runtime, "the graph has captured nothing: fill it in a `with` block first");
+    const Graph kept = *graph;
+    const nb::gil_scoped_release released;
+    kept.replay();
+  }
+
+  Stream stream;
+  std::optional<Graph> graph{};
+};
+
+void bind_graph(nb::module_& module) {
+  const auto make = [](Recording* self, const std::optional<std::variant<Stream, std::string, Device>>& on) {
+    const auto stream_of = []<class T>(const T& given) {
+      if constexpr (std::is_same_v<T, Stream>)
+        return given;
+      else
+        return Stream::current(Device(given));
+    };
+    new (self) Recording{on                    ? std::visit(stream_of, *on)
+                         : open_scopes.empty() ? Stream::current()
+                                               : open_scopes.back().stream()};
   };
-  const auto leave = [](const Stream& stream, const nb::args&) {
-    // Generators and coroutines need not leave their blocks in the order that they entered them.
-    const auto mine = std::find_if(open_scopes.rbegin(), open_scopes.rend(), [&](const StreamScope& scope) {
-      return &scope.stream().state() == &stream.state();
-    });
-    if (mine != open_scopes.rend()) open_scopes.erase(std::next(mine).base());
+  const auto begin = [](Recording& self) -> Recording& {
+    self.begin();
+    return self;
+  };
+  nb::class_<Recording>(module, "Graph",
+                        "`with Graph(on) as graph:` records the block's operators instead of running them.\n\n"
+                        "It keeps every tensor that they use alive.")
+      .def("__init__", make, "on"_a = nb::none(),
+           "`on` is a stream, or a device for its current one. By default it is the innermost `with stream:`, else the "
+           "default device.")
+      .def("__enter__", begin, nb::rv_policy::none)
+      .def("__exit__", &Recording::end)
+      .def("replay", &Recording::replay, "Enqueue the operators on the stream that captured them.");
+}
+
+void bind_stream(nb::module_& module) {
+  const auto make = [](Stream* self, MaybeDevice device, std::optional<uintptr_t> handle) {
+    new (self) Stream(to_device(device), handle);
+  };
+  const auto capture = [](const Stream& stream, const std::optional<std::function<void()>>& body) {
+    return Recording{stream, body ? std::optional(stream.capture(*body)) : std::nullopt};
   };
   nb::class_<Stream>(module, "Stream", "An ordered queue of work. `with stream:` makes it current on this thread.")
-      .def(
-          "__init__", [](Stream* self, MaybeDevice device) { new (self) Stream(to_device(device)); },
-          "device"_a = nb::none())
+      .def("__init__", make, "device"_a = nb::none(), nb::kw_only(), "handle"_a = nb::none(),
+           "A new stream or, given its `handle`, a CUDA stream that the caller owns and keeps alive.")
       .def_static(
           "current", [](MaybeDevice device) { return Stream::current(to_device(device)); }, "device"_a = nb::none())
       .def_prop_ro("device", &Stream::device)
+      .def_prop_ro("handle", &Stream::handle, "The `cudaStream_t` of a CUDA stream, else 0.")
+      .def_prop_ro("is_capturing", &Stream::is_capturing)
+      .def_prop_ro("has_fault", &Stream::has_fault, "Whether `synchronize` is already sure to raise.")
       .def("synchronize", &Stream::synchronize, WithoutGil(),
            "Wait for its work, and raise any fault that a kernel met.")
       .def("wait_for", &Stream::wait_for, "other"_a, WithoutGil(), "Make later work wait for that now on `other`.")
-      .def("capture", &Stream::capture, "body"_a, "Call `body`, and record its operators instead of running them.")
+      .def("capture", capture, "body"_a = nb::none(),
+           "A graph of the operators that `body` calls, or else one for a `with` block to fill.")
       .def("__enter__", enter)
       .def("__exit__", leave);
 }
@@ -83,6 +138,7 @@ void bind_stream(nb::module_& module) {
 void bind_devices(nb::module_& module) {
   bind_device(module);
   bind_stream(module);
+  bind_graph(module);
 }
 
 }  // namespace frit::python

@@ -35,7 +35,11 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.def("version", frit::version);
   bind_devices(module);
-  bind_tensors(module);
+  TensorClass tensor = bind_tensors(module);
+  bind_views(module, tensor);
+  bind_arithmetic(tensor);
+  bind_exchange(module, tensor);
+  bind_files(module);
   bind_operators(module);
   bind_models(module);
 }

@@ -1,6 +1,10 @@
 // Calls any operator from its schema. The generated functions of frit._ops give it their arguments in order.
-#include "bindings.hpp"
+#include <nanobind/stl/array.h>
+
+#include <bit>
+
 #include "frit/schema.hpp"
+#include "operands.hpp"
 
 namespace frit::python {
 namespace {
@@ -16,15 +20,12 @@ class Operator {
 
   /// `values` are the inputs and attributes, then `out`.
   nb::any call(const nb::args& values) const {
-    if (values.size() != arguments_.size() + 1) throw nb::type_error("wrong number of arguments");
-    Call call(*schema_);
-    for (size_t i = 0; i < arguments_.size(); ++i) set(call, arguments_[i], values[i]);
-    const nb::handle out = values[arguments_.size()];
-    set_outputs(call, out);
+    Call call = bind(values);
     {
       const nb::gil_scoped_release released;
       call.run();
     }
+    const nb::handle out = values[arguments_.size()];
     if (!out.is_none() || outputs_.empty()) return nb::borrow<nb::any>(out);
     if (outputs_.size() == 1) return nb::borrow<nb::any>(nb::cast(Tensor(call.tensor(outputs_[0]))));
     nb::list results;
@@ -32,7 +33,17 @@ class Operator {
     return nb::borrow<nb::any>(nb::tuple(results));
   }
 
+  Plan plan(const nb::args& values) const { return bind(values).plan(); }
+
  private:
+  Call bind(const nb::args& values) const {
+    if (values.size() != arguments_.size() + 1) throw nb::type_error("wrong number of arguments");
+    Call call(*schema_);
+    for (size_t i = 0; i < arguments_.size(); ++i) set(call, arguments_[i], values[i], values);
+    set_outputs(call, values[arguments_.size()]);
+    return call;
+  }
+
   [[noreturn]] void refuse(std::string_view name, nb::handle value, std::string_view expected) const {
     constexpr size_t kShown = 60;
     throw Error(ErrorKind::type, std::string(schema_->name) + ": " + std::string(name) + " is " +
@@ -48,24 +59,46 @@ class Operator {
   }
 
   Scalar to_scalar(const Field& field, nb::handle value) const {
-    const nb::object number = nb::hasattr(value, "item") ? value.attr("item")() : nb::borrow(value);
-    if (nb::isinstance<nb::bool_>(number)) return number.is(Py_True);
-    if (!nb::isinstance<nb::int_>(number)) return convert<double>(field, number, "a number");
-    int64_t integer = 0;
-    return nb::try_cast(number, integer) ? Scalar(integer)
-                                         : Scalar(convert<uint64_t>(field, number, "64 bits at most"));
+    const std::optional<Scalar> number = to_number(nb::hasattr(value, "item") ? value.attr("item")() : value);
+    if (!number) refuse(field.name, value, "a number");
+    return *number;
   }
 
-  Tensor to_input(const Field& field, nb::handle value) const {
-    if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
-    if (value.is_none() || nb::isinstance<nb::str>(value)) refuse(field.name, value, "a tensor");
-    return nb::cast<Tensor>(call_arrays("asarray", value));
+  Tensor to_input(const Field& field, nb::handle value, nb::handle others) const {
+    Tensor tensor = to_operand(value, others, field.takes_number);
+    if (!tensor) refuse(field.name, value, field.takes_number ? "a tensor or a number" : "a tensor");
+    return tensor;
   }
 
-  void set(Call& call, const Field& field, nb::handle value) const {
-    if (value.is_none() && field.optional) return;
+  std::vector<Tensor> to_inputs(const Field& field, nb::handle values) const {
+    if (!is_sequence(values)) refuse(field.name, values, "a list of tensors");
+    std::vector<Tensor> tensors;
+    for (const nb::handle value : values) tensors.push_back(to_input(field, value, values));
+    return tensors;
+  }
+
+  std::vector<int64_t> to_pairs(const Field& field, nb::handle value) const {
+    constexpr std::string_view kExpected = "an integer, a pair of them, or a list of pairs";
+    using Pair = std::array<int64_t, 2>;
+    const auto given = convert<std::variant<int64_t, Pair, std::vector<Pair>>>(field, value, kExpected);
+    if (const auto* one = std::get_if<int64_t>(&given)) return {*one};
+    std::vector<int64_t> flat;
+    for (const Pair& pair : given.index() == 1 ? std::vector{std::get<1>(given)} : std::get<2>(given)) {
+      flat.insert(flat.end(), pair.begin(), pair.end());
+    }
+    return flat;
+  }
+
+  /// An array or a list among the inputs goes to the device of the first tensor in `others`.
+  void set(Call& call, const Field& field, nb::handle value, nb::handle others = {}) const {
+    if (value.is_none() && field.optional) {
+      if (field.kind == FieldKind::integer) call.clear(field);
+      return;
+    }
     switch (field.kind) {
-      case FieldKind::input: call.set(field, to_input(field, value)); break;
+      case FieldKind::input: call.set(field, to_input(field, value, others)); break;
+      case FieldKind::inputs: call.set(field, to_inputs(field, value)); break;
+      case FieldKind::pairs: call.set(field, to_pairs(field, value)); break;
       case FieldKind::updated:
       case FieldKind::output: call.set(field, convert<Tensor>(field, value, "a tensor")); break;
       case FieldKind::boolean: call.set(field, convert<bool>(field, value, "True or False")); break;
@@ -99,7 +132,14 @@ class Operator {
 }  // namespace
 
 void bind_operators(nb::module_& module) {
-  nb::class_<Operator>(module, "Operator").def(nb::init<std::string_view>()).def("__call__", &Operator::call);
+  const auto run = [](const Plan& plan, uintptr_t workspace, const Stream& stream) {
+    plan.run(std::bit_cast<void*>(workspace), plan.workspace_bytes(), stream);
+  };
+  nb::class_<Plan>(module, "Plan").def_prop_ro("workspace_bytes", &Plan::workspace_bytes).def("run", run, WithoutGil());
+  nb::class_<Operator>(module, "Operator")
+      .def(nb::init<std::string_view>())
+      .def("__call__", &Operator::call)
+      .def("plan", &Operator::plan);
   module.def("force_decompositions", force_decompositions);
 }
 

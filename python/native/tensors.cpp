@@ -1,15 +1,13 @@
-// Tensors, their views, and files of them.
+// Dtypes, and tensors: what they are, and their values on the host.
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 
-#include "bindings.hpp"
-#include "frit/files.hpp"
+#include <map>
+
+#include "operands.hpp"
 
 namespace frit::python {
 namespace {
 
-using MaybeDevice = const std::optional<DeviceLike>&;
 template <class Byte>
 using HostBytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
@@ -22,95 +20,105 @@ std::string python_name(DType dtype) {
   return kinds.at(text.substr(0, digits)) + text.substr(digits);
 }
 
-nb::typed<nb::tuple, int64_t, nb::ellipsis> to_tuple(const Shape& shape) {
-  return nb::tuple(nb::cast(std::vector(shape.begin(), shape.end())));
+template <class T>
+T only_value(const Tensor& x) {
+  const nb::gil_scoped_release released;
+  T value{};
+  x.astype(dtype_of<T>()).read(&value, sizeof value);
+  return value;
 }
 
-/// NumPy's basic indexing: integers, slices, None and one ellipsis.
-Tensor index(Tensor view, nb::handle key) {
-  const nb::tuple keys = nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
-  int unindexed = view.rank();
-  for (const nb::handle each : keys) unindexed -= each.is_none() || each.is(nb::ellipsis()) ? 0 : 1;
-  if (unindexed < 0) throw nb::index_error(("too many indices for shape " + view.shape().str()).c_str());
-  int axis = 0;
-  for (const nb::handle each : keys) {
-    int64_t position = 0;
-    if (each.is_none()) {
-      view = view.expand_dims(axis++);
-    } else if (each.is(nb::ellipsis())) {
-      axis += std::exchange(unindexed, 0);
-    } else if (nb::isinstance<nb::slice>(each)) {
-      const auto [start, stop, step, length] = nb::borrow<nb::slice>(each).compute(view.size(axis));
-      view = length == 0 ? view.slice(axis, 0, 0) : view.slice(axis, start, stop, step);
-      ++axis;
-    } else if (nb::isinstance<nb::bool_>(each) || !nb::try_cast(each, position)) {
-      throw nb::type_error("a tensor is indexed by integers, slices, None and ...");
-    } else if (position < -view.size(axis) || position >= view.size(axis)) {
-      throw nb::index_error(
-          ("index " + std::to_string(position) + " is out of range for an axis of " + std::to_string(view.size(axis)))
-              .c_str());
-    } else {
-      view = view.select(axis, position);
-    }
+nb::any item(const Tensor& x) {
+  if (x.elements() != 1) {
+    throw Error(ErrorKind::value, "a tensor of shape " + x.shape().str() +
+                                      " is not one number or truth value: reduce it first, as with any or all");
   }
-  return view;
+  return nb::borrow<nb::any>(x.dtype() == DType::boolean ? nb::cast(only_value<bool>(x))
+                             : is_float(x.dtype())       ? nb::cast(only_value<double>(x))
+                             : is_unsigned(x.dtype())    ? nb::cast(only_value<uint64_t>(x))
+                                                         : nb::cast(only_value<int64_t>(x)));
 }
 
-std::string describe(const Tensor& x) {
-  return "Tensor(shape=" + std::string(nb::repr(to_tuple(x.shape())).c_str()) + ", dtype=" + python_name(x.dtype()) +
-         ", device='" + x.device().id() + (x.is_packed() ? "', packed=True)" : "')");
-}
-
-void bind_tensor_class(nb::module_& module) {
-  const auto to_numpy = [](nb::pointer_and_handle<Tensor> x) { return call_arrays("to_numpy", x.h); };
-  const auto as_array = [](nb::pointer_and_handle<Tensor> x, nb::handle dtype, nb::handle copy) {
-    if (copy.is(Py_False)) throw nb::value_error("a tensor becomes a NumPy array only by a copy");
-    const nb::object array = call_arrays("to_numpy", x.h);
-    return dtype.is_none() ? array : array.attr("astype")(dtype);
+void bind_values(TensorClass& tensor) {
+  const auto in_python = [](const char* name) {
+    return [name](Self x) { return python_function("frit._arrays", name)(x.h); };
   };
-  nb::class_<Tensor>(module, "Tensor", "A strided view of memory on one device.")
-      .def_prop_ro("shape", [](const Tensor& x) { return to_tuple(x.shape()); })
+  const auto as_array = [](Self x, nb::handle dtype, nb::handle copy) {
+    return python_function("frit._arrays", "as_numpy")(x.h, dtype, copy);
+  };
+  const auto as_index = [](const Tensor& x) {
+    if (!is_integer(x.dtype()) || x.rank() != 0) throw nb::type_error("only an integer tensor of rank 0 is an index");
+    return nb::int_(item(x));
+  };
+  const auto format = [](Self x, const nb::str& style) {
+    return nb::len(style) == 0 ? nb::str(x.h) : nb::str(item(*x.p).attr("__format__")(style));
+  };
+  tensor
+      .def("numpy", in_python("to_numpy"), nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
+           "A copy on the host, after waiting for the current stream. bfloat16 needs the ml_dtypes package.")
+      .def("tolist", in_python("to_list"), nb::sig("def tolist(self) -> typing.Any"), "The values as nested lists.")
+      .def("item", item, "The one element, as a Python number.")
+      .def("__array__", as_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
+           nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
+                   "numpy.typing.NDArray[typing.Any]"))
+      .def("__bool__", [](const Tensor& x) { return nb::bool_(item(x)); })
+      .def("__int__", [](const Tensor& x) { return nb::int_(item(x)); })
+      .def("__float__", [](const Tensor& x) { return nb::float_(item(x)); })
+      .def("__index__", as_index)
+      .def("__format__", format)
+      .def("__reduce__", in_python("reduce"), nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+      .def("__repr__", in_python("describe"), nb::sig("def __repr__(self) -> str"));
+}
+
+TensorClass bind_tensor_class(nb::module_& module) {
+  const auto to = [](const Tensor& x, const DeviceLike& device) { return x.to(to_device(device)); };
+  TensorClass tensor(module, "Tensor", "A strided view of memory on one device.", nb::type_slots(kBufferSlots),
+                     nb::is_weak_referenceable());
+  tensor.def_prop_ro("shape", [](const Tensor& x) { return to_tuple(x.shape()); })
+      .def_prop_ro(
+          "strides", [](const Tensor& x) { return to_tuple(x.byte_strides()); }, "In bytes.")
       .def_prop_ro("ndim", &Tensor::rank)
       .def_prop_ro("size", &Tensor::elements)
       .def_prop_ro("nbytes", &Tensor::bytes)
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("device", &Tensor::device)
-      .def(
-          "to", [](const Tensor& x, const DeviceLike& device) { return x.to(to_device(device)); }, "device"_a,
-          WithoutGil(), "This tensor if it is on `device` already, else a copy there.")
+      .def_prop_ro("is_read_only", &Tensor::is_read_only)
+      .def_prop_ro("is_packed", &Tensor::is_packed)
+      .def("to", to, "device"_a, WithoutGil(), "This tensor if it is on `device` already, else a copy there.")
+      .def("to_device", to, "device"_a, WithoutGil(), "The array API standard's name for `to`.")
       .def("astype", &Tensor::astype, "dtype"_a, WithoutGil(),
-           "This tensor if it has `dtype` already, else a conversion.")
-      .def("numpy", to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
-           "A copy on the host, after waiting for the current stream. bfloat16 needs the ml_dtypes package.")
-      .def("__array__", as_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("__bool__", [to_numpy](nb::pointer_and_handle<Tensor> x) { return nb::bool_(to_numpy(x)); })
-      .def("__getitem__", index, "key"_a.none())
-      .def("__repr__", describe);
+           "This tensor if it has `dtype` already, else a conversion.");
+  bind_values(tensor);
+  return tensor;
+}
+
+DType result_type_of(const nb::args& values) {
+  std::vector<Tensor> operands;
+  for (const nb::handle value : values) {
+    operands.push_back(nb::isinstance<DType>(value) ? Tensor::describe({}, nb::cast<DType>(value))
+                                                    : to_operand(value, {}, true));
+    if (!operands.back()) throw nb::type_error("result_type takes tensors, dtypes and numbers");
+  }
+  if (operands.empty()) throw nb::type_error("result_type needs an argument");
+  return result_type(operands);
 }
 
 }  // namespace
 
-void bind_tensors(nb::module_& module) {
+TensorClass bind_tensors(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType", "An element type, or a block format of GGUF.");
   for (size_t i = 0; i < kDTypes.size(); ++i) {
     dtypes.value(python_name(static_cast<DType>(i)).c_str(), static_cast<DType>(i));
   }
-  bind_tensor_class(module);
+  TensorClass tensor = bind_tensor_class(module);
+  module.def("result_type", result_type_of,
+             "The dtype that elementwise operators bring these tensors, dtypes and numbers to.");
 
   const auto empty = [](const Ints& shape, std::optional<DType> dtype, MaybeDevice device) {
     return Tensor::empty(to_shape(shape), dtype.value_or(DType::f32), to_device(device));
   };
   module.def("empty", empty, "shape"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
              "An uninitialised tensor, float32 by default.");
-  module.def(
-      "reshape", [](const Tensor& x, const Ints& shape) { return x.reshape(to_shape(shape)); }, "x"_a, "shape"_a,
-      WithoutGil(), "The same elements in another shape: a view where the strides allow it. One extent may be -1.");
-  module.def(
-      "permute_dims", [](const Tensor& x, const Ints& axes) { return x.permute_dims(to_shape(axes)); }, "x"_a, "axes"_a,
-      "A view with its axes in another order.");
-  module.def(
-      "broadcast_to", [](const Tensor& x, const Ints& shape) { return x.broadcast_to(to_shape(shape)); }, "x"_a,
-      "shape"_a, "A view that repeats `x`.");
 
   const auto from_host = [empty](const HostBytes<const uint8_t>& bytes, const Ints& shape, DType dtype,
                                  MaybeDevice device) {
@@ -123,15 +131,7 @@ void bind_tensors(nb::module_& module) {
       "read_into", [](const Tensor& x, const HostBytes<uint8_t>& bytes) { x.read(bytes.data(), bytes.size()); }, "x"_a,
       "bytes"_a.noconvert(), WithoutGil());
 
-  using Path = const std::filesystem::path&;
-  module.def(
-      "load", [](Path path, MaybeDevice device) { return load(path, to_device(device)); }, "path"_a,
-      "device"_a = nb::none(), WithoutGil(), "The tensors of a GGUF or safetensors file, by name.");
-  const auto save_file = [](Path path, const TensorMap& tensors, bool overwrite,
-                            const std::map<std::string, std::string>& metadata) {
-    save(path, tensors, {overwrite, metadata});
-  };
-  module.def("save", save_file, WithoutGil());
+  return tensor;
 }
 
 }  // namespace frit::python

@@ -51,6 +51,8 @@ class FRIT_API Queue {
   virtual void wait() = 0;
   /// `other` belongs to the same device.
   virtual void wait_for(Queue& other) = 0;
+  /// The driver's own name for it.
+  virtual uintptr_t handle() const { return 0; }
   /// The error word, at an address that kernels can write to.
   virtual int64_t* fault_word() = 0;
   /// Reads and clears the error word.
@@ -65,12 +67,18 @@ struct KernelEntry {
 };
 using KernelTable = std::unordered_map<const Schema*, KernelEntry>;
 
+/// `plan` takes an `Op` where `KernelEntry::plan` takes any arguments.
+template <class Op, class Planner>
+void enter_kernel(KernelTable& table, DTypeSet dtypes, Planner plan) {
+  table[&Op::schema] = {
+      dtypes, [plan](const void* op, PlanBuilder& builder) { return plan(*static_cast<const Op*>(op), builder); }};
+}
+
 /// A static object of this type enters one kernel in a backend's table.
 template <class Op, KernelTable& (*Table)()>
 struct KernelRegistration {
   KernelRegistration(DTypeSet dtypes, bool (*plan)(const Op&, PlanBuilder&)) {
-    Table()[&Op::schema] = {
-        dtypes, [plan](const void* op, PlanBuilder& builder) { return plan(*static_cast<const Op*>(op), builder); }};
+    enter_kernel<Op>(Table(), dtypes, plan);
   }
 };
 
@@ -96,7 +104,10 @@ class FRIT_API DeviceRuntime {
   virtual std::byte* allocate(size_t bytes) = 0;
   /// Waits for any work that may still use the memory.
   virtual void release(std::byte* data, size_t bytes) noexcept = 0;
-  virtual std::unique_ptr<Queue> make_queue() = 0;
+  /// Waits for the work of every stream, frit's or not.
+  virtual void wait_until_idle() noexcept = 0;
+  /// With a handle, the queue uses that stream of the driver's, which it does not own.
+  virtual std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) = 0;
   /// One row's share of a packed panel.
   virtual int64_t packed_row_bytes(DType dtype, int64_t columns) const = 0;
 

@@ -18,6 +18,11 @@ frit_status record(const char* message, frit_status status) {
   return status;
 }
 
+auto span_of(const auto& list) {
+  require(list.values != nullptr || list.count == 0, "a list of {} values is NULL", list.count);
+  return std::span(list.values, list.count);
+}
+
 Device device_from_c(const char* id) { return id != nullptr ? Device(id) : Device(); }
 
 Stream stream_from_c(const frit_stream* stream, Device device) {
@@ -38,9 +43,14 @@ frit_status record_exception() noexcept {
   }
 }
 
-Shape from_c(frit_ints values) {
-  require(values.values != nullptr || values.count == 0, "a list of {} integers is NULL", values.count);
-  return Shape(std::span(values.values, values.count));
+Shape from_c(frit_ints values) { return Shape(span_of(values)); }
+
+std::vector<int64_t> pairs_from_c(frit_ints values) { return {span_of(values).begin(), span_of(values).end()}; }
+
+std::vector<Tensor> from_c(frit_tensors tensors) {
+  std::vector<Tensor> list;
+  for (const frit_tensor* tensor : span_of(tensors)) list.push_back(from_c(tensor));
+  return list;
 }
 
 DType dtype_from_c(frit_dtype dtype) {
@@ -73,6 +83,13 @@ frit_status frit_tensor_create(frit_ints shape, frit_dtype dtype, const char* de
     required(tensor, "tensor") = nullptr;
     *tensor = new frit_tensor{
         frit::Tensor::empty(frit::c::from_c(shape), frit::c::dtype_from_c(dtype), frit::c::device_from_c(device))};
+  });
+}
+
+frit_status frit_tensor_number(frit_scalar value, frit_tensor** tensor) {
+  return guarded([&] {
+    required(tensor, "tensor") = nullptr;
+    *tensor = new frit_tensor{frit::Tensor::number(frit::c::from_c(value))};
   });
 }
 

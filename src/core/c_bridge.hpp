@@ -44,6 +44,8 @@ inline Scalar from_c(frit_scalar value) { return value.is_integer ? Scalar(value
 inline int64_t from_c(int64_t value) { return value; }
 inline double from_c(double value) { return value; }
 Shape from_c(frit_ints values);
+std::vector<int64_t> pairs_from_c(frit_ints values);
+std::vector<Tensor> from_c(frit_tensors tensors);
 DType dtype_from_c(frit_dtype dtype);
 
 template <class T>

@@ -21,6 +21,12 @@ void* Call::locate(const Field& field, FieldKind kind) const {
   return field.locate(arguments_.get());
 }
 
+Call& Call::clear(const Field& field) {
+  require(field.optional, "{}: {} is not optional", schema_->name, field.name);
+  static_cast<std::optional<int64_t>*>(locate(field, FieldKind::integer))->reset();
+  return *this;
+}
+
 void Call::run() { run_call(*schema_, arguments_.get()); }
 
 Plan Call::plan() { return plan_call(*schema_, arguments_.get()); }

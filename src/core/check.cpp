@@ -1,5 +1,7 @@
 #include "core/check.hpp"
 
+#include "core/promotion.hpp"
+
 namespace frit {
 
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
@@ -11,15 +13,33 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   return result;
 }
 
+std::span<const Tensor> tensors_of(const Field& field, const void* arguments) {
+  if (field.kind > FieldKind::inputs) return {};
+  const void* slot = field.locate(const_cast<void*>(arguments));
+  if (field.kind == FieldKind::inputs) return *static_cast<const std::vector<Tensor>*>(slot);
+  const auto* tensor = static_cast<const Tensor*>(slot);
+  return {tensor, *tensor ? 1U : 0U};
+}
+
 void Check::run() {
   for (const Field& field : schema_.fields) {
     if (field.kind == FieldKind::choice) check_choice(field);
+    if (field.kind == FieldKind::inputs) check_list(field);
     if (field.kind != FieldKind::input && field.kind != FieldKind::updated) continue;
     const Tensor& argument = tensor(field);
     require(argument || field.optional, "{} is required", field.name);
-    if (argument) check_dtype(field, argument.dtype());
+    // Where operands are promoted, it is the dtype that they meet in that must be a declared one.
+    if (argument && (!field.takes_number || is_block(argument.dtype()))) check_dtype(field, argument.dtype());
   }
   schema_.infer(arguments_, *this);
+}
+
+void Check::check_list(const Field& field) const {
+  require(!tensors_of(field, arguments_).empty(), "{} is empty, expected at least one tensor", field.name);
+  for (const Tensor& each : tensors_of(field, arguments_)) {
+    require(static_cast<bool>(each), "{} has an undefined tensor in it", field.name);
+    check_dtype(field, each.dtype());
+  }
 }
 
 void Check::check_dtype(const Field& field, DType dtype) const {
@@ -100,16 +120,36 @@ void Check::output(Tensor& argument, const Tensor& described) const {
           described.is_packed() ? "must" : "cannot");
 }
 
-void Check::broadcast_inputs() const {
+DType Check::promoted_dtype(bool numbers_must_fit) const {
+  std::array<Tensor, 3> operands;
+  auto* next = operands.begin();
+  for (const Field& field : schema_.fields) {
+    if (field.takes_number) *next++ = tensor(field);
+  }
+  const DType dtype = result_type(operands);
+  const DTypeSet& allowed = schema_.fields[schema_.principal].dtypes;
+  if (!allowed.contains(dtype)) fail(ErrorKind::type, "it is not defined for {}, only for {}", dtype, allowed.str());
+  for (const Tensor& operand : operands) {
+    const std::optional<Scalar> number = operand.as_number();
+    if (number && numbers_must_fit) require_fit(*number, dtype);
+  }
+  return dtype;
+}
+
+void Check::broadcast_inputs(Promotion promotion) const {
   Shape joint;
   for (const Field& field : schema_.fields) {
-    if (field.kind == FieldKind::output) output(tensor(field), joint);
     if (field.kind != FieldKind::input) continue;
     const std::optional<Shape> wider = broadcast_shapes(joint, tensor(field).shape());
     require(wider.has_value(), "{} has shape {}, which does not broadcast with {}", field.name, tensor(field).shape(),
             joint);
     joint = *wider;
   }
+  const Field& result = schema_.fields.back();
+  if (promotion == Promotion::none) return output(tensor(result), joint);
+  const bool predicate = !result.dtypes.contains(DType::i64) && !result.dtypes.contains(DType::f64);
+  const DType dtype = promoted_dtype(!predicate && promotion == Promotion::same);
+  output(tensor(result), joint, predicate ? DType::boolean : promotion == Promotion::real ? real_type(dtype) : dtype);
 }
 
 }  // namespace frit

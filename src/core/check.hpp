@@ -29,8 +29,18 @@ class FRIT_API Check {
   void output(Tensor& argument, const Shape& shape) const;
   void output(Tensor& argument, const Shape& shape, DType dtype) const;
   void output(Tensor& argument, const Tensor& described) const;
-  /// The shared rule of elementwise operators: every output has the shape that all inputs broadcast to.
-  void broadcast_inputs() const;
+  /// The dtype asked for, else that of the caller's output, else the usual one.
+  void output(Tensor& argument, const Shape& shape, std::optional<DType> asked, DType usual) const {
+    output(argument, shape, asked.value_or(argument ? argument.dtype() : usual));
+  }
+
+  enum class Promotion : uint8_t {
+    none,  ///< the dtypes are as declared
+    same,  ///< the operands that take numbers meet in their `result_type`
+    real,  ///< likewise, but integers and booleans go on to f64
+  };
+  /// The shared rule of elementwise operators: the output has the shape that all inputs broadcast to.
+  void broadcast_inputs(Promotion promotion) const;
 
   std::string_view name_of(const Tensor& argument) const { return field_of(argument).name; }
   Device device() const { return device_; }
@@ -40,12 +50,20 @@ class FRIT_API Check {
   Tensor& tensor(const Field& field) const { return *static_cast<Tensor*>(field.locate(arguments_)); }
   void check_dtype(const Field& field, DType dtype) const;
   void check_choice(const Field& field) const;
+  void check_list(const Field& field) const;
+  DType promoted_dtype(bool numbers_must_fit) const;
 
   const Schema& schema_;
   void* arguments_;
   Device device_;
   const Allocator& allocate_;
 };
+
+/// The tensor that a field holds, or its list of them. Any other field holds none.
+FRIT_API std::span<const Tensor> tensors_of(const Field& field, const void* arguments);
+
+/// The dtype of a result that is a real number even when the input is not.
+constexpr DType real_type(DType dtype) { return is_float(dtype) ? dtype : DType::f64; }
 
 /// The shape that both broadcast to, by NumPy's rule.
 FRIT_API std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);

@@ -2,6 +2,7 @@
 #include "frit/device.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <charconv>
 #include <filesystem>
@@ -32,6 +33,9 @@ Backends& backends() {
   static Backends* const all = [] {
     auto* made = new Backends;
     for (const char* name : {FRIT_BACKEND_NAMES}) made->by_name[name];
+    // A forked child must not inherit the lock from a thread that it lacks.
+    pthread_atfork([] { backends().mutex.lock(); }, [] { backends().mutex.unlock(); },
+                   [] { new (&backends().mutex) std::recursive_mutex; });
     return made;
   }();
   return *all;

@@ -20,15 +20,19 @@ Device device_of(const Schema& schema, void* arguments) {
   std::optional<Device> device;
   std::string_view first;
   for (const Field& field : schema.fields) {
-    std::optional<Device> named;
-    if (field.kind == FieldKind::device) named = *static_cast<std::optional<Device>*>(field.locate(arguments));
-    if (field.is_tensor() && tensor_at(field, arguments)) named = tensor_at(field, arguments).device();
-    if (!named) continue;
-    if (!device) {
-      device = named;
-      first = field.name;
+    const auto note = [&](Device named) {
+      if (!device) {
+        device = named;
+        first = field.name;
+      }
+      require(named == *device, "{} is on {}, but {} is on {}", field.name, named.id(), first, device->id());
+    };
+    if (field.kind == FieldKind::device) {
+      if (const auto& named = *static_cast<std::optional<Device>*>(field.locate(arguments))) note(*named);
     }
-    require(*named == *device, "{} is on {}, but {} is on {}", field.name, named->id(), first, device->id());
+    for (const Tensor& tensor : tensors_of(field, arguments)) {
+      if (!field.takes_number || !tensor.as_number()) note(tensor.device());
+    }
   }
   return device ? *device : Device();
 }
@@ -45,19 +49,20 @@ bool same_layout(const Tensor& a, const Tensor& b) {
 void check_write(const Schema& schema, void* arguments, const Field& field) {
   const Tensor& written = tensor_at(field, arguments);
   require(!written.is_read_only(), "{} is read-only", field.name);
-
+  if (written.elements() == 0) return;
   for (int axis = 0; axis < written.rank(); ++axis) {
     require(written.byte_strides()[axis] != 0 || written.size(axis) <= 1,
             "cannot write to {}: it is broadcast along axis {}", field.name, axis);
   }
   for (size_t i = 0; i < schema.fields.size(); ++i) {
     const Field& other = schema.fields[i];
-    if (&other == &field || !other.is_tensor()) continue;
-    const Tensor& read = tensor_at(other, arguments);
-    if (!read || !may_overlap(written, read)) continue;
     const bool may_alias = (field.may_alias >> i & 1) != 0;
-    require(may_alias && read.data() == written.data() && same_layout(read, written), "{} overlaps {} in memory{}",
-            field.name, other.name, may_alias ? " without being the same view" : "");
+    if (&other == &field || (may_alias && field.kind == FieldKind::updated)) continue;
+    for (const Tensor& read : tensors_of(other, arguments)) {
+      if (!may_overlap(written, read)) continue;
+      require(may_alias && read.data() == written.data() && same_layout(read, written), "{} overlaps {} in memory{}",
+              field.name, other.name, may_alias ? " without being the same view" : "");
+    }
   }
 }
 
@@ -90,8 +95,7 @@ Device checked_device(const Schema& schema, void* arguments) {
 void note_uses(const Schema& schema, void* arguments, const StreamState& stream) {
   if (stream.order == 0) return;
   for (const Field& field : schema.fields) {
-    if (!field.is_tensor()) continue;
-    if (Storage* storage = TensorAccess::storage(tensor_at(field, arguments))) storage->note_use(stream.order);
+    for (const Tensor& tensor : tensors_of(field, arguments)) TensorAccess::storage(tensor)->note_use(stream.order);
   }
 }
 

@@ -34,6 +34,10 @@ Pool::Block Pool::take(size_t bytes, uint64_t stream_order) {
     return next != cached_.end() && next->first <= std::pair(order, size + size / 4) ? next : cached_.end();
   };
   auto fit = cached_for(stream_order);
+  if (fit == cached_.end() && cached_for(kAnyStream) == fit && cached_for(kSeveralStreams) != fit) {
+    device_.wait_until_idle();
+    open_to_all(kSeveralStreams);
+  }
   if (fit == cached_.end()) fit = cached_for(kAnyStream);
   if (fit != cached_.end()) {
     block = {fit->second, fit->first.second};
@@ -99,6 +103,10 @@ void Pool::trim() noexcept {
 
 void Pool::share(uint64_t stream_order) noexcept {
   const std::lock_guard lock(mutex_);
+  open_to_all(stream_order);
+}
+
+void Pool::open_to_all(uint64_t stream_order) noexcept {
   auto entry = cached_.lower_bound({stream_order, 0});
   while (entry != cached_.end() && entry->first.first == stream_order) {
     auto node = cached_.extract(entry++);

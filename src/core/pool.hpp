@@ -18,6 +18,9 @@ class FRIT_API Pool {
     size_t bytes;
   };
 
+  /// Stands for the stream of a block that several used. It is reused only after waiting for the whole device.
+  static constexpr uint64_t kSeveralStreams = UINT64_MAX - 1;
+
   Pool(DeviceRuntime& device, size_t total_memory);
 
   Block take(size_t bytes, uint64_t stream_order);
@@ -30,9 +33,12 @@ class FRIT_API Pool {
 
   MemoryUse use() const;
   void set_limit(size_t bytes);
+  /// Held across `fork`, so that the child does not inherit it from a thread that it lacks.
+  std::mutex& mutex() { return mutex_; }
 
  private:
   void release_cached() noexcept;
+  void open_to_all(uint64_t stream_order) noexcept;
   std::byte* reserve(size_t bytes);
 
   DeviceRuntime& device_;

@@ -16,13 +16,15 @@ std::shared_ptr<Storage> Storage::allocate(Device device, size_t bytes) {
 }
 
 Storage::~Storage() {
+  // The owner of borrowed memory knows nothing of frit's streams, and may reuse it at once.
+  if (owner != nullptr) device.runtime().wait_until_idle();
   if (pooled_bytes == 0) return;
   Pool& pool = device.runtime().pool();
   // Constants are weights: nobody will ask for that size again soon.
-  if (read_only || used_elsewhere) {
+  if (read_only) {
     pool.discard({data, pooled_bytes});
   } else {
-    pool.give_back({data, pooled_bytes}, home_order);
+    pool.give_back({data, pooled_bytes}, used_elsewhere ? Pool::kSeveralStreams : home_order);
   }
 }
 

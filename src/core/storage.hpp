@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include "frit/tensor.hpp"
 
@@ -33,6 +34,8 @@ struct FRIT_API Storage {
   bool read_only = false;
   /// Offsets count from the workspace, whose address is not known until the plan runs.
   bool in_workspace = false;
+  /// Set if this holds a number, which goes to kernels by value.
+  std::optional<Scalar> number;
 };
 
 /// A packed weight interleaves the rows of each panel.
@@ -47,13 +50,16 @@ struct FRIT_API TensorAccess {
     tensor.storage_ = std::move(storage);
     tensor.offset_ = offset;
   }
+  /// Any view of the same memory, starting at the same element. The caller keeps it within bounds.
+  static Tensor restrided(Tensor tensor, const Shape& shape, const Shape& byte_strides) {
+    tensor.shape_ = shape;
+    tensor.byte_strides_ = byte_strides;
+    return tensor;
+  }
   /// A matrix in a block format, in the layout that `device` multiplies fastest.
   static Tensor describe_packed(const Shape& shape, DType dtype, Device device);
   /// The bytes that a described tensor needs.
   static size_t footprint(const Tensor& tensor);
 };
-
-/// Whether two tensors may have a byte in common. Views that interleave along one axis are told apart.
-bool may_overlap(const Tensor& a, const Tensor& b);
 
 }  // namespace frit

@@ -33,8 +33,8 @@ uint64_t next_order() {
 
 }  // namespace
 
-StreamState::StreamState(Device owner_device)
-    : device(owner_device), queue(device.runtime().make_queue()), order(device.is_cpu() ? 0 : next_order()) {}
+StreamState::StreamState(Device owner_device, std::optional<uintptr_t> handle)
+    : device(owner_device), queue(device.runtime().make_queue(handle)), order(device.is_cpu() ? 0 : next_order()) {}
 
 StreamState::~StreamState() {
   queue.reset();  // This waits for its work.
@@ -91,7 +91,8 @@ void Graph::replay() const {
   state_->replay();
 }
 
-Stream::Stream(Device device) : state_(std::make_shared<StreamState>(device)) {}
+Stream::Stream(Device device, std::optional<uintptr_t> handle)
+    : state_(std::make_shared<StreamState>(device, handle)) {}
 
 const Stream& DeviceRuntime::shared_stream() {
   std::call_once(stream_made_, [this] { stream_.emplace(Device(*this)); });
@@ -110,7 +111,16 @@ Stream Stream::current(Device device) {
 
 Device Stream::device() const { return state_->device; }
 
+uintptr_t Stream::handle() const { return state_->queue->handle(); }
+
+void Stream::lend(const Tensor& tensor) const {
+  state_->refuse_while_capturing("lend a tensor");
+  if (state_->order != 0) TensorAccess::storage(tensor)->used_elsewhere = true;
+}
+
 void Stream::synchronize() const { state_->synchronize(); }
+
+bool Stream::has_fault() const { return __atomic_load_n(state_->queue->fault_word(), __ATOMIC_RELAXED) != 0; }
 
 void Stream::wait_for(const Stream& other) const {
   state_->refuse_while_capturing("wait for another stream");
@@ -124,6 +134,8 @@ void Stream::begin_capture() const {
     fail(ErrorKind::runtime, "the stream is already capturing a graph");
   }
 }
+
+bool Stream::is_capturing() const { return state_->capturing(); }
 
 void Stream::cancel_capture() const noexcept {
   if (!state_->capturing()) return;

@@ -19,7 +19,7 @@ struct Program {
 inline constexpr size_t kWorkspaceAlignment = 256;
 
 struct FRIT_API StreamState {
-  explicit StreamState(Device owner_device);
+  StreamState(Device owner_device, std::optional<uintptr_t> handle);
   ~StreamState();
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;

@@ -1,6 +1,8 @@
 // Making tensors, and what can be asked of one. views.cpp has the views.
 #include "frit/tensor.hpp"
 
+#include <bit>
+
 #include "core/integers.hpp"
 #include "core/storage.hpp"
 
@@ -52,6 +54,16 @@ Tensor Tensor::borrow(void* data, const Shape& shape, DType dtype, Device device
   return tensor;
 }
 
+Tensor Tensor::number(Scalar value) {
+  const auto bits = std::make_shared<int64_t>(value.is_real() ? std::bit_cast<int64_t>(value.real()) : value.integer());
+  const DType dtype = value.is_real() ? DType::f64 : value.dtype();
+  Tensor tensor = borrow(bits.get(), {}, dtype, Device::cpu(), {.owner = bits, .read_only = true});
+  tensor.storage_->number = value;
+  return tensor;
+}
+
+std::optional<Scalar> Tensor::as_number() const { return storage_ != nullptr ? storage_->number : std::nullopt; }
+
 size_t Tensor::bytes() const { return elements() / info(dtype_).values * info(dtype_).bytes; }
 
 Device Tensor::device() const {
@@ -77,9 +89,19 @@ void* Tensor::data() const {
   return storage_ != nullptr && storage_->data != nullptr ? storage_->data + offset_ : nullptr;
 }
 
-int Tensor::checked_axis(int axis) const {
+int Tensor::checked_axis(int64_t axis) const {
   require(axis >= -rank() && axis < rank(), "axis {} is out of range for shape {}", axis, shape_);
-  return axis < 0 ? axis + rank() : axis;
+  return static_cast<int>(axis < 0 ? axis + rank() : axis);
+}
+
+unsigned Tensor::checked_axes(const std::optional<Shape>& axes) const {
+  if (!axes) return (1U << rank()) - 1;
+  unsigned chosen = 0;
+  for (const int64_t axis : *axes) {
+    require((chosen >> checked_axis(axis) & 1) == 0, "axis {} names an axis twice", *axes);
+    chosen |= 1U << checked_axis(axis);
+  }
+  return chosen;
 }
 
 }  // namespace frit

@@ -81,7 +81,7 @@ Tensor Tensor::permute_dims(const Shape& axes) const {
   Tensor view = *this;
   unsigned seen = 0;
   for (int i = 0; i < std::min(axes.rank(), rank()); ++i) {
-    const int axis = checked_axis(static_cast<int>(std::clamp<int64_t>(axes[i], INT32_MIN, INT32_MAX)));
+    const int axis = checked_axis(axes[i]);
     require(!is_block(dtype_) || (axis == rank() - 1) == (i == rank() - 1), "the last axis of a {} tensor cannot move",
             dtype_);
     seen |= 1U << axis;
@@ -98,6 +98,31 @@ Tensor Tensor::swap_axes(int first, int second) const {
   for (int axis = 0; axis < rank(); ++axis) axes.push_back(axis);
   std::swap(axes[checked_axis(first)], axes[checked_axis(second)]);
   return permute_dims(axes);
+}
+
+Tensor Tensor::matrix_transpose() const {
+  require(rank() >= 2, "cannot transpose shape {}: expected [..., rows, columns]", shape_);
+  return swap_axes(-2, -1);
+}
+
+Tensor Tensor::flip(const std::optional<Shape>& axes) const {
+  const unsigned chosen = checked_axes(axes);
+  Tensor view = *this;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if ((chosen >> axis & 1) != 0) view = view.slice(axis, shape_[axis] - 1, -1, -1);
+  }
+  return view;
+}
+
+Tensor Tensor::squeeze(const Shape& axes) const {
+  const unsigned chosen = checked_axes(axes);
+  Tensor view = *this;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    if ((chosen >> axis & 1) == 0) continue;
+    require(shape_[axis] == 1, "cannot squeeze axis {} of shape {}: its extent is not 1", axis, shape_);
+    view = view.select(axis, 0);
+  }
+  return view;
 }
 
 Tensor Tensor::expand_dims(int axis) const {

@@ -58,6 +58,7 @@ class NewFile {
   NewFile& operator=(const NewFile&) = delete;
 
   void write(std::string_view bytes) const { file_.write(bytes); }
+  int descriptor() const { return file_.descriptor(); }
   void commit();
 
  private:

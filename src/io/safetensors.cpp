@@ -93,11 +93,7 @@ void write_safetensors(const NewFile& file, const TensorMap& tensors,
   require(length <= kMaxHeaderBytes, "the header would be larger than the limit of {} MiB", kMaxHeaderBytes >> 20);
   file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
   file.write(text);
-  for (const auto& [name, tensor] : ordered) {
-    const Tensor host = Tensor::empty(tensor.shape(), tensor.dtype(), Device::cpu());
-    tensor.read(host.data(), host.bytes());
-    file.write({static_cast<const char*>(host.data()), host.bytes()});
-  }
+  for (const auto& [name, tensor] : ordered) file.write(bytes_of(on_host(tensor)));
 }
 
 }  // namespace frit::io

@@ -1,15 +1,17 @@
 #include "io/tensor_file.hpp"
 
+#include "frit/stream.hpp"
 #include "io/gguf.hpp"
 #include "io/impostors.hpp"
+#include "io/npy.hpp"
 #include "io/safetensors.hpp"
 
-namespace frit {
-namespace io {
+namespace frit::io {
 namespace {
 
 Header read_header(std::string_view bytes) {
   if (bytes.starts_with("GGUF")) return read_gguf(bytes);
+  if (looks_like_npy(bytes)) return read_npy(bytes);
   refuse_impostors(bytes);
   if (looks_like_safetensors(bytes)) return read_safetensors(bytes);
   require(!bytes.starts_with("PK\3\4"),
@@ -20,10 +22,33 @@ Header read_header(std::string_view bytes) {
   require(bytes.size() > sizeof(uint64_t), "the file is cut off: it has only {} bytes", bytes.size());
   std::string start;
   for (const char c : bytes.substr(0, 8)) start += fmt::format(" {:02x}", static_cast<uint8_t>(c));
-  fail(ErrorKind::value, "this is neither a GGUF nor a safetensors file: it starts with the bytes{}", start);
+  fail(ErrorKind::value, "this is not a GGUF, safetensors, NPY or NPZ file: it starts with the bytes{}", start);
 }
 
 }  // namespace
+
+Shape StoredTensor::stored_shape() const {
+  Shape stored;
+  for (const int64_t extent : shape) stored.insert(column_major ? 0 : stored.rank(), extent);
+  return stored;
+}
+
+Tensor StoredTensor::oriented(const Tensor& stored) const {
+  Tensor view = stored;
+  for (int axis = 0; column_major && axis < shape.rank() / 2; ++axis) view = view.swap_axes(axis, -1 - axis);
+  return view;
+}
+
+void swap_bytes(const Tensor& tensor) {
+  const size_t width = info(tensor.dtype()).bytes;
+  auto* bytes = static_cast<std::byte*>(tensor.data());
+  for (size_t at = 0, end = tensor.bytes(); at < end; at += width) std::reverse(bytes + at, bytes + at + width);
+}
+
+Tensor on_host(const Tensor& tensor) {
+  Stream::current(tensor.device()).synchronize();
+  return tensor.to(Device::cpu()).contiguous();
+}
 
 TensorFile::TensorFile(const fs::path& path) {
   with_subject(path.string(), [&] {
@@ -41,50 +66,23 @@ TensorFile::TensorFile(const fs::path& path) {
   });
 }
 
-Tensor TensorFile::view(const std::string& name) const {
+bool TensorFile::can_map(const std::string& name) const {
   require(has(name), "there is no tensor called {}", name);
   const StoredTensor& stored = header_.tensors.at(name);
   if (!stored.dtype) fail(ErrorKind::type, "tensor {} has type {}, which frit cannot read", name, stored.dtype_name);
-  const uint64_t offset = header_.data_start + stored.offset;
-  void* data = const_cast<char*>(file_->bytes().data()) + offset;
-  if (offset % (is_block(*stored.dtype) ? 2 : info(*stored.dtype).bytes) != 0) {
-    return Tensor::from_host(data, stored.shape, *stored.dtype, Device::cpu());
-  }
-  return Tensor::borrow(data, stored.shape, *stored.dtype, Device::cpu(), {.owner = file_, .read_only = true});
+  const int alignment = is_block(*stored.dtype) ? 2 : info(*stored.dtype).bytes;
+  return !stored.big_endian && (header_.data_start + stored.offset) % alignment == 0;
 }
 
-}  // namespace io
-
-TensorMap load(const std::filesystem::path& path, Device device) {
-  const io::TensorFile file(path);
-  return with_subject(path.string(), [&] {
-    TensorMap tensors;
-    for (const auto& [name, stored] : file.header().tensors) {
-      const Tensor view = file.view(name);
-      tensors[name] = Tensor::from_host(view.data(), view.shape(), view.dtype(), device);
-      file.release(view);
-    }
-    return tensors;
-  });
+Tensor TensorFile::view(const std::string& name) const {
+  const bool mapped = can_map(name);
+  const StoredTensor& stored = header_.tensors.at(name);
+  void* data = const_cast<char*>(file_->bytes().data()) + header_.data_start + stored.offset;
+  const Tensor dense = mapped ? Tensor::borrow(data, stored.stored_shape(), *stored.dtype, Device::cpu(),
+                                               {.owner = file_, .read_only = true})
+                              : Tensor::from_host(data, stored.stored_shape(), *stored.dtype, Device::cpu());
+  if (stored.big_endian) swap_bytes(dense);
+  return stored.oriented(dense);
 }
 
-void save(const std::filesystem::path& path, const TensorMap& tensors, const SaveOptions& options) {
-  with_subject(path.string(), [&] {
-    const std::string extension = lower_case(path.extension().string());
-    require(extension == ".safetensors", "cannot write '{}' files, only .safetensors", extension);
-    io::NewFile file(path, options.overwrite);
-    io::write_safetensors(file, tensors, options.metadata);
-    file.commit();
-  });
-}
-
-FileSummary inspect(const std::filesystem::path& path) {
-  const io::TensorFile file(path);
-  FileSummary summary{file.header().format, io::to_text(file.header().metadata), {}};
-  for (const auto& [name, stored] : file.header().tensors) {
-    summary.tensors.push_back({name, stored.dtype_name, stored.shape, stored.bytes()});
-  }
-  return summary;
-}
-
-}  // namespace frit
+}  // namespace frit::io

@@ -15,9 +15,21 @@ struct StoredTensor {
   std::string dtype_name;
   /// From the start of the file's data.
   uint64_t offset = 0;
+  bool column_major = false;
+  bool big_endian = false;
 
   size_t bytes() const { return dtype ? Tensor::describe(shape, *dtype).bytes() : 0; }
+  /// The shape that its bytes have when they are read in row-major order.
+  Shape stored_shape() const;
+  /// From a tensor of `stored_shape`, the view that has `shape`.
+  Tensor oriented(const Tensor& stored) const;
 };
+
+/// Reverses the bytes of each element of a contiguous CPU tensor.
+void swap_bytes(const Tensor& tensor);
+/// The tensor as contiguous CPU memory that is ready to be read: itself, if it is that already.
+Tensor on_host(const Tensor& tensor);
+inline std::string_view bytes_of(const Tensor& host) { return {static_cast<const char*>(host.data()), host.bytes()}; }
 
 struct Header {
   std::string format;
@@ -26,7 +38,7 @@ struct Header {
   uint64_t data_start = 0;
 };
 
-/// A mapped GGUF or safetensors file whose header has been checked against its length.
+/// A mapped GGUF, safetensors or NPY file whose header has been checked against its length.
 class TensorFile {
  public:
   explicit TensorFile(const fs::path& path);
@@ -34,7 +46,9 @@ class TensorFile {
   const Header& header() const { return header_; }
   bool is_gguf() const { return header_.format.starts_with("GGUF"); }
   bool has(const std::string& name) const { return header_.tensors.contains(name); }
-  /// A read-only CPU tensor over the mapping. One that the file has misaligned is copied.
+  /// Whether the file holds the tensor aligned, and in this machine's byte order.
+  bool can_map(const std::string& name) const;
+  /// A read-only CPU tensor over the mapping or, if it cannot be mapped, a copy.
   Tensor view(const std::string& name) const;
   /// Takes a view's pages out of resident memory.
   void release(const Tensor& view) const { file_->release(view.data(), view.bytes()); }

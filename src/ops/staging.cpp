@@ -47,6 +47,12 @@ Tensor dense_rows(PlanBuilder& plan, const Tensor& x, int alignment) {
   return !x || has_dense_rows(x, alignment) ? x : copied(plan, x, alignment);
 }
 
+Shape around(const Tensor& x, int axis) {
+  Shape shape{1, 1, 1};
+  for (int i = 0; i < x.rank(); ++i) shape[i < axis ? 0 : i == axis ? 1 : 2] *= x.size(i);
+  return shape;
+}
+
 Shape row_shape(const Tensor& x) {
   return x.rank() == 0 ? Shape{1, 1} : Shape{x.shape().without(-1).elements(), x.size(-1)};
 }
@@ -61,6 +67,11 @@ Tensor output_as(PlanBuilder& plan, const Tensor& y, const Shape& shape, int ali
   Tensor staged = padded_temporary(plan, shape, y.dtype(), alignment);
   plan.afterwards([&plan, staged, y] { copy_into(plan, reshaped(plan, staged, y.shape()), y); });
   return staged;
+}
+
+Tensor output_reshaped(PlanBuilder& plan, const Tensor& y, const Shape& shape) {
+  const Tensor view = y.try_reshape(shape);
+  return view ? view : output_as(plan, y, shape);
 }
 
 }  // namespace frit::ops

@@ -22,6 +22,8 @@ FRIT_API bool has_dense_rows(const Tensor& x, int alignment = 1);
 FRIT_API Tensor dense_rows(PlanBuilder& plan, const Tensor& x, int alignment = 1);
 FRIT_API Tensor contiguous(PlanBuilder& plan, const Tensor& x);
 
+/// [the product of the axes before `axis`, its extent, the product of those after it]
+FRIT_API Shape around(const Tensor& x, int axis);
 /// [the product of all axes but the last, the last]
 FRIT_API Shape row_shape(const Tensor& x);
 /// `x` as a matrix of `row_shape` with dense rows.
@@ -29,6 +31,8 @@ FRIT_API Tensor input_rows(PlanBuilder& plan, const Tensor& x, int alignment = 1
 
 /// For kernels: somewhere to write `y` in `shape` with dense rows. A temporary is copied to `y` after the kernel.
 FRIT_API Tensor output_as(PlanBuilder& plan, const Tensor& y, const Shape& shape, int alignment = 1);
+/// The same, for a kernel that takes any strides.
+FRIT_API Tensor output_reshaped(PlanBuilder& plan, const Tensor& y, const Shape& shape);
 inline Tensor output_rows(PlanBuilder& plan, const Tensor& y, int alignment = 1) {
   return output_as(plan, y, row_shape(y), alignment);
 }

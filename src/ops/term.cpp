@@ -9,6 +9,8 @@
 namespace frit::ops {
 namespace {
 
+constexpr DTypeSet kKept{DType::boolean, DType::f64};
+
 template <class Op, class... Rest>
 Term apply(const Term& first, const Rest&... rest) {
   return first.with(first.plan()(Op{first.tensor(), rest.tensor()...}));
@@ -17,9 +19,9 @@ Term apply(const Term& first, const Rest&... rest) {
 }  // namespace
 
 Term::Term(PlanBuilder& plan, const Tensor& tensor)
-    : plan_(&plan), tensor_(tensor.dtype() == DType::boolean ? tensor : as_dtype(plan, tensor, DType::f32)) {}
+    : plan_(&plan), tensor_(kKept.contains(tensor.dtype()) ? tensor : as_dtype(plan, tensor, DType::f32)) {}
 
-Term::Term(PlanBuilder& plan, double constant) : Term(plan, plan(Full{.fill_value = constant})) {}
+Term::Term(PlanBuilder& plan, double constant) : Term(plan, Tensor::number(constant)) {}
 
 Term Term::range(PlanBuilder& plan, int64_t start, int64_t stop) {
   return {plan, plan(Arange{.start = start, .stop = stop, .dtype = DType::f32})};
@@ -27,7 +29,7 @@ Term Term::range(PlanBuilder& plan, int64_t start, int64_t stop) {
 
 Term Term::sum(const Shape& axes) const { return with((*plan_)(Sum{.x = tensor_, .axis = axes, .keepdims = true})); }
 Term Term::max(const Shape& axes) const { return with((*plan_)(Max{.x = tensor_, .axis = axes, .keepdims = true})); }
-Term Term::mean_of_rows() const { return sum({-1}) / static_cast<double>(tensor_.size(-1)); }
+Term Term::mean_of_rows() const { return with((*plan_)(Mean{.x = tensor_, .axis = Shape{-1}, .keepdims = true})); }
 
 void Term::into(const Tensor& output) const { copy_into(*plan_, tensor_, output); }
 

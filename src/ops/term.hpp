@@ -9,10 +9,11 @@ namespace frit::ops {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// An f32 or boolean value in a plan. Each operation on terms records a primitive that writes a temporary.
+/// A value in a plan: f32, f64, boolean or a number. Each operation on terms records a primitive that writes a
+/// temporary.
 class Term {
  public:
-  /// `tensor` as f32, unless it is boolean.
+  /// `tensor` as f32, unless it is one of the others.
   Term(PlanBuilder& plan, const Tensor& tensor);
   Term(PlanBuilder& plan, double constant);
   /// start, start + 1, ... before stop.

@@ -4,12 +4,15 @@ Each test makes a few hundred seeded attempts, or goes on for FRIT_FUZZ_SECONDS.
 """
 
 import copy
+import io
 import json
 import os
 import random
 import time
+import zipfile
 
 import gguf
+import numpy as np
 import pytest
 
 import frit
@@ -102,5 +105,40 @@ def test_tokenizer(tmp_path):
         tokenizer = frit.Tokenizer.load(tmp_path)
         tokenizer.decode(tokenizer.encode(chooser.choice(TEXTS), add_special=True))
         tokenizer.encode_chat(chooser.choice(CONVERSATIONS))
+
+    fuzz(attempt)
+
+
+def npy_samples():
+    for array in (np.arange(60.0).reshape(3, 4, 5).T, np.array(7, ">i2"), np.zeros((2, 0), bool)):
+        for version in ((1, 0), (2, 0)):
+            file = io.BytesIO()
+            np.lib.format.write_array(file, array, version)
+            yield file.getvalue()
+
+
+def test_npy(tmp_path):
+    originals, path = list(npy_samples()), tmp_path / "x.npy"
+
+    def attempt(chooser):
+        path.write_bytes(damage_bytes(chooser, chooser.choice(originals), 128))
+        frit.copy(frit.load(path, shared=chooser.random() < 0.5))
+
+    fuzz(attempt)
+
+
+def test_npz(tmp_path):
+    originals, path = list(npy_samples()), tmp_path / "x.npz"
+
+    def attempt(chooser):
+        # Damage inside a member passes the archive's checksum, and so reaches the array's reader.
+        inside, file = chooser.random() < 0.3, io.BytesIO()
+        with zipfile.ZipFile(file, "w", chooser.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])) as archive:
+            for i, raw in enumerate(chooser.sample(originals, 2)):
+                with archive.open(f"{i}.npy", "w", force_zip64=chooser.random() < 0.5) as member:
+                    member.write(damage_bytes(chooser, raw, 128) if inside else raw)
+        path.write_bytes(file.getvalue() if inside else damage_bytes(chooser, file.getvalue(), file.tell()))
+        for tensor in frit.load(path).values():
+            frit.copy(tensor)
 
     fuzz(attempt)

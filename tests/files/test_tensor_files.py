@@ -121,7 +121,7 @@ IMPOSTORS = [
     (b"\n<!DOCTYPE html><html>Not found</html>", "HTML"),
     (b"", "the file is empty"),
     (b"PK\3\4" + bytes(40), "zip archive"),
-    (b"just some words", "neither a GGUF nor a safetensors file"),
+    (b"just some words", "not a GGUF, safetensors, NPY or NPZ file"),
     (b"GGUF\1\0\0\0" + bytes(40), "GGUF version 1"),
     (b"GGUF\0\0\0\3" + bytes(40), "big-endian"),
     (b"GGUF" + struct.pack("<IQQ", 3, 2**60, 0), "it lists 1152921504606846976 items"),

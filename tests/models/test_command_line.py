@@ -78,6 +78,12 @@ def test_ops_lists_every_operator_as_supported():
     assert "unsupported" not in program.run("ops")[0]
 
 
+def test_bench_times_every_operator(device):
+    report = json.loads(program.run("bench", "ops", "--rows", 32, "--device", device.id, "--json")[0])
+    assert {row["operator"].split()[0] for row in report} == set(frit._ops.__all__)
+    assert all(row["seconds"] > 0 and row["share_of_limit"] > 0 for row in report)
+
+
 def test_bench_reports_both_rates(llama_gguf):
     report = json.loads(program.run("bench", "model", llama_gguf, "-p", 9, "-n", 3, "--threads", 1, "--json")[0])
     assert report["prefill_tokens_per_second"] > 0

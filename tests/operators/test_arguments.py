@@ -7,6 +7,7 @@ import pytest
 
 import frit
 from support import blocks
+from support.arrays import ELEMENTS, pick
 from support.tensors import put
 
 
@@ -27,7 +28,7 @@ CACHE = z(2, 1, 4, 8)
 REFUSALS = [
     (lambda: frit.add_rms_norm(z(2, 4096), z(2, 4096), z(4095)), ValueError,
      "add_rms_norm: weight has shape [4095], expected [4096] (the last axis of x)"),
-    (lambda: frit.rms_norm(ints(4)), TypeError, "rms_norm: x has dtype i32, expected f16, bf16 or f32"),
+    (lambda: frit.rms_norm(ints(4)), TypeError, "rms_norm: x has dtype i32, expected f16, bf16, f32 or f64"),
     (lambda: frit.rms_norm(X, z(8, dtype=frit.float16)), TypeError, "weight has dtype f16, expected f32"),
     (lambda: frit.rms_norm(z()), ValueError, "x has shape [], expected [..., width]"),
     (lambda: frit.rms_norm(X, eps=float("nan")), ValueError, "eps is nan"),
@@ -67,6 +68,37 @@ REFUSALS = [
     (lambda: frit.asarray(["text"]), TypeError, "cannot make a tensor"),
     (lambda: frit.reshape(X, (5, -1)), ValueError, "cannot reshape [4, 8] to [5, -1]"),
     (lambda: X[4], IndexError, "index 4 is out of range"),
+    (lambda: X + z(3), ValueError, "add: x2 has shape [3], which does not broadcast with [4, 8]"),
+    (lambda: X & X, TypeError, "bitwise_and: it is not defined for f32"),
+    (lambda: (X > 0) - (X > 0), TypeError, "subtract: it is not defined for bool"),
+    (lambda: X + q4(8, 256), TypeError, "x2 has dtype q4_k"),
+    (lambda: frit.add(X, "1"), TypeError, "x2 is '1', expected a tensor or a number"),
+    (lambda: ints(2).__setitem__(0, 2**40), ValueError, "the number 1099511627776 does not fit i32"),
+    (lambda: X.__setitem__(0, z(3)), ValueError, "value has shape [3], which does not broadcast to [8]"),
+    (lambda: X.__setitem__([0, 1], 0), TypeError, "only a lone mask can be assigned to"),
+    (lambda: X[z(4)], IndexError, "an index has dtype float32"),
+    (lambda: X[z(3) > 0], IndexError, "a mask has shape [3], but its axes have [4]"),
+    (lambda: frit.concat([]), ValueError, "arrays is empty"),
+    (lambda: frit.concat([X, z(4, 7)]), ValueError, "[4, 8] and [4, 7], which differ outside axis 0"),
+    (lambda: frit.concat([X, X], out=frit.concat([X, X])[:7]), ValueError, "output y has shape [7, 8]"),
+    (lambda: frit.concat([X[:2], X[2:]], out=X), ValueError, "y overlaps arrays in memory"),
+    (lambda: frit.stack([X, z(8)]), ValueError, "expected one shape"),
+    (lambda: frit.concat([frit.broadcast_to(z(1), 2**60)] * 2), ValueError, "concat: the size"),
+    (lambda: frit.repeat(X, 2**60), ValueError, "repeat: the size 32 x 1152921504606846976 overflows"),
+    (lambda: frit.pad(X, 2**62), ValueError, "pad: the size"),
+    (lambda: frit.pad(X, -1), ValueError, "pad_width has -1 in it"),
+    (lambda: frit.pad(X, [(1, 1)] * 3), ValueError, "a pair for each axis"),
+    (lambda: frit.eye(2**40), ValueError, "eye: the size"),
+    (lambda: frit.broadcast_to(z(1), (2**40, 1)) + frit.broadcast_to(z(1), 2**40), ValueError, "add: the size"),
+    (lambda: frit.squeeze(X, axis=0), ValueError, "its extent is not 1"),
+    (lambda: frit.reshape(X.T, -1, copy=False), ValueError, "without a copy"),
+    (lambda: frit.top_k(X, 9), ValueError, "k is 9, expected 0 to 8"),
+    (lambda: frit.sort(frit.broadcast_to(z(1), 2**31)), ValueError, "above the limit of 2^31 - 1"),
+    (lambda: frit.uniform(2, low=1, high=0), ValueError, "expected a finite range"),
+    (lambda: frit.matmul(X, X.T, dtype=frit.float16), TypeError, "expected f32 or one that holds all its values"),
+    (lambda: frit.asarray([1], copy=False), ValueError, "only by a copy"),
+    (lambda: frit.save("x.npy", {"a": X}), TypeError, "a .npy file holds one tensor"),
+    (lambda: frit.save("x.npz", X), TypeError, "a .npz file holds named tensors"),
 ]  # fmt: skip
 
 
@@ -101,14 +133,16 @@ def test_operands_must_share_a_device(device):
 def test_random_arguments_give_a_result_or_an_error(device, name):
     """Nothing may crash or corrupt the device, least of all under the sanitizers."""
     rng = np.random.default_rng(list(name.encode()))
-    operator = getattr(frit, name)
+    operator = getattr(frit._ops, name)
 
     def anything(parameter):
         wanted = str(parameter.annotation)
         if "Tensor" in wanted:
             indices = parameter.name in ("ids", "indices", "positions", "page_table")
             shape = rng.choice([0, 1, 2, 8], rng.integers(0, 5), p=[0.1, 0.3, 0.5, 0.1])
-            return put(device, rng.integers(-1, 3, shape).astype(np.int32 if indices else np.float32))
+            dtype = np.int32 if indices else pick(rng, [np.float32] * 30 + ELEMENTS)
+            tensor = put(device, rng.integers(-1, 3, shape).astype(dtype))
+            return [tensor, tensor.T] if parameter.name == "arrays" else tensor
         if "DType" in wanted:
             return rng.choice(list(frit.DType))
         return rng.integers(-1, 4, rng.integers(0, 3)).tolist() if "Sequence" in wanted else int(rng.integers(-2, 40))
@@ -119,5 +153,5 @@ def test_random_arguments_give_a_result_or_an_error(device, name):
             operator(*map(anything, required))
             frit.Stream.current(device).synchronize()
         except (ValueError, TypeError) as error:
-            assert str(error).startswith((name, "paged cache")), error
+            assert str(error).startswith((name, "paged cache", "take")), error
     assert frit.ones(2, device=device).numpy().tolist() == [1, 1]

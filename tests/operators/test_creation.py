@@ -5,14 +5,8 @@ import numpy as np
 import pytest
 
 import frit
+from support.arrays import ELEMENTS, frit_dtype
 from support.tensors import BF16, FLOATS, Guarded, each_float, put, run, scattered, wide
-
-INTEGERS = [np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)]
-ELEMENTS = [np.dtype(bool), *INTEGERS, *FLOATS, np.dtype(np.float64)]
-
-
-def frit_dtype(dtype):
-    return frit.DType[np.dtype(dtype).name]
 
 
 @pytest.mark.parametrize("dtype", ELEMENTS, ids=str)
@@ -43,17 +37,11 @@ def test_arange_refuses_an_endless_range(arguments):
         frit.arange(*arguments)
 
 
-def test_randn_is_normal(device):
-    samples = np.sort(wide(frit.randn(200_000, seed=1, device=device).numpy()))[::100]
+@pytest.mark.parametrize("dtype", [frit.float32, frit.float64])
+def test_randn_is_normal(device, dtype):
+    samples = np.sort(wide(frit.randn(200_000, seed=1, dtype=dtype, device=device).numpy()))[::100]
     cumulative = [(1 + math.erf(x / math.sqrt(2))) / 2 for x in samples]
     assert np.abs(cumulative - np.arange(len(samples)) / len(samples)).max() < 1.95 / math.sqrt(200_000)
-
-
-def test_randn_starts_with_philox_of_zeros(device):
-    # Random123's known answer for a zero key and counter begins with these two words.
-    first, second = 0x6627E8D5, 0xE169C58D
-    expected = math.sqrt(-2 * math.log((second + 0.5) / 2**32)) * math.cos(2 * math.pi * first / 2**32)
-    assert frit.randn(1, device=device).numpy()[0] == pytest.approx(expected, abs=1e-6)
 
 
 @each_float
@@ -61,7 +49,7 @@ def test_randn_depends_only_on_seed_and_index(device, dtype):
     flat = frit.randn(1000, seed=5, device=device).numpy()
     shaped = frit.randn((10, 50), seed=5, dtype=frit_dtype(dtype), device=device).numpy()
     np.testing.assert_array_equal(shaped.ravel(), flat[:500].astype(dtype))
-    np.testing.assert_allclose(flat, frit.randn(1000, seed=5, device="cpu").numpy(), atol=1e-5)
+    np.testing.assert_array_equal(flat, frit.normal(1000, seed=5, device="cpu").numpy())
     assert abs(np.corrcoef(flat, frit.randn(1000, seed=6, device=device).numpy())[0, 1]) < 0.15
 
 
@@ -119,11 +107,3 @@ def test_copies_and_transfers_keep_every_bit(device, dtype):
     for tensor in (put(device, array), scattered(device, array)):
         assert run(frit.copy, tensor).tobytes() == array.tobytes()
         assert tensor.to("cpu").to(device).numpy().tobytes() == array.tobytes()
-
-
-@pytest.mark.parametrize("axis", [0, 1, -1])
-def test_take_gathers_along_an_axis(device, axis):
-    array = np.arange(4 * 5 * 6, dtype=np.int16).reshape(4, 5, 6)
-    indices = np.array([3, -1, 0, 0, -4])
-    actual = run(frit.take, scattered(device, array), scattered(device, indices), axis=axis)
-    np.testing.assert_array_equal(actual, np.take(array, indices, axis))

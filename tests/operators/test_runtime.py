@@ -115,17 +115,41 @@ def run_python(code, **environment):
     return result.stdout + result.stderr
 
 
-def test_a_forked_child_can_compute():
+def test_a_child_that_is_forked_while_other_threads_work_can_compute():
     code = """
-import os, frit
+import os, signal, threading, frit
 frit.set_thread_count(3)
 x = frit.ones(1 << 20)
-frit.add(x, x)
-if os.fork() == 0:
-    os._exit(int(frit.sum(frit.add(x, x)).numpy()) >> 20)
-print(os.waitstatus_to_exitcode(os.wait()[1]))
+def work():
+    while True:
+        x + x, frit.zeros(8, device="cpu"), x.device.trim()
+for _ in range(2):
+    threading.Thread(target=work, daemon=True).start()
+results = set()
+for _ in range(20):
+    if os.fork() == 0:
+        signal.alarm(20)
+        os._exit(int(frit.sum(x + frit.ones(1, device="cpu"))) >> 20)
+    results.add(os.waitstatus_to_exitcode(os.wait()[1]))
+print(results, flush=True)
+os._exit(0)
 """
-    assert run_python(code, PYTHONWARNINGS="ignore") == "2\n"
+    assert run_python(code, PYTHONWARNINGS="ignore") == "{2}\n"
+
+
+def test_importing_frit_never_asks_for_torch():
+    code = """
+import sys
+class Spy:
+    def find_spec(self, name, *_):
+        asked.add(name)
+asked = set()
+sys.meta_path.insert(0, Spy())
+import frit
+repr(frit.ones(2) + 1)
+print("torch" in asked, "numpy" in asked)
+"""
+    assert run_python(code) == "False True\n"
 
 
 def test_a_thread_may_end_inside_stream_blocks():

@@ -1,10 +1,10 @@
-"""Usage: python -m opgen OUTPUT_FOLDER PYTHON_MODULE FAMILY/ops.toml..."""
+"""Usage: python -m opgen OUTPUT_FOLDER PYTHON_PACKAGE FAMILY/ops.toml..."""
 
 import sys
 from collections import Counter
 from pathlib import Path
 
-from . import emit_c, emit_cpp, emit_python, emit_reference
+from . import emit_c, emit_cpp, emit_python, emit_reference, emit_torch
 from .declarations import DeclarationError, Family, read_family
 
 BANNER = "/* Generated from the operator declarations. Edit those, not this. */\n"
@@ -14,6 +14,7 @@ def native_files(families: list[Family]) -> dict[str, str]:
     files = {
         "include/frit/ops.h": emit_c.master_header(families),
         "include/frit/ops.hpp": emit_cpp.master_header(families),
+        "private/args/functions.hpp": emit_cpp.function_table(families),
         "src/schema_table.cpp": emit_cpp.schema_table(families),
     }
     for family in families:
@@ -32,7 +33,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def main() -> None:
-    output, python_module, *declarations = map(Path, sys.argv[1:])
+    output, package, *declarations = map(Path, sys.argv[1:])
     try:
         families = [read_family(path) for path in declarations]
     except DeclarationError as error:
@@ -43,7 +44,8 @@ def main() -> None:
     for name, text in native_files(families).items():
         write_if_changed(output / name, BANNER + text)
     write_if_changed(output / "operators.md", emit_reference.reference(families))
-    write_if_changed(python_module, emit_python.module(families))
+    write_if_changed(package / "_ops.py", emit_python.module(families))
+    write_if_changed(package / "_torch_ops.py", emit_torch.module(families))
 
 
 main()

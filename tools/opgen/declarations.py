@@ -12,6 +12,9 @@ BLOCKS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k"
 DTYPE_SETS = {
     **{dtype: [dtype] for dtype in ELEMENTS + BLOCKS},
     "floats": FLOATS,
+    "reals": [*FLOATS, "f64"],
+    "integers": INTEGERS,
+    "numbers": ELEMENTS[1:],
     "indices": ["i32", "i64"],
     "elements": ELEMENTS,
     "blocks": BLOCKS,
@@ -23,6 +26,7 @@ ATTRIBUTE_KINDS = {
     "float": "real",
     "scalar": "scalar",
     "ints": "ints",
+    "pairs": "pairs",
     "dtype": "dtype",
     "device": "device",
     "choice": "choice",
@@ -30,6 +34,7 @@ ATTRIBUTE_KINDS = {
 OPERATOR_KEYS = {
     *("doc", "like", "inputs", "attrs", "outputs", "types"),
     *("updates", "keywords", "in_place", "principal", "primitive", "rule"),
+    *("promote", "numbers", "torch"),
 }
 
 
@@ -48,6 +53,7 @@ class Field:
     same_dtype_as: str | None = None
     may_alias: list[str] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)
+    takes_number: bool = False
 
     @property
     def is_tensor(self) -> bool:
@@ -66,7 +72,9 @@ class Operator:
     outputs: list[Field]
     principal: str
     primitive: bool
-    broadcasts: bool  # it uses the shared elementwise shape rule
+    elementwise: bool  # it uses the shared shape rule, and the backends' engines
+    promotion: str  # a frit::Check::Promotion
+    torch_shapes: dict[str, str] | None  # a Python expression for each output, if frit.torch offers it
 
     @property
     def struct(self) -> str:
@@ -102,8 +110,9 @@ class TypeVariables:
         self.leaders: dict[str, str] = {}
 
     def tensor(self, name: str, kind: str, written: str) -> Field:
+        kind = "inputs" if written.endswith("*") else kind
         tensor = Field(name, kind, optional=written.endswith("?"), positional=kind != "output")
-        variable = written.removesuffix("?")
+        variable = written.rstrip("?*")
         if variable in self.leaders:
             tensor.same_dtype_as = self.leaders[variable]
             return tensor
@@ -138,6 +147,14 @@ def read_attribute(name: str, table: dict[str, Any]) -> Field:
     return attribute
 
 
+def promote(tensors: list[Field], principal: Field) -> None:
+    """The tensors that would have had the principal's dtype may each have their own, and the inputs may be numbers."""
+    for tensor in tensors:
+        if tensor is principal or tensor.same_dtype_as == principal.name:
+            tensor.dtypes, tensor.same_dtype_as = principal.dtypes, None
+            tensor.takes_number = tensor.kind == "input"
+
+
 def read_operator(name: str, table: dict[str, Any]) -> Operator:
     if unknown := set(table) - OPERATOR_KEYS:
         raise DeclarationError(f"unknown key '{min(unknown)}'")
@@ -161,10 +178,21 @@ def read_operator(name: str, table: dict[str, Any]) -> Operator:
     for output, aliases in table.get("in_place", {}).items():
         named("in_place", output).may_alias = [named("in_place", alias).name for alias in aliases]
     principal = named("principal", table.get("principal", next(iter(tensors), ""))).name
-    if table.get("rule", "broadcast") != "broadcast":
-        raise DeclarationError(f"rule: the only shared rule is 'broadcast', not '{table['rule']}'")
-    primitive = table.get("primitive", False)
-    return Operator(name, table["doc"].strip(), inputs + attributes, outputs, principal, primitive, "rule" in table)
+    for number in table.get("numbers", []):
+        named("numbers", number).takes_number = True
+    if table.get("rule", "elementwise") != "elementwise":
+        raise DeclarationError(f"rule: the only shared rule is 'elementwise', not '{table['rule']}'")
+    promotion = table.get("promote", "none")
+    if promotion not in ("none", "same", "real"):
+        raise DeclarationError(f"promote is '{promotion}', expected 'none', 'same' or 'real'")
+    if promotion != "none":
+        promote(list(tensors.values()), tensors[principal])
+    if "torch" in table and set(table["torch"]) != {output.name for output in outputs}:
+        raise DeclarationError("torch: expected a shape for each output")
+    doc, primitive = table["doc"].strip(), table.get("primitive", False)
+    return Operator(
+        name, doc, inputs + attributes, outputs, principal, primitive, "rule" in table, promotion, table.get("torch")
+    )
 
 
 def read_family(path: Path) -> Family:
@@ -173,11 +201,13 @@ def read_family(path: Path) -> Family:
     except tomllib.TOMLDecodeError as error:
         raise DeclarationError(f"{path}: {error}") from None
     operators = []
+    earlier: dict[str, dict[str, Any]] = {}
     for name, table in tables.items():
         try:
-            if table.get("like", name) not in tables:
-                raise DeclarationError(f"like: this file has no operator called '{table['like']}'")
-            operators.append(read_operator(name, tables[table.get("like", name)] | table))
+            if "like" in table and table["like"] not in earlier:
+                raise DeclarationError(f"like: no earlier operator of this file is called '{table['like']}'")
+            earlier[name] = earlier.get(table.get("like"), {}) | table
+            operators.append(read_operator(name, earlier[name]))
         except DeclarationError as error:
             raise DeclarationError(f"{path}: {name}: {error}") from None
     return Family(path.parent.name, operators)

@@ -2,7 +2,15 @@
 
 from .declarations import Family, Field, Operator
 
-VALUE_TYPES = {"boolean": "bool", "integer": "int64_t", "real": "double", "scalar": "frit_scalar", "ints": "frit_ints"}
+VALUE_TYPES = {
+    "inputs": "frit_tensors",
+    "boolean": "bool",
+    "integer": "int64_t",
+    "real": "double",
+    "scalar": "frit_scalar",
+    "ints": "frit_ints",
+    "pairs": "frit_ints",
+}
 
 
 def parameter(field: Field) -> str:
@@ -19,6 +27,8 @@ def conversion(field: Field) -> str:
     match field.kind:
         case "boolean":
             return name
+        case "pairs":
+            return f"pairs_from_c({name})"
         case "dtype" if field.optional:
             return f"{name} == FRIT_DTYPE_DEFAULT ? std::nullopt : std::optional(dtype_from_c({name}))"
         case "dtype":

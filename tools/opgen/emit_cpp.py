@@ -10,6 +10,8 @@ TYPES = {
     "real": "double",
     "scalar": "Scalar",
     "ints": "Shape",
+    "pairs": "std::vector<int64_t>",
+    "inputs": "std::vector<Tensor>",
     "dtype": "DType",
     "device": "Device",
     "choice": "std::string",
@@ -46,7 +48,8 @@ def result_type(op: Operator) -> str:
 
 def parameters(op: Operator, *, defaults: bool) -> str:
     listed = [
-        f"const {type_of(field)}& {field.name}" + (f" = {default_of(field)}" if defaults and not field.required else "")
+        f"const {'Operand' if field.takes_number else type_of(field)}& {field.name}"
+        + (f" = {default_of(field)}" if defaults and not field.required else "")
         for field in op.positionals
     ]
     if op.options or op.outputs:
@@ -91,7 +94,7 @@ def argument_struct(op: Operator) -> str:
         f"{comment(op.doc)}struct {op.struct} {{\n{members(op.fields)}\n"
         f"  FRIT_API static const Schema schema;\n  Tensor result() const {{ return {result}; }}\n}};\n"
     )
-    if not op.broadcasts:
+    if not op.elementwise:
         text += f"void infer({op.struct}& op, const Check& check);\n"
     if not op.primitive:
         text += f"void decompose(const {op.struct}& op, PlanBuilder& plan);\n"
@@ -112,7 +115,8 @@ def field_entry(op: Operator, field: Field) -> str:
     choices = f"k{op.struct}_{field.name}" if field.choices else "{}"
     return (
         f'    {{"{field.name}", FieldKind::{field.kind}, {json.dumps(field.optional)}, '
-        f"locate_member<{op.struct}, &{op.struct}::{field.name}>, {{{dtypes}}}, {leader}, {aliases}, {choices}}},\n"
+        f"locate_member<{op.struct}, &{op.struct}::{field.name}>, {{{dtypes}}}, {leader}, {aliases}, {choices}, "
+        f"{json.dumps(field.takes_number)}}},\n"
     )
 
 
@@ -123,8 +127,8 @@ def schema(op: Operator) -> str:
         if field.choices
     )
     infer = (
-        "[](void*, Check& check) { check.broadcast_inputs(); }"
-        if op.broadcasts
+        f"[](void*, Check& check) {{ check.broadcast_inputs(Check::Promotion::{op.promotion}); }}"
+        if op.elementwise
         else f"[](void* op, Check& check) {{ infer(*static_cast<{op.struct}*>(op), check); }}"
     )
     decompose = (
@@ -196,4 +200,43 @@ std::span<const frit::Schema* const> frit::operators() {{
 {entries}  }};
   return kAll;
 }}
+"""
+
+
+def function_table(families: list[Family]) -> str:
+    """An elementwise operator is one function, or one for each of its choices."""
+    names, rows = ["identity"], ['{"", 1, true, true, false}']
+    for op in (op for family in families for op in family.operators if op.elementwise):
+        dtypes = op.fields[op.index(op.principal)].dtypes
+        traits = [
+            sum(field.is_tensor for field in op.arguments),
+            "i32" in dtypes and op.promotion != "real",
+            "f32" in dtypes,
+            op.outputs[0].dtypes == ["bool"],
+        ]
+        later_choices = [choice for field in op.arguments for choice in field.choices[1:]]
+        names += [op.name, *(f"{op.name}_{choice}" for choice in later_choices)]
+        rows += [f"{{{json.dumps([name, *traits])[1:-1]}}}" for name in [op.name] + [""] * len(later_choices)]
+    return f"""#pragma once
+
+#include <cstdint>
+
+namespace frit::ops {{
+
+/// What an elementwise engine computes. Each kernel language has one expression for each.
+enum class Function : uint8_t {{ {", ".join(names)} }};
+
+struct FunctionTraits {{
+  /// Of the operator whose first function this is, else empty.
+  const char* name;
+  int arity;
+  bool of_integers;
+  bool of_reals;
+  bool is_predicate;
+}};
+
+inline constexpr FunctionTraits kFunctions[] = {{
+{"".join(f"    {row},{chr(10)}" for row in rows)}}};
+
+}}  // namespace frit::ops
 """

@@ -6,7 +6,9 @@ from .declarations import Family, Field, Operator
 
 TYPES = {
     "input": "TensorLike",
+    "inputs": "Sequence[TensorLike]",
     "updated": "Tensor",
+    "pairs": "int | Sequence[int] | Sequence[Sequence[int]]",
     "boolean": "bool",
     "integer": "int",
     "real": "float",
@@ -44,32 +46,30 @@ def result_type(op: Operator) -> str:
     return {0: "None", 1: "Tensor"}.get(len(op.outputs), f"tuple[{', '.join(['Tensor'] * len(op.outputs))}]")
 
 
-def parameters(op: Operator, *, typed: bool) -> list[str]:
+def parameters(op: Operator, *, typed: bool, out: bool = True) -> list[str]:
     keywords = [parameter(field, typed=typed) for field in op.options]
-    if op.outputs:
+    if op.outputs and out:
         keywords.append(f"out: {result_type(op)} | None = None" if typed else "out=None")
     return [parameter(field, typed=typed) for field in op.positionals] + (["*", *keywords] if keywords else [])
 
 
-def function(op: Operator) -> str:
-    listed = "".join(f"    {each},\n" for each in parameters(op, typed=True))
-    values = ", ".join([field.name for field in op.arguments] + ["out" if op.outputs else "None"])
+def definition(op: Operator, listed: list[str], call: str) -> str:
+    lines = "".join(f"    {each},\n" for each in listed)
     doc = textwrap.indent(f'"""{op.doc}\n"""' if "\n" in op.doc else f'"""{op.doc}"""', "    ")
-    call = f"_{op.name}({values})"
     body = f"    result: {result_type(op)} = {call}\n    return result" if op.outputs else f"    {call}"
-    return f"""
-
-_{op.name} = _core.Operator("{op.name}")
+    return f"\n\ndef {op.name}(\n{lines}) -> {result_type(op)}:\n{doc}\n{body}\n"
 
 
-def {op.name}(
-{listed}) -> {result_type(op)}:
-{doc}
-{body}
-"""
+def function(op: Operator) -> str:
+    values = ", ".join([field.name for field in op.arguments] + ["out" if op.outputs else "None"])
+    handle = f'\n\n_{op.name} = _core.Operator("{op.name}")\n'
+    return handle + definition(op, parameters(op, typed=True), f"_{op.name}({values})")
+
+
+def exports(operators: list[Operator]) -> str:
+    return "\n__all__ = [\n" + "".join(f'    "{name}",\n' for name in sorted(op.name for op in operators)) + "]\n"
 
 
 def module(families: list[Family]) -> str:
     operators = [op for family in families for op in family.operators]
-    names = "".join(f'    "{name}",\n' for name in sorted(op.name for op in operators))
-    return f"{PREAMBLE}\n__all__ = [\n{names}]\n" + "".join(map(function, operators))
+    return PREAMBLE + exports(operators) + "".join(map(function, operators))

@@ -112,7 +112,7 @@ class QueryTile {
     if (count < kTileKeys) std::fill_n(scratch, int64_t{kTileKeys} * view_.dim, 0.0F);
     transpose_rows(keys, count, view_.dim, columns, columns[view_.dim]);
     std::fill_n(scores_.data, queries_ * kTileKeys, 0.0F);
-    multiply_add(q_, columns, scores_, queries_, count, view_.dim);
+    products<float>().multiply_add(q_, columns, scores_, queries_, count, view_.dim);
   }
 
   /// Applies query i's range and mask to its scores, and returns the keys that it sees.
@@ -147,7 +147,7 @@ class QueryTile {
       widen(source[key], kept, values[key]);
       std::fill(values[key] + kept, values[key + 1], 0.0F);
     }
-    multiply_add(scores_, values, sums, queries_, view_.value_dim, count);
+    products<float>().multiply_add(scores_, values, sums, queries_, view_.value_dim, count);
   }
 
   const AttentionView& view_;

@@ -1,4 +1,4 @@
-// matmul, linear and the fused operators of a layer, as projections.
+// linear and the fused operators of a layer, as projections.
 #include "ops/linear/linear.hpp"
 
 #include "args/norm.hpp"
@@ -15,17 +15,6 @@ Tensor normalised_input(PlanBuilder& plan, const auto& op) {
                            .weight = ops::as_dtype(plan, op.norm_weight, DType::f32),
                            .eps = op.eps});
 }
-
-const Kernel<ops::Matmul> matmul(shared::kFloats, [](const ops::Matmul& op, PlanBuilder& plan) {
-  for (const auto& [a, b, y] : ops::batched_products(plan, op)) {
-    for (int64_t i = 0; i < y.size(0); ++i) {
-      // Both operands are staged afresh for each entry, and `y` has dense rows, so nothing outlives the scope.
-      const PlanBuilder::Scope scope(plan);
-      plan_projection(plan, a.select(0, i), {{b.select(0, i).swap_axes(0, 1), {}, y.select(0, i)}});
-    }
-  }
-  return true;
-});
 
 const Kernel<ops::Linear> linear(kWeights, [](const ops::Linear& op, PlanBuilder& plan) {
   plan_projection(plan, op.x, {{op.weight, op.bias, op.y}});

@@ -1,33 +1,60 @@
-// Creation, casts, copies and gathers.
-#include "cpu/elementwise.hpp"
+// Creation and gathers.
+#include "cpu/kernel.hpp"
+#include "cpu/transfer.hpp"
 #include "cpu/vector/rows.hpp"
+#include "cpu/vector/sources.hpp"
 #include "shared/gather.hpp"
 
 namespace frit::cpu {
 namespace {
 
-using shared::kElements;
-using shared::kFloats;
-
-struct Loop {
-  static void launch(const Run& /*run*/, int64_t count, const auto& body) {
-    for_each_item(count, 1, thread_count(), [&](int64_t i, int) { body(i); });
-  }
-};
-
-bool plan_astype(const ops::Astype& op, PlanBuilder& plan) {
-  if (op.x.dtype() != op.y.dtype() && kFloats.contains(op.x.dtype()) && kFloats.contains(op.y.dtype())) {
-    plan_map({shared::Function::identity, {op.y, op.x}}, plan);
-    return true;
-  }
-  const shared::Walk walk = shared::Walk::over(std::array{op.y, op.x});
-  const int bytes = info(op.y.dtype()).bytes;
-  if (op.x.dtype() != op.y.dtype() || walk.byte_strides[0][0] != bytes || walk.byte_strides[1][0] != bytes) {
-    return shared::plan_cast<Loop>(op, plan);
-  }
+void plan_source(const shared::AnySource& source, const Tensor& y, PlanBuilder& plan) {
+  const DType lane = std::visit([]<class Source>(const Source&) { return dtype_of<typename Source::Lane>(); }, source);
   plan.launch([=](const Run& run) {
-    for_each_stretch(walk, kTaskElements, [&](const int64_t* offsets, int64_t count) {
-      std::memmove(run.data(op.y) + offsets[0], run.data(op.x) + offsets[1], count * bytes);
+    const int64_t group = 16 / info(lane).bytes;
+    for_each_item(ceil_div(y.size(0), kTileElements), kTileElements, thread_count(), [&](int64_t tile, int) {
+      const int64_t count = std::min(kTileElements, y.size(0) - tile * kTileElements);
+      TileBuffer values;
+      fill_groups(source, tile * kTileElements / group, ceil_div(count, group), values.bytes);
+      transfer(Grid::dense(values.bytes, lane), Grid::dense(run.data(y), y.dtype()).at(0, tile * kTileElements), 1,
+               count);
+    });
+  });
+}
+
+template <class Word>
+void take_stretch(const shared::Taking& take, int64_t line, int64_t first, int64_t count) {
+  int64_t at[3];
+  take.walk.locate(line, first, at);
+  const auto step = [&](int k) { return take.walk.byte_strides[k][0]; };
+  if (take.takes_runs(sizeof(Word))) {
+    auto index = shared::load_as<int64_t>(take.index_dtype, take.indices + at[2]);
+    if (take.resolve(index))
+      std::memcpy(take.y + at[0], take.x + at[1] + index * take.byte_stride, count * sizeof(Word));
+    return;
+  }
+  TileBuffer buffer;
+  const auto* indices =
+      read_line<int64_t>({const_cast<std::byte*>(take.indices) + at[2], take.index_dtype, step(2)}, count, buffer);
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t index = indices[i];
+    if (!take.resolve(index)) continue;
+    shared::store(take.y + at[0] + i * step(0),
+                  shared::load<Word>(take.x + at[1] + i * step(1) + index * take.byte_stride));
+  }
+}
+
+bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
+  const auto stretch =
+      shared::with_element(op.y.dtype(), []<class T>(T) { return &take_stretch<shared::Bits<sizeof(T)>>; });
+  plan.launch([op, stretch](const Run& run) {
+    const shared::Taking take = shared::bind_taking(run, op);
+    const int64_t length = take.walk.sizes[0];
+    const int64_t width = std::min(length, take.takes_runs(info(op.y.dtype()).bytes) ? kTaskElements : kTileElements);
+    const int64_t across = ceil_div(length, width);
+    for_each_item(take.walk.lines * across, width, thread_count(), [&](int64_t item, int) {
+      const int64_t first = item % across * width;
+      stretch(take, item / across, first, std::min(width, length - first));
     });
   });
   return true;
@@ -46,12 +73,9 @@ struct CacheLoop {
   }
 };
 
-const Kernel<ops::Full> full(kElements, shared::plan_full<Loop>);
-const Kernel<ops::Arange> arange(kElements, shared::plan_arange<Loop>);
-const Kernel<ops::Randn> randn(kFloats, shared::plan_randn<Loop>);
-const Kernel<ops::Astype> astype(kElements, plan_astype);
-const Kernel<ops::Take> take(kElements, shared::plan_take<Loop>);
-const Kernel<ops::WriteCache> write_cache(kFloats, shared::plan_write_cache<CacheLoop>);
+const shared::SourceRegistration sources(kernels(), plan_source);
+const Kernel<ops::TakeAlongAxis> take_along_axis(shared::kElements, plan_take);
+const Kernel<ops::WriteCache> write_cache(shared::kFloats, shared::plan_write_cache<CacheLoop>);
 
 }  // namespace
 }  // namespace frit::cpu

@@ -1,8 +1,8 @@
 // The norms and softmax. One thread owns a row, and holds it in f32 while it makes its passes.
 #include "shared/norm.hpp"
 
-#include "args/activation.hpp"
 #include "cpu/kernel.hpp"
+#include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 
 namespace frit::cpu {
@@ -15,8 +15,8 @@ void normalise_row(const Run& run, const shared::NormCall& call, int64_t row, fl
   const int64_t width = call.x.size(1);
   const float* x = widened(shared::rows(run, call.x)[row], width, scratch);
   if (call.residual) {
-    const float* terms[] = {x, widened(shared::rows(run, call.residual)[row], width, scratch + width)};
-    map_row(shared::Function::add, terms, width, scratch);
+    const void* terms[] = {x, widened(shared::rows(run, call.residual)[row], width, scratch + width)};
+    map_row(ops::Function::add, DType::f32, terms, width, scratch);
     x = scratch;
     narrow(x, width, shared::rows(run, call.sum)[row]);
   }
@@ -41,9 +41,9 @@ void plan_rows(const shared::NormCall& given, PlanBuilder& plan) {
 }
 
 bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
-  const auto axis = static_cast<int>(op.axis);
-  const Tensor x = ops::input_rows(plan, op.x.swap_axes(axis, -1));
-  const Tensor y = ops::output_rows(plan, op.y.swap_axes(axis, -1));
+  const shared::NormCall call = shared::softmax_rows(op, plan);
+  const Tensor& x = call.x;
+  const Tensor& y = call.y;
   const int64_t width = x.size(1);
   const Workers workers(plan, x.size(0), width);
   plan.launch([=](const Run& run) {

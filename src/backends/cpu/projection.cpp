@@ -5,6 +5,7 @@
 
 #include "cpu/panel.hpp"
 #include "cpu/vector/blocks.hpp"
+#include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 
 namespace frit::cpu {
@@ -124,19 +125,20 @@ class Projection {
       } else {
         transpose_rows({corner, weight.stride(0)}, task.rows, depth, columns, columns[kDenseDepth]);
       }
-      multiply_add({input(run)[task.token] + first, x_.stride(0)}, columns, sums, task.tokens, task.rows, depth);
+      products<float>().multiply_add({input(run)[task.token] + first, x_.stride(0)}, columns, sums, task.tokens,
+                                     task.rows, depth);
     }
   }
 
   static void finish(const Run& run, const Product& product, const Task& task, int64_t token, float* sums, float* up) {
-    const auto combine = [&](shared::Function function, const float* other) {
-      const float* inputs[] = {sums, other};
-      map_row(function, inputs, task.rows, sums);
+    const auto combine = [&](ops::Function function, const float* other) {
+      const void* inputs[] = {sums, other};
+      map_row(function, DType::f32, inputs, task.rows, sums);
     };
-    if (product.bias) combine(shared::Function::add, run.data<float>(product.bias) + task.row);
-    if (product.up_weight) combine(shared::Function::silu_mul, up);
+    if (product.bias) combine(ops::Function::add, run.data<float>(product.bias) + task.row);
+    if (product.up_weight) combine(ops::Function::silu_mul, up);
     if (product.residual) {
-      combine(shared::Function::add, widened(shared::rows(run, product.residual)[token] + task.row, task.rows, up));
+      combine(ops::Function::add, widened(shared::rows(run, product.residual)[token] + task.row, task.rows, up));
     }
     narrow(sums, task.rows, shared::rows(run, product.y)[token] + task.row);
   }

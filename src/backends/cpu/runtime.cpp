@@ -1,4 +1,5 @@
 // The CPU as a device. Its streams run each step as it arrives.
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -61,7 +62,12 @@ class Cpu final : public DeviceRuntime {
     munmap(data, bytes);
   }
 
-  std::unique_ptr<Queue> make_queue() override { return std::make_unique<CpuQueue>(); }
+  void wait_until_idle() noexcept override {}
+
+  std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) override {
+    require(!handle, "a CPU stream has no handle");
+    return std::make_unique<CpuQueue>();
+  }
 
   int64_t packed_row_bytes(DType dtype, int64_t columns) const override {
     return columns / frit::info(dtype).values * frit::info(dtype).bytes;
@@ -75,6 +81,8 @@ class Cpu final : public DeviceRuntime {
 const BackendRegistration registration("cpu", [] {
   std::vector<std::unique_ptr<DeviceRuntime>> devices;
   devices.push_back(std::make_unique<Cpu>());
+  static std::mutex& pool = devices[0]->pool().mutex();
+  pthread_atfork([] { pool.lock(); }, [] { pool.unlock(); }, [] { pool.unlock(); });
   return devices;
 });
 

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "args/creation.hpp"
+#include "shared/number.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -43,6 +44,17 @@ void check_status(cublasStatus_t status, const char* name) {
     check_status(found(__VA_ARGS__), #function);                                                 \
   } while (false)
 
+cudaDataType data_type(DType dtype) {
+  switch (dtype) {
+    case DType::i8: return CUDA_R_8I;
+    case DType::i32: return CUDA_R_32I;
+    case DType::f16: return CUDA_R_16F;
+    case DType::bf16: return CUDA_R_16BF;
+    case DType::f64: return CUDA_R_64F;
+    default: return CUDA_R_32F;
+  }
+}
+
 /// A batch of matrices as cuBLASLt sees it, in column-major order.
 struct Operand {
   /// A row-major matrix is its own transpose in that order, so `y.T = b.T @ a.T` is what gets computed.
@@ -63,8 +75,7 @@ struct Operand {
   }
 
   void describe(cublasLtMatrixLayoutOpaque_t& layout, int32_t batch) const {
-    const cudaDataType type = dtype == DType::f32 ? CUDA_R_32F : dtype == DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
-    FRIT_BLAS(cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, type, rows, columns, leading);
+    FRIT_BLAS(cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, data_type(dtype), rows, columns, leading);
     FRIT_BLAS(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch);
     FRIT_BLAS(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &batch_stride,
               sizeof batch_stride);
@@ -84,7 +95,12 @@ struct Operand {
 /// The descriptors of one product, and the algorithm chosen for it.
 struct Product {
   Product(cublasLtHandle_t blas, const std::array<Operand, 3>& operands, int32_t batch) : handle(blas) {
-    FRIT_BLAS(cublasLtMatmulDescInit_internal, &operation, sizeof operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    const DType summed = is_float(operands[2].dtype) ? result_type(operands[2].dtype, DType::f32) : DType::i32;
+    const cublasComputeType_t compute = summed == DType::f32   ? CUBLAS_COMPUTE_32F
+                                        : summed == DType::f64 ? CUBLAS_COMPUTE_64F
+                                                               : CUBLAS_COMPUTE_32I;
+    one = shared::element_bits(1, summed);
+    FRIT_BLAS(cublasLtMatmulDescInit_internal, &operation, sizeof operation, compute, data_type(summed));
     for (const int i : {0, 1}) {
       const cublasOperation_t form = operands[i].transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
       FRIT_BLAS(cublasLtMatmulDescSetAttribute, &operation,
@@ -111,13 +127,13 @@ struct Product {
   }
 
   void launch(const void* b, const void* a, void* y, void* workspace, cudaStream_t stream) {
-    constexpr float kOne = 1;
-    constexpr float kZero = 0;
-    FRIT_BLAS(cublasLtMatmul, handle, &operation, &kOne, b, &layouts[0], a, &layouts[1], &kZero, y, &layouts[2], y,
+    constexpr uint64_t kZero = 0;
+    FRIT_BLAS(cublasLtMatmul, handle, &operation, &one, b, &layouts[0], a, &layouts[1], &kZero, y, &layouts[2], y,
               &layouts[2], &choice.algo, workspace, choice.workspaceSize, stream);
   }
 
   cublasLtHandle_t handle;
+  uint64_t one;  ///< in the type that is summed in
   cublasLtMatmulDescOpaque_t operation{};
   std::array<cublasLtMatrixLayoutOpaque_t, 3> layouts{};
   cublasLtMatmulHeuristicResult_t choice{};

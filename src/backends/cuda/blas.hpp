@@ -4,8 +4,8 @@
 
 namespace frit::cuda {
 
-/// `y = a @ b` through cuBLASLt, for [batch, m, k] times [batch, k, n], summed in f32. `a` and `b` have one dtype.
-/// `y` has dense rows, and that dtype or f32.
+/// `y = a @ b` through cuBLASLt, for [batch, m, k] times [batch, k, n]. `a` and `b` have one dtype, and `y` has dense
+/// rows. Reals are summed in f32 or f64, and `y` has their dtype or f32. For i8 it has i32.
 void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y);
 
 }  // namespace frit::cuda

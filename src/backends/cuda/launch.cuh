@@ -2,17 +2,19 @@
 #pragma once
 
 #include "cuda/runtime.hpp"
+#include "shared/walk.hpp"
 
 namespace frit::cuda {
 
 using shared::Floats;
 using shared::kInfinity;
+using shared::quotient;
 using shared::Rows;
 
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
-/// A grid has at most this many blocks. Kernels that may have more work loop over it.
-inline constexpr int64_t kMaxBlocks = 1 << 24;
+/// A grid has at most this many blocks. A kernel loops over it if memory could hold more work.
+inline constexpr int64_t kMaxBlocks = INT32_MAX;
 
 // On Hopper a launch begins while the one before it still runs. So every kernel calls `await_previous` before it reads
 // or writes global memory, and in every block, which makes the order hold through a whole chain.
@@ -73,11 +75,6 @@ struct Loop {
     cuda::launch(run, for_each_index<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
   }
 };
-
-/// Division of numbers that are not negative. It is several times quicker when they fit 32 bits.
-__device__ inline int64_t quotient(int64_t value, int64_t divisor) {
-  return (value | divisor) >> 32 == 0 ? uint32_t(value) / uint32_t(divisor) : value / divisor;
-}
 
 struct Add {
   template <class T>

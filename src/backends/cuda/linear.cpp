@@ -1,4 +1,4 @@
-// matmul, linear and the fused operators of a layer. A few rows go through the mat-vec. For more, a fused operator
+// linear and the fused operators of a layer. A few rows go through the mat-vec. For more, a fused operator
 // decomposes, and linear hands cuBLASLt its weight a tile at a time.
 #include "ops/linear/linear.hpp"
 
@@ -34,14 +34,9 @@ void plan_many_rows(const ops::Linear& op, PlanBuilder& plan) {
     const Tensor weight = is_block(stored) ? plan(ops::Dequantize{part, common}) : ops::as_dtype(plan, part, common);
     plan_product(plan, x, weight.swap_axes(0, 1).expand_dims(0), sums.slice(1, first, last).expand_dims(0));
   }
-  if (op.bias) return plan_map({shared::Function::add, {y, sums, op.bias}}, plan);
+  if (op.bias) return plan_map({ops::Function::add, {y, sums, op.bias}}, plan);
   if (!direct) ops::copy_into(plan, sums, y);
 }
-
-const Kernel<ops::Matmul> matmul(shared::kFloats, [](const ops::Matmul& op, PlanBuilder& plan) {
-  for (const auto& [a, b, y] : ops::batched_products(plan, op)) plan_product(plan, a, b, y);
-  return true;
-});
 
 const Kernel<ops::Linear> linear(kWeights, [](const ops::Linear& op, PlanBuilder& plan) {
   if (!plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .y = op.y}, plan)) plan_many_rows(op, plan);

@@ -1,42 +1,73 @@
-// Creation, casts, copies and gathers.
-#include "cuda/elementwise.hpp"
-#include "cuda/launch.cuh"
+// Creation and gathers.
+#include "cuda/patch.cuh"
 #include "shared/gather.hpp"
+#include "shared/sources.hpp"
 
 namespace frit::cuda {
 namespace {
 
-using shared::kElements;
-using shared::kFloats;
+/// A block owns a stretch of the output, and a thread one patch of that.
+template <class Source>
+__global__ __launch_bounds__(kPatchThreads) void generate(const Source source, const Layout layout, std::byte* y,
+                                                          int64_t count) {
+  using T = typename Source::Lane;
+  const int64_t group = int64_t{blockIdx.x} * kGroups * kPatchThreads + threadIdx.x;
+  T values[kPatchOf<T>];
+  FRIT_UNROLL
+  for (int g = 0; g < kGroups; ++g) source(group + g * kPatchThreads, values + g * kGroupOf<T>);
+  take_turn();
+  Patch<T>().template store<true>(values, layout, y + group * kGroupOf<T> * layout.bytes,
+                                  Presence<T>::along(count - group * kGroupOf<T>, kGroupOf<T> * kPatchThreads));
+}
 
-struct CopyVector {
-  uint4* y;
-  const uint4* x;
+template <class Source>
+void plan_with(const Source& source, const Tensor& y, PlanBuilder& plan) {
+  Layout layout(y.dtype(), Source::kGroup, info(y.dtype()).bytes, ops::address_bits(y));
+  layout.group_step = layout.step * Source::kGroup * kPatchThreads;
+  plan.launch([=](const Run& run) {
+    const int64_t blocks = ceil_div(y.size(0), kGroups * Source::kGroup * kPatchThreads);
+    launch(run, generate<Source>, {blocks, kPatchThreads}, source, layout, run.data(y), y.size(0));
+  });
+}
 
-  __device__ void operator()(int64_t i) const { y[i] = x[i]; }
+void plan_source(const shared::AnySource& any, const Tensor& y, PlanBuilder& plan) {
+  std::visit([&](const auto& source) { plan_with(source, y, plan); }, any);
+}
+
+template <class Word>
+struct TakeOne : shared::Taking {
+  __device__ void operator()(int64_t i) const {
+    int64_t at[3];
+    walk.locate(i, at);
+    auto index = shared::load_as<int64_t>(index_dtype, indices + at[2]);
+    if (resolve(index)) shared::store(y + at[0], shared::load<Word>(x + at[1] + index * byte_stride));
+  }
 };
 
-bool plan_astype(const ops::Astype& op, PlanBuilder& plan) {
-  if (op.x.dtype() != op.y.dtype() && kFloats.contains(op.x.dtype()) && kFloats.contains(op.y.dtype())) {
-    plan_map({shared::Function::identity, {op.y, op.x}}, plan);
-    return true;
+void take(const Run& run, const ops::TakeAlongAxis& op) {
+  shared::Taking taking = shared::bind_taking(run, op);
+  shared::Walk& walk = taking.walk;
+  const int bytes = info(op.y.dtype()).bytes;
+  const uintptr_t alignment = reinterpret_cast<uintptr_t>(taking.x) | reinterpret_cast<uintptr_t>(taking.y) |
+                              stride_bits(walk, 0, 1) | stride_bits(walk, 1, 1) | taking.byte_stride |
+                              walk.sizes[0] * bytes;
+  const auto with = [&]<class Word>(Word) { Loop::launch(run, walk.elements(), TakeOne<Word>{taking}); };
+  if (taking.takes_runs(bytes) && alignment % sizeof(uint4) == 0) {
+    walk.sizes[0] /= sizeof(uint4) / bytes;
+    walk.byte_strides[0][0] = walk.byte_strides[1][0] = sizeof(uint4);
+    return with(uint4{});
   }
-  const bool aligned = (ops::address_bits(op.x) | ops::address_bits(op.y) | op.x.bytes()) % sizeof(uint4) == 0;
-  if (op.x.dtype() != op.y.dtype() || !op.x.is_contiguous() || !op.y.is_contiguous() || !aligned) {
-    return shared::plan_cast<Loop>(op, plan);
-  }
-  plan.launch([op](const Run& run) {
-    Loop::launch(run, op.x.bytes() / sizeof(uint4), CopyVector{run.data<uint4>(op.y), run.data<uint4>(op.x)});
-  });
+  bytes == 1 ? with(uint8_t{}) : bytes == 2 ? with(uint16_t{}) : bytes == 4 ? with(uint32_t{}) : with(uint64_t{});
+}
+
+bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
+  plan.launch([op](const Run& run) { take(run, op); });
   return true;
 }
 
-const Kernel<ops::Full> full(kElements, shared::plan_full<Loop>);
-const Kernel<ops::Arange> arange(kElements, shared::plan_arange<Loop>);
-const Kernel<ops::Randn> randn(kFloats, shared::plan_randn<Loop>);
-const Kernel<ops::Astype> astype(kElements, plan_astype);
-const Kernel<ops::Take> take(kElements, shared::plan_take<Loop>);
-const Kernel<ops::WriteCache> write_cache(kFloats, shared::plan_write_cache<Loop>);
+const shared::SourceRegistration sources(kernels(), plan_source);
+const Kernel<ops::TakeAlongAxis> take_along_axis(shared::kElements, plan_take);
+const Kernel<ops::WriteCache> write_cache(shared::kFloats, shared::plan_write_cache<Loop>);
 
 }  // namespace
 

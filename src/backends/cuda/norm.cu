@@ -5,7 +5,6 @@
 
 #include <bit>
 
-#include "args/activation.hpp"
 #include "cuda/octet.cuh"
 
 namespace frit::cuda {
@@ -162,10 +161,7 @@ void plan_rows(const shared::NormCall& call, PlanBuilder& plan) {
 }
 
 bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
-  shared::NormCall call;
-  call.x = ops::input_rows(plan, op.x.swap_axes(op.axis, -1));
-  call.y = ops::output_rows(plan, op.y.swap_axes(op.axis, -1));
-  plan_with(call, plan, soften<kOctet>, soften<1>);
+  plan_with(shared::softmax_rows(op, plan), plan, soften<kOctet>, soften<1>);
   return true;
 }
 

@@ -1,5 +1,6 @@
 #include "cuda/runtime.hpp"
 
+#include <bit>
 #include <set>
 #include <utility>
 
@@ -42,25 +43,48 @@ class Launcher : public Queue {
 /// A device-wide wait is an error while any thread is capturing, and freeing memory is such a wait.
 std::mutex capture_mutex;
 
+/// While it lives, this thread may allocate although another library is capturing a graph.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 class CudaQueue final : public Launcher {
  public:
-  explicit CudaQueue(Gpu& gpu) : gpu_(gpu) {
+  CudaQueue(Gpu& gpu, std::optional<uintptr_t> handle) : gpu_(gpu) {
     const DeviceGuard guard(gpu.ordinal());
-    create(stream_);
+    const RelaxedCapture relaxed;
+    create(own_);
     check(cudaHostAlloc(&fault_.handle, sizeof(int64_t), cudaHostAllocMapped), "allocate the error word");
     *fault_word() = 0;
     constexpr size_t kCounterBytes = LaunchTarget::kCounters * sizeof(int);
     check(cudaMalloc(&counters_.handle, kCounterBytes), "allocate a stream's counters");
-    check(cudaMemsetAsync(counters_.handle, 0, kCounterBytes, stream_.handle), "clear a stream's counters");
-    target_ = {stream_.handle, gpu.overlaps_launches(), static_cast<int*>(counters_.handle)};
+    check(cudaMemsetAsync(counters_.handle, 0, kCounterBytes, own_.handle), "clear a stream's counters");
+    if (handle) check(cudaStreamSynchronize(own_.handle), "clear a stream's counters");
+    stream_ = handle ? std::bit_cast<cudaStream_t>(*handle) : own_.handle;
+    target_ = {stream_, gpu.overlaps_launches(), static_cast<int*>(counters_.handle)};
   }
 
   ~CudaQueue() override {
-    cudaStreamSynchronize(stream_.handle);
+    const DeviceGuard guard(gpu_.ordinal());
+    // The caller's stream may be gone by now.
+    if (stream_ == own_.handle) {
+      cudaStreamSynchronize(stream_);
+    } else {
+      gpu_.wait_until_idle();
+    }
     const std::lock_guard lock(capture_mutex);
     cudaFreeHost(std::exchange(fault_.handle, nullptr));
     cudaFree(std::exchange(counters_.handle, nullptr));
   }
+
+  uintptr_t handle() const override { return reinterpret_cast<uintptr_t>(stream_); }
 
   void run(std::span<const Step> steps, std::byte* workspace) override {
     const DeviceGuard guard(gpu_.ordinal());
@@ -77,13 +101,13 @@ class CudaQueue final : public Launcher {
     return [this, executable] {
       const DeviceGuard replay_guard(gpu_.ordinal());
       const std::lock_guard lock(replay_mutex_);
-      check(cudaGraphLaunch(executable->handle, stream_.handle), "replay a graph");
+      check(cudaGraphLaunch(executable->handle, stream_), "replay a graph");
     };
   }
 
   void upload(void* device, const void* host, size_t bytes) override {
     const DeviceGuard guard(gpu_.ordinal());
-    check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_.handle), "copy to the device");
+    check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_), "copy to the device");
     // Ordinary memory has been staged by now, but page-locked memory is read only when the copy's turn comes.
     cudaPointerAttributes source{};
     check(cudaPointerGetAttributes(&source, host), "copy to the device");
@@ -92,18 +116,21 @@ class CudaQueue final : public Launcher {
 
   void download(void* host, const void* device, size_t bytes) override {
     const DeviceGuard guard(gpu_.ordinal());
-    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_.handle), "copy to the host");
+    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_), "copy to the host");
     wait();
   }
 
-  void wait() override { check(cudaStreamSynchronize(stream_.handle), "finish its work"); }
+  void wait() override {
+    const DeviceGuard guard(gpu_.ordinal());
+    check(cudaStreamSynchronize(stream_), "finish its work");
+  }
 
   void wait_for(Queue& other) override {
     const DeviceGuard guard(gpu_.ordinal());
     Owned<cudaEvent_t, cudaEventDestroy> event;
     check(cudaEventCreateWithFlags(&event.handle, cudaEventDisableTiming), "create an event");
-    check(cudaEventRecord(event.handle, static_cast<CudaQueue&>(other).stream_.handle), "record an event");
-    check(cudaStreamWaitEvent(stream_.handle, event.handle), "wait for another stream");
+    check(cudaEventRecord(event.handle, static_cast<CudaQueue&>(other).stream_), "record an event");
+    check(cudaStreamWaitEvent(stream_, event.handle), "wait for another stream");
   }
 
   int64_t* fault_word() override { return static_cast<int64_t*>(fault_.handle); }
@@ -131,7 +158,8 @@ class CudaQueue final : public Launcher {
   }
 
   Gpu& gpu_;
-  OwnedStream stream_;
+  OwnedStream own_;
+  cudaStream_t stream_ = nullptr;
   Owned<void*, cudaFreeHost> fault_;
   Owned<void*, cudaFree> counters_;
   std::mutex replay_mutex_;
@@ -213,7 +241,15 @@ void Gpu::release(std::byte* data, size_t /*bytes*/) noexcept {
   cudaFree(data);
 }
 
-std::unique_ptr<Queue> Gpu::make_queue() { return std::make_unique<CudaQueue>(*this); }
+void Gpu::wait_until_idle() noexcept {
+  const DeviceGuard guard(ordinal_);
+  const std::lock_guard lock(capture_mutex);
+  cudaDeviceSynchronize();
+}
+
+std::unique_ptr<Queue> Gpu::make_queue(std::optional<uintptr_t> handle) {
+  return std::make_unique<CudaQueue>(*this, handle);
+}
 
 int64_t Gpu::packed_row_bytes(DType dtype, int64_t columns) const {
   return ceil_div(columns, kSpanValues) * span_row_bytes(dtype);

@@ -41,7 +41,8 @@ class Gpu final : public DeviceRuntime {
 
   std::byte* allocate(size_t bytes) override;
   void release(std::byte* data, size_t bytes) noexcept override;
-  std::unique_ptr<Queue> make_queue() override;
+  void wait_until_idle() noexcept override;
+  std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) override;
   int64_t packed_row_bytes(DType dtype, int64_t columns) const override;
 
   /// Lets `kernel` use up to `kMaxSharedBytes`.

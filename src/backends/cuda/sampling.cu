@@ -1,7 +1,7 @@
 // sample. A block owns a row. Thresholds come from histograms of integers, so atomics do not make the result vary.
 #include "shared/sampling.hpp"
 
-#include "cuda/reduction.cuh"
+#include "cuda/math.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -61,9 +61,9 @@ __device__ void sample_row(const shared::SampleView& view, int64_t row) {
   __syncthreads();
   for (int64_t i = threadIdx.x; i < view.history_length; i += kThreads) view.penalise(row, i);
   __syncthreads();
-  Largest top;
-  for (int token = threadIdx.x; token < count; token += kThreads) top = Largest()(top, {scores[token], token});
-  top = reduce_block(top, Largest());
+  Largest<float> top;
+  for (int token = threadIdx.x; token < count; token += kThreads) top = top.merge(top, {scores[token], token});
+  top = reduce_block(top, [](auto a, auto b) { return a.merge(a, b); });
   if (view.temperature == 0) {
     if (threadIdx.x == 0) view.tokens[row] = top.index;
     return;

@@ -18,6 +18,14 @@
 #define FRIT_ANYWHERE inline __attribute__((always_inline))
 #endif
 
+#ifdef __CUDA_ARCH__
+#define FRIT_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define FRIT_UNROLL
+#else
+#define FRIT_UNROLL _Pragma("GCC unroll 16")
+#endif
+
 namespace frit::shared {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -107,7 +115,7 @@ FRIT_ANYWHERE float load_float(DType dtype, const std::byte* at) {
 
 FRIT_ANYWHERE void store_float(DType dtype, std::byte* at, float value) {
   if (dtype == DType::f32) return store(at, value);
-  if (dtype == DType::boolean) return store<uint8_t>(at, value != 0 ? 1 : 0);
+
   store(at, dtype == DType::f16 ? to_f16(value) : to_bf16(value));
 }
 

@@ -1,19 +1,34 @@
-// Every elementwise operator as a call of one engine.
+// Every elementwise operator, cast and copy as a call of one engine.
 #pragma once
 
+#include "args/functions.hpp"
 #include "core/plan_builder.hpp"
-#include "shared/function.hpp"
 #include "shared/walk.hpp"
 
 namespace frit::shared {
 
-struct Map {
-  Function function;
-  /// The output, then the inputs. All are floats or booleans.
-  std::array<Tensor, kMaxOperands> operands;
+using ops::Function;
 
-  int count() const { return 1 + arity(function); }
-  Walk walk() const { return Walk::over(std::span(operands).first(count())); }
+constexpr const ops::FunctionTraits& traits(Function function) { return ops::kFunctions[static_cast<int>(function)]; }
+inline constexpr int kFunctions = std::size(ops::kFunctions);
+
+struct Map {
+  /// `operands` are the output, then the inputs.
+  Map(Function chosen, std::array<Tensor, kMaxOperands> tensors);
+
+  int count() const { return 1 + traits(function).arity; }
+  /// Whether it moves bits, and converts nothing.
+  bool is_copy() const { return function == Function::identity && dtypes[0] == dtypes[1]; }
+
+  Function function;
+  std::array<Tensor, kMaxOperands> operands;
+  /// What the inputs are converted to. For a cast it is the dtype of the input.
+  DType dtype;
+  /// Each operand as it is stored. A copy has unsigned integers.
+  std::array<DType, kMaxOperands> dtypes{};
+  /// The bits of each input that is a number.
+  std::array<std::optional<uint64_t>, kMaxOperands> numbers{};
+  Walk walk;
 };
 
 using MapPlanner = void (*)(const Map& map, PlanBuilder& plan);

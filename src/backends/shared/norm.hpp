@@ -1,6 +1,7 @@
 // The three norms as one problem.
 #pragma once
 
+#include "args/activation.hpp"
 #include "args/norm.hpp"
 #include "ops/staging.hpp"
 #include "shared/element.hpp"
@@ -37,6 +38,15 @@ bool plan_norm(const Op& op, PlanBuilder& plan) {
   }
   Planner(call, plan);
   return true;
+}
+
+/// Only `x` and `y` are set.
+inline NormCall softmax_rows(const ops::Softmax& op, PlanBuilder& plan) {
+  const auto axis = static_cast<int>(op.axis);
+  NormCall call;
+  call.x = ops::input_rows(plan, op.x.swap_axes(axis, -1));
+  call.y = ops::output_rows(plan, op.y.swap_axes(axis, -1));
+  return call;
 }
 
 }  // namespace frit::shared

@@ -1,50 +1,51 @@
-// A value of any element type, held without loss. Casts and creation go through it.
+// Converting between element types.
 #pragma once
+
+#include <type_traits>
 
 #include "frit/scalar.hpp"
 #include "shared/element.hpp"
 
 namespace frit::shared {
 
-struct Number {
-  double real = 0;      ///< rounded, for a large integer
-  int64_t integer = 0;  ///< a u64 keeps its bits
-  bool is_real = false;
-};
+// The element types that C++ has no arithmetic for, or whose every bit pattern it does not allow.
+enum class Bool : uint8_t {};
+enum class F16 : uint16_t {};
+enum class Bf16 : uint16_t {};
 
-inline Number to_number(Scalar scalar) { return {scalar.real(), scalar.integer(), scalar.is_real()}; }
-FRIT_ANYWHERE Number real_number(double value) { return {value, 0, true}; }
-
-template <class T>
-FRIT_ANYWHERE Number integer_number(T value) {
-  return {static_cast<double>(value), static_cast<int64_t>(value), false};
-}
-
-FRIT_ANYWHERE Number load_number(DType dtype, const std::byte* at) {
+/// Calls `visit(Element{})` with the type that stores `dtype`.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <class Visit>
+FRIT_ANYWHERE auto with_element(DType dtype, const Visit& visit) {
   switch (dtype) {
-    case DType::boolean: return integer_number(load<uint8_t>(at) != 0);
-    case DType::u8: return integer_number(load<uint8_t>(at));
-    case DType::u16: return integer_number(load<uint16_t>(at));
-    case DType::u32: return integer_number(load<uint32_t>(at));
-    case DType::u64: return integer_number(load<uint64_t>(at));
-    case DType::i8: return integer_number(load<int8_t>(at));
-    case DType::i16: return integer_number(load<int16_t>(at));
-    case DType::i32: return integer_number(load<int32_t>(at));
-    case DType::i64: return integer_number(load<int64_t>(at));
-    case DType::f64: return real_number(load<double>(at));
-    default: return real_number(load_float(dtype, at));
+    case DType::boolean: return visit(Bool{});
+    case DType::u8: return visit(uint8_t{});
+    case DType::u16: return visit(uint16_t{});
+    case DType::u32: return visit(uint32_t{});
+    case DType::u64: return visit(uint64_t{});
+    case DType::i8: return visit(int8_t{});
+    case DType::i16: return visit(int16_t{});
+    case DType::i32: return visit(int32_t{});
+    case DType::i64: return visit(int64_t{});
+    case DType::f16: return visit(F16{});
+    case DType::bf16: return visit(Bf16{});
+    case DType::f64: return visit(double{});
+    default: return visit(float{});
   }
 }
 
-/// An integer wraps. A real truncates and saturates, and NaN gives 0.
-template <class T>
-FRIT_ANYWHERE T to_integer(Number value) {
-  constexpr T kLeast = std::numeric_limits<T>::min();
-  constexpr T kMost = std::numeric_limits<T>::max();
-  if (!value.is_real) return static_cast<T>(value.integer);
-  if (value.real != value.real) return 0;
-  if (value.real <= static_cast<double>(kLeast)) return kLeast;
-  return value.real >= static_cast<double>(kMost) ? kMost : static_cast<T>(value.real);
+/// The unsigned integer of `kBytes` bytes.
+template <size_t kBytes>
+using Bits =
+    std::conditional_t<kBytes == 1, uint8_t,
+                       std::conditional_t<kBytes == 2, uint16_t, std::conditional_t<kBytes == 4, uint32_t, uint64_t>>>;
+
+/// The dtype that moves elements of `dtype` bit for bit.
+constexpr DType bits_of(DType dtype) {
+  const int bytes = info(dtype).bytes;
+  return bytes == 1 ? DType::u8 : bytes == 2 ? DType::u16 : bytes == 4 ? DType::u32 : DType::u64;
 }
 
 /// Rounds to the f32 whose last bit is odd, so that rounding on to 16 bits gives what one rounding would.
@@ -55,29 +56,46 @@ FRIT_ANYWHERE float round_to_odd(double value) {
   return same_bits<float>(towards_zero | 1U);
 }
 
-FRIT_ANYWHERE void store_number(DType dtype, std::byte* at, Number value) {
-  switch (dtype) {
-    case DType::boolean: return store<uint8_t>(at, value.real != 0 ? 1 : 0);
-    case DType::u8: return store(at, to_integer<uint8_t>(value));
-    case DType::u16: return store(at, to_integer<uint16_t>(value));
-    case DType::u32: return store(at, to_integer<uint32_t>(value));
-    case DType::u64: return store(at, to_integer<uint64_t>(value));
-    case DType::i8: return store(at, to_integer<int8_t>(value));
-    case DType::i16: return store(at, to_integer<int16_t>(value));
-    case DType::i32: return store(at, to_integer<int32_t>(value));
-    case DType::i64: return store(at, to_integer<int64_t>(value));
-    case DType::f64: return store(at, value.real);
-    case DType::f32: return store(at, static_cast<float>(value.real));
-    default: return store_float(dtype, at, round_to_odd(value.real));
+/// Between integers it wraps. From a real to an integer it truncates and saturates, and NaN gives 0.
+template <class To, class From>
+FRIT_ANYWHERE To convert(From x) {
+  if constexpr (std::is_same_v<From, Bool>) {
+    return convert<To>(static_cast<uint8_t>(x != Bool{}));
+  } else if constexpr (std::is_same_v<From, F16>) {
+    return convert<To>(from_f16(static_cast<uint16_t>(x)));
+  } else if constexpr (std::is_same_v<From, Bf16>) {
+    return convert<To>(from_bf16(static_cast<uint16_t>(x)));
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return static_cast<Bool>(x != 0);
+  } else if constexpr (std::is_enum_v<To>) {
+    const float near = sizeof(From) == 8 ? round_to_odd(static_cast<double>(x)) : static_cast<float>(x);
+    return static_cast<To>(std::is_same_v<To, F16> ? to_f16(near) : to_bf16(near));
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    constexpr To kLeast = std::numeric_limits<To>::min();
+    constexpr To kMost = std::numeric_limits<To>::max();
+    if (x != x) return 0;
+    return x <= static_cast<From>(kLeast) ? kLeast : x >= static_cast<From>(kMost) ? kMost : static_cast<To>(x);
+  } else {
+    return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): an i8 is a number
   }
 }
 
-/// Moves one element of 1, 2, 4 or 8 bytes, bit for bit.
-FRIT_ANYWHERE void move_element(int bytes, std::byte* to, const std::byte* from) {
-  if (bytes == 1) return store(to, load<uint8_t>(from));
-  if (bytes == 2) return store(to, load<uint16_t>(from));
-  if (bytes == 4) return store(to, load<uint32_t>(from));
-  store(to, load<uint64_t>(from));
+template <class T>
+FRIT_ANYWHERE T load_as(DType dtype, const std::byte* at) {
+  return with_element(dtype, [at]<class Element>(Element) { return convert<T>(load<Element>(at)); });
+}
+
+template <class T>
+FRIT_ANYWHERE void store_as(DType dtype, std::byte* at, T value) {
+  with_element(dtype, [=]<class Element>(Element) { store(at, convert<Element>(value)); });
+}
+
+/// `number` as an element of `dtype`, in the low bytes.
+inline uint64_t element_bits(Scalar number, DType dtype) {
+  uint64_t bits = 0;
+  auto* at = reinterpret_cast<std::byte*>(&bits);
+  number.is_real() || is_float(dtype) ? store_as(dtype, at, number.real()) : store_as(dtype, at, number.integer());
+  return bits;
 }
 
 }  // namespace frit::shared

@@ -63,7 +63,7 @@ struct SampleView {
 
   /// A random number below `total`.
   FRIT_ANYWHERE uint64_t draw(int64_t row, uint64_t total) const {
-    const uint64_t bits = random_bits(seed, counter ? counter[row] : 0, row);
+    const uint64_t bits = Philox(seed, counter ? counter[row] : 0, row).part<uint64_t>(0);
     return static_cast<uint64_t>(static_cast<__uint128_t>(bits) * total >> 64);
   }
 };

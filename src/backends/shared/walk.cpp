@@ -8,28 +8,76 @@ int64_t broadcast_stride(const Tensor& x, int axis) {
   return axis < -x.rank() || x.shape()[axis] == 1 ? 0 : x.byte_strides()[axis];
 }
 
-}  // namespace
-
-Walk Walk::over(std::span<const Tensor> operands) {
+/// With an axis for each of the shape's that is longer than 1.
+Walk axis_by_axis(std::span<const Tensor> operands) {
   const Shape& shape = operands[0].shape();
-  Walk walk;
-  int used = 0;
+  Walk walk{.rank = 0};
   for (int axis = -1; axis >= -shape.rank(); --axis) {
     if (shape[axis] == 1) continue;
+    for (size_t k = 0; k < operands.size(); ++k) walk.byte_strides[k][walk.rank] = broadcast_stride(operands[k], axis);
+    walk.sizes[walk.rank++] = shape[axis];
+  }
+  return walk;
+}
+
+/// Joins each axis to the one inside it, where it continues that in every operand.
+Walk merged(const Walk& from) {
+  Walk walk;
+  std::copy_n(from.origins, kMaxOperands, walk.origins);
+  int used = 0;
+  for (int axis = 0; axis < from.rank; ++axis) {
     bool continues = used > 0;
-    for (size_t k = 0; continues && k < operands.size(); ++k) {
-      continues = broadcast_stride(operands[k], axis) == walk.byte_strides[k][used - 1] * walk.sizes[used - 1];
+    for (int k = 0; continues && k < kMaxOperands; ++k) {
+      continues = from.byte_strides[k][axis] == walk.byte_strides[k][used - 1] * walk.sizes[used - 1];
     }
-    if (continues) {
-      walk.sizes[used - 1] *= shape[axis];
-      continue;
+    if (!continues) {
+      for (int k = 0; k < kMaxOperands; ++k) walk.byte_strides[k][used] = from.byte_strides[k][axis];
+      ++used;
     }
-    for (size_t k = 0; k < operands.size(); ++k) walk.byte_strides[k][used] = broadcast_stride(operands[k], axis);
-    walk.sizes[used++] = shape[axis];
+    walk.sizes[used - 1] *= from.sizes[axis];
   }
   walk.rank = std::max(used, 1);
   for (int axis = 1; axis < walk.rank; ++axis) walk.lines *= walk.sizes[axis];
   return walk;
+}
+
+}  // namespace
+
+Walk Walk::over(std::span<const Tensor> operands) { return merged(axis_by_axis(operands)); }
+
+Walk Walk::in_memory_order(std::span<const Tensor> operands) {
+  Walk walk = axis_by_axis(operands);
+  const int64_t* strides = walk.byte_strides[0];
+  for (int axis = 0; axis < walk.rank; ++axis) {
+    for (int k = kMaxOperands - 1; k >= 0 && strides[axis] < 0; --k) {
+      walk.origins[k] += (walk.sizes[axis] - 1) * walk.byte_strides[k][axis];
+      walk.byte_strides[k][axis] *= -1;
+    }
+    // A broadcast axis goes outermost.
+    const auto span = [&](int i) { return strides[i] == 0 ? INT64_MAX : strides[i]; };
+    for (int i = axis; i > 0 && span(i) < span(i - 1); --i) walk.swap_axes(i, i - 1);
+  }
+  return merged(walk);
+}
+
+void Walk::swap_axes(int first, int second) {
+  std::swap(sizes[first], sizes[second]);
+  for (auto& strides : byte_strides) std::swap(strides[first], strides[second]);
+  lines = 1;
+  for (int axis = 1; axis < rank; ++axis) lines *= sizes[axis];
+}
+
+bool Walk::cross_transposed() {
+  for (const auto& strides : byte_strides) {
+    int densest = 0;
+    for (int axis = 1; axis < rank; ++axis) {
+      if (strides[axis] != 0 && std::abs(strides[axis]) < std::abs(strides[densest])) densest = axis;
+    }
+    if (densest == 0) continue;
+    swap_axes(1, densest);
+    return true;
+  }
+  return false;
 }
 
 }  // namespace frit::shared

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/axis.hpp"
 #include "ops/term.hpp"
 
 namespace frit::ops {
@@ -28,7 +27,7 @@ void decompose(const Gelu& op, PlanBuilder& plan) { gelu(Term(plan, op.x), op.ap
 void decompose(const BiasGelu& op, PlanBuilder& plan) { gelu(Term(plan, op.x) + op.bias, op.approximate).into(op.y); }
 
 void infer(Softmax& op, const Check& check) {
-  op.axis = axis_of(op.x, op.axis);
+  op.axis = op.x.checked_axis(op.axis);
   check.output(op.y, op.x.shape());
 }
 

@@ -40,7 +40,8 @@ void attend(PlanBuilder& plan, const HeadGroup& group, double scale, const BiasO
   for (int64_t first = 0; first < group.q.size(1); first += tile) {
     const PlanBuilder::Scope scope(plan);
     const int64_t last = std::min(first + tile, group.q.size(1));
-    const Term bias(plan, bias_of(first, last).tensor().broadcast_to({heads, last - first, keys}));
+    const Term bias(
+        plan, as_dtype(plan, bias_of(first, last).tensor(), DType::f32).broadcast_to({heads, last - first, keys}));
     const Term products = matmul(Term(plan, group.q.slice(1, first, last)), k);
     const Term scores = where(hidden < bias, products * scale + bias, -kInfinity);
     const Term top = scores.max({-1});

@@ -3,26 +3,82 @@
 #include <cmath>
 #include <utility>
 
+#include "args/elementwise.hpp"
 #include "core/integers.hpp"
-#include "core/plan_builder.hpp"
+#include "ops/staging.hpp"
 
 namespace frit::ops {
 namespace {
 
-/// The dtype asked for, else that of the caller's output, else the usual one.
-DType chosen_dtype(const auto& op, DType usual) { return op.dtype.value_or(op.y ? op.y.dtype() : usual); }
+/// A boolean matrix: whether `Compare` holds between the number of each element's diagonal and `k`. It is a view of a
+/// vector that has one entry for each diagonal.
+template <class Compare>
+Tensor compare_diagonals(PlanBuilder& plan, int64_t rows, int64_t columns, int64_t k) {
+  const Tensor diagonals = plan(Compare{plan(Arange{.start = 1 - rows, .stop = columns}), Operand(k)});
+  return TensorAccess::restrided(diagonals.select(0, rows - 1), {rows, columns}, {-1, 1});
+}
+
+void infer_triangle(auto& op, const Check& check) {
+  check.min_rank(op.x, 2, "[..., rows, columns]");
+  check.output(op.y, op.x.shape());
+}
+
+template <class Compare>
+void keep_diagonals(const auto& op, PlanBuilder& plan) {
+  plan(Where{compare_diagonals<Compare>(plan, op.x.size(-2), op.x.size(-1), op.k), op.x, Operand(false), op.y});
+}
+
+void fill(PlanBuilder& plan, Scalar value, const Tensor& y) {
+  copy_into(plan, Operand(value).broadcast_to(y.shape()), y);
+}
 
 }  // namespace
 
-void infer(Full& op, const Check& check) { check.output(op.y, op.shape, chosen_dtype(op, op.fill_value.dtype())); }
+void infer(Full& op, const Check& check) { check.output(op.y, op.shape, op.dtype, op.fill_value.dtype()); }
+void decompose(const Full& op, PlanBuilder& plan) { fill(plan, op.fill_value, op.y); }
 
-void infer(Zeros& op, const Check& check) { check.output(op.y, op.shape, chosen_dtype(op, DType::f32)); }
-void decompose(const Zeros& op, PlanBuilder& plan) { plan(Full{.shape = op.shape, .fill_value = 0, .y = op.y}); }
+void infer(Zeros& op, const Check& check) { check.output(op.y, op.shape, op.dtype, DType::f32); }
+void decompose(const Zeros& op, PlanBuilder& plan) { fill(plan, 0, op.y); }
 
-void infer(Ones& op, const Check& check) { check.output(op.y, op.shape, chosen_dtype(op, DType::f32)); }
-void decompose(const Ones& op, PlanBuilder& plan) { plan(Full{.shape = op.shape, .fill_value = 1, .y = op.y}); }
+void infer(Ones& op, const Check& check) { check.output(op.y, op.shape, op.dtype, DType::f32); }
+void decompose(const Ones& op, PlanBuilder& plan) { fill(plan, 1, op.y); }
 
-void infer(Randn& op, const Check& check) { check.output(op.y, op.shape, chosen_dtype(op, DType::f32)); }
+void infer(Eye& op, const Check& check) {
+  check.output(op.y, {op.n_rows, op.n_cols.value_or(op.n_rows)}, op.dtype, DType::f32);
+}
+
+void decompose(const Eye& op, PlanBuilder& plan) {
+  fill(plan, 0, op.y);
+  const int64_t k = std::clamp(op.k, -op.y.size(0), op.y.size(1));
+  const Tensor corner = k < 0 ? op.y.slice(0, -k, op.y.size(0)) : op.y.slice(1, k, op.y.size(1));
+  const Shape& strides = corner.byte_strides();
+  fill(plan, 1, TensorAccess::restrided(corner, {std::min(corner.size(0), corner.size(1))}, {strides[0] + strides[1]}));
+}
+
+void infer(Tril& op, const Check& check) { infer_triangle(op, check); }
+void decompose(const Tril& op, PlanBuilder& plan) { keep_diagonals<LessEqual>(op, plan); }
+
+void infer(Triu& op, const Check& check) { infer_triangle(op, check); }
+void decompose(const Triu& op, PlanBuilder& plan) { keep_diagonals<GreaterEqual>(op, plan); }
+
+void infer(Uniform& op, const Check& check) {
+  require(op.low <= op.high && std::isfinite(op.high - op.low), "low is {} and high is {}, expected a finite range",
+          op.low, op.high);
+  check.output(op.y, op.shape, op.dtype, DType::f32);
+}
+
+void infer(Normal& op, const Check& check) {
+  require(op.std >= 0, "std is {}, expected 0 or more", op.std);
+  check.output(op.y, op.shape, op.dtype, DType::f32);
+}
+
+void infer(Randn& op, const Check& check) { check.output(op.y, op.shape, op.dtype, DType::f32); }
+void decompose(const Randn& op, PlanBuilder& plan) { plan(Normal{.shape = op.shape, .seed = op.seed, .y = op.y}); }
+
+void infer(Linspace& op, const Check& check) {
+  require(op.num >= 0, "num is {}, expected 0 or more", op.num);
+  check.output(op.y, {op.num}, op.dtype, DType::f32);
+}
 
 void infer(Arange& op, const Check& check) {
   if (!op.stop) op.stop = std::exchange(op.start, 0);
@@ -36,7 +92,7 @@ void infer(Arange& op, const Check& check) {
   const long double count = std::ceil(real ? (stop.real() - op.start.real()) / op.step.real()
                                            : (exact(stop) - exact(op.start)) / exact(op.step));
   require(count <= kMaxSize, "cannot count from {} to {} in steps of {}", op.start.real(), stop.real(), op.step.real());
-  check.output(op.y, {count > 0 ? static_cast<int64_t>(count) : 0}, chosen_dtype(op, real ? DType::f32 : DType::i64));
+  check.output(op.y, {count > 0 ? static_cast<int64_t>(count) : 0}, op.dtype, real ? DType::f32 : DType::i64);
 }
 
 }  // namespace frit::ops

@@ -1,5 +1,6 @@
 #include "ops/linear/linear.hpp"
 
+#include "args/elementwise.hpp"
 #include "args/quantized.hpp"
 #include "core/integers.hpp"
 #include "ops/staging.hpp"
@@ -21,10 +22,24 @@ Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
   return batch;
 }
 
-Shape joint_batch(const Matmul& op) {
-  const std::optional<Shape> batch = broadcast_shapes(batch_of(left_matrix(op.x1)), batch_of(right_matrix(op.x2)));
-  if (!batch) fail(ErrorKind::value, "the leading axes of {} and {} do not broadcast", op.x1.shape(), op.x2.shape());
+Shape joint_batch(const Tensor& x1, const Tensor& x2) {
+  const std::optional<Shape> batch = broadcast_shapes(batch_of(left_matrix(x1)), batch_of(right_matrix(x2)));
+  if (!batch) fail(ErrorKind::value, "the leading axes of {} and {} do not broadcast", x1.shape(), x2.shape());
   return *batch;
+}
+
+/// Integer sums of this many products of i8 cannot overflow 32 bits.
+constexpr int64_t kExactDepth = (int64_t{1} << 17) - 64;
+
+Shape product_shape(const Check& check, const Tensor& x1, const Tensor& x2) {
+  check.min_rank(x1, 1, "a vector or matrices");
+  check.min_rank(x2, 1, "a vector or matrices");
+  require(x1.size(-1) == right_matrix(x2).size(-2), "cannot multiply shapes {} and {}: the inner extents differ",
+          x1.shape(), x2.shape());
+  Shape shape = joint_batch(x1, x2);
+  if (x1.rank() > 1) shape.push_back(x1.size(-2));
+  if (x2.rank() > 1) shape.push_back(x2.size(-1));
+  return shape;
 }
 
 void split_batches(const BatchedProduct& whole, std::vector<BatchedProduct>& products) {
@@ -37,29 +52,59 @@ void split_batches(const BatchedProduct& whole, std::vector<BatchedProduct>& pro
   }
 }
 
+/// Matrices that all meet the same right-hand one are one tall matrix, if their strides allow it.
+void stack_left(BatchedProduct& product) {
+  if (product.y.size(0) == 1 || product.b.stride(0) != 0) return;
+  const int64_t rows = product.y.size(0) * product.y.size(1);
+  const BatchedProduct tall{product.a.try_reshape({1, rows, product.a.size(2)}), product.b.slice(0, 0, 1),
+                            product.y.try_reshape({1, rows, product.y.size(2)})};
+  if (tall.a && tall.y) product = tall;
+}
+
 }  // namespace
 
 void infer(Matmul& op, const Check& check) {
-  check.min_rank(op.x1, 1, "a vector or matrices");
-  check.min_rank(op.x2, 1, "a vector or matrices");
-  require(op.x1.size(-1) == right_matrix(op.x2).size(-2), "cannot multiply shapes {} and {}: the inner extents differ",
-          op.x1.shape(), op.x2.shape());
-  Shape shape = joint_batch(op);
-  if (op.x1.rank() > 1) shape.push_back(op.x1.size(-2));
-  if (op.x2.rank() > 1) shape.push_back(op.x2.size(-1));
-  check.output(op.y, shape);
+  const DType common = result_type(op.x1.dtype(), op.x2.dtype());
+  if (op.dtype && result_type(common, *op.dtype) != *op.dtype) {
+    fail(ErrorKind::type, "dtype is {}, expected {} or one that holds all its values", *op.dtype, common);
+  }
+  check.output(op.y, product_shape(check, op.x1, op.x2), op.dtype.value_or(common));
 }
 
-std::vector<BatchedProduct> batched_products(PlanBuilder& plan, const Matmul& op) {
-  const Tensor a = left_matrix(op.x1);
-  const Tensor b = right_matrix(op.x2);
-  const Shape batch = joint_batch(op);
+std::vector<BatchedProduct> batched_products(PlanBuilder& plan, const Tensor& x1, const Tensor& x2, const Tensor& y) {
+  const Tensor a = left_matrix(x1);
+  const Tensor b = right_matrix(x2);
+  const Shape batch = joint_batch(x1, x2);
   std::vector<BatchedProduct> products;
   split_batches({a.broadcast_to(with_matrix(batch, a.size(-2), a.size(-1))),
                  b.broadcast_to(with_matrix(batch, b.size(-2), b.size(-1))),
-                 output_as(plan, op.y, with_matrix(batch, a.size(-2), b.size(-1)))},
+                 output_as(plan, y, with_matrix(batch, a.size(-2), b.size(-1)))},
                 products);
+  for (BatchedProduct& product : products) stack_left(product);
   return products;
+}
+
+void infer(ScaledMatmul& op, const Check& check) {
+  const Shape shape = product_shape(check, op.x1, op.x2);
+  check.broadcasts(op.scale1, shape);
+  check.broadcasts(op.scale2, shape);
+  check.output(op.y, shape, op.dtype, DType::f32);
+}
+
+void decompose(const ScaledMatmul& op, PlanBuilder& plan) {
+  const int64_t depth = op.x1.size(-1);
+  const Tensor total = op.y.dtype() == DType::f32 ? op.y : plan.temporary(op.y.shape(), DType::f32);
+  for (int64_t first = 0; first == 0 || first < depth; first += kExactDepth) {
+    const PlanBuilder::Scope scope(plan);
+    const int64_t last = std::min(depth, first + kExactDepth);
+    const Tensor sums =
+        plan(Matmul{op.x1.slice(-1, first, last), op.x2.slice(op.x2.rank() > 1 ? -2 : 0, first, last), DType::i32});
+    first == 0 ? copy_into(plan, sums, total) : void(plan(Add{total, as_dtype(plan, sums, DType::f32), total}));
+  }
+  for (const Tensor& scale : {op.scale1, op.scale2}) {
+    plan(Multiply{total, scale.as_number() ? scale : as_dtype(plan, scale, DType::f32), total});
+  }
+  if (op.y.dtype() != DType::f32) copy_into(plan, total, op.y);
 }
 
 Shape check_projection(const Check& check, const Tensor& x, const Tensor& weight, const Tensor& bias) {

@@ -16,6 +16,7 @@ struct BatchedProduct {
 };
 
 /// The whole of a matmul, as the fewest batched products that its strides allow. For kernels: `y` has dense rows.
-FRIT_API std::vector<BatchedProduct> batched_products(PlanBuilder& plan, const Matmul& op);
+FRIT_API std::vector<BatchedProduct> batched_products(PlanBuilder& plan, const Tensor& x1, const Tensor& x2,
+                                                      const Tensor& y);
 
 }  // namespace frit::ops

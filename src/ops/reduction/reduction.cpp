@@ -1,52 +1,78 @@
 #include "ops/reduction/reduction.hpp"
 
-#include <bitset>
+#include <cmath>
 
-#include "ops/axis.hpp"
+#include "args/elementwise.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {
 namespace {
 
-std::bitset<kMaxRank> axis_set(const Tensor& x, const std::optional<Shape>& axes) {
-  std::bitset<kMaxRank> chosen;
-  if (!axes) return chosen.set();
-  for (const int64_t axis : *axes) {
-    require(!chosen[axis_of(x, axis)], "axis {} names an axis twice", *axes);
-    chosen.set(axis_of(x, axis));
-  }
-  return chosen;
-}
-
-void infer_reduction(auto& op, const Check& check, bool needs_elements) {
-  const auto reduced = axis_set(op.x, reduced_axes(op));
+void reduce_to(DType dtype, auto& op, const Check& check, bool needs_elements = false) {
+  const unsigned axes = reduced_axes(op);
   Shape shape;
   for (int axis = 0; axis < op.x.rank(); ++axis) {
-    require(!needs_elements || !reduced[axis] || op.x.size(axis) > 0, "x has shape {}: axis {} has no elements",
-            op.x.shape(), axis);
-    if (!reduced[axis] || op.keepdims) shape.push_back(reduced[axis] ? 1 : op.x.size(axis));
+    const bool reduced = (axes >> axis & 1) != 0;
+    require(!needs_elements || !reduced || op.x.size(axis) > 0, "x has shape {}: axis {} has no elements", op.x.shape(),
+            axis);
+    if (!reduced || op.keepdims) shape.push_back(reduced ? 1 : op.x.size(axis));
   }
-  check.output(op.y, shape);
+  check.output(op.y, shape, dtype);
 }
+
+DType total_type(const auto& op) {
+  const DType dtype = op.x.dtype();
+  return op.dtype.value_or(is_float(dtype) ? dtype : is_unsigned(dtype) ? DType::u64 : DType::i64);
+}
+
+void infer_total(auto& op, const Check& check) { reduce_to(total_type(op), op, check); }
+void infer_statistic(auto& op, const Check& check) { reduce_to(real_type(op.x.dtype()), op, check); }
+void infer_extreme(auto& op, const Check& check) { reduce_to(op.x.dtype(), op, check, true); }
 
 }  // namespace
 
-void infer(Sum& op, const Check& check) { infer_reduction(op, check, false); }
-void infer(Max& op, const Check& check) { infer_reduction(op, check, true); }
-void infer(Argmax& op, const Check& check) { infer_reduction(op, check, true); }
+void infer(Sum& op, const Check& check) { infer_total(op, check); }
+void infer(Nansum& op, const Check& check) { infer_total(op, check); }
+void infer(Prod& op, const Check& check) { infer_total(op, check); }
+void infer(Nanprod& op, const Check& check) { infer_total(op, check); }
+void infer(Mean& op, const Check& check) { infer_statistic(op, check); }
+void infer(Nanmean& op, const Check& check) { infer_statistic(op, check); }
+void infer(Var& op, const Check& check) { infer_statistic(op, check); }
+void infer(Nanvar& op, const Check& check) { infer_statistic(op, check); }
+void infer(Std& op, const Check& check) { infer_statistic(op, check); }
+void infer(Nanstd& op, const Check& check) { infer_statistic(op, check); }
+void infer(Logsumexp& op, const Check& check) { infer_statistic(op, check); }
+void infer(Max& op, const Check& check) { infer_extreme(op, check); }
+void infer(Nanmax& op, const Check& check) { infer_extreme(op, check); }
+void infer(Min& op, const Check& check) { infer_extreme(op, check); }
+void infer(Nanmin& op, const Check& check) { infer_extreme(op, check); }
+void infer(Argmax& op, const Check& check) { reduce_to(DType::i64, op, check, true); }
+void infer(Argmin& op, const Check& check) { reduce_to(DType::i64, op, check, true); }
+void infer(Any& op, const Check& check) { reduce_to(DType::boolean, op, check); }
+void infer(All& op, const Check& check) { reduce_to(DType::boolean, op, check); }
 
-Tensor reduction_rows(PlanBuilder& plan, const Tensor& x, const std::optional<Shape>& axes) {
-  const auto reduced = axis_set(x, axes);
-  Shape order;
-  Shape matrix{1, 1};
-  for (const int side : {0, 1}) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (reduced[axis] != (side == 1)) continue;
-      order.push_back(axis);
-      matrix[side] *= x.size(axis);
-    }
+void infer(VectorNorm& op, const Check& check) {
+  require(!std::isnan(op.ord), "ord is nan");
+  reduce_to(real_type(op.x.dtype()), op, check, std::isinf(op.ord) && op.ord < 0);
+}
+
+void decompose(const VectorNorm& op, PlanBuilder& plan) {
+  const DType wide = result_type(op.y.dtype(), DType::f32);
+  const Tensor sizes = plan(Abs{as_dtype(plan, op.x, wide)});
+  const auto total = [&](const Tensor& x) { return plan(Sum{x, op.axis, wide, op.keepdims}); };
+  if (op.ord == 0) return copy_into(plan, total(plan(NotEqual{sizes, Operand(0)})), op.y);
+  if (!std::isinf(op.ord) || sizes.elements() == 0) {
+    const double power = std::isinf(op.ord) ? 1 : op.ord;
+    return copy_into(plan, plan(Pow{total(plan(Pow{sizes, Operand(power), sizes})), Operand(1 / power)}), op.y);
   }
-  return dense_rows(plan, reshaped(plan, x.permute_dims(order), matrix));
+  copy_into(plan, op.ord > 0 ? plan(Max{sizes, op.axis, op.keepdims}) : plan(Min{sizes, op.axis, op.keepdims}), op.y);
+}
+
+void infer(CumulativeSum& op, const Check& check) {
+  require(op.axis || op.x.rank() == 1, "axis is required when x has shape {}", op.x.shape());
+  const int axis = op.x.checked_axis(op.axis.value_or(0));
+  op.axis = axis;
+  check.output(op.y, op.x.shape().with(axis, op.x.size(axis) + (op.include_initial ? 1 : 0)), total_type(op));
 }
 
 }  // namespace frit::ops

@@ -1,17 +1,16 @@
 #pragma once
 
 #include "args/reduction.hpp"
-#include "core/plan_builder.hpp"
 
 namespace frit::ops {
 
-/// `x` as a matrix with one dense row for each result. `axes` is absent for all axes.
-FRIT_API Tensor reduction_rows(PlanBuilder& plan, const Tensor& x, const std::optional<Shape>& axes);
-
-inline std::optional<Shape> reduced_axes(const Sum& op) { return op.axis; }
-inline std::optional<Shape> reduced_axes(const Max& op) { return op.axis; }
-inline std::optional<Shape> reduced_axes(const Argmax& op) {
-  return op.axis ? std::optional(Shape{*op.axis}) : std::nullopt;
+/// One bit for each axis of x that the operator reduces.
+unsigned reduced_axes(const auto& op) {
+  if constexpr (std::is_same_v<decltype(op.axis), std::optional<int64_t>>) {
+    return op.axis ? 1U << op.x.checked_axis(*op.axis) : op.x.checked_axes({});
+  } else {
+    return op.x.checked_axes(op.axis);
+  }
 }
 
 }  // namespace frit::ops

@@ -12,34 +12,34 @@ HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
 /// Six rows by two vectors fill 12 of AVX2's 16 registers with sums, and load 8 values for 12 multiplications.
-template <int kRows>
-HWY_INLINE void multiply_block(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t k) {
-  Vector sums[kRows][2];
-  for (auto& row : sums) row[0] = row[1] = splat(0);
+template <int kRows, class T>
+HWY_INLINE void multiply_block(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t k) {
+  Lanes<T> sums[kRows][2] = {};
+#pragma GCC unroll 2
   for (int64_t i = 0; i < k; ++i) {
-    const Vector left = load(b[i]);
-    const Vector right = load(b[i] + kLanes);
+    const Lanes<T> left = load_lanes(b[i]);
+    const Lanes<T> right = load_lanes(b[i] + kLanesOf<T>);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      const Vector factor = splat(a[row][i]);
-      sums[row][0] = hn::MulAdd(factor, left, sums[row][0]);
-      sums[row][1] = hn::MulAdd(factor, right, sums[row][1]);
+      sums[row][0] += a[row][i] * left;
+      sums[row][1] += a[row][i] * right;
     }
   }
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
-    Whole{0}.put(c[row], load(c[row]) + sums[row][0]);
-    Whole{kLanes}.put(c[row], load(c[row] + kLanes) + sums[row][1]);
+    store_lanes(c[row], load_lanes(c[row]) + sums[row][0]);
+    store_lanes(c[row] + kLanesOf<T>, load_lanes(c[row] + kLanesOf<T>) + sums[row][1]);
   }
 }
 
-void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t m, int64_t n, int64_t k) {
+template <class T>
+void multiply_add(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t m, int64_t n, int64_t k) {
   for (int64_t row = 0; row < m;) {
     const int64_t rows = m - row >= 6 ? 6 : m - row >= 4 ? 4 : 1;
-    for (int64_t column = 0; column < n; column += 2 * kLanes) {
-      const Tile<const float> left{a[row], a.stride};
-      const Tile<const float> right{b.data + column, b.stride};
-      const Tile<float> result{c[row] + column, c.stride};
+    for (int64_t column = 0; column < n; column += 2 * kLanesOf<T>) {
+      const Tile<const T> left{a[row], a.stride};
+      const Tile<const T> right{b.data + column, b.stride};
+      const Tile<T> result{c[row] + column, c.stride};
       if (rows == 6) multiply_block<6>(left, right, result, k);
       if (rows == 4) multiply_block<4>(left, right, result, k);
       if (rows == 1) multiply_block<1>(left, right, result, k);
@@ -47,6 +47,35 @@ void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64
     row += rows;
   }
 }
+
+template <class T>
+T dot(const T* a, const T* b, int64_t count) {
+  constexpr int kChains = 4;
+  Lanes<T> sums[kChains] = {};
+  int64_t i = 0;
+  while (i + kChains * kLanesOf<T> <= count) {
+    for (Lanes<T>& sum : sums) {
+      sum += load_lanes(a + i) * load_lanes(b + i);
+      i += kLanesOf<T>;
+    }
+  }
+  const Lanes<T> lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  T total = 0;
+  for (int lane = 0; lane < kLanesOf<T>; ++lane) total += lanes[lane];
+  for (; i < count; ++i) total += a[i] * b[i];
+  return total;
+}
+
+template <class T>
+void add_scaled(T factor, const T* x, int64_t count, T* y) {
+  FRIT_INDEPENDENT_STEPS
+  for (int64_t i = 0; i < count; ++i) y[i] += factor * x[i];
+}
+
+template <class... T>
+constexpr std::tuple<Products<T>...> kProductsOf{{multiply_add<T>, dot<T>, add_scaled<T>}...};
+
+const AllProducts* all_products() { return &kProductsOf<float, double, uint32_t, uint64_t>; }
 
 template <DType kDType, int kRows>
 HWY_INLINE void dot_block(shared::Rows rows, const float* x, int64_t length, float* y) {
@@ -125,13 +154,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace frit::cpu {
 
-HWY_EXPORT(multiply_add);
+HWY_EXPORT(all_products);
 HWY_EXPORT(dot_rows);
 HWY_EXPORT(transpose_words);
 
-void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t m, int64_t n, int64_t k) {
-  HWY_DYNAMIC_DISPATCH(multiply_add)(a, b, c, m, n, k);
-}
+const AllProducts& all_products() { return *HWY_DYNAMIC_DISPATCH(all_products)(); }
 
 void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
   HWY_DYNAMIC_DISPATCH(dot_rows)(rows, count, x, length, y);

@@ -1,11 +1,13 @@
 // Dense products on one thread, compiled for each instruction set.
 #pragma once
 
+#include <tuple>
+
 #include "shared/element.hpp"
 
 namespace frit::cpu {
 
-/// Floats whose rows are `stride` apart.
+/// Numbers whose rows are `stride` apart.
 template <class T>
 struct Tile {
   T* data;
@@ -15,11 +17,25 @@ struct Tile {
   operator Tile<const T>() const { return {data, stride}; }
 };
 
-/// `multiply_add` works on this many columns at a time.
+/// `multiply_add` works on this many columns of f32 at a time.
 inline constexpr int kTileColumns = 16;
 
-/// `c[m, n] += a[m, k] @ b[k, n]`. The rows of `b` and `c` are padded to a multiple of `kTileColumns`.
-void multiply_add(Tile<const float> a, Tile<const float> b, Tile<float> c, int64_t m, int64_t n, int64_t k);
+template <class T>
+struct Products {
+  /// `c[m, n] += a[m, k] @ b[k, n]`. The rows of `b` and `c` are padded to a multiple of 64 bytes.
+  void (*multiply_add)(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t m, int64_t n, int64_t k);
+  T (*dot)(const T* a, const T* b, int64_t count);
+  /// `y += factor * x`
+  void (*add_scaled)(T factor, const T* x, int64_t count, T* y);
+};
+
+using AllProducts = std::tuple<Products<float>, Products<double>, Products<uint32_t>, Products<uint64_t>>;
+const AllProducts& all_products();
+
+template <class T>
+const Products<T>& products() {
+  return std::get<Products<T>>(all_products());
+}
 
 /// `y[i]` is the dot product of `x` and row i, for `count` rows of `length` values.
 void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y);

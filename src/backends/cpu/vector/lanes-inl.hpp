@@ -13,6 +13,13 @@
 #undef FRIT_AVX2
 #define FRIT_AVX2 (HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2)
 
+// An output is either apart from an input or the very same run, so no step of a loop depends on another.
+#ifdef __clang__
+#define FRIT_INDEPENDENT_STEPS
+#else
+#define FRIT_INDEPENDENT_STEPS _Pragma("GCC ivdep")
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
@@ -26,6 +33,36 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
 HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
 HWY_INLINE Vector load(const float* x) { return hn::LoadU(kTag, x); }
 HWY_INLINE float sum_lanes(Vector v) { return hn::GetLane(hn::SumOfLanes(kTag, v)); }
+
+/// A register's worth of any number type, with the compiler's own operators. Highway 1.0 lacks several for integers.
+template <class T>
+inline constexpr int kLanesOf = (FRIT_AVX2 ? 32 : 16) / sizeof(T);
+template <class T>
+struct LanesType {
+  typedef T Type __attribute__((vector_size(FRIT_AVX2 ? 32 : 16)));
+};
+template <class T>
+using Lanes = typename LanesType<T>::Type;
+
+template <class T>
+HWY_INLINE Lanes<T> load_lanes(const T* x) {
+  Lanes<T> lanes;
+  std::memcpy(&lanes, x, sizeof lanes);
+  return lanes;
+}
+
+/// The lanes from `count` on repeat the first, which cannot send a function down a slower path.
+template <class T>
+HWY_INLINE Lanes<T> load_some_lanes(const T* x, int64_t count) {
+  T values[kLanesOf<T>];
+  for (int i = 0; i < kLanesOf<T>; ++i) values[i] = x[i < count ? i : 0];
+  return load_lanes(values);
+}
+
+template <class T>
+HWY_INLINE void store_lanes(T* y, Lanes<T> lanes) {
+  std::memcpy(y, &lanes, sizeof lanes);
+}
 
 /// One vector's worth of a 16- or 32-bit float type.
 template <DType kDType>

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "shared/element.hpp"
-#include "shared/function.hpp"
 
 namespace frit::cpu {
 
@@ -17,9 +16,6 @@ const float* widened(shared::Floats x, int64_t count, float* buffer);
 void widen(shared::Floats x, int64_t count, float* buffer);
 void narrow(const float* x, int64_t count, shared::Floats y);
 void convert_row(shared::Floats x, int64_t count, shared::Floats y);
-
-/// `y` may be one of the inputs.
-void map_row(shared::Function function, const float* const* inputs, int64_t count, float* y);
 
 float sum_row(const float* x, int64_t count);
 float sum_squared_distances(const float* x, int64_t count, float centre);

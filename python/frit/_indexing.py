@@ -1,0 +1,84 @@
+"""Indexing by integer and boolean arrays, as calls of `take` and `where`. It follows NumPy's rules."""
+
+import math
+from typing import Any
+
+from . import _ops
+from ._arrays import as_operand, asarray
+from ._core import DType, Tensor, permute_dims, reshape
+
+_ALL = slice(None)
+
+
+def _is_mask(key: object) -> bool:
+    return isinstance(key, Tensor) and key.dtype == DType.bool
+
+
+def _spelled_out(x: Tensor, keys: tuple[Any, ...]) -> list[tuple[Any, int]]:
+    """Each key, as a tensor unless it is a slice, None or an ellipsis, and the number of axes that it stands for."""
+    keys = tuple(key if key is None or key is ... or isinstance(key, slice) else _array(x, key) for key in keys)
+    spans = [key.ndim if _is_mask(key) else int(key is not None and key is not ...) for key in keys]
+    if sum(spans) > x.ndim:
+        raise IndexError(f"too many indices for shape {list(x.shape)}")
+    return [(key, x.ndim - sum(spans) if key is ... else span) for key, span in zip(keys, spans)]
+
+
+def _array(x: Tensor, key: Any) -> Tensor:
+    if isinstance(key, str):
+        raise TypeError("a tensor is not indexed by strings")
+    array = key if isinstance(key, Tensor) else as_operand(key, x)
+    if "float" not in array.dtype.name:
+        return array
+    if array.size > 0:
+        raise IndexError(f"an index has dtype {array.dtype.name}, expected integers or booleans")
+    return array.astype(DType.int64)
+
+
+def _check_mask(mask: Tensor, shape: tuple[int, ...]) -> None:
+    if mask.shape != shape:
+        raise IndexError(f"a mask has shape {list(mask.shape)}, but its axes have {list(shape)}")
+
+
+def _flat_places(key: Tensor, shape: tuple[int, ...], alone: bool) -> Tensor:
+    """The row-major places within `shape` that a key picks. Counting a mask's waits for the device."""
+    if _is_mask(key):
+        _check_mask(key, shape)
+        flat = reshape(key, key.size)
+        return _ops.argsort(flat, descending=True)[: int(_ops.sum(flat))]
+    # Places that will be combined must be in range, and count from the start.
+    return key if alone else _ops.take(_ops.arange(shape[0], device=key.device), key)
+
+
+def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
+    parts = _spelled_out(x, keys)
+    view = x[tuple(each for key, span in parts for each in ([_ALL] * span if isinstance(key, Tensor) else [key]))]
+    arrays = [i for i, (key, _) in enumerate(parts) if isinstance(key, Tensor)]
+    starts = [sum(1 if key is None else span for key, span in parts[:i]) for i in arrays]
+    picked: list[int] = []
+    places = None
+    for i, start in zip(arrays, starts):
+        key, span = parts[i]
+        shape = view.shape[start : start + span]
+        own = _flat_places(key, shape, len(arrays) == 1)
+        places = own if places is None else places * math.prod(shape) + own
+        picked += range(start, start + span)
+    assert places is not None
+    # The new axes stand where the arrays did if those are neighbours, and otherwise come first.
+    axis = starts[0] if arrays[-1] - arrays[0] == len(arrays) - 1 else 0
+    others = [each for each in range(view.ndim) if each not in picked]
+    extents = [view.shape[each] for each in others]
+    extents.insert(axis, math.prod(view.shape[each] for each in picked))
+    return _ops.take(reshape(permute_dims(view, others[:axis] + picked + others[axis:]), extents), places, axis=axis)
+
+
+def fill(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
+    (mask, _), *rest = _spelled_out(x, keys)
+    given = value if isinstance(value, Tensor | int | float) else asarray(value, dtype=x.dtype, device=x.device)
+    rank = given.ndim if isinstance(given, Tensor) and given.size != 1 else 0
+    if rest or not _is_mask(mask) or rank > x.ndim - mask.ndim:
+        raise TypeError("of the arrays that index, only a lone mask can be assigned to, and only one value for all")
+    _check_mask(mask, x.shape[: mask.ndim])
+    shape = x.shape[x.ndim - rank :]
+    filling = _ops.zeros(shape, dtype=x.dtype, device=x.device)
+    filling[...] = given
+    _ops.where(_ops.copy(mask)[..., *[None] * (x.ndim - mask.ndim)], filling, x, out=x)

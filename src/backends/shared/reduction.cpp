@@ -1,0 +1,114 @@
+#include "shared/reduction.hpp"
+
+#include "args/creation.hpp"
+#include "ops/reduction/reduction.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::shared {
+namespace {
+
+/// A line shorter than this leaves most of a batch empty.
+constexpr int64_t kShortLine = 12;
+
+/// `x` in the dtype asked for, unless that holds its values anyway.
+Tensor summands(PlanBuilder& plan, const Tensor& x, DType dtype) {
+  return result_type(x.dtype(), dtype) == dtype ? x : ops::as_dtype(plan, x, dtype);
+}
+
+DType lane_for(const Formula& formula, DType x, DType y, int64_t length) {
+  const bool tests = formula.term == Term::nonzero || formula.term == Term::zero;
+  const bool counts = formula.fold == Fold::largest || (tests && !is_float(y));
+  const bool wide = info(x).bytes == 8 || (counts && length >= INT32_MAX);
+  if (is_float(counts ? x : y)) return wide || y == DType::f64 ? DType::f64 : DType::f32;
+  if (counts) return wide || (x == DType::u32 && !tests) ? DType::i64 : DType::i32;
+  const int bits = x == DType::boolean ? 0 : 8 * info(x).bytes;
+  return formula.fold == Fold::total && bits < 31 && length <= INT32_MAX >> bits ? DType::i32 : DType::i64;
+}
+
+/// The view of `x` that has only the chosen axes.
+Tensor only_axes(const Tensor& x, unsigned axes) {
+  Shape shape;
+  Shape strides;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if ((axes >> axis & 1) == 0) continue;
+    shape.push_back(x.size(axis));
+    strides.push_back(x.byte_strides()[axis]);
+  }
+  return TensorAccess::restrided(x, shape, strides);
+}
+
+Reduction describe(Formula formula, const Tensor& x, unsigned axes, const Tensor& y, bool keepdims) {
+  const std::array results{only_axes(x, ~axes), keepdims ? only_axes(y, ~axes) : y};
+  const std::array elements{only_axes(x, axes)};
+  const bool gives_index = formula.finish == Finish::index;
+  const Walk kept = Walk::in_memory_order(results);
+  const Walk along = gives_index ? Walk::over(elements) : Walk::in_memory_order(elements);
+  formula.result = formula.lane = lane_for(formula, x.dtype(), y.dtype(), along.elements());
+  if (gives_index) formula.result = info(formula.lane).bytes == 4 ? DType::i32 : DType::i64;
+  if (formula.fold == Fold::largest && x.dtype() == DType::u64 && is_integer(formula.lane)) formula.flip ^= INT64_MIN;
+  if (formula.flip != 0) formula.term = Term::flipped;
+  formula.skips_nan = formula.skips_nan && is_float(x.dtype());
+  const bool closer = kept.byte_strides[0][0] != 0 && kept.byte_strides[0][0] < std::abs(along.byte_strides[0][0]);
+  return {formula, x, y, kept, along, kept.sizes[0] > 1 && (closer || along.sizes[0] < kShortLine)};
+}
+
+/// False for an order that only the decomposition serves.
+bool choose_norm(const ops::VectorNorm& op, Formula& formula) {
+  if (op.ord == 0) formula = {Fold::total, Finish::plain, Term::nonzero};
+  if (op.ord == 1) formula = {Fold::total, Finish::plain, Term::magnitude};
+  if (op.ord == 2) formula = {Fold::total, Finish::root, Term::square};
+  if (op.ord == kInfinity) formula = {Fold::largest, Finish::plain, Term::magnitude};
+  return formula.term != Term::plain && is_float(op.x.dtype()) && op.x.elements() > 0;
+}
+
+template <class Op>
+void enter(KernelTable& table, ReductionPlanner planner, Formula declared) {
+  enter_kernel<Op>(table, kElements, [=](const Op& op, PlanBuilder& plan) {
+    Formula formula = declared;
+    Tensor x = op.x;
+    if constexpr (requires { op.correction; }) formula.correction = op.correction;
+    if constexpr (requires { op.dtype; }) x = op.dtype ? summands(plan, x, *op.dtype) : x;
+    if constexpr (requires { op.ord; }) {
+      if (!choose_norm(op, formula)) return false;
+    }
+    planner(describe(formula, x, ops::reduced_axes(op), op.y, op.keepdims), plan);
+    return true;
+  });
+}
+
+template <class Op, class SkippingNan>
+void enter_both(KernelTable& table, ReductionPlanner planner, Formula formula) {
+  enter<Op>(table, planner, formula);
+  formula.skips_nan = true;
+  enter<SkippingNan>(table, planner, formula);
+}
+
+}  // namespace
+
+ReductionRegistration::ReductionRegistration(KernelTable& table, ReductionPlanner planner) {
+  enter_both<ops::Sum, ops::Nansum>(table, planner, {Fold::total});
+  enter_both<ops::Mean, ops::Nanmean>(table, planner, {Fold::total, Finish::mean});
+  enter_both<ops::Prod, ops::Nanprod>(table, planner, {Fold::product});
+  enter_both<ops::Var, ops::Nanvar>(table, planner, {Fold::moments});
+  enter_both<ops::Std, ops::Nanstd>(table, planner, {Fold::moments, Finish::root});
+  enter_both<ops::Max, ops::Nanmax>(table, planner, {Fold::largest});
+  enter_both<ops::Min, ops::Nanmin>(table, planner, {.fold = Fold::largest, .flip = -1});
+  enter<ops::Argmax>(table, planner, {Fold::largest, Finish::index});
+  enter<ops::Argmin>(table, planner, {.fold = Fold::largest, .finish = Finish::index, .flip = -1});
+  enter<ops::Any>(table, planner, {Fold::total, Finish::plain, Term::nonzero});
+  enter<ops::All>(table, planner, {Fold::total, Finish::is_zero, Term::zero});
+  enter<ops::Logsumexp>(table, planner, {Fold::exponentials});
+  enter<ops::VectorNorm>(table, planner, {Fold::total});
+}
+
+Scan prepare_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
+  const auto axis = static_cast<int>(*op.axis);
+  const DType dtype = op.y.dtype();
+  const Tensor x = ops::reshaped(plan, op.dtype ? summands(plan, op.x, dtype) : op.x, ops::around(op.x, axis));
+  const Tensor y = ops::output_reshaped(plan, op.y, ops::around(op.y, axis));
+  const int64_t initial = op.include_initial ? 1 : 0;
+  plan(ops::Zeros{.shape = y.shape().with(1, initial), .y = y.slice(1, 0, initial)});
+  return {x, y.slice(1, initial, y.size(1)), is_float(dtype) ? result_type(dtype, DType::f32) : DType::i64};
+}
+
+}  // namespace frit::shared

@@ -1,0 +1,59 @@
+// Every reduction as a call of one engine: take a term of each element, fold the terms, and finish the state.
+#pragma once
+
+#include "args/reduction.hpp"
+#include "core/plan_builder.hpp"
+#include "shared/walk.hpp"
+
+namespace frit::shared {
+
+enum class Term : uint8_t { plain, flipped, magnitude, square, nonzero, zero };
+enum class Fold : uint8_t { total, product, largest, moments, exponentials };
+enum class Finish : uint8_t { plain, mean, root, index, is_zero };
+
+struct Formula {
+  Fold fold;
+  Finish finish = Finish::plain;
+  Term term = Term::plain;
+  bool skips_nan = false;
+  /// For a flipped term: the bits of an integer to invert.
+  int64_t flip = 0;
+  double correction = 0;
+  /// What is folded: f32, f64, i32 or i64. An index is as wide, so a very long reduction takes a wide one.
+  DType lane = DType::f32;
+  /// What the bits of a finished state are.
+  DType result = DType::f32;
+};
+
+/// No state is larger.
+inline constexpr int64_t kStateBytes = 40;
+
+struct Reduction {
+  Formula formula;
+  Tensor x;
+  Tensor y;
+  /// The results: x without the reduced axes, then y.
+  Walk kept;
+  /// The elements of one result.
+  Walk along;
+  /// Whether neighbouring results are better taken together, as their elements are closer than those of one result.
+  bool by_columns;
+};
+
+using ReductionPlanner = void (*)(const Reduction& reduction, PlanBuilder& plan);
+
+struct ReductionRegistration {
+  ReductionRegistration(KernelTable& table, ReductionPlanner planner);
+};
+
+/// Running sums along the middle axis of [outer, length, inner].
+struct Scan {
+  Tensor x;
+  Tensor y;
+  /// f32, f64 or i64.
+  DType lane;
+};
+
+Scan prepare_scan(const ops::CumulativeSum& op, PlanBuilder& plan);
+
+}  // namespace frit::shared

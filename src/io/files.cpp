@@ -1,0 +1,96 @@
+// load, save and inspect: choosing the format.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "io/npy.hpp"
+#include "io/npz.hpp"
+#include "io/safetensors.hpp"
+
+namespace frit {
+namespace {
+
+/// Whether the file's first bytes pass `test`. A file that cannot be read is left for its reader to refuse.
+bool starts_as(const std::filesystem::path& path, bool (*test)(std::string_view)) {
+  return with_subject(path.string(), [&] {
+    std::array<char, 8> start{};
+    const ssize_t count = pread(io::File(path, O_RDONLY | O_NONBLOCK).descriptor(), start.data(), start.size(), 0);
+    return count > 0 && test({start.data(), static_cast<size_t>(count)});
+  });
+}
+
+Tensor load_one(const io::TensorFile& file, const std::string& name, Device device, bool shared) {
+  const io::StoredTensor& stored = file.header().tensors.at(name);
+  require(!shared || file.can_map(name), "tensor {} is {}, so it cannot be shared: load it without `shared`", name,
+          stored.big_endian ? "big-endian" : "misaligned");
+  Tensor view = file.view(name);
+  if (shared || (device.is_cpu() && !view.is_read_only())) return view;
+  const Tensor copy = Tensor::from_host(view.data(), stored.stored_shape(), view.dtype(), device);
+  file.release(view);
+  return stored.oriented(copy);
+}
+
+void write_file(const std::filesystem::path& path, const SaveOptions& options, const auto& write) {
+  const std::string extension = lower_case(path.extension().string());
+  with_subject(path.string(), [&] {
+    require(extension == ".npy" || extension == ".npz" || extension == ".safetensors",
+            "cannot write '{}' files, only .npy, .npz and .safetensors", extension);
+    require(options.metadata.empty() || extension == ".safetensors", "a {} file cannot hold metadata", extension);
+    require(!options.compress || extension == ".npz", "a {} file cannot be compressed, only a .npz file", extension);
+    io::NewFile file(path, options.overwrite);
+    write(file, extension);
+    file.commit();
+  });
+}
+
+}  // namespace
+
+bool is_npy(const std::filesystem::path& path) { return starts_as(path, io::looks_like_npy); }
+
+TensorMap load(const std::filesystem::path& path, Device device, const ReadOptions& options) {
+  require(!options.shared || device.is_cpu(), "{}: a shared tensor stays in the file's mapping, so it cannot be on {}",
+          path.string(), device.id());
+  if (starts_as(path, io::looks_like_zip)) {
+    require(!options.shared, "{}: the arrays of an NPZ file cannot be shared: save each as .npy", path.string());
+    return with_subject(path.string(), [&] { return io::read_npz(path, device); });
+  }
+  const io::TensorFile file(path);
+  return with_subject(path.string(), [&] {
+    TensorMap tensors;
+    for (const auto& [name, stored] : file.header().tensors)
+      tensors[name] = load_one(file, name, device, options.shared);
+    return tensors;
+  });
+}
+
+void save(const std::filesystem::path& path, const TensorMap& tensors, const SaveOptions& options) {
+  write_file(path, options, [&](const io::NewFile& file, const std::string& extension) {
+    if (extension == ".npy")
+      fail(ErrorKind::type, "a .npy file holds one tensor: save named ones as .npz or .safetensors");
+    extension == ".npz" ? io::write_npz(file, tensors, options.compress)
+                        : io::write_safetensors(file, tensors, options.metadata);
+  });
+}
+
+void save(const std::filesystem::path& path, const Tensor& tensor, const SaveOptions& options) {
+  write_file(path, options, [&](const io::NewFile& file, const std::string& extension) {
+    if (extension != ".npy")
+      fail(ErrorKind::type, "a {} file holds named tensors: save a single one as .npy", extension);
+    file.write(io::npy_header(tensor));
+    file.write(io::bytes_of(io::on_host(tensor)));
+  });
+}
+
+FileSummary inspect(const std::filesystem::path& path) {
+  const io::Header header = starts_as(path, io::looks_like_zip)
+                                ? with_subject(path.string(), [&] { return io::list_npz(path); })
+                                : io::TensorFile(path).header();
+  FileSummary summary{header.format, io::to_text(header.metadata), {}};
+  for (const auto& [name, stored] : header.tensors) {
+    summary.tensors.push_back({name, stored.dtype_name, stored.shape, stored.bytes()});
+  }
+  return summary;
+}
+
+}  // namespace frit
