@@ -11,7 +11,7 @@ WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(V
 SOURCES = $(shell find include src apps python examples tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
 
 .NOTPARALLEL:
-.PHONY: program demo everything test lint format sanitize bundle venv
+.PHONY: program demo everything test lint format sanitize bundle venv install-check
 
 program:
 	tools/install-packages build
@@ -60,3 +60,6 @@ sanitize: venv
 
 bundle: everything
 	tools/bundle/assemble $(BUILD) $(VENV)
+
+install-check: venv
+	PYTHON=$(PYTHON) tools/check-install $(DEMO_MODEL)

@@ -1,6 +1,8 @@
 // frit bench ops
 #include <fmt/core.h>
 
+#include <map>
+
 #include "commands.hpp"
 #include "frit/error.hpp"
 #include "frit/ops.hpp"
@@ -39,12 +41,23 @@ struct Limits {
     const Tensor x = uniform({rows, 4096}, {.dtype = dtype, .device = device});
     bytes = 2.0 * static_cast<double>(x.bytes()) / time_plan(plan_copy(x)).median_seconds;
     const int64_t side = std::min<int64_t>(rows / (device.is_cpu() ? 2 : 4), 8192);
-    const Tensor square = uniform({side, side}, {.dtype = dtype, .device = device});
-    operations = 2.0 * static_cast<double>(side * side * side) / time_plan(plan_matmul(square, square)).median_seconds;
+    for (const DType each : {dtype, DType::f32, DType::bf16, DType::i8}) {
+      const Tensor square = uniform({side, side}, {.high = 100, .device = device}).astype(each);
+      const Plan plan =
+          plan_matmul(square, square.matrix_transpose(), {.dtype = each == DType::i8 ? DType::i32 : each});
+      if (!operations.contains(each))
+        operations[each] = 2.0 * static_cast<double>(side * side * side) / time_plan(plan).median_seconds;
+    }
+  }
+
+  /// By the second operand. A quantised product may round to bf16.
+  double operations_for(const Call& call) const {
+    const DType dtype = call.tensor(call.schema().fields[1]).dtype();
+    return operations.at(operations.contains(dtype) ? dtype : DType::bf16);
   }
 
   double bytes;
-  double operations;
+  std::map<DType, double> operations;
 };
 
 Json run_case(const Case& each, const Limits& limits) {
@@ -53,7 +66,8 @@ Json run_case(const Case& each, const Limits& limits) {
   const Timing timing = time_plan(plan);
   const double bytes = static_cast<double>(each.bytes.value_or(bytes_of_tensors(call))) / timing.median_seconds;
   const double operations = each.operations / timing.median_seconds;
-  const bool by_arithmetic = operations / limits.operations > bytes / limits.bytes;
+  const double of_arithmetic = operations > 0 ? operations / limits.operations_for(call) : 0;
+  const bool by_arithmetic = of_arithmetic > bytes / limits.bytes;
   return {{"operator", each.name},
           {"device", plan.device().id()},
           {"seconds", timing.median_seconds},
@@ -61,7 +75,7 @@ Json run_case(const Case& each, const Limits& limits) {
           {"gigabytes_per_second", bytes / 1e9},
           {"gigaflops", operations > 0 ? Json(operations / 1e9) : Json()},
           {"limit", by_arithmetic ? "arithmetic" : "memory"},
-          {"share_of_limit", by_arithmetic ? operations / limits.operations : bytes / limits.bytes}};
+          {"share_of_limit", by_arithmetic ? of_arithmetic : bytes / limits.bytes}};
 }
 
 }  // namespace
@@ -90,8 +104,10 @@ void bench_operators(const BenchOperatorsArguments& arguments, bool json) {
                      shown("share_of_limit", 100, 0) + "% of " + row["limit"].get<std::string>()});
   }
   if (json) return print_json(report);
-  print(fmt::format("Limits on {}: {:.1f} GB/s for a copy, {:.0f} GFLOP/s for a large {} product\n\n", device.id(),
-                    limits.bytes / 1e9, limits.operations / 1e9, name(dtype)));
+  std::string products;
+  for (const auto& [each, rate] : limits.operations) products += fmt::format(", {:.0f} in {}", rate / 1e9, name(each));
+  print(fmt::format("Limits on {}: {:.1f} GB/s for a copy; GFLOP/s for a large product{}\n\n", device.id(),
+                    limits.bytes / 1e9, products));
   print_table(table);
 }
 

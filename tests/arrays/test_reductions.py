@@ -99,6 +99,18 @@ def test_selections_match_numpy(device, name):
         )
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int8])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_any_and_all_notice_a_single_byte(device, dtype, axis):
+    for place in ((0, 0), (7, 33), (2999, 135)):
+        array = np.zeros((3000, 136), dtype)
+        array[place] = -128
+        assert_same(frit.any(put(device, array), axis=axis), array.any(axis))
+        array = np.where(array, 0, 2).astype(dtype)
+        assert_same(frit.all(put(device, array), axis=axis), array.all(axis))
+    assert frit.all(put(device, np.full(64, 2, dtype))) and not frit.any(put(device, np.zeros(64, dtype)))
+
+
 def test_logsumexp_matches_numpy(device):
     for rng in cases("logsumexp", 60):
         array, tensor, options = problem(rng, device)

@@ -21,15 +21,16 @@ class Mapping {
   explicit Mapping(const shared::Map& map) : map_(map) {
     const shared::Walk& walk = map_.walk;
     const bool crossed = map_.walk.cross_transposed();
+    lane_ = map.dtype == DType::boolean ? DType::u8
+            : is_float(map.dtype)       ? result_type(map.dtype, DType::f32)
+                                        : map.dtype;
     // A cast needs no buffers of its own, so it takes longer runs.
-    const int64_t room = map.function == ops::Function::identity && !crossed ? kTaskElements : kTileElements;
+    const int64_t buffered = kTileElements * std::max(1, 4 / info(lane_).bytes);
+    const int64_t room = crossed ? kTileElements : map.function == ops::Function::identity ? kTaskElements : buffered;
     width_ = std::min(walk.sizes[0], crossed ? room / std::min(kSquareSide, walk.sizes[1]) : room);
     height_ = crossed || width_ < kLongLine ? std::min(walk.sizes[1], room / width_) : 1;
     across_ = ceil_div(walk.sizes[0], width_);
     down_ = ceil_div(walk.sizes[1], height_);
-    lane_ = map.dtype == DType::boolean ? DType::u8
-            : is_float(map.dtype)       ? result_type(map.dtype, DType::f32)
-                                        : map.dtype;
   }
 
   void operator()(const Run& run) const {

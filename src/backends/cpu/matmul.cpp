@@ -16,6 +16,9 @@ constexpr int64_t kPanels = 4;
 constexpr int64_t kPanelBytes = 256;
 /// Up to this many rows, b is read once where it lies.
 constexpr int64_t kFewRows = 3;
+/// It is then taken in pieces of this many rows, of at most this length.
+constexpr int64_t kLongRows = 4;
+constexpr int64_t kLongRow = 4096;
 
 /// `y[rows, columns] = a[rows, depth] @ b[depth, columns]`
 struct Block {
@@ -34,7 +37,9 @@ class Multiplier {
   static constexpr DType kLane = dtype_of<T>();
 
   static int64_t scratch_values(int64_t rows, int64_t columns) {
-    return rows * round_up(columns, kPanel) + (kPanels * kPanel + kStripRows) * kDepth;
+    const int64_t room = rows > kFewRows ? (kPanels * kPanel + kStripRows) * kDepth
+                                         : (kFewRows + kLongRows) * kLongRow + kFewRows * kDepth;
+    return rows * round_up(columns, kPanel) + room;
   }
 
   static void multiply(const Block& block, T* scratch) {
@@ -51,8 +56,8 @@ class Multiplier {
   }
 
  private:
-  /// Rows of a, where they lie or else in `room`.
-  static Tile<const T> left_rows(Grid a, int64_t rows, int64_t depth, T* room) {
+  /// Rows, where they lie or else in `room`.
+  static Tile<const T> dense_rows(Grid a, int64_t rows, int64_t depth, T* room) {
     if (a.is_run(kLane, 1, depth)) return {reinterpret_cast<const T*>(a.data), a.line_step / int64_t{sizeof(T)}};
     transfer(a, Grid::dense(room, kLane, depth), rows, depth);
     return {room, depth};
@@ -74,8 +79,14 @@ class Multiplier {
       });
       for (int64_t row = 0; row < block.rows; row += kStripRows) {
         const int64_t rows = std::min(kStripRows, block.rows - row);
-        const Tile<const T> strip = left_rows(block.a.at(row, first), rows, depth, scratch + kPanels * kPanel * kDepth);
+        const Tile<const T> strip =
+            dense_rows(block.a.at(row, first), rows, depth, scratch + kPanels * kPanel * kDepth);
         for_each_panel([&](Tile<T> panel, int64_t column, int64_t columns) {
+          // Each panel fetches its share of the next strip.
+          const int64_t share = row + kStripRows + column / kPanel * kStripRows / kPanels;
+          for (int64_t i = share; i < std::min(share + kStripRows / kPanels, block.rows); ++i) {
+            for (int64_t k = 0; k < depth; k += 64 / sizeof(T)) __builtin_prefetch(block.a.at(i, first + k).data, 0, 2);
+          }
           kernels.multiply_add(strip, panel, {sums[row] + column, sums.stride}, rows, columns, depth);
         });
       }
@@ -83,36 +94,33 @@ class Multiplier {
   }
 
   static void by_dot_products(const Block& block, Tile<T> sums, T* scratch) {
-    constexpr int64_t kSlab = 8 * kTileElements;
-    const Products<T>& kernels = products<T>();
-    for (int64_t first = 0; first < block.depth; first += kSlab) {
-      const int64_t depth = std::min(kSlab, block.depth - first);
-      const Tile<const T> a = left_rows(block.a.at(0, first), block.rows, depth, scratch);
-      for (int64_t column = 0; column < block.columns; ++column) {
-        for (int64_t k = 0; k < depth; k += kTileElements) {
-          const int64_t count = std::min(kTileElements, depth - k);
-          TileBuffer buffer;
-          const T* b = read_line<T>(block.b.at(first + k, column).transposed(), count, buffer);
-          for (int64_t row = 0; row < block.rows; ++row) sums[row][column] += kernels.dot(a[row] + k, b, count);
-        }
+    for (int64_t first = 0; first < block.depth; first += kLongRow) {
+      const int64_t depth = std::min(kLongRow, block.depth - first);
+      const Tile<const T> a = dense_rows(block.a.at(0, first), block.rows, depth, scratch);
+      for (int64_t column = 0; column < block.columns; column += kLongRows) {
+        const int64_t count = std::min(kLongRows, block.columns - column);
+        const Tile<const T> b =
+            dense_rows(block.b.at(first, column).transposed(), count, depth, scratch + kFewRows * kLongRow);
+        for (int64_t row = 0; row < block.rows; ++row)
+          products<T>().add_dots(a[row], b, count, depth, sums[row] + column);
       }
     }
   }
 
   static void by_scaled_rows(const Block& block, Tile<T> sums, T* scratch) {
-    const Products<T>& kernels = products<T>();
     const Tile<T> slab{scratch + kFewRows * kDepth, sums.stride};
     for (int64_t first = 0; first < block.depth; first += kDepth) {
       const int64_t depth = std::min(kDepth, block.depth - first);
-      const Tile<const T> a = left_rows(block.a.at(0, first), block.rows, depth, scratch);
+      const Tile<const T> a = dense_rows(block.a.at(0, first), block.rows, depth, scratch);
       // Each slab has sums of its own, so that the rounding error grows slowly with the depth.
       std::fill_n(slab.data, block.rows * slab.stride, T{});
-      for (int64_t k = 0; k < depth; ++k) {
-        TileBuffer buffer;
-        const T* b = read_line<T>(block.b.at(first + k, 0), block.columns, buffer);
-        for (int64_t row = 0; row < block.rows; ++row) kernels.add_scaled(a[row][k], b, block.columns, slab[row]);
+      for (int64_t k = 0; k < depth; k += kLongRows) {
+        const int64_t count = std::min(kLongRows, depth - k);
+        const Tile<const T> b = dense_rows(block.b.at(first + k, 0), count, block.columns, slab[block.rows]);
+        for (int64_t row = 0; row < block.rows; ++row)
+          products<T>().add_scaled(a[row] + k, b, count, block.columns, slab[row]);
       }
-      kernels.add_scaled(1, slab.data, block.rows * slab.stride, sums.data);
+      for (int64_t i = 0; i < block.rows * slab.stride; ++i) sums.data[i] += slab.data[i];
     }
   }
 };
@@ -125,7 +133,9 @@ void plan_product(ops::BatchedProduct product, PlanBuilder& plan) {
   const int64_t rows = product.y.size(1);
   const int64_t columns = product.y.size(2);
   const int64_t depth = product.a.size(2);
-  const int64_t width = std::min(columns, rows > kFewRows ? kPanels * Multiplier<T>::kPanel : kTileElements);
+  const int64_t width =
+      std::min(columns, rows > kFewRows ? kPanels * Multiplier<T>::kPanel
+                                        : std::min(kLongRow, round_up(ceil_div(columns, thread_count()), 64)));
   const int64_t across = ceil_div(columns, width);
   // Tiles are even, and shorter where there would be too few to go round.
   const int64_t bands = std::max(ceil_div(rows, kTileRows), ceil_div(thread_count(), across * product.y.size(0)));

@@ -32,9 +32,15 @@ void move_lines(Grid from, Grid to, int64_t lines, int64_t columns) {
   if (sizeof(Word) == 4 && from.line_step == 4 && to.step == 4 && std::abs(from.step) > 4) {
     return transpose_words(from.data, from.step, columns, lines, to.data, to.line_step);
   }
-  // Far strides alias in the cache, so each cache line is used up before the next is touched.
-  const bool transposed = from.line_step != 0 && std::abs(from.line_step) < std::abs(from.step);
-  if (lines > columns ? columns < kShortLine || transposed : lines >= kShortLine && transposed) {
+  // Far strides alias in the cache, so a transposed source is read a few of its own lines at a time.
+  constexpr int kBand = 8;
+  const bool transposed = lines > 1 && from.line_step != 0 && std::abs(from.line_step) < std::abs(from.step);
+  for (; transposed && columns >= kBand; columns -= kBand, from = from.at(0, kBand), to = to.at(0, kBand)) {
+    for (int64_t line = 0; line < lines; ++line) {
+      for (int i = 0; i < kBand; ++i) shared::store(to.at(line, i).data, shared::load<Word>(from.at(line, i).data));
+    }
+  }
+  if (columns < kShortLine && lines > columns) {
     for (int64_t i = 0; i < columns; ++i) move_line<Word>(from.at(0, i).transposed(), to.at(0, i).transposed(), lines);
   } else {
     for (int64_t i = 0; i < lines; ++i) move_line<Word>(from.at(i, 0), to.at(i, 0), columns);

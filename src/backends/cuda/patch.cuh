@@ -40,13 +40,6 @@ struct Layout {
   uint64_t number = 0;
 };
 
-/// The bits of operand `k`'s origin, and of its strides from `first_axis` on.
-inline uintptr_t stride_bits(const shared::Walk& walk, int k, int first_axis) {
-  uintptr_t bits = walk.origins[k];
-  for (int axis = first_axis; axis < walk.rank; ++axis) bits |= walk.byte_strides[k][axis];
-  return bits;
-}
-
 /// Which elements of a patch exist.
 template <class T>
 struct Presence {
@@ -87,12 +80,15 @@ class Patch {
   static constexpr int kGroup = kGroupOf<T>;
   using Values = T[kPatchOf<T>];
 
-  /// What is absent reads as zero, unless one value is repeated.
+  /// What is absent reads as zero, unless one value is repeated. A kernel that knows its access to be by whole groups
+  /// says so, and is spared the registers that the other ways take. It also gets whatever lies in the rest of a line's
+  /// last group, which is aligned and so cannot reach another page.
+  template <bool kWholeGroups = false>
   __device__ void fetch(const Layout& layout, const std::byte* at, Presence<T> present) {
     for (auto& group : words_) group[0] = group[1] = group[2] = group[3] = 0;
-    if (layout.access == Access::number) return put(0, 0, layout.number);
+    if (!kWholeGroups && layout.access == Access::number) return put(0, 0, layout.number);
     with_word(layout.bytes, [&]<class Word>(Word) {
-      if (layout.access == Access::groups && present.whole_groups) {
+      if (kWholeGroups || (layout.access == Access::groups && present.whole_groups)) {
         FRIT_UNROLL
         for (int g = 0; g < kGroups; ++g, at += layout.group_step) {
           if (present.has(g)) move_group<Word>(words_[g], at);
@@ -106,6 +102,7 @@ class Patch {
     });
   }
 
+  template <bool kWholeGroups = false>
   __device__ void unpack(const Layout& layout, Values& values) const {
     shared::with_element(layout.dtype, [&]<class Element>(Element) {
       if constexpr (sizeof(Element) <= sizeof(T) && (std::is_floating_point_v<T> || !kIsRealElement<Element>)) {
@@ -113,8 +110,9 @@ class Patch {
         for (int i = 0; i < kPatchOf<T>; ++i) values[i] = shared::convert<T>(get<Element>(i / kGroup, i % kGroup));
       }
     });
-    if (layout.access < Access::repeated) return;
-    for (T& value : values) value = values[0];
+    if (!kWholeGroups && layout.access >= Access::repeated) {
+      for (T& value : values) value = values[0];
+    }
   }
 
   /// Unless `kCasts`, the dtype is bool or of the same kind as `T`.
@@ -178,9 +176,10 @@ class Patch {
   __device__ static void for_each_present(const Layout& layout, auto* at, Presence<T> present, const auto& visit) {
     FRIT_UNROLL
     for (int g = 0; g < kGroups; ++g, at += layout.group_step) {
+      auto* element = at;
       FRIT_UNROLL
-      for (int e = 0; e < kGroup; ++e) {
-        if (present.has(g, e)) visit(g, e, at + e * layout.step);
+      for (int e = 0; e < kGroup; ++e, element += layout.step) {
+        if (present.has(g, e)) visit(g, e, element);
       }
     }
   }

@@ -7,9 +7,17 @@
 namespace frit::cuda {
 namespace {
 
-/// Enough threads for each multiprocessor that the last wave hardly matters.
-constexpr int64_t kThreadsWanted = 8192;
+/// Starting and merging cost a thread as much as several steps, so there are only this many waves of them.
+constexpr int64_t kWaves = 2;
 constexpr int64_t kLeastSteps = 4;
+/// The groups of this many neighbours fill whole sectors.
+constexpr int kLeastTeam = 8;
+
+/// The blocks on a multiprocessor. Fewer leave each thread more registers.
+template <class State>
+constexpr int resident_blocks(bool by_columns, bool whole_groups) {
+  return !whole_groups ? 2 : sizeof(State) <= (by_columns ? 16 : 24) ? 4 : 3;
+}
 
 struct FoldCall {
   shared::Walk kept;
@@ -24,8 +32,10 @@ struct FoldCall {
   int64_t items;
   int64_t items_per_line;
   int64_t steps_per_line;
+
   int64_t steps_per_part;
   int64_t parts;
+
   const std::byte* x = nullptr;
   std::byte* y = nullptr;
   std::byte* partials = nullptr;  ///< [results, parts] states
@@ -70,11 +80,40 @@ __device__ void finish(const FoldCall& call, int64_t result, const State<T>& sta
   store_result(call, result, shared::same_bits<shared::Bits<sizeof(T)>>(state.result(call.formula)));
 }
 
-template <template <class> class State, class T, bool kByColumns>
-__global__ __launch_bounds__(kPatchThreads, 4) void fold_parts(const __grid_constant__ FoldCall call) {
+/// `position` is that of the patch's first element, and its groups are `gap` elements apart.
+template <bool kWholeGroups, template <class> class State, class T, int kResults>
+__device__ __forceinline__ void fold_patch(const FoldCall& call, const std::byte* at, Presence<T> present,
+                                           shared::Bits<sizeof(T)> position, int gap, State<T> (&states)[kResults]) {
+  constexpr int kGroup = kGroupOf<T>;
+  using Index = IndexOf<T>;
+  Patch<T> patch;
+  T terms[kPatchOf<T>];
+  patch.template fetch<kWholeGroups>(call.layout, at, present);
+  patch.template unpack<kWholeGroups>(call.layout, terms);
+  to_terms(call.formula, terms);
+  if constexpr (kResults > 1) {
+    FRIT_UNROLL
+    for (int e = 0; e < kGroup; ++e) {
+      const T down[kGroups] = {terms[e], terms[kGroup + e], terms[2 * kGroup + e], terms[3 * kGroup + e]};
+      fold_in(
+          states[e], call.formula, down, present.is_full(), [&](int g) { return present.has(g); },
+          [&](Index slot) { return Index(position + slot * gap); });
+    }
+  } else {
+    fold_in(
+        states[0], call.formula, terms, present.is_full(), [&](int i) { return present.has(0, i); },
+        [&](Index slot) { return Index(position + unsigned(slot) / kGroup * gap + unsigned(slot) % kGroup); });
+  }
+}
+
+__device__ void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+template <template <class> class State, class T, bool kByColumns, bool kWholeGroups>
+__global__ __launch_bounds__(kPatchThreads, resident_blocks<State<T>>(kByColumns, kWholeGroups)) void fold_parts(
+    const __grid_constant__ FoldCall call) {
   constexpr int kGroup = kGroupOf<T>;
   constexpr int kResults = kByColumns ? kGroup : 1;
-  using Index = IndexOf<T>;
+
   const int across = kByColumns ? call.across : 0;
   const int member = threadIdx.x >> across & ((1 << call.team) - 1);
   const int64_t unit = (int64_t{blockIdx.x} * kPatchThreads + threadIdx.x) >> across >> call.team;
@@ -99,32 +138,23 @@ __global__ __launch_bounds__(kPatchThreads, 4) void fold_parts(const __grid_cons
     int64_t offset[1];
     call.along.locate(row, first, offset);
     const std::byte* at = call.x + start[0] + offset[0];
-    int64_t left = call.along.sizes[0] - first;
+
     auto position = shared::Bits<sizeof(T)>(row * call.along.sizes[0] + first);
-    int count = min(min(call.steps_per_line - chunk, last - step), int64_t{INT32_MAX});
+    const int count = min(min(call.steps_per_line - chunk, last - step), int64_t{INT32_MAX});
+    int64_t left = call.along.sizes[0] - first;
 #pragma unroll 1
-    for (step += count; count > 0;
-         --count, left -= kGroups * gap, position += kGroups * gap, at += kGroups * call.layout.group_step) {
-      const auto present = kByColumns ? Presence<T>::down(left, gap, columns) : Presence<T>::along(left, gap);
-      Patch<T> patch;
-      T terms[kPatchOf<T>];
-      patch.fetch(call.layout, at, present);
-      patch.unpack(call.layout, terms);
-      to_terms(call.formula, terms);
-      if constexpr (kByColumns) {
-        FRIT_UNROLL
-        for (int e = 0; e < kGroup; ++e) {
-          const T down[kGroups] = {terms[e], terms[kGroup + e], terms[2 * kGroup + e], terms[3 * kGroup + e]};
-          fold_in(
-              states[e], call.formula, down, present.is_full(), [&](int g) { return present.has(g); },
-              [&](Index slot) { return Index(position + slot * gap); });
-        }
-      } else {
-        fold_in(
-            states[0], call.formula, terms, present.is_full(), [&](int i) { return present.has(0, i); },
-            [&](Index slot) { return Index(position + unsigned(slot) / kGroup * gap + unsigned(slot) % kGroup); });
+    for (int i = count; i > 0; --i) {
+      // A patch of narrow elements is too few bytes in flight, so the L2 cache is asked for the next one.
+      if (kWholeGroups && call.layout.bytes <= 2 && i > 1 && left > 2 * kGroups * gap && columns > 0) {
+        prefetch(at + (kGroups + threadIdx.x % kGroups) * call.layout.group_step);
       }
+      const auto present = kByColumns ? Presence<T>::down(left, gap, columns) : Presence<T>::along(left, gap);
+      fold_patch<kWholeGroups>(call, at, present, position, gap, states);
+      left -= kGroups * gap;
+      position += kGroups * gap;
+      at += kGroups * call.layout.group_step;
     }
+    step += count;
   }
 
   FRIT_UNROLL
@@ -152,6 +182,7 @@ __global__ __launch_bounds__(kPatchThreads) void merge_parts(const __grid_consta
   if (active && member == 0) finish(call, result, state);
 }
 
+template <class State>
 FoldCall divide_work(const shared::Reduction& reduction, const Gpu& gpu) {
   const shared::Walk& kept = reduction.kept;
   const shared::Walk& along = reduction.along;
@@ -160,21 +191,25 @@ FoldCall divide_work(const shared::Reduction& reduction, const Gpu& gpu) {
   const uintptr_t alignment = ops::address_bits(reduction.x) | stride_bits(kept, 0, by_columns ? 1 : 0) |
                               stride_bits(along, 0, by_columns ? 0 : 1);
   FoldCall call{kept, along, reduction.formula,
-                Layout(reduction.x.dtype(), group, (by_columns ? kept : along).byte_strides[0][0], alignment),
-                reduction.y.dtype()};
+                Layout(reduction.x_dtype, group, (by_columns ? kept : along).byte_strides[0][0], alignment),
+                reduction.y_dtype};
   // Only a line is repeated, and by columns the groups are in different lines.
   if (by_columns && call.layout.access == Access::repeated) call.layout.access = Access::elements;
   call.across = by_columns ? log_covering(ceil_div(kept.sizes[0], group), kWarp) : 0;
   call.items_per_line = by_columns ? ceil_div(kept.sizes[0], group << call.across) : kept.sizes[0];
   call.items = kept.lines * call.items_per_line;
 
-  // A team grows past a warp, and a result splits into parts, only while the device would be short of threads.
-  const int64_t wanted = ceil_div(gpu.multiprocessors() * kThreadsWanted / 2, call.items << call.across);
+  // A team grows past the least, and a result splits into parts, only while the device would be short of threads.
+  const int64_t blocks =
+      kWaves * gpu.multiprocessors() * resident_blocks<State>(by_columns, call.layout.access == Access::groups);
+  const int64_t wanted = ceil_div(blocks * kPatchThreads, call.items << call.across);
   const int64_t patch = by_columns ? kGroups : kGroups * group;
-  const int64_t useful = std::min(ceil_div(along.sizes[0], patch), std::max<int64_t>(wanted, kWarp >> call.across));
+  const int64_t useful =
+      std::min(ceil_div(along.sizes[0], patch), std::max<int64_t>(wanted, kLeastTeam >> call.across));
   call.team = log_covering(useful, kPatchThreads >> call.across);
   call.layout.group_step = along.byte_strides[0][0] * (patch / kGroups << call.team);
   call.steps_per_line = ceil_div(along.sizes[0], patch << call.team);
+
   const int64_t steps = along.lines * call.steps_per_line;
   call.steps_per_part = std::max(kLeastSteps, ceil_div(steps, ceil_div(wanted, 1 << call.team)));
   call.parts = std::max<int64_t>(ceil_div(steps, call.steps_per_part), 1);
@@ -183,10 +218,13 @@ FoldCall divide_work(const shared::Reduction& reduction, const Gpu& gpu) {
 
 template <template <class> class State, class T>
 void plan_with(const shared::Reduction& reduction, PlanBuilder& plan) {
-  const FoldCall planned = divide_work(reduction, Gpu::of(plan));
+  const FoldCall planned = divide_work<State<T>>(reduction, Gpu::of(plan));
   const int64_t results = planned.kept.elements();
   const Tensor partials = plan.temporary({planned.parts > 1 ? results : 0, planned.parts, sizeof(State<T>)}, DType::u8);
-  const auto kernel = reduction.by_columns ? fold_parts<State, T, true> : fold_parts<State, T, false>;
+  const bool whole_groups = planned.layout.access == Access::groups;
+  const auto kernel = std::array{fold_parts<State, T, false, false>, fold_parts<State, T, false, true>,
+                                 fold_parts<State, T, true, false>,
+                                 fold_parts<State, T, true, true>}[2 * reduction.by_columns + whole_groups];
   plan.launch([=, x = reduction.x, y = reduction.y](const Run& run) {
     FoldCall call = planned;
     call.x = run.data(x);

@@ -77,6 +77,22 @@ struct Product {
   FRIT_ANYWHERE T result(const Formula& /*formula*/) const { return product; }
 };
 
+/// The bitwise or.
+template <class T>
+struct Either {
+  T bits{};
+
+  template <int kCount>
+  static FRIT_ANYWHERE Either of(const T (&x)[kCount], const auto& present, const auto& /*position*/) {
+    return {in_pairs<kCount>([&](int i) -> T { return present(i) ? x[i] : T{}; }, [](T a, T b) { return a | b; })};
+  }
+  static FRIT_ANYWHERE Either merge(const Either& a, const Either& b) { return {a.bits | b.bits}; }
+  FRIT_ANYWHERE T result(const Formula& formula) const {
+    if (formula.finish == Finish::is_zero) return bits == 0 ? every_lane<T>(1) : T{};
+    return bits ^ static_cast<NumberOf<T>>(formula.flip);
+  }
+};
+
 /// Reverses the order of values, or makes that of u64 the order of i64. It is its own inverse.
 template <class T>
 FRIT_ANYWHERE T flipped(T x, int64_t flip) {
@@ -198,6 +214,11 @@ FRIT_ANYWHERE void to_terms(const Formula& formula, T (&x)[kCount]) {
     case shared::Term::square: return each([](T value) { return value * value; });
     case shared::Term::nonzero: return each([](T value) { return value != 0 ? every_lane<T>(1) : T{}; });
     case shared::Term::zero: return each([](T value) { return value == 0 ? every_lane<T>(1) : T{}; });
+    case shared::Term::nonzero_bytes:
+      if constexpr (std::is_same_v<NumberOf<T>, uint32_t>) {
+        // The sum carries into the top bit of each byte that has a lower bit set.
+        each([&](T x4) { return flipped((((x4 & 0x7F7F7F7FU) + 0x7F7F7F7FU) | x4) >> 7 & 0x01010101U, formula.flip); });
+      }
   }
 }
 
@@ -231,6 +252,7 @@ void with_state(const Formula& formula, const auto& visit) {
     case shared::Fold::largest:
       return is_float(lane) ? with_width<Largest, float, double>(lane, visit)
                             : with_width<Largest, int32_t, int64_t>(lane, visit);
+    case shared::Fold::either: return with_width<Either, uint32_t, uint32_t>(lane, visit);
     case shared::Fold::moments: return with_width<Moments, float, double>(lane, visit);
     case shared::Fold::exponentials: return with_width<Exponentials, float, double>(lane, visit);
   }

@@ -37,6 +37,27 @@ Tensor only_axes(const Tensor& x, unsigned axes) {
   return TensorAccess::restrided(x, shape, strides);
 }
 
+/// Lets any and all take four bytes at a time, where the bytes are dense and aligned.
+void test_in_words(Reduction& reduction) {
+  const bool by_columns = reduction.by_columns;
+  Walk& dense = by_columns ? reduction.kept : reduction.along;
+  uintptr_t bits = ops::address_bits(reduction.x) | dense.sizes[0] | stride_bits(dense, 0, 1) |
+                   stride_bits(by_columns ? reduction.along : reduction.kept, 0, 0);
+  if (by_columns) bits |= ops::address_bits(reduction.y) | stride_bits(dense, 1, 1);
+  if (bits % 4 != 0 || dense.byte_strides[0][0] != 1 || (by_columns && dense.byte_strides[1][0] != 1)) return;
+  dense.sizes[0] /= 4;
+  for (auto& strides : dense.byte_strides) strides[0] *= 4;
+  const bool all = reduction.formula.finish == Finish::is_zero;
+  reduction.formula = {.fold = Fold::either,
+                       .finish = all && !by_columns ? Finish::is_zero : Finish::plain,
+                       .term = Term::nonzero_bytes,
+                       .flip = all ? 0x01010101 : 0,
+                       .lane = DType::i32,
+                       .result = DType::i32};
+  reduction.x_dtype = DType::i32;
+  if (by_columns) reduction.y_dtype = DType::i32;
+}
+
 Reduction describe(Formula formula, const Tensor& x, unsigned axes, const Tensor& y, bool keepdims) {
   const std::array results{only_axes(x, ~axes), keepdims ? only_axes(y, ~axes) : y};
   const std::array elements{only_axes(x, axes)};
@@ -49,7 +70,11 @@ Reduction describe(Formula formula, const Tensor& x, unsigned axes, const Tensor
   if (formula.flip != 0) formula.term = Term::flipped;
   formula.skips_nan = formula.skips_nan && is_float(x.dtype());
   const bool closer = kept.byte_strides[0][0] != 0 && kept.byte_strides[0][0] < std::abs(along.byte_strides[0][0]);
-  return {formula, x, y, kept, along, kept.sizes[0] > 1 && (closer || along.sizes[0] < kShortLine)};
+  Reduction reduction{formula,   x,    y,     x.dtype(),
+                      y.dtype(), kept, along, kept.sizes[0] > 1 && (closer || along.sizes[0] < kShortLine)};
+  if (formula.fold == Fold::total && y.dtype() == DType::boolean && info(x.dtype()).bytes == 1)
+    test_in_words(reduction);
+  return reduction;
 }
 
 /// False for an order that only the decomposition serves.

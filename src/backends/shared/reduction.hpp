@@ -7,8 +7,8 @@
 
 namespace frit::shared {
 
-enum class Term : uint8_t { plain, flipped, magnitude, square, nonzero, zero };
-enum class Fold : uint8_t { total, product, largest, moments, exponentials };
+enum class Term : uint8_t { plain, flipped, magnitude, square, nonzero, zero, nonzero_bytes };
+enum class Fold : uint8_t { total, product, largest, moments, exponentials, either };
 enum class Finish : uint8_t { plain, mean, root, index, is_zero };
 
 struct Formula {
@@ -16,7 +16,7 @@ struct Formula {
   Finish finish = Finish::plain;
   Term term = Term::plain;
   bool skips_nan = false;
-  /// For a flipped term: the bits of an integer to invert.
+  /// The bits of an integer term, and of its result, to invert.
   int64_t flip = 0;
   double correction = 0;
   /// What is folded: f32, f64, i32 or i64. An index is as wide, so a very long reduction takes a wide one.
@@ -32,6 +32,9 @@ struct Reduction {
   Formula formula;
   Tensor x;
   Tensor y;
+  /// As the engine sees them: four booleans may be one u32.
+  DType x_dtype;
+  DType y_dtype;
   /// The results: x without the reduced axes, then y.
   Walk kept;
   /// The elements of one result.

@@ -40,11 +40,8 @@ struct Walk {
   template <int kCount>
   FRIT_ANYWHERE void locate(int64_t line, int64_t i, int64_t (&offsets)[kCount]) const {
     for (int k = 0; k < kCount; ++k) offsets[k] = origins[k] + i * byte_strides[k][0];
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
-    for (int axis = 1; axis < rank; ++axis) {
-      const int64_t outer = axis + 1 == rank ? 0 : quotient(line, sizes[axis]);
+    for (int axis = 1; line != 0; ++axis) {
+      const int64_t outer = axis + 1 >= rank ? 0 : quotient(line, sizes[axis]);
       for (int k = 0; k < kCount; ++k) offsets[k] += (line - outer * sizes[axis]) * byte_strides[k][axis];
       line = outer;
     }
@@ -57,5 +54,12 @@ struct Walk {
     locate(line, element - line * sizes[0], offsets);
   }
 };
+
+/// For judging alignment: the bits of operand `k`'s origin, and of its strides from `first_axis` on.
+inline uintptr_t stride_bits(const Walk& walk, int k, int first_axis) {
+  uintptr_t bits = walk.origins[k];
+  for (int axis = first_axis; axis < walk.rank; ++axis) bits |= walk.byte_strides[k][axis];
+  return bits;
+}
 
 }  // namespace frit::shared

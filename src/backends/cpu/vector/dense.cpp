@@ -15,7 +15,8 @@ namespace frit::cpu::HWY_NAMESPACE {
 template <int kRows, class T>
 HWY_INLINE void multiply_block(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t k) {
   Lanes<T> sums[kRows][2] = {};
-#pragma GCC unroll 2
+  for (int row = 0; row < kRows; ++row) __builtin_prefetch(c[row], 1);
+#pragma GCC unroll 4
   for (int64_t i = 0; i < k; ++i) {
     const Lanes<T> left = load_lanes(b[i]);
     const Lanes<T> right = load_lanes(b[i] + kLanesOf<T>);
@@ -48,32 +49,56 @@ void multiply_add(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t m, int64_
   }
 }
 
-template <class T>
-T dot(const T* a, const T* b, int64_t count) {
-  constexpr int kChains = 4;
-  Lanes<T> sums[kChains] = {};
-  int64_t i = 0;
-  while (i + kChains * kLanesOf<T> <= count) {
-    for (Lanes<T>& sum : sums) {
-      sum += load_lanes(a + i) * load_lanes(b + i);
-      i += kLanesOf<T>;
-    }
-  }
-  const Lanes<T> lanes = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-  T total = 0;
-  for (int lane = 0; lane < kLanesOf<T>; ++lane) total += lanes[lane];
-  for (; i < count; ++i) total += a[i] * b[i];
-  return total;
+/// Calls `body(first, size)` for blocks of rows, with the size as a constant. Several rows at a time share the loads of
+/// the vector that they meet, and keep more of memory's banks busy.
+HWY_INLINE void in_blocks(int64_t count, const auto& body) {
+  int64_t row = 0;
+  for (; row + 4 <= count; row += 4) body(row, std::integral_constant<int, 4>());
+  for (; row < count; ++row) body(row, std::integral_constant<int, 1>());
 }
 
 template <class T>
-void add_scaled(T factor, const T* x, int64_t count, T* y) {
-  FRIT_INDEPENDENT_STEPS
-  for (int64_t i = 0; i < count; ++i) y[i] += factor * x[i];
+void add_dots(const T* x, Tile<const T> rows, int64_t count, int64_t length, T* y) {
+  in_blocks(count, [&](int64_t first, auto size) {
+    Lanes<T> sums[size][2] = {};
+    int64_t i = 0;
+    for (; i + 2 * kLanesOf<T> <= length; i += 2 * kLanesOf<T>) {
+      for (int row = 0; row < size; ++row) {
+        __builtin_prefetch(rows[first + row + size] + i);
+        sums[row][0] += load_lanes(x + i) * load_lanes(rows[first + row] + i);
+        sums[row][1] += load_lanes(x + i + kLanesOf<T>) * load_lanes(rows[first + row] + i + kLanesOf<T>);
+      }
+    }
+    for (int row = 0; row < size; ++row) {
+      const Lanes<T> lanes = sums[row][0] + sums[row][1];
+      T total = 0;
+      for (int lane = 0; lane < kLanesOf<T>; ++lane) total += lanes[lane];
+      for (int64_t rest = i; rest < length; ++rest) total += x[rest] * rows[first + row][rest];
+      y[first + row] += total;
+    }
+  });
+}
+
+template <class T>
+void add_scaled(const T* factors, Tile<const T> rows, int64_t count, int64_t length, T* y) {
+  in_blocks(count, [&](int64_t first, auto size) {
+    int64_t i = 0;
+    for (; i + kLanesOf<T> <= length; i += kLanesOf<T>) {
+      Lanes<T> sum = load_lanes(y + i);
+      for (int row = 0; row < size; ++row) {
+        __builtin_prefetch(rows[first + row + size] + i);
+        sum += factors[first + row] * load_lanes(rows[first + row] + i);
+      }
+      store_lanes(y + i, sum);
+    }
+    for (; i < length; ++i) {
+      for (int row = 0; row < size; ++row) y[i] += factors[first + row] * rows[first + row][i];
+    }
+  });
 }
 
 template <class... T>
-constexpr std::tuple<Products<T>...> kProductsOf{{multiply_add<T>, dot<T>, add_scaled<T>}...};
+constexpr std::tuple<Products<T>...> kProductsOf{{multiply_add<T>, add_dots<T>, add_scaled<T>}...};
 
 const AllProducts* all_products() { return &kProductsOf<float, double, uint32_t, uint64_t>; }
 

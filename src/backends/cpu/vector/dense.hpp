@@ -24,9 +24,10 @@ template <class T>
 struct Products {
   /// `c[m, n] += a[m, k] @ b[k, n]`. The rows of `b` and `c` are padded to a multiple of 64 bytes.
   void (*multiply_add)(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t m, int64_t n, int64_t k);
-  T (*dot)(const T* a, const T* b, int64_t count);
-  /// `y += factor * x`
-  void (*add_scaled)(T factor, const T* x, int64_t count, T* y);
+  /// `y[i] += dot(x, rows[i])`, for `count` rows of `length` values.
+  void (*add_dots)(const T* x, Tile<const T> rows, int64_t count, int64_t length, T* y);
+  /// `y += sum(factors[i] * rows[i])`, likewise.
+  void (*add_scaled)(const T* factors, Tile<const T> rows, int64_t count, int64_t length, T* y);
 };
 
 using AllProducts = std::tuple<Products<float>, Products<double>, Products<uint32_t>, Products<uint64_t>>;

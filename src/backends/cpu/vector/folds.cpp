@@ -18,6 +18,8 @@ namespace frit::cpu::HWY_NAMESPACE {
 
 /// Vectors in a batch: enough to pay for merging it, and few enough to stay in registers.
 constexpr int kBatch = 8;
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kPrefetchBytes = 2048;
 
 template <template <class> class State, class T>
 class Folder {
@@ -48,7 +50,7 @@ class Folder {
     int64_t at[2];
     kept.locate(task_.result, at);
     for_each_stretch(kBatch, [&](int64_t offset, int64_t position, int64_t rows) {
-      const Grid x{task_.x + at[0] + offset, task_.reduction.x.dtype(), kept.byte_strides[0][0],
+      const Grid x{task_.x + at[0] + offset, task_.reduction.x_dtype, kept.byte_strides[0][0],
                    along_.byte_strides[0][0]};
       fold_rows(x, rows, position, states);
     });
@@ -60,8 +62,8 @@ class Folder {
     }
     T results[kFoldColumns];
     for (int64_t i = 0; i < vectors; ++i) store_lanes(results + i * kWidth, states[i].result(formula_));
-    transfer(Grid::dense(results, formula_.result),
-             {task_.y + at[1], task_.reduction.y.dtype(), kept.byte_strides[1][0]}, 1, task_.results);
+    transfer(Grid::dense(results, formula_.result), {task_.y + at[1], task_.reduction.y_dtype, kept.byte_strides[1][0]},
+             1, task_.results);
   }
 
   void merge() const {
@@ -98,7 +100,7 @@ class Folder {
 
   void finish(const State<T>& state, int64_t offset) const {
     T result = state.result(formula_);
-    transfer(Grid::dense(&result, formula_.result), Grid::dense(task_.y + offset, task_.reduction.y.dtype()), 1, 1);
+    transfer(Grid::dense(&result, formula_.result), Grid::dense(task_.y + offset, task_.reduction.y_dtype), 1, 1);
   }
 
   /// Calls `visit(byte offset, position, count)` for the task's elements, in stretches that each keep to one line.
@@ -122,12 +124,16 @@ class Folder {
     State<V> state;
     for_each_stretch(kTileElements, [&](int64_t offset, int64_t position, int64_t count) {
       TileBuffer buffer;
-      const T* values = read_line<T>({x + offset, task_.reduction.x.dtype(), along_.byte_strides[0][0]}, count, buffer);
+      const T* values = read_line<T>({x + offset, task_.reduction.x_dtype, along_.byte_strides[0][0]}, count, buffer);
       State<V> held = state;
       for (int64_t done = 0; done < count; done += kValues) {
         const int64_t left = std::min(kValues, count - done);
         T padded[kValues];
         const T* batch = values + done;
+        // A batch takes enough instructions that the processor would not look far enough ahead by itself.
+        for (int64_t line = 0; line < kValues * int64_t{sizeof(T)}; line += kCacheLine) {
+          __builtin_prefetch(x + offset + done * along_.byte_strides[0][0] + kPrefetchBytes + line);
+        }
         if (left < kValues) {
           std::fill(std::copy_n(batch, left, padded), padded + kValues, T{});
           batch = padded;
