@@ -101,9 +101,9 @@ def namespaces(device: str, dtype: str) -> list[dict[str, Any]]:
     places = frit.uniform(x.shape, high=WIDTH, device=device).astype(frit.int64)
     left, right = (frit.normal((side, side), seed=seed, **like) for seed in (0, 1))
     ours = {
-        "x": x, "y": y, "mask": x < y, "falses": x < 0, "square": x[:WIDTH], "left": left, "right": right, "tiny": x[0, :8],
+        "x": x, "y": y, "mask": x < y, "falses": x < 0, "square": x[:WIDTH], "left": left, "right": right,
         "places": places, "rows": frit.copy(places[:, 0]), "counts": places.astype(frit.int32),
-        "octets": places.astype(frit.uint8), "small": (left * 30).astype(frit.int8),
+        "octets": places.astype(frit.uint8), "small": (left * 30).astype(frit.int8), "tiny": x[0, :8],
     }  # fmt: skip
     torchs: dict[str, Any] = {name: torch.from_dlpack(each).clone() for name, each in ours.items()}
     torchs |= {"m": torch, "like": {"dtype": getattr(torch, dtype), "device": device}}

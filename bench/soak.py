@@ -34,10 +34,9 @@ def main() -> None:
     with ThreadPoolExecutor(arguments.threads) as threads:
         for stage in range(1, STAGES + 1):
             list(threads.map(work, [arguments.device] * arguments.threads, [steps] * arguments.threads))
-            print(
-                f"{stage * steps * arguments.threads * OPERATORS_A_STEP:>12,} operators, {time.perf_counter() - start:5.1f} s: "
-                f"{resident_megabytes():.1f} MB resident, {arguments.device.memory()['reserved']} bytes in the pool"
-            )
+            done, pool = stage * steps * arguments.threads * OPERATORS_A_STEP, arguments.device.memory()["reserved"]
+            seconds = time.perf_counter() - start
+            print(f"{done:>12,} operators, {seconds:5.1f} s: {resident_megabytes():.1f} MB resident, {pool} B pooled")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ class FRIT_API Device {
  public:
   /// The default device: `FRIT_DEVICE` if that is set, else the CPU.
   Device();
-  /// "cpu", "cuda:0", "cuda" (the first) or "auto" (the fastest GPU, else the CPU).
+  /// "cpu", "cuda:0", "cuda" (the first), "vulkan:0", "d0" or "i0" (Vulkan's first discrete or integrated GPU), or
+  /// "auto" (the fastest GPU, else the CPU).
   Device(std::string_view id);
   Device(const char* id) : Device(std::string_view(id)) {}
   Device(const std::string& id) : Device(std::string_view(id)) {}
@@ -37,6 +38,8 @@ class FRIT_API Device {
   /// What its kernels are built on: the vector instructions, or the compute capability.
   const std::string& features() const;
   bool is_cpu() const;
+  /// Whether arithmetic is sure to keep subnormal numbers. Transfers and copies always do.
+  bool keeps_subnormals() const;
   size_t total_memory() const;
 
   MemoryUse memory() const;

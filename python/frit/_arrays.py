@@ -1,25 +1,36 @@
 """Between tensors and Python's or NumPy's values."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from importlib import import_module
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _core
 from ._core import Device, DType, Stream, Tensor
-from ._exchange import from_dlpack
+from ._exchange import SupportsDLPack, from_dlpack
 
 TensorLike: TypeAlias = Tensor | npt.ArrayLike
 
 _copy = _core.Operator("copy")
 _concat = _core.Operator("concat")
+# NumPy's functions that stand behind Python's operators, and frit's names for them.
+_OPERATORS = {"power": "pow"} | {
+    name: name
+    for names in (
+        ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "matmul"],
+        ["bitwise_and", "bitwise_or", "bitwise_xor", "equal", "not_equal"],
+        ["less", "less_equal", "greater", "greater_equal"],
+    )
+    for name in names
+}
 
 
-def _is_plain_python(value: object) -> bool:
+def _is_plain_python(value: object, kind: Any = int | float) -> bool:
     if isinstance(value, list | tuple):
-        return all(map(_is_plain_python, value))
-    return isinstance(value, int | float) and not isinstance(value, np.generic)
+        return all(_is_plain_python(each, kind) for each in value)
+    return isinstance(value, kind) and not isinstance(value, np.generic)
 
 
 def _is_block(tensor: Tensor) -> bool:
@@ -27,8 +38,13 @@ def _is_block(tensor: Tensor) -> bool:
 
 
 def _host_array(value: npt.ArrayLike, real: DType | None) -> npt.NDArray[Any]:
-    """Python's floats stay float64 only if `real` asks for some dtype."""
+    """Python's floats stay float64 only if `real` asks for some dtype, and its integers must fit an integer one."""
     array = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
+    if real is not None and "int" in real.name and _is_plain_python(value, int):
+        try:
+            return np.asarray(value, real.name)
+        except OverflowError as error:
+            raise ValueError(str(error)) from None
     if array.dtype.name not in DType.__members__:
         raise TypeError(f"cannot make a tensor from {type(value).__name__} with elements of type {array.dtype}")
     return array.astype(np.float32) if real is None and array.dtype == np.float64 and _is_plain_python(value) else array
@@ -53,7 +69,7 @@ def asarray(
     if isinstance(obj, Tensor):
         source = obj
     elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
-        source, copy = from_dlpack(obj), copy is not False
+        source, copy = from_dlpack(cast(SupportsDLPack, obj)), copy is not False
     elif copy is False:
         raise ValueError(f"asarray: a {type(obj).__name__} becomes a tensor only by a copy")
     else:
@@ -70,10 +86,11 @@ def asarray(
 
 
 def as_operand(value: npt.ArrayLike, beside: Tensor | None) -> Tensor:
-    """Host values join the tensor beside them on its device, and Python's floats lose nothing to a float64 one."""
+    """Host values join the tensor beside them on its device, and Python's floats are float32 only beside narrow ones."""
     if beside is None or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
         return asarray(value)
-    return _upload(_host_array(value, DType.float64 if beside.dtype == DType.float64 else None), beside.device)
+    narrow = beside.dtype in (DType.float16, DType.bfloat16, DType.float32)
+    return _upload(_host_array(value, None if narrow else DType.float64), beside.device)
 
 
 def to_numpy(tensor: Tensor) -> npt.NDArray[Any]:
@@ -92,6 +109,19 @@ def as_numpy(tensor: Tensor, dtype: npt.DTypeLike | None, copy: bool | None) -> 
         Stream.current(tensor.device).synchronize()
         raise ValueError(f"{tensor.dtype.name} on {tensor.device} becomes a NumPy array only by a copy")
     return np.asarray(to_numpy(tensor), dtype)
+
+
+def call_ufunc(ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    """`array + tensor` stays with the tensor. `array += tensor` and NumPy's other functions work on the host."""
+    if method == "__call__" and not options and ufunc.__name__ in _OPERATORS:
+        return getattr(import_module("frit"), _OPERATORS[ufunc.__name__])(*inputs)
+    if any(isinstance(each, Tensor) for each in options.get("out", ())):
+        return NotImplemented
+
+    def on_host(value: Any) -> Any:
+        return np.asarray(value) if isinstance(value, Tensor) else value
+
+    return getattr(ufunc, method)(*map(on_host, inputs), **{name: on_host(each) for name, each in options.items()})
 
 
 def _readable(tensor: Tensor) -> npt.NDArray[Any]:

@@ -43,7 +43,7 @@ def _flat_places(key: Tensor, shape: tuple[int, ...], alone: bool) -> Tensor:
     """The row-major places within `shape` that a key picks. Counting a mask's waits for the device."""
     if _is_mask(key):
         _check_mask(key, shape)
-        flat = reshape(key, key.size)
+        flat = reshape(key != 0, key.size)
         return _ops.argsort(flat, descending=True)[: int(_ops.sum(flat))]
     # Places that will be combined must be in range, and count from the start.
     return key if alone else _ops.take(_ops.arange(shape[0], device=key.device), key)
@@ -60,6 +60,8 @@ def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
         key, span = parts[i]
         shape = view.shape[start : start + span]
         own = _flat_places(key, shape, len(arrays) == 1)
+        if places is not None and any(a != b and 1 not in (a, b) for a, b in zip(places.shape[::-1], own.shape[::-1])):
+            raise IndexError(f"index arrays of shapes {list(places.shape)} and {list(own.shape)} do not broadcast")
         places = own if places is None else places * math.prod(shape) + own
         picked += range(start, start + span)
     assert places is not None
@@ -73,12 +75,20 @@ def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
 
 def fill(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
     (mask, _), *rest = _spelled_out(x, keys)
-    given = value if isinstance(value, Tensor | int | float) else asarray(value, dtype=x.dtype, device=x.device)
-    rank = given.ndim if isinstance(given, Tensor) and given.size != 1 else 0
-    if rest or not _is_mask(mask) or rank > x.ndim - mask.ndim:
-        raise TypeError("of the arrays that index, only a lone mask can be assigned to, and only one value for all")
+    if rest or not _is_mask(mask):
+        raise TypeError("of the arrays that index, only a lone mask can be assigned to")
     _check_mask(mask, x.shape[: mask.ndim])
-    shape = x.shape[x.ndim - rank :]
-    filling = _ops.zeros(shape, dtype=x.dtype, device=x.device)
-    filling[...] = given
-    _ops.where(_ops.copy(mask)[..., *[None] * (x.ndim - mask.ndim)], filling, x, out=x)
+    given = asarray(value, dtype=x.dtype, device=x.device) if not isinstance(value, int | float) else value
+    entry = x.shape[mask.ndim :]
+    if isinstance(given, Tensor) and given.ndim > len(entry) and len(given) != 1:
+        if len(given) != (count := int(_ops.sum(mask))):
+            raise ValueError(f"cannot assign {len(given)} values to the {count} places that a mask picks")
+        if count == 0:
+            return
+        # A picked place takes the value whose number is that of the picked places before it.
+        numbers = _ops.cumulative_sum(reshape(mask, mask.size)) - 1
+        filling = _ops.take(given, reshape(numbers, mask.shape), axis=0)
+    else:
+        filling = _ops.zeros(entry if isinstance(given, Tensor) else (), dtype=x.dtype, device=x.device)
+        filling[...] = given
+    _ops.where(_ops.copy(mask)[..., *[None] * len(entry)], filling, x, out=x)

@@ -61,7 +61,14 @@ def define(name: str, schema: str, updated: list[str], outputs: Outputs) -> Call
     def allocate(*arguments: Any) -> list[torch.Tensor]:
         return [arguments[0].new_empty(shape, dtype=dtype) for shape, dtype in outputs(*arguments)]
 
+    def describe(*arguments: Any) -> Any:
+        if len(devices := {str(each.device) for each in arguments if isinstance(each, torch.Tensor)}) > 1:
+            raise ValueError(f"{name}: the tensors are on {' and '.join(sorted(devices))}, expected one device")
+        return as_result(allocate(*arguments))
+
     def run(*arguments: Any) -> Any:
+        if getattr(torch.autograd.forward_ad, "_current_level", -1) >= 0:
+            _refuse_gradient(name)()
         device, values = arguments[0].device, [_borrowed(name, each) for each in arguments]
         try:
             results = allocate(*arguments)
@@ -73,13 +80,15 @@ def define(name: str, schema: str, updated: list[str], outputs: Outputs) -> Call
             torch.empty(plan.workspace_bytes, dtype=torch.uint8, device=device) if plan.workspace_bytes else None
         )
         stream = _current_stream(device)
+        if stream.is_capturing:
+            raise RuntimeError(f"{name}: a frit.Graph cannot keep PyTorch's tensors alive: use torch.cuda.graph")
         plan.run(0 if workspace is None else workspace.data_ptr(), stream)
         if stream.has_fault:
             stream.synchronize()
         return as_result(results)
 
     defined = torch.library.custom_op(f"frit::{name}", run, mutates_args=updated, schema=schema)
-    defined.register_fake(lambda *arguments: as_result(allocate(*arguments)))
+    defined.register_fake(describe)
     if not updated:
         defined.register_autograd(_refuse_gradient(name))
     function: Callable[..., Any] = getattr(torch.ops.frit, name).default

@@ -27,12 +27,14 @@ void bind_device(nb::module_& module) {
       .def_prop_ro("id", &Device::id)
       .def_prop_ro("name", &Device::name)
       .def_prop_ro("features", &Device::features)
+      .def_prop_ro("keeps_subnormals", &Device::keeps_subnormals, "Whether arithmetic is sure to keep them.")
       .def_prop_ro("total_memory", &Device::total_memory)
       .def("memory", memory, "The bytes that frit holds on it: in_use, reserved, peak and limit.")
       .def("set_memory_limit", &Device::set_memory_limit, "bytes"_a, "Past this, an allocation raises MemoryError.")
       .def("trim", &Device::trim, "Give cached memory back to the system.")
       .def("__eq__", equal, "other"_a.none())
       .def("__hash__", [](const Device& device) { return nb::hash(nb::cast(device.id())); })
+      .def("__reduce__", [](const Device& device) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(device.id())); })
       .def("__str__", &Device::id)
       .def("__repr__", [](const Device& device) { return "Device('" + device.id() + "')"; });
 

@@ -18,6 +18,7 @@ const char* why_no_buffer(const Tensor& x, int flags) {
   if (!x.device().is_cpu()) return "the tensor is not on the CPU: call to('cpu') or numpy() first";
   if (is_block(x.dtype()) || x.dtype() == DType::bf16) return "the buffer protocol has no format for this dtype";
   if ((flags & PyBUF_WRITABLE) != 0 && x.is_read_only()) return "the tensor is read-only";
+  if (Stream::current(x.device()).is_capturing()) return "the stream is capturing a graph";
   // NumPy would swallow the fault's own error here. Refused, it calls `__array__`, which raises it.
   if (Stream::current(x.device()).has_fault()) return "an operator has met a fault: synchronize() names it";
   return nullptr;

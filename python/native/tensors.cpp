@@ -54,13 +54,13 @@ void bind_values(TensorClass& tensor) {
     return nb::len(style) == 0 ? nb::str(x.h) : nb::str(item(*x.p).attr("__format__")(style));
   };
   tensor
-      .def("numpy", in_python("to_numpy"), nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
+      .def("numpy", in_python("to_numpy"), nb::sig("def numpy(self) -> numpy.ndarray[typing.Any, typing.Any]"),
            "A copy on the host, after waiting for the current stream. bfloat16 needs the ml_dtypes package.")
       .def("tolist", in_python("to_list"), nb::sig("def tolist(self) -> typing.Any"), "The values as nested lists.")
       .def("item", item, "The one element, as a Python number.")
       .def("__array__", as_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
            nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> "
-                   "numpy.typing.NDArray[typing.Any]"))
+                   "numpy.ndarray[typing.Any, typing.Any]"))
       .def("__bool__", [](const Tensor& x) { return nb::bool_(item(x)); })
       .def("__int__", [](const Tensor& x) { return nb::int_(item(x)); })
       .def("__float__", [](const Tensor& x) { return nb::float_(item(x)); })

@@ -91,6 +91,10 @@ struct DeviceInfo {
   bool is_cpu = false;
   /// `auto` picks the device with the highest. 0 is for the CPU, and below that a device is never picked.
   double speed = 0;
+  /// Another id, such as "d0".
+  std::string alias{};
+  bool has_f64 = true;
+  bool keeps_subnormals = true;
 };
 
 /// The backend's side of a device. It lives until the process ends.

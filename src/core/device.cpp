@@ -80,9 +80,18 @@ DeviceRuntime& fastest_device() {
   return std::max_element(all.begin(), all.end(), slower)->runtime();
 }
 
+DeviceRuntime& aliased_device(const std::string& alias) {
+  for (const Device device : devices()) {
+    if (device.runtime().info().alias == alias) return device.runtime();
+  }
+  fail(ErrorKind::runtime, "device '{}' does not exist: Vulkan has no such {} GPU here (see `frit devices`)", alias,
+       alias[0] == 'd' ? "discrete" : "integrated");
+}
+
 DeviceRuntime& find_device(std::string_view written) {
   const std::string id = lower_case(trimmed(written));
   if (id == "auto") return fastest_device();
+  if (id.size() > 1 && (id[0] == 'd' || id[0] == 'i') && id.find_first_not_of("0123456789", 1) == std::string::npos) return aliased_device(id);
   const size_t colon = id.find(':');
   size_t index = 0;
   bool well_formed = true;
@@ -96,7 +105,7 @@ DeviceRuntime& find_device(std::string_view written) {
   if (!well_formed || entry == all.by_name.end()) {
     std::string known;
     for (const auto& [name, backend] : all.by_name) known += name + (name == "cpu" ? ", " : ":N, ");
-    fail(ErrorKind::value, "unknown device '{}', expected {}or auto", written, known);
+    fail(ErrorKind::value, "unknown device '{}', expected {}dN, iN or auto", written, known);
   }
   const Backend& backend = open_backend(entry->first, entry->second);
   if (backend.devices.empty()) fail(ErrorKind::runtime, "device '{}' is not available: {}", id, backend.why_absent);
@@ -134,6 +143,7 @@ const std::string& Device::id() const { return runtime_->info().id; }
 const std::string& Device::name() const { return runtime_->info().name; }
 const std::string& Device::features() const { return runtime_->info().features; }
 bool Device::is_cpu() const { return runtime_->info().is_cpu; }
+bool Device::keeps_subnormals() const { return runtime_->info().keeps_subnormals; }
 size_t Device::total_memory() const { return runtime_->info().total_memory; }
 MemoryUse Device::memory() const { return runtime_->pool().use(); }
 void Device::set_memory_limit(size_t bytes) const { runtime_->pool().set_limit(bytes); }

@@ -74,6 +74,7 @@ Program compile(const Schema& schema, void* arguments, Device device) {
       if (field.is_tensor() && field.kind != FieldKind::input && tensor_at(field, arguments)) supplied |= 1U << i;
     }
     const Check::Allocator allocate = [device](Tensor& described) {
+      require_dtype(device, described.dtype());
       auto storage = Storage::allocate(device, TensorAccess::footprint(described));
       storage->read_only = described.is_packed();
       TensorAccess::place(described, std::move(storage));

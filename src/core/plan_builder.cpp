@@ -34,6 +34,7 @@ Support support(const Schema& schema, Device device, DType dtype) {
 }
 
 void PlanBuilder::place_in_workspace(Tensor& described) {
+  require_dtype(device_, described.dtype());
   if (workspace_ == nullptr) {
     workspace_ = std::make_shared<Storage>(device_);
     workspace_->in_workspace = true;

@@ -42,16 +42,10 @@ size_t TensorAccess::footprint(const Tensor& tensor) {
 
 namespace {
 
-/// The addresses that a tensor's elements span, as [first, last).
-struct Extent {
-  intptr_t first = 0;
-  intptr_t last = 0;
-};
-
 /// Axes whose stride is a multiple of `period` are left out, if that is given.
-Extent extent_of(const Tensor& tensor, int64_t period = 0) {
+Extent extent_of(const Tensor& tensor, const void* data, int64_t period) {
   if (tensor.elements() == 0) return {};
-  const auto start = reinterpret_cast<intptr_t>(tensor.data());
+  const auto start = reinterpret_cast<intptr_t>(data);
   if (tensor.is_packed()) return {start, start + static_cast<intptr_t>(TensorAccess::footprint(tensor))};
   const DTypeInfo& type = info(tensor.dtype());
   Extent extent{start, start + type.bytes};
@@ -66,17 +60,22 @@ Extent extent_of(const Tensor& tensor, int64_t period = 0) {
 
 }  // namespace
 
+Extent extent_at(const Tensor& tensor, const void* start) { return extent_of(tensor, start, 0); }
+
+void require_dtype(Device device, DType dtype) {
+  if (dtype != DType::f64 || device.runtime().info().has_f64) return;
+  fail(ErrorKind::type, "{} ({}) has no f64, which its driver does not offer: use f32", device.id(), device.name());
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
-  const Extent whole_a = extent_of(a);
-  const Extent whole_b = extent_of(b);
-  if (whole_a.first >= whole_b.last || whole_b.first >= whole_a.last) return false;
+  if (!extent_at(a, a.data()).meets(extent_at(b, b.data()))) return false;
   if (a.is_packed() || b.is_packed()) return true;
   // They are apart if, for some stride, they keep to different parts of each stretch of that length.
   return std::none_of(a.byte_strides().begin(), a.byte_strides().end(), [&](int64_t stride) {
     const int64_t period = std::abs(stride);
     if (period == 0) return false;
-    const Extent part_a = extent_of(a, period);
-    const Extent part_b = extent_of(b, period);
+    const Extent part_a = extent_of(a, a.data(), period);
+    const Extent part_b = extent_of(b, b.data(), period);
     const int64_t gap = ((part_b.first - part_a.first) % period + period) % period;
     return gap >= part_a.last - part_a.first && gap + part_b.last - part_b.first <= period;
   });

@@ -56,10 +56,30 @@ struct FRIT_API TensorAccess {
     tensor.byte_strides_ = byte_strides;
     return tensor;
   }
+  /// The first element's bytes, as the start of a view of u8.
+  static Tensor bytes_of(Tensor tensor, const Shape& shape, const Shape& byte_strides) {
+    tensor.dtype_ = DType::u8;
+    tensor.packed_ = false;
+    return restrided(std::move(tensor), shape, byte_strides);
+  }
   /// A matrix in a block format, in the layout that `device` multiplies fastest.
   static Tensor describe_packed(const Shape& shape, DType dtype, Device device);
   /// The bytes that a described tensor needs.
   static size_t footprint(const Tensor& tensor);
 };
+
+/// Addresses, as [first, last).
+struct Extent {
+  intptr_t first = 0;
+  intptr_t last = 0;
+
+  bool meets(const Extent& other) const { return first < other.last && other.first < last; }
+};
+
+/// What a tensor's elements span, if its first is at `start`.
+FRIT_API Extent extent_at(const Tensor& tensor, const void* start);
+
+/// Refuses a dtype that the device cannot compute with.
+void require_dtype(Device device, DType dtype);
 
 }  // namespace frit

@@ -28,6 +28,7 @@ Tensor Tensor::describe(const Shape& shape, DType dtype) {
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   Tensor tensor = describe(shape, dtype);
+  require_dtype(device, dtype);
   tensor.storage_ = Storage::allocate(device, tensor.bytes());
   return tensor;
 }

@@ -188,4 +188,7 @@ def test_a_mask_can_be_assigned_to(device):
     for each in (x, array):
         each[each > 100] = -1
         each[MASK] = np.arange(6)
+        each[each % 7 == 3] += 0.5
+        each[~MASK] *= 2
+        each[each > 999] -= 1
     assert_same(x, array)

@@ -74,7 +74,22 @@ def test_a_tensor_acts_as_a_number_and_a_sequence(device):
         iter(x[0, 0])
 
 
-def test_lists_of_floats_lose_nothing_beside_f64(device):
+def test_numpy_adds_a_tensor_in_place_and_takes_it_in_its_functions(device):
+    array, x = np.ones(3, np.float32), frit.ones(2, device=device)
+    view = array[:2]
+    view -= x
+    assert array.tolist() == [0, 0, 1]
+    assert isinstance(np.cbrt(x), np.ndarray) and 1 in x[None] and 2 not in x[None]
+
+
+def test_python_values_lose_nothing_on_their_way_in(device):
+    x = frit.asarray([2**63 + 1, 1], dtype=frit.uint64, device=device)
+    assert x.tolist() == [2**63 + 1, 1]
+    x[:] = [16777217.0, 3]
+    x[frit.argmin(x)] = 9
+    assert (x.tolist(), (x * [0.5, 0.1]).tolist()) == ([16777217, 9], [8388608.5, 0.9])
+    assert frit.arange(2**63 - 2, 2**63 + 1, dtype=frit.uint64, device=device).tolist()[-1] == 2**63
+    assert (frit.full(1, 2**63 - 1, device=device) < 2**63).item()
     assert (frit.zeros(1, dtype=frit.float64, device=device) + [0.1]).item() == 0.1  # noqa: RUF005
 
 

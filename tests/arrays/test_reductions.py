@@ -134,6 +134,7 @@ def test_vector_norms_match_numpy(device, path, order):
 def test_a_dtype_may_be_asked_for(device):
     array = np.float32([[1.9, 200.5, 100.5], [3e4, 3e4, 3e4]])
     assert_same(frit.sum(put(device, array[0]), dtype=frit.uint8), np.uint8(45))
+    assert_same(frit.nanprod(put(device, np.float32([2.7, np.nan])), dtype=frit.int32), np.int32(2))
     assert_same(
         frit.sum(put(device, array.astype(np.float16)), axis=1, dtype=frit.float32),
         array.astype(np.float16).sum(1, np.float32),

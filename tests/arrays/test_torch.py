@@ -75,7 +75,8 @@ def calls(on):
         "paged_attention": (x.view(1, 5, 4, 16), cache(), cache(), table, positions), "sample": (x,),
         "write_cache": (normal(1, 5, 2, 16), cache(), table, positions), "linear_add": (x, normal(64, 64), x),
         "norm_gate_up": (x, w, normal(24, 64), normal(24, 64)), "norm_linear": (x, w, normal(24, 64)),
-        "norm_qkv_rope": (x, w, normal(64, 64), normal(32, 64), normal(32, 64), cache(), cache(), table, positions, normal(8)),
+        "norm_qkv_rope": (x, w, normal(64, 64), normal(32, 64), normal(32, 64), cache(), cache(), table, positions,
+                          normal(8)),
     }  # fmt: skip
 
 
@@ -99,6 +100,22 @@ def test_parameters_work_without_gradients_and_a_gradient_is_refused(on):
         torch.testing.assert_close(frit_torch.rms_norm(x, weight), torch.rms_norm(x, [64], weight, 1e-6))
     with pytest.raises(RuntimeError, match=r"frit\.torch\.rms_norm has no gradient"):
         frit_torch.rms_norm(x, weight).sum().backward()
+    with pytest.raises(RuntimeError, match="has no gradient"):
+        torch.func.jvp(frit_torch.gelu, (x,), (x,))
+
+
+def test_what_would_give_stale_or_missing_values_is_refused():
+    x = torch.ones(4)
+    with pytest.raises(ValueError, match="on cpu and meta"):
+        frit_torch.rms_norm(x, x.to("meta"))
+    with pytest.raises(RuntimeError, match="cannot keep PyTorch's tensors alive"), frit.Graph("cpu"):
+        frit_torch.gelu(x)
+
+
+def test_a_write_by_pytorch_to_a_shared_load_leaves_the_file_alone(tmp_path):
+    frit.save(tmp_path / "x.npy", frit.zeros(4))
+    torch.from_dlpack(frit.load(tmp_path / "x.npy", shared=True)).add_(1)
+    assert frit.load(tmp_path / "x.npy").tolist() == [0] * 4
 
 
 def test_errors_name_their_cause(on):

@@ -15,6 +15,7 @@ def native_files(families: list[Family]) -> dict[str, str]:
         "include/frit/ops.h": emit_c.master_header(families),
         "include/frit/ops.hpp": emit_cpp.master_header(families),
         "private/args/functions.hpp": emit_cpp.function_table(families),
+        "private/args/functions.glsl": emit_cpp.glsl_functions(families),
         "src/schema_table.cpp": emit_cpp.schema_table(families),
     }
     for family in families:

@@ -203,8 +203,8 @@ std::span<const frit::Schema* const> frit::operators() {{
 """
 
 
-def function_table(families: list[Family]) -> str:
-    """An elementwise operator is one function, or one for each of its choices."""
+def elementwise_functions(families: list[Family]) -> tuple[list[str], list[str]]:
+    """An elementwise operator is one function, or one for each of its choices. Gives their names and traits."""
     names, rows = ["identity"], ['{"", 1, true, true, false}']
     for op in (op for family in families for op in family.operators if op.elementwise):
         dtypes = op.fields[op.index(op.principal)].dtypes
@@ -217,6 +217,15 @@ def function_table(families: list[Family]) -> str:
         later_choices = [choice for field in op.arguments for choice in field.choices[1:]]
         names += [op.name, *(f"{op.name}_{choice}" for choice in later_choices)]
         rows += [f"{{{json.dumps([name, *traits])[1:-1]}}}" for name in [op.name] + [""] * len(later_choices)]
+    return names, rows
+
+
+def glsl_functions(families: list[Family]) -> str:
+    return "".join(f"const uint F_{name} = {i};\n" for i, name in enumerate(elementwise_functions(families)[0]))
+
+
+def function_table(families: list[Family]) -> str:
+    names, rows = elementwise_functions(families)
     return f"""#pragma once
 
 #include <cstdint>

@@ -2,7 +2,7 @@
 // bytes of the type `T` that is computed in, so a warp's accesses are whole and adjacent, and four are in flight.
 #pragma once
 
-#include <bit>
+
 
 #include "cuda/octet.cuh"
 #include "shared/number.hpp"
@@ -218,10 +218,5 @@ class Patch {
 
   uint32_t words_[kGroups][4];
 };
-
-/// The smallest power of two from 1 to `most` that is at least `wanted`, as a logarithm.
-inline int log_covering(int64_t wanted, int most) {
-  return std::bit_width(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most) - 1));
-}
 
 }  // namespace frit::cuda

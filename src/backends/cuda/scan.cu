@@ -81,15 +81,6 @@ __global__ __launch_bounds__(kPatchThreads) void scan_parts(const __grid_constan
   }
 }
 
-/// For each part, the sum of all before it: [outer, parts, inner].
-Tensor plan_carries(const shared::Scan& scan, int64_t parts, int64_t part_length, PlanBuilder& plan) {
-  const Tensor whole_parts = scan.x.slice(1, 0, (parts - 1) * part_length)
-                                 .try_reshape({scan.x.size(0), parts - 1, part_length, scan.x.size(2)});
-  const std::optional<DType> dtype = is_float(scan.lane) ? std::optional(scan.lane) : std::nullopt;
-  return plan(
-      ops::CumulativeSum{.x = plan(ops::Sum{whole_parts, Shape{2}, dtype}), .axis = 1, .include_initial = true});
-}
-
 template <class T>
 void plan_with(const shared::Scan& scan, PlanBuilder& plan) {
   constexpr int kGroup = kGroupOf<T>;

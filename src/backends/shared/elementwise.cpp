@@ -6,7 +6,7 @@
 namespace frit::shared {
 namespace {
 
-/// A comparison with an integer that the tensors' dtype cannot hold goes on in one that holds both.
+/// A comparison with an integer that the tensors' dtype cannot hold goes on in a wider one.
 DType compared_in(std::span<const Tensor> inputs) {
   DType dtype = result_type(inputs);
   for (const Tensor& input : inputs) {
@@ -52,7 +52,9 @@ Map::Map(Function chosen, std::array<Tensor, kMaxOperands> tensors)
   for (int k = 0; k < count(); ++k) {
     const std::optional<Scalar> number = operands[k].as_number();
     dtypes[k] = number ? dtype : operands[k].dtype();
-    if (number) numbers[k] = element_bits(*number, dtype);
+    // Where only f64 was wide enough, it would round 2^63 - 1 up to the number 2^63.
+    const bool beyond = number && traits(function).is_predicate && !number->fits(result_type(used.subspan(1)));
+    if (number) numbers[k] = element_bits(beyond && is_float(dtype) ? 2 * number->real() : *number, dtype);
   }
   if (is_copy()) dtype = dtypes[0] = dtypes[1] = bits_of(dtype);
   walk = Walk::in_memory_order(used);

@@ -48,7 +48,8 @@ FRIT_ANYWHERE T smaller(T a, T b) {
 
 template <class T>
 FRIT_ANYWHERE T times_sigmoid(T x, T argument) {
-  return x / (1 + exp(-argument));
+  const T power = exp(-fabs(argument));  // It cannot overflow.
+  return (argument < 0 ? x * power : x) / (1 + power);
 }
 
 template <class T>
@@ -177,6 +178,7 @@ template <class T>
 FRIT_ANYWHERE T integer_power(T base, T exponent) {
   if (is_negative(exponent)) return base == T(-1) && exponent % 2 != 0 ? base : T(base == 1 || base == T(-1));
   Wrapping<T> power = 1;
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number
   for (auto factor = Wrapping<T>(base); exponent != 0; exponent /= 2, factor *= factor) {
     if (exponent % 2 != 0) power *= factor;
   }

@@ -73,7 +73,7 @@ FRIT_ANYWHERE To convert(From x) {
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     constexpr To kLeast = std::numeric_limits<To>::min();
     constexpr To kMost = std::numeric_limits<To>::max();
-    if (x != x) return 0;
+    if (x != x) return 0;  // NOLINT(misc-redundant-expression)
     return x <= static_cast<From>(kLeast) ? kLeast : x >= static_cast<From>(kMost) ? kMost : static_cast<To>(x);
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): an i8 is a number

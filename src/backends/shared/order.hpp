@@ -11,7 +11,7 @@ template <class Key>
 struct Order {
   Order(DType dtype, bool descending)
       : sign(Key{1} << (8 * info(dtype).bytes - 1)),
-        infinity(is_float(dtype) ? element_bits(double{kInfinity}, dtype) : 0),
+        infinity(is_float(dtype) ? element_bits(HUGE_VAL, dtype) : 0),
         bias(dtype >= DType::i8 ? sign : 0),
         reversal(descending ? all() : 0) {}
 

@@ -1,6 +1,7 @@
 #include "shared/reduction.hpp"
 
 #include "args/creation.hpp"
+#include "args/elementwise.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "ops/staging.hpp"
 
@@ -82,7 +83,7 @@ bool choose_norm(const ops::VectorNorm& op, Formula& formula) {
   if (op.ord == 0) formula = {Fold::total, Finish::plain, Term::nonzero};
   if (op.ord == 1) formula = {Fold::total, Finish::plain, Term::magnitude};
   if (op.ord == 2) formula = {Fold::total, Finish::root, Term::square};
-  if (op.ord == kInfinity) formula = {Fold::largest, Finish::plain, Term::magnitude};
+  if (op.ord == HUGE_VAL) formula = {Fold::largest, Finish::plain, Term::magnitude};
   return formula.term != Term::plain && is_float(op.x.dtype()) && op.x.elements() > 0;
 }
 
@@ -92,6 +93,10 @@ void enter(KernelTable& table, ReductionPlanner planner, Formula declared) {
     Formula formula = declared;
     Tensor x = op.x;
     if constexpr (requires { op.correction; }) formula.correction = op.correction;
+    if constexpr (std::is_same_v<Op, ops::Nanprod>) {
+      // As an integer, NaN would be 0.
+      if (!is_float(op.y.dtype()) && is_float(x.dtype())) x = plan(ops::Where{plan(ops::Isnan{x}), Operand(1), x});
+    }
     if constexpr (requires { op.dtype; }) x = op.dtype ? summands(plan, x, *op.dtype) : x;
     if constexpr (requires { op.ord; }) {
       if (!choose_norm(op, formula)) return false;
@@ -134,6 +139,12 @@ Scan prepare_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
   const int64_t initial = op.include_initial ? 1 : 0;
   plan(ops::Zeros{.shape = y.shape().with(1, initial), .y = y.slice(1, 0, initial)});
   return {x, y.slice(1, initial, y.size(1)), is_float(dtype) ? result_type(dtype, DType::f32) : DType::i64};
+}
+
+Tensor plan_carries(const Scan& scan, int64_t parts, int64_t part_length, PlanBuilder& plan) {
+  const Tensor whole_parts = scan.x.slice(1, 0, (parts - 1) * part_length).try_reshape({scan.x.size(0), parts - 1, part_length, scan.x.size(2)});
+  const std::optional<DType> dtype = is_float(scan.lane) ? std::optional(scan.lane) : std::nullopt;
+  return plan(ops::CumulativeSum{.x = plan(ops::Sum{whole_parts, Shape{2}, dtype}), .axis = 1, .include_initial = true});
 }
 
 }  // namespace frit::shared

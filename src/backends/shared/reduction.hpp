@@ -58,5 +58,7 @@ struct Scan {
 };
 
 Scan prepare_scan(const ops::CumulativeSum& op, PlanBuilder& plan);
+/// For each part of each sequence, the sum of all parts before it: [outer, parts, inner].
+Tensor plan_carries(const Scan& scan, int64_t parts, int64_t part_length, PlanBuilder& plan);
 
 }  // namespace frit::shared

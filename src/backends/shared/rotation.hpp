@@ -60,6 +60,8 @@ class RopeCall {
 
   const Tensor& x() const { return x_; }
   const Tensor& y() const { return y_; }
+  /// With its positions and tables staged.
+  const ops::Rope& op() const { return op_; }
   int64_t pairs() const { return ops::rotary_width(op_) / 2; }
 
   RopeView bind(const Run& run) const {

@@ -100,6 +100,9 @@ class SampleCall {
     scores_ = plan.temporary(op_.logits.shape(), DType::f32);
   }
 
+  /// With its tensors staged.
+  const ops::Sample& op() const { return op_; }
+  const Tensor& scores() const { return scores_; }
   int64_t count() const { return op_.logits.size(0); }
 
   SampleView bind(const Run& run) const {

@@ -1,10 +1,12 @@
 #include "args/creation.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <utility>
 
 #include "args/elementwise.hpp"
 #include "core/integers.hpp"
+#include "core/promotion.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {
@@ -34,7 +36,11 @@ void fill(PlanBuilder& plan, Scalar value, const Tensor& y) {
 
 }  // namespace
 
-void infer(Full& op, const Check& check) { check.output(op.y, op.shape, op.dtype, op.fill_value.dtype()); }
+void infer(Full& op, const Check& check) {
+  check.output(op.y, op.shape, op.dtype, op.fill_value.dtype());
+  if (!op.fill_value.is_real() && is_integer(op.y.dtype())) require_fit(op.fill_value, op.y.dtype());
+}
+
 void decompose(const Full& op, PlanBuilder& plan) { fill(plan, op.fill_value, op.y); }
 
 void infer(Zeros& op, const Check& check) { check.output(op.y, op.shape, op.dtype, DType::f32); }
@@ -62,9 +68,9 @@ void infer(Triu& op, const Check& check) { infer_triangle(op, check); }
 void decompose(const Triu& op, PlanBuilder& plan) { keep_diagonals<GreaterEqual>(op, plan); }
 
 void infer(Uniform& op, const Check& check) {
-  require(op.low <= op.high && std::isfinite(op.high - op.low), "low is {} and high is {}, expected a finite range",
-          op.low, op.high);
   check.output(op.y, op.shape, op.dtype, DType::f32);
+  const double widest = op.y.dtype() == DType::f64 ? DBL_MAX : FLT_MAX;
+  require(op.low <= op.high && op.high - op.low <= widest, "low is {} and high is {}, expected a finite range in {}", op.low, op.high, op.y.dtype());
 }
 
 void infer(Normal& op, const Check& check) {
@@ -87,7 +93,7 @@ void infer(Arange& op, const Check& check) {
   require(op.step.real() != 0, "step is 0");
   // A long double holds every 64-bit integer exactly.
   const auto exact = [](Scalar value) {
-    return value.dtype() == DType::u64 ? value.real() : static_cast<long double>(value.integer());
+    return value.dtype() == DType::u64 ? static_cast<long double>(static_cast<uint64_t>(value.integer())) : static_cast<long double>(value.integer());
   };
   const long double count = std::ceil(real ? (stop.real() - op.start.real()) / op.step.real()
                                            : (exact(stop) - exact(op.start)) / exact(op.step));

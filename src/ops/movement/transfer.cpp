@@ -34,6 +34,7 @@ Tensor Tensor::astype(DType dtype) const { return dtype == dtype_ ? *this : frit
 
 Tensor Tensor::to(Device target) const {
   if (target == device()) return *this;
+  require_dtype(target, dtype_);
   const Tensor source = contiguous();
   if (device().is_cpu()) {
     Stream::current(device()).synchronize();
