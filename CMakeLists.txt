@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(frit VERSION 0.1.0 LANGUAGES C CXX)
 
 set(FRIT_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO to build it if there is a toolkit")
+set(FRIT_VULKAN AUTO CACHE STRING "Build the Vulkan module: ON, OFF, or AUTO to build it if its tools are there")
 option(FRIT_PYTHON "Build the Python package" OFF)
 option(FRIT_TESTS "Build the tests and examples" OFF)
 option(FRIT_WERROR "Treat warnings as errors" OFF)

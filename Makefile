@@ -51,12 +51,12 @@ format: venv
 
 # Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
 sanitize: venv
-	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF
+	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF
 	cmake --build $(BUILD)-sanitize
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -n 2 -k "not cuda" -m "not large and not network"
+	  $(PYTEST) -n 2 -k "not cuda and not vulkan" -m "not large and not network"
 
 bundle: everything
 	tools/bundle/assemble $(BUILD) $(VENV)

@@ -12,7 +12,7 @@ frit_require(fmt CURL nlohmann_json Highway PCRE2 Utf8proc Zip)
 frit_layer(core FOLDER core LIBRARIES ${CMAKE_DL_LIBS})
 target_link_libraries(frit_core_headers INTERFACE fmt::fmt)
 set_source_files_properties(core/device.cpp PROPERTIES COMPILE_DEFINITIONS
-                            "FRIT_VERSION=\"${PROJECT_VERSION}\";FRIT_BACKEND_NAMES=\"cpu\",\"cuda\"")
+                            "FRIT_VERSION=\"${PROJECT_VERSION}\";FRIT_BACKEND_NAMES=\"cpu\",\"cuda\",\"vulkan\"")
 
 frit_layer(ops FOLDER ops USES core)
 target_sources(frit_ops PRIVATE ${FRIT_GENERATED_SOURCES})
@@ -39,5 +39,9 @@ set_target_properties(frit PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL
 if(FRIT_HAS_CUDA)
   add_subdirectory(backends/cuda)
   list(APPEND FRIT_MODULES frit-cuda)
+endif()
+if(FRIT_HAS_VULKAN)
+  add_subdirectory(backends/vulkan)
+  list(APPEND FRIT_MODULES frit-vulkan)
 endif()
 set(FRIT_MODULES ${FRIT_MODULES} PARENT_SCOPE)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import frit
-from support import gguf_export, tiny_models
+from support import arrays, gguf_export, tiny_models
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -15,7 +15,39 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["cpu", "cuda"], scope="session")
+# Where Vulkan's validation layer is installed it checks every test, and what it prints fails that test.
+if Path("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists():
+    os.environ.setdefault("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+    os.environ.setdefault("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.passed and "Validation " in report.capstdout:
+        report.outcome, report.longrepr = "failed", report.capstdout
+    return report
+
+
+def pytest_collection_modifyitems(items):
+    """Software Vulkan takes seconds to compile a shader, so unless asked it runs only those of software_vulkan.txt."""
+    if os.environ.get("FRIT_TEST_ALL_VULKAN") or "vulkan" in frit.absent_backends():
+        return
+    if "software" not in frit.Device("vulkan").features:
+        return
+    chosen = set((Path(__file__).parent / "software_vulkan.txt").read_text().splitlines())
+    for item in items:
+        if "[vulkan" in item.name and item.name not in chosen:
+            item.add_marker(pytest.mark.skip("slow on software Vulkan: set FRIT_TEST_ALL_VULKAN=1"))
+
+
+@pytest.fixture(autouse=True)
+def _subnormals_where_they_are_kept(request, monkeypatch):
+    if "device" in request.fixturenames:
+        monkeypatch.setattr(arrays, "WITH_SUBNORMALS", request.getfixturevalue("device").keeps_subnormals)
+
+
+@pytest.fixture(params=["cpu", "cuda", "vulkan"], scope="session")
 def device(request):
     if request.param in (absent := frit.absent_backends()):
         # On a GPU host, a skipped test would hide a broken module.

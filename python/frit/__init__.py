@@ -36,7 +36,7 @@ from ._testing import force_decompositions
 
 # isort: split
 # This `repeat` takes the place of the operator's, and also takes a count for each entry.
-from ._conveniences import empty_like, full_like, ones_like, repeat, zeros_like  
+from ._conveniences import empty_like, full_like, ones_like, repeat, zeros_like
 
 __version__ = _core.version()
 

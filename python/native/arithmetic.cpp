@@ -83,14 +83,15 @@ void bind_arithmetic(TensorClass& tensor) {
     tensor.def(("__" + method + "__").c_str(),
                [&schema = find_operator(name)](const Tensor& x) { return apply(schema, {x}); });
   }
-  // `==` is elementwise, so a tensor cannot be a key. 
+  // `==` is elementwise, so a tensor cannot be a key.
   tensor.attr("__hash__") = nb::none();
   const auto ufunc = [](Self /*x*/, const nb::args& arguments, const nb::kwargs& options) {
     return python_function("frit._arrays", "call_ufunc")(*arguments, **options);
   };
   const auto contains = [](Self x, nb::handle value) {
     const Tensor operand = to_operand(value, nb::make_tuple(x.h), true);
-    return operand && nb::bool_(nb::cast(apply(find_operator("any"), {apply(find_operator("equal"), {*x.p, operand})})));
+    return operand &&
+           nb::bool_(nb::cast(apply(find_operator("any"), {apply(find_operator("equal"), {*x.p, operand})})));
   };
   tensor.def("__array_ufunc__", ufunc).def("__contains__", contains, "value"_a.none());
 }

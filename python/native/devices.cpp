@@ -34,7 +34,8 @@ void bind_device(nb::module_& module) {
       .def("trim", &Device::trim, "Give cached memory back to the system.")
       .def("__eq__", equal, "other"_a.none())
       .def("__hash__", [](const Device& device) { return nb::hash(nb::cast(device.id())); })
-      .def("__reduce__", [](const Device& device) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(device.id())); })
+      .def("__reduce__",
+           [](const Device& device) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(device.id())); })
       .def("__str__", &Device::id)
       .def("__repr__", [](const Device& device) { return "Device('" + device.id() + "')"; });
 

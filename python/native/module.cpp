@@ -7,11 +7,14 @@ namespace frit::python {
 namespace {
 
 PyObject* exception_type(const Error& error) {
-  const auto ends_with = [&](int code) { return std::string_view(error.what()).ends_with(std::generic_category().message(code)); };
+  const auto ends_with = [&](int code) {
+    return std::string_view(error.what()).ends_with(std::generic_category().message(code));
+  };
   switch (error.kind()) {
     case ErrorKind::value: return PyExc_ValueError;
     case ErrorKind::type: return PyExc_TypeError;
-    case ErrorKind::io: return ends_with(ENOENT) ? PyExc_FileNotFoundError : ends_with(EACCES) ? PyExc_PermissionError : PyExc_OSError;
+    case ErrorKind::io:
+      return ends_with(ENOENT) ? PyExc_FileNotFoundError : ends_with(EACCES) ? PyExc_PermissionError : PyExc_OSError;
     case ErrorKind::memory: return PyExc_MemoryError;
     default: return PyExc_RuntimeError;
   }
@@ -23,8 +26,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     // A message may quote bytes of a damaged file.
     const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
-    PyErr_SetObject(exception_type(error),
-                    nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace")).ptr());
+    PyErr_SetObject(exception_type(error), nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace")).ptr());
   }
 }
 

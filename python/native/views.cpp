@@ -14,7 +14,8 @@ nb::tuple keys_of(nb::handle key) {
 bool gathers(const nb::tuple& keys, bool reads_integers = false) {
   return std::any_of(keys.begin(), keys.end(), [=](nb::handle each) {
     if (!nb::isinstance<nb::bool_>(each) && !nb::hasattr(each, "__len__")) return false;
-    const bool is_one_integer = nb::getattr(each, "ndim", nb::none()).equal(nb::int_(0)) && nb::str(each.attr("dtype").attr("name")).attr("__contains__")("int").is(Py_True);
+    const bool is_one_integer = nb::getattr(each, "ndim", nb::none()).equal(nb::int_(0)) &&
+                                nb::str(each.attr("dtype").attr("name")).attr("__contains__")("int").is(Py_True);
     return !(reads_integers && is_one_integer);
   });
 }
@@ -57,8 +58,9 @@ void set_item(Self x, nb::handle key, nb::handle value) {
   const nb::tuple keys = keys_of(key);
   if (gathers(keys, true)) return void(python_function("frit._indexing", "fill")(x.h, keys, value));
   const Tensor target = index(*x.p, keys);
-  const Tensor source = is_sequence(value) ? nb::cast<Tensor>(python_function("frit", "asarray")(value, "dtype"_a = target.dtype(), "device"_a = target.device()))
-      : to_operand(value, nb::make_tuple(x.h), true);
+  const Tensor source = is_sequence(value) ? nb::cast<Tensor>(python_function("frit", "asarray")(
+                                                 value, "dtype"_a = target.dtype(), "device"_a = target.device()))
+                                           : to_operand(value, nb::make_tuple(x.h), true);
   if (!source)
     throw nb::type_error(nb::str("cannot assign a {} to a tensor").format(nb::type_name(value.type())).c_str());
   // `x[key] += y` ends by assigning the view to itself.

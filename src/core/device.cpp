@@ -91,7 +91,8 @@ DeviceRuntime& aliased_device(const std::string& alias) {
 DeviceRuntime& find_device(std::string_view written) {
   const std::string id = lower_case(trimmed(written));
   if (id == "auto") return fastest_device();
-  if (id.size() > 1 && (id[0] == 'd' || id[0] == 'i') && id.find_first_not_of("0123456789", 1) == std::string::npos) return aliased_device(id);
+  if (id.size() > 1 && (id[0] == 'd' || id[0] == 'i') && id.find_first_not_of("0123456789", 1) == std::string::npos)
+    return aliased_device(id);
   const size_t colon = id.find(':');
   size_t index = 0;
   bool well_formed = true;

@@ -83,7 +83,9 @@ MappedFile::MappedFile(const fs::path& path) {
   if (!S_ISREG(status.st_mode)) fail(ErrorKind::io, "it is not a regular file, so it cannot be mapped");
   if (status.st_size == 0) return;
   // frit never writes to it, but PyTorch ignores DLPack's read-only flag. Such a write then changes a private page.
-  const auto map = [&](int access) { return mmap(nullptr, status.st_size, access, MAP_PRIVATE | MAP_NORESERVE, file.descriptor(), 0); };
+  const auto map = [&](int access) {
+    return mmap(nullptr, status.st_size, access, MAP_PRIVATE | MAP_NORESERVE, file.descriptor(), 0);
+  };
   void* data = map(PROT_READ | PROT_WRITE);
   if (data == MAP_FAILED) data = map(PROT_READ);
   if (data == MAP_FAILED) fail_with_errno("cannot map the file");

@@ -76,7 +76,8 @@ auto map_members(const fs::path& path, const Visit& visit) {
   uint64_t unclaimed_bytes = file.bytes().size();
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
     zip_stat_t entry;
-    if (zip_stat_index(archive.get(), i, ZIP_FL_ENC_RAW, &entry) != 0) fail(ErrorKind::value, "{}", zip_strerror(archive.get()));
+    if (zip_stat_index(archive.get(), i, ZIP_FL_ENC_RAW, &entry) != 0)
+      fail(ErrorKind::value, "{}", zip_strerror(archive.get()));
     const std::string_view member = entry.name;
     require_utf8(member);
     // What an archiver adds when a folder is zipped.

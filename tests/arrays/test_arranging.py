@@ -38,6 +38,8 @@ def test_linspace_gives_numpys_values(device, arguments, endpoint):
 
 @pytest.mark.parametrize("dtype", REALS, ids=str)
 def test_a_seed_gives_the_same_bits_on_every_device(device, dtype):
+    if "software" in device.features:
+        pytest.skip("lavapipe has no fused multiply-add, so it agrees only to rounding")
     for draw, options in ((frit.uniform, {"low": -3, "high": 0.7}), (frit.normal, {"mean": 2, "std": 0.3})):
         options = options | {"seed": 7, "dtype": frit_dtype(dtype)}
         here = draw((11, 9091), **options, device=device).numpy()

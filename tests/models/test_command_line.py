@@ -65,10 +65,11 @@ def test_inspect_lists_a_file(llama_gguf):
 
 
 def test_every_backend_is_listed_or_explained():
-    report = json.loads(program.run("devices", "--json", CUDA_VISIBLE_DEVICES="")[0])
+    hidden = {"CUDA_VISIBLE_DEVICES": "", "VK_DRIVER_FILES": "/none.json", "VK_ICD_FILENAMES": "/none.json"}
+    report = json.loads(program.run("devices", "--json", **hidden)[0])
     assert [each["id"] for each in report["devices"]] == ["cpu"]
-    assert report["absent"][0]["backend"] == "cuda"
-    assert report["absent"][0]["reason"] in program.run("devices", CUDA_VISIBLE_DEVICES="")[0]
+    assert [each["backend"] for each in report["absent"]] == ["cuda", "vulkan"]
+    assert all(each["reason"] in program.run("devices", **hidden)[0] for each in report["absent"])
 
 
 def test_ops_lists_every_operator_as_supported():

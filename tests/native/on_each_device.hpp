@@ -16,5 +16,6 @@ class OnEachDevice : public testing::TestWithParam<const char*> {
   }
 };
 
-#define INSTANTIATE_ON_EACH_DEVICE(Suite) \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values("cpu", "cuda"), [](const auto& info) { return info.param; })
+#define INSTANTIATE_ON_EACH_DEVICE(Suite)                                       \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values("cpu", "cuda", "vulkan"), \
+                           [](const auto& info) { return info.param; })

@@ -65,6 +65,8 @@ REFUSALS = [
     (lambda: frit.zeros(2**55), MemoryError, "zeros: cpu is out of memory"),
     (lambda: frit.zeros(1, device="tpu"), ValueError, "unknown device 'tpu'"),
     (lambda: frit.zeros(1, device="cuda:99"), RuntimeError, "device 'cuda:99'"),
+    (lambda: frit.zeros(1, device="vulkan:99"), RuntimeError, "device 'vulkan:99'"),
+    (lambda: frit.zeros(1, device="D99"), RuntimeError, "device 'd99' does not exist: Vulkan has no such discrete GPU"),
     (lambda: frit.asarray(["text"]), TypeError, "cannot make a tensor"),
     (lambda: frit.reshape(X, (5, -1)), ValueError, "cannot reshape [4, 8] to [5, -1]"),
     (lambda: X[4], IndexError, "index 4 is out of range"),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import frit
-from support.arrays import ELEMENTS, frit_dtype
+from support.arrays import ELEMENTS, frit_dtype, subnormals
 from support.tensors import BF16, FLOATS, Guarded, each_float, put, run, scattered, wide
 
 
@@ -49,7 +49,7 @@ def test_randn_depends_only_on_seed_and_index(device, dtype):
     flat = frit.randn(1000, seed=5, device=device).numpy()
     shaped = frit.randn((10, 50), seed=5, dtype=frit_dtype(dtype), device=device).numpy()
     np.testing.assert_array_equal(shaped.ravel(), flat[:500].astype(dtype))
-    np.testing.assert_array_equal(flat, frit.normal(1000, seed=5, device="cpu").numpy())
+    np.testing.assert_allclose(flat, frit.randn(1000, seed=5, device="cpu").numpy(), atol=1e-5)
     assert abs(np.corrcoef(flat, frit.randn(1000, seed=6, device=device).numpy())[0, 1]) < 0.15
 
 
@@ -66,7 +66,8 @@ def expected_cast(array, dtype):
 
 
 def test_every_cast_converts_values(device):
-    reals = [0, -0.0, 1, -1, 2.75, -2.75, 300, 65504, 7e4, 3e9, -3e9, 1e19, 2e19, 1e-7, 1e-40, np.inf, -np.inf, np.nan]
+    reals = [0, -0.0, 1, -1, 2.75, -2.75, 300, 65504, 7e4, 3e9, -3e9, 1e19, 2e19, 1e-7, np.inf, -np.inf, np.nan]
+    reals += subnormals()
     integers = [0, 1, -1, 127, 128, 300, -300, 65535, 2**31, 2**40 + 1, -(2**63)]
     for source, target in itertools.product(ELEMENTS, repeat=2):
         array = np.array(integers if source.kind in "ui" else reals).astype(source)

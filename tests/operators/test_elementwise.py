@@ -44,7 +44,9 @@ def test_unary_functions_match_numpy(device, dtype, name, count):
 def test_binary_functions_match_numpy_on_every_pair(device, path, dtype, name):
     values = np.concatenate([SPECIALS, normal(51)]).astype(dtype)
     a, b = np.meshgrid(values, values)
-    assert_close(run(getattr(frit, name), *put(device, a, b)), BINARY[name](wide(a), wide(b)))
+    actual, expected = run(getattr(frit, name), *put(device, a, b)), BINARY[name](wide(a), wide(b))
+    checked = device.keeps_subnormals | ~(np.abs(expected) < np.finfo(np.float32).tiny) | (expected == 0)
+    assert_close(actual[checked], expected[checked])
 
 
 @given(mutually_broadcastable_shapes(num_shapes=3, max_dims=8, min_side=0, max_side=3), st.sampled_from(FLOATS))
@@ -75,6 +77,8 @@ def test_tanh_gelu_has_the_right_constant_and_saturates(device, path):
 
 
 def test_subnormals_survive_arithmetic(device):
+    if not device.keeps_subnormals:
+        pytest.skip(f"{device} says that it may flush subnormals")
     tiny = np.float32([1e-44, 3e-41, -1e-39] * 8)
     np.testing.assert_array_equal(frit.add(*put(device, tiny, tiny)).numpy(), tiny + tiny)
 

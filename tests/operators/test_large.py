@@ -10,6 +10,12 @@ from support.tensors import assert_close, normal, put
 pytestmark = pytest.mark.large
 
 
+@pytest.fixture(autouse=True)
+def _needs_large_allocations(device):
+    if device.id.startswith("vulkan"):
+        pytest.skip("Vulkan drivers allocate at most 4 GiB at once")
+
+
 def test_an_operator_reaches_past_two_billion_elements(device):
     x = frit.empty(2**31 + 64, dtype=frit.float16, device=device)
     rows = frit.reshape(x, (-1, 2**31 // 64 + 1))

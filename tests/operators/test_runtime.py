@@ -85,6 +85,20 @@ def test_one_stream_can_wait_for_another(device):
         assert (x.numpy() == 50).all()
 
 
+def test_a_tensor_may_be_freed_while_queued_work_still_reads_it(device):
+    x = frit.ones(1 << 22, device=device)
+    total = frit.sum(x)
+    del x
+    device.trim()
+    frit.zeros(1 << 22, device=device)
+    assert total.item() == 1 << 22
+
+
+def test_large_strided_arrays_go_up_and_come_back(device):
+    array = np.arange(3 * (5 << 20), dtype=np.int32).reshape(-1, 3)[::-1, 1]
+    np.testing.assert_array_equal(put(device, array).numpy(), array)
+
+
 def test_exhausted_memory_leaves_the_device_usable(device):
     before = device.memory()
     device.set_memory_limit(before["in_use"] + (8 << 20))

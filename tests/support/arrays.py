@@ -9,7 +9,13 @@ from support.tensors import BF16, FLOATS, put, scattered, wide
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)]
 REALS = [*FLOATS, np.dtype(np.float64)]
 ELEMENTS = [np.dtype(bool), *INTEGERS, *REALS]
-SPECIALS = [0.0, -0.0, 1, -1, 0.5, -1.5, 2.5, 30, -30, 80, 6e4, -6e4, 1e-40, np.inf, -np.inf, np.nan]
+SPECIALS = [0.0, -0.0, 1, -1, 0.5, -1.5, 2.5, 30, -30, 80, 6e4, -6e4, np.inf, -np.inf, np.nan]
+# conftest.py clears this for a device that says it may flush them.
+WITH_SUBNORMALS = True
+
+
+def subnormals():
+    return [1e-40] if WITH_SUBNORMALS else []
 
 
 def frit_dtype(dtype):
@@ -51,7 +57,10 @@ def values(rng, shape, dtype, specials=0.1):
         usual = rng.integers(max(limits.min, -9), 10, shape, dtype)
         odd = np.array([limits.min, limits.min + 1, limits.max, limits.max - 1, limits.max // 3, 0], dtype)
     else:
-        usual, odd = np.asarray(rng.standard_normal(shape) * 4).astype(dtype), np.array(SPECIALS).astype(dtype)
+        usual, odd = (
+            np.asarray(rng.standard_normal(shape) * 4).astype(dtype),
+            np.array(SPECIALS + subnormals()).astype(dtype),
+        )
     return np.where(rng.random(shape) < specials, rng.choice(odd, shape), usual).astype(dtype)
 
 
@@ -92,6 +101,8 @@ def assert_near(tensor, exact, dtype, *, steps=8, size=None):
     np.testing.assert_array_equal(wide(actual)[special], rounded[special])
     size = np.abs(exact) if size is None else size
     allowed = float(limits.eps) / 2 * np.abs(exact) + steps * working.eps * size + float(limits.smallest_subnormal)
+    if not tensor.device.keeps_subnormals:
+        allowed = np.where(np.abs(exact) < working.tiny, allowed + np.abs(exact), allowed)
     excess = np.where(special | (wide(actual) == rounded), 0, np.abs(wide(actual) - exact) / allowed)
     worst = np.unravel_index(np.argmax(excess), excess.shape) if excess.size else ()
     assert excess.max(initial=0) <= 1, f"{actual[worst]} at {worst}, expected {exact[worst]}"

@@ -2,8 +2,6 @@
 // bytes of the type `T` that is computed in, so a warp's accesses are whole and adjacent, and four are in flight.
 #pragma once
 
-
-
 #include "cuda/octet.cuh"
 #include "shared/number.hpp"
 #include "shared/walk.hpp"

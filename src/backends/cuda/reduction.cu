@@ -16,7 +16,8 @@ constexpr int kLeastTeam = 8;
 /// The blocks on a multiprocessor. Fewer leave each thread more registers.
 template <class State>
 constexpr int resident_blocks(bool by_columns, bool whole_groups) {
-  return !whole_groups ? 2 : sizeof(State) <= (by_columns ? 16 : 24) ? 4 : 3;
+  if (!whole_groups || std::is_same_v<State, Exponentials<double>>) return 2;
+  return alignof(State) == 8 || (by_columns && sizeof(State) > 16) ? 3 : 4;
 }
 
 struct FoldCall {

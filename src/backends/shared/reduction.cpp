@@ -142,9 +142,11 @@ Scan prepare_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
 }
 
 Tensor plan_carries(const Scan& scan, int64_t parts, int64_t part_length, PlanBuilder& plan) {
-  const Tensor whole_parts = scan.x.slice(1, 0, (parts - 1) * part_length).try_reshape({scan.x.size(0), parts - 1, part_length, scan.x.size(2)});
+  const Tensor whole_parts = scan.x.slice(1, 0, (parts - 1) * part_length)
+                                 .try_reshape({scan.x.size(0), parts - 1, part_length, scan.x.size(2)});
   const std::optional<DType> dtype = is_float(scan.lane) ? std::optional(scan.lane) : std::nullopt;
-  return plan(ops::CumulativeSum{.x = plan(ops::Sum{whole_parts, Shape{2}, dtype}), .axis = 1, .include_initial = true});
+  return plan(
+      ops::CumulativeSum{.x = plan(ops::Sum{whole_parts, Shape{2}, dtype}), .axis = 1, .include_initial = true});
 }
 
 }  // namespace frit::shared

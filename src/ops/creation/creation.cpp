@@ -70,7 +70,8 @@ void decompose(const Triu& op, PlanBuilder& plan) { keep_diagonals<GreaterEqual>
 void infer(Uniform& op, const Check& check) {
   check.output(op.y, op.shape, op.dtype, DType::f32);
   const double widest = op.y.dtype() == DType::f64 ? DBL_MAX : FLT_MAX;
-  require(op.low <= op.high && op.high - op.low <= widest, "low is {} and high is {}, expected a finite range in {}", op.low, op.high, op.y.dtype());
+  require(op.low <= op.high && op.high - op.low <= widest, "low is {} and high is {}, expected a finite range in {}",
+          op.low, op.high, op.y.dtype());
 }
 
 void infer(Normal& op, const Check& check) {
@@ -93,7 +94,8 @@ void infer(Arange& op, const Check& check) {
   require(op.step.real() != 0, "step is 0");
   // A long double holds every 64-bit integer exactly.
   const auto exact = [](Scalar value) {
-    return value.dtype() == DType::u64 ? static_cast<long double>(static_cast<uint64_t>(value.integer())) : static_cast<long double>(value.integer());
+    return value.dtype() == DType::u64 ? static_cast<long double>(static_cast<uint64_t>(value.integer()))
+                                       : static_cast<long double>(value.integer());
   };
   const long double count = std::ceil(real ? (stop.real() - op.start.real()) / op.step.real()
                                            : (exact(stop) - exact(op.start)) / exact(op.step));

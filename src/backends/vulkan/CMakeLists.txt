@@ -1,0 +1,44 @@
+# The module libfrit-vulkan.so. It opens the loader when it is first used, and carries its shaders as SPIR-V.
+set(shader_folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)
+file(MAKE_DIRECTORY ${shader_folder})
+set(glslc ${FRIT_GLSLC} --target-env=vulkan1.2 -Werror -I${FRIT_GENERATED}/private)
+
+# Compiles and validates one shader for each of the types that it computes in.
+function(frit_shader name)
+  foreach(lane ${ARGN})
+    string(TOUPPER ${lane} upper)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${name}.comp)
+    set(stem ${shader_folder}/${name}_${lane})
+    add_custom_command(
+      OUTPUT ${stem}.words
+      COMMAND ${glslc} -DLANE_${upper} ${source} -o ${stem}.spv
+      COMMAND ${FRIT_SPIRV_VAL} --target-env vulkan1.2 --scalar-block-layout ${stem}.spv
+      COMMAND ${glslc} -DLANE_${upper} ${source} -mfmt=num -MD -MF ${stem}.d -o ${stem}.words
+      DEPENDS ${source}
+      DEPFILE ${stem}.d)
+    list(APPEND shader_words ${stem}.words)
+    string(APPEND shader_arrays "constexpr uint32_t k_${name}_${lane}[] = {\n#include \"${name}_${lane}.words\"\n};\n")
+    string(APPEND shader_rows "    {\"${name}\", DType::${lane}, k_${name}_${lane}},\n")
+  endforeach()
+  return(PROPAGATE shader_words shader_arrays shader_rows)
+endfunction()
+
+foreach(name map fold scan source matmul)
+  frit_shader(${name} f32 f64 i64)
+endforeach()
+foreach(name attention lookup matvec norm quantize rope sample sort take write_cache)
+  frit_shader(${name} f32)
+endforeach()
+file(CONFIGURE OUTPUT ${shader_folder}/shaders.inc CONTENT "${shader_arrays}constexpr Shader kShaders[] = {\n${shader_rows}};\n")
+
+frit_layer(vulkan FOLDER . USES shared LIBRARIES ${CMAKE_DL_LIBS})
+target_sources(frit_vulkan PRIVATE ${shader_words})
+target_include_directories(frit_vulkan PRIVATE ${shader_folder})
+target_include_directories(frit_vulkan SYSTEM PRIVATE ${FRIT_VULKAN_HEADERS})
+# Vulkan's structs are filled in by name, and the rest of each is zero.
+target_compile_options(frit_vulkan PRIVATE -Wno-missing-field-initializers)
+
+add_library(frit-vulkan MODULE)
+target_link_libraries(frit-vulkan PRIVATE frit_vulkan frit_shared frit)
+target_link_options(frit-vulkan PRIVATE LINKER:--no-undefined)
+set_target_properties(frit-vulkan PROPERTIES INSTALL_RPATH "$ORIGIN")

@@ -1,0 +1,34 @@
+// A physical device: what it can do, and opening it.
+#pragma once
+
+#include "core/backend.hpp"
+#include "vulkan/api.hpp"
+
+namespace frit::vulkan {
+
+struct Adapter {
+  explicit Adapter(VkPhysicalDevice physical);
+
+  /// What frit needs and this device lacks, or null.
+  const char* shortfall() const;
+  bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
+  bool keeps_subnormals() const;
+  /// The largest heap that is the device's own.
+  size_t memory_bytes() const;
+  std::string describe_features() const;
+  /// With one compute queue.
+  VkDevice open() const;
+
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties properties{};
+  VkPhysicalDeviceVulkan11Properties properties11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
+  VkPhysicalDeviceVulkan12Properties properties12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+  VkPhysicalDeviceFeatures features{};
+  VkPhysicalDeviceVulkan11Features features11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  VkPhysicalDeviceVulkan12Features features12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceMemoryProperties memory{};
+  std::optional<uint32_t> compute_family;
+  bool has_matrix_units = false;
+};
+
+}  // namespace frit::vulkan

@@ -1,0 +1,39 @@
+#include "vulkan/dispatch.hpp"
+
+namespace frit::vulkan {
+namespace {
+
+/// From this many elements on, a pipeline is compiled for the very dtypes. Smaller work shares one for all.
+constexpr int64_t kLarge = 1 << 18;
+
+struct View {
+  std::byte* at;
+  std::array<int64_t, 4> strides;
+  uint32_t dtype;
+  uint32_t unused;
+};
+
+}  // namespace
+
+Dispatch::Dispatch(const Run& run, std::string_view shader, DType lane) : run_(run), variant_{shader, lane, {}} {}
+
+Dispatch& Dispatch::view(const Tensor& x, std::optional<DType> as, bool written) {
+  const bool in_memory = x && !x.as_number();
+  View view{in_memory ? run_.data(x) : nullptr, {}, static_cast<uint32_t>(as.value_or(x.dtype())), 0};
+  std::copy_n(x.byte_strides().begin(), std::min(x.rank(), 4), view.strides.begin());
+  append(view);
+  is_large_ = is_large_ || (in_memory && x.elements() >= kLarge);
+  variant_.constants[views_] = view.dtype;
+  accesses_[views_++] = {in_memory ? extent_at(x, view.at) : Extent(), written};
+  return *this;
+}
+
+void Dispatch::launch(int64_t groups) {
+  if (groups == 0) return;
+  if (!is_large_) std::fill_n(variant_.constants.begin(), views_, kAnyDType);
+  std::memcpy(arguments_.data(), &groups, sizeof groups);
+  Target::current().recorder.dispatch(variant_, std::span(arguments_).first(size_), groups,
+                                      std::span(accesses_).first(views_));
+}
+
+}  // namespace frit::vulkan

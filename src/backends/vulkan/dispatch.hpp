@@ -1,0 +1,79 @@
+// One launch of a shader.
+#pragma once
+
+#include <cstring>
+
+#include "core/integers.hpp"
+#include "ops/staging.hpp"
+#include "vulkan/runtime.hpp"
+
+namespace frit::vulkan {
+
+inline constexpr int kThreads = 256;
+
+/// The arguments are added in the order of the shader's block, which has the scalar layout: that of a C struct.
+class Dispatch {
+ public:
+  Dispatch(const Run& run, std::string_view shader, DType lane = DType::f32);
+
+  /// Each adds a `View`. The shader sees the dtype `as`, if that is given.
+  Dispatch& reads(const Tensor& x, std::optional<DType> as = {}) { return view(x, as, false); }
+  Dispatch& writes(const Tensor& x, std::optional<DType> as = {}) { return view(x, as, true); }
+
+  template <class... Values>
+  Dispatch& add(const Values&... values) {
+    (append(values), ...);
+    return *this;
+  }
+  Dispatch& add_faults() { return add(Target::current().faults); }
+
+  template <class... Options>
+  Dispatch& options(Options... values) {
+    int next = kFirstOption;
+    ((variant_.constants[next++] = static_cast<uint32_t>(values)), ...);
+    return *this;
+  }
+
+  void launch(int64_t groups);
+  void launch_threads(int64_t count) { launch(ceil_div(count, kThreads)); }
+
+ private:
+  Dispatch& view(const Tensor& x, std::optional<DType> as, bool written);
+
+  void append(bool value) { append(uint32_t{value}); }
+  template <class T>
+  void append(const T& value) {
+    static_assert(sizeof(T) % 4 == 0 && std::is_trivially_copyable_v<T>);
+    size_ = round_up(size_, alignof(T));
+    std::memcpy(arguments_.data() + size_, &value, sizeof value);
+    size_ += sizeof value;
+  }
+
+  const Run& run_;
+  Variant variant_;
+  std::array<std::byte, kMaxArgumentBytes> arguments_;
+  int64_t size_ = sizeof(int64_t);
+  std::array<Access, kSoftwareConstant> accesses_{};
+  size_t views_ = 0;
+  bool is_large_ = false;
+};
+
+/// Whether a tensor, if it is there, has rows of whole `values` that start at multiples of 16 bytes.
+inline bool is_aligned(const Tensor& x, int values = 8) {
+  return !x || is_block(x.dtype()) || (x.size(-1) % values == 0 && ops::has_dense_rows(x, 16));
+}
+
+/// A weight's layout, as blocks.glsl numbers them.
+inline uint32_t layout_of(const Tensor& weight) {
+  return weight ? static_cast<uint32_t>(weight.dtype()) + (weight.is_packed() ? 32 : 0) : 0;
+}
+
+/// What a shader computes values of `dtype` in.
+inline DType lane_of(DType dtype) { return is_float(dtype) ? result_type(dtype, DType::f32) : DType::i64; }
+
+/// Whether runs of four elements are each one aligned access, given the bits of every place where a run may start.
+inline bool fits_fours(DType dtype, int64_t step, uintptr_t starts) {
+  return step == info(dtype).bytes && starts % std::min<int64_t>(4 * step, 16) == 0;
+}
+
+}  // namespace frit::vulkan

@@ -1,0 +1,91 @@
+// What every shader starts with. Memory is reached by address, so a tensor may be larger than a storage buffer's range.
+// Arguments come in one uniform block, in the order that the host adds them, after the number of workgroups.
+#extension GL_EXT_buffer_reference2 : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_scalar_block_layout : require
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
+
+#ifndef THREADS
+#define THREADS 256
+#endif
+layout(local_size_x = THREADS) in;
+
+#define ARGUMENTS layout(scalar, binding = 0) uniform Arguments
+#define ME gl_LocalInvocationIndex
+
+/// A grid has rows, as a device may allow only 65,535 workgroups in one.
+uint group_number() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
+int64_t thread_number() { return int64_t(group_number()) * THREADS + ME; }
+
+/// Specialisation constant k is the dtype of the k-th tensor, where the work is worth a pipeline of its own.
+/// Options have the numbers from 16 on.
+const uint kAnyDType = 255;
+#define DTYPE(k, name) layout(constant_id = k) const uint name = kAnyDType
+#define OPTION(k, type, name) layout(constant_id = 16 + k) const type name = type(0)
+
+const uint kBool = 0, kU8 = 1, kU16 = 2, kU32 = 3, kU64 = 4, kI8 = 5, kI16 = 6, kI32 = 7, kI64 = 8;
+const uint kF16 = 9, kBf16 = 10, kF32 = 11, kF64 = 12;
+
+/// A tensor. Its address is 0 if it is absent, and its strides are in bytes.
+struct View {
+  int64_t at;
+  int64_t strides[4];
+  uint dtype;
+  uint unused;
+};
+
+uint dtype_of(View x, uint special) { return special == kAnyDType ? x.dtype : special; }
+
+uint bytes_of(uint dtype) {
+  return dtype == kBool ? 1 : dtype <= kI64 ? 1u << (dtype - 1) % 4 : dtype == kF64 ? 8 : dtype == kF32 ? 4 : 2;
+}
+
+layout(buffer_reference, scalar, buffer_reference_align = 1) buffer Byte { uint8_t value; };
+layout(buffer_reference, scalar, buffer_reference_align = 2) buffer Half { uint16_t value; };
+layout(buffer_reference, scalar, buffer_reference_align = 4) buffer Word { uint value; };
+layout(buffer_reference, scalar, buffer_reference_align = 8) buffer Pair { uvec2 value; };
+layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Quad { uvec4 value; };
+#define AT(Type, address) Type(uint64_t(address)).value
+
+uint64_t load_bits(uint bytes, int64_t at) {
+  if (bytes == 4) return AT(Word, at);
+  if (bytes == 2) return uint(AT(Half, at));
+  if (bytes == 1) return uint(AT(Byte, at));
+  return packUint2x32(AT(Pair, at));
+}
+
+void store_bits(uint bytes, int64_t at, uint64_t bits) {
+  if (bytes == 4) AT(Word, at) = uint(bits);
+  if (bytes == 2) AT(Half, at) = uint16_t(uint(bits));
+  if (bytes == 1) AT(Byte, at) = uint8_t(uint(bits));
+  if (bytes == 8) AT(Pair, at) = unpackUint2x32(bits);
+}
+
+int64_t integer_from(uint dtype, uint64_t bits) {
+  if (dtype == kBool) return bits != 0 ? 1 : 0;
+  if (dtype < kI8 || dtype == kI64) return int64_t(bits);
+  return bitfieldExtract(int(bits), 0, int(8 * bytes_of(dtype)));
+}
+
+int64_t load_index(View x, int64_t i) {
+  return integer_from(x.dtype, load_bits(bytes_of(x.dtype), x.at + i * bytes_of(x.dtype)));
+}
+
+/// Division of numbers that are not negative. It is many times quicker when they fit 32 bits.
+int64_t quotient(int64_t value, int64_t divisor) {
+  if ((value | divisor) >> 32 == 0) return int64_t(uint(value) / uint(divisor));
+  return value / divisor;
+}
+
+const uint kTakeIndex = 1, kEmbeddingId = 2, kRopePosition = 3, kCachePosition = 4, kCachePage = 5, kKeyLength = 6;
+
+/// Whether `index` is in [0, count). If not, the stream whose error word is at `faults` will report `fault`.
+bool check(int64_t faults, int64_t index, int64_t count, uint fault) {
+  if (index >= 0 && index < count) return true;
+  const int64_t largest = (1l << 55) - 1;
+  store_bits(8, faults, uint64_t(clamp(index, -largest, largest) * 256 + fault));
+  return false;
+}

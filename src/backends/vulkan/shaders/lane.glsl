@@ -1,0 +1,77 @@
+// Any element type in memory, as the type `T` that a shader is compiled for: LANE_F32, LANE_F64 or LANE_I64.
+#include "floats.glsl"
+
+#if defined(LANE_I64)
+#define T int64_t
+#elif defined(LANE_F64)
+#define T double
+#else
+#define T float
+#endif
+
+#ifdef LANE_I64
+T from_bits(uint dtype, uint64_t bits) { return integer_from(dtype, bits); }
+
+/// `value` holds the bits of a u64 if `is_unsigned`.
+uint64_t to_bits(uint dtype, T value, bool is_unsigned) {
+  if (dtype >= kF16) return float_bits(dtype, is_unsigned ? float(uint64_t(value)) : float(value));
+  return dtype == kBool ? uint64_t(value != 0) : uint64_t(value);
+}
+#else
+T from_bits(uint dtype, uint64_t bits) {
+#ifdef LANE_F64
+  if (dtype == kF64) return uint64BitsToDouble(bits);
+#endif
+  if (dtype >= kF16) return T(float_from(dtype, uint(bits)));
+  return dtype == kU64 ? T(bits) : T(integer_from(dtype, bits));
+}
+
+/// Rounds to the f32 whose last bit is odd, so that rounding on to 16 bits gives what one rounding would.
+float round_to_odd(T value) {
+  const float nearest = float(value);
+  if (T(nearest) == value || isnan(value)) return nearest;
+  return uintBitsToFloat(floatBitsToUint(nearest) - uint(abs(T(nearest)) > abs(value)) | 1u);
+}
+
+/// To an integer it truncates and saturates, and NaN gives 0.
+uint64_t to_bits(uint dtype, T value, bool is_unsigned) {
+#ifdef LANE_F64
+  if (dtype == kF64) return doubleBitsToUint64(value);
+  if (dtype == kF16 || dtype == kBf16) return float_bits(dtype, round_to_odd(value));
+#endif
+  if (dtype >= kF16) return float_bits(dtype, float(value));
+  if (dtype == kBool) return uint64_t(!(value == 0));
+  const uint64_t most = ~0ul >> (64 - 8 * bytes_of(dtype) + uint(dtype >= kI8));
+  if (isnan(value) || (dtype < kI8 && value <= 0)) return 0;
+  if (value >= T(most)) return most;
+  if (value <= -T(most) - 1) return ~most;
+  return dtype < kI8 ? uint64_t(value) : uint64_t(int64_t(value));
+}
+#endif
+
+T load(uint dtype, int64_t at) { return from_bits(dtype, load_bits(bytes_of(dtype), at)); }
+void store(uint dtype, int64_t at, T value) { store_bits(bytes_of(dtype), at, to_bits(dtype, value, false)); }
+
+/// Four neighbours in one or two accesses. They are aligned to their joint size, or to 16 bytes.
+void load_four(uint dtype, int64_t at, out T values[4]) {
+  const uint bytes = bytes_of(dtype);
+  uvec4 words[2] = {uvec4(0), uvec4(0)};
+  if (bytes == 1) words[0].x = AT(Word, at);
+  if (bytes == 2) words[0].xy = AT(Pair, at);
+  if (bytes >= 4) words[0] = AT(Quad, at);
+  if (bytes == 8) words[1] = AT(Quad, at + 16);
+  [[unroll]] for (int k = 0; k < 4; ++k) {
+    const uint narrow = bytes == 4 ? words[0][k] : bytes == 2 ? words[0][k / 2] >> k % 2 * 16 & 0xFFFFu : words[0].x >> 8 * k & 0xFFu;
+    values[k] = from_bits(dtype, bytes == 8 ? packUint2x32(k % 2 == 0 ? words[k / 2].xy : words[k / 2].zw) : narrow);
+  }
+}
+
+void store_four(uint dtype, int64_t at, uint64_t bits[4]) {
+  const uint bytes = bytes_of(dtype);
+  const uvec4 low = uvec4(bits[0], bits[1], bits[2], bits[3]);
+  if (bytes == 1) AT(Word, at) = (low.x & 0xFFu) | (low.y & 0xFFu) << 8 | (low.z & 0xFFu) << 16 | low.w << 24;
+  if (bytes == 2) AT(Pair, at) = (low.xz & 0xFFFFu) | low.yw << 16;
+  if (bytes == 4) AT(Quad, at) = low;
+  if (bytes == 8) AT(Quad, at) = uvec4(unpackUint2x32(bits[0]), unpackUint2x32(bits[1]));
+  if (bytes == 8) AT(Quad, at + 16) = uvec4(unpackUint2x32(bits[2]), unpackUint2x32(bits[3]));
+}

@@ -1,0 +1,21 @@
+// Finding a key in a paged cache, as in paging.hpp. Without a table, each sequence has one page.
+struct Paging {
+  View table;
+  int64_t table_width;
+  int64_t page_size;
+  int64_t pages;
+  int64_t faults;
+};
+
+/// The page and the slot of a key that is below the capacity. The page is -1 if the table is at fault.
+i64vec2 find_slot(Paging paging, int64_t sequence, uint key) {
+  if (paging.table.at == 0) return i64vec2(sequence, key);
+  const uint entry = key / uint(paging.page_size);
+  const int64_t page = load_index(paging.table, sequence * paging.table_width + entry);
+  return i64vec2(check(paging.faults, page, paging.pages, kCachePage) ? page : -1, key - entry * paging.page_size);
+}
+
+/// In a cache of [pages, heads, page_size, dim].
+int64_t cached_row(View cache, i64vec2 slot, int64_t head) {
+  return cache.at + slot.x * cache.strides[0] + head * cache.strides[1] + slot.y * cache.strides[2];
+}
