@@ -86,7 +86,7 @@ def asarray(
 
 
 def as_operand(value: npt.ArrayLike, beside: Tensor | None) -> Tensor:
-    """Host values join the tensor beside them on its device, and Python's floats are float32 only beside narrow ones."""
+    """Host values go to the device of the tensor beside them. Python's floats are float32 only beside narrow ones."""
     if beside is None or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
         return asarray(value)
     narrow = beside.dtype in (DType.float16, DType.bfloat16, DType.float32)

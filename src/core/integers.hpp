@@ -14,7 +14,7 @@ constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(va
 
 /// The smallest power of two from 1 to `most` that is at least `wanted`, as a logarithm.
 inline int log_covering(int64_t wanted, int most) {
-  return std::bit_width(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most) - 1));
+  return 32 - std::countl_zero(static_cast<uint32_t>(std::clamp<int64_t>(wanted, 1, most) - 1));
 }
 
 /// No tensor spans more bytes than this, which leaves sums of sizes room in 64 bits.

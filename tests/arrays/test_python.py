@@ -221,4 +221,4 @@ def test_other_threads_run_during_an_operator(work):
 
 
 def test_every_public_function_is_documented():
-    assert [name for name in frit.__all__ if not getattr(frit, name).__doc__] == ["TensorLike"]  # an alias
+    assert [name for name in frit.__all__ if name != "TensorLike" and not getattr(frit, name).__doc__] == []

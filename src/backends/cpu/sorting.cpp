@@ -16,6 +16,8 @@ namespace {
 
 /// Below this share of a row, the first entries are found with a heap.
 constexpr int64_t kFewShare = 32;
+/// Most stretches of this length have nothing for the heap, which a vector loop can tell.
+constexpr int64_t kGlance = 32;
 
 /// Tensors whose last axis is the sorted one. Either output may be absent, and may be shorter than `x`.
 struct Sorting {
@@ -62,11 +64,17 @@ void sort_with_indices(const Row& row, const shared::Order<Key> order, const Key
   const int64_t kept = row.wanted < row.length / kFewShare ? row.wanted : row.length;
   for (int64_t i = 0; i < kept; ++i) entries[i] = entry(i);
   if (kept < row.length) std::make_heap(entries, entries + kept);
-  for (int64_t i = kept; i < row.length; ++i) {
-    if (entry(i) > entries[0]) continue;
-    std::pop_heap(entries, entries + kept);
-    entries[kept - 1] = entry(i);
-    std::push_heap(entries, entries + kept);
+  for (int64_t first = kept; first < row.length; first += kGlance) {
+    const int64_t last = std::min(first + kGlance, row.length);
+    const auto worst = static_cast<Key>(entries[0] >> 8 * sizeof(Key));
+    Key better = 0;
+    for (int64_t i = first; i < last; ++i) better += order.key(bits[i]) < worst ? 1 : 0;
+    for (int64_t i = first; better > 0 && i < last; ++i) {
+      if (entry(i) > entries[0]) continue;
+      std::pop_heap(entries, entries + kept);
+      entries[kept - 1] = entry(i);
+      std::push_heap(entries, entries + kept);
+    }
   }
   sort_keys(static_cast<std::conditional_t<sizeof(Key) == 4, uint64_t, hwy::uint128_t>*>(scratch), kept);
   const Grid lower_halves{static_cast<std::byte*>(scratch), dtype_of<Key>(), sizeof(Entry)};

@@ -20,7 +20,7 @@ struct Variant {
   DType lane;
   std::array<uint32_t, kFirstOption + 4> constants;
 
-  auto operator<=>(const Variant&) const = default;
+  auto operator<=>(const Variant&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the standard's own
 };
 
 class Pipelines {
