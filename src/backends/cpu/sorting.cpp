@@ -3,6 +3,7 @@
 #include "args/sorting.hpp"
 
 #include <hwy/contrib/sort/vqsort.h>
+#include <hwy/targets.h>
 
 #include <utility>
 
@@ -36,6 +37,9 @@ struct Row {
 
 template <class Key>
 void sort_keys(Key* keys, int64_t count) {
+  // Without vector instructions, Highway's sort aborts.
+  static const bool has_vectors = (hwy::SupportedTargets() & ~(HWY_SCALAR | HWY_EMU128)) != 0;
+  if (!has_vectors) return std::sort(keys, keys + count);
   thread_local const hwy::Sorter sorter;
   sorter(keys, count, hwy::SortAscending());
 }
