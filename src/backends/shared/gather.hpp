@@ -63,17 +63,20 @@ struct CacheWrite {
   }
 };
 
+/// The call with its inputs contiguous.
+inline ops::WriteCache staged(const ops::WriteCache& op, PlanBuilder& plan) {
+  require(ops::has_dense_rows(op.cache), "the last axis of cache must be contiguous");
+  return {ops::contiguous(plan, op.x), op.cache, ops::contiguous(plan, op.page_table),
+          ops::contiguous(plan, op.positions)};
+}
+
 /// A backend supplies the loop: `Loop::launch(run, count, body)` calls `body(i)` for every i below `count`.
 template <class Loop>
-bool plan_write_cache(const ops::WriteCache& op, PlanBuilder& plan) {
-  require(ops::has_dense_rows(op.cache), "the last axis of cache must be contiguous");
-  const Tensor x = ops::contiguous(plan, op.x);
-  const Tensor table = ops::contiguous(plan, op.page_table);
-  const Tensor positions = ops::contiguous(plan, op.positions);
-  plan.launch([=, cache = op.cache](const Run& run) {
-    Loop::launch(run, x.elements(),
-                 CacheWrite{floats(run, x), bind_cache(run, cache), bind_paging(run, cache, table),
-                            indices(run, positions), x.size(1), x.size(2), x.size(3)});
+bool plan_write_cache(const ops::WriteCache& given, PlanBuilder& plan) {
+  plan.launch([op = staged(given, plan)](const Run& run) {
+    Loop::launch(run, op.x.elements(),
+                 CacheWrite{floats(run, op.x), bind_cache(run, op.cache), bind_paging(run, op.cache, op.page_table),
+                            indices(run, op.positions), op.x.size(1), op.x.size(2), op.x.size(3)});
   });
   return true;
 }

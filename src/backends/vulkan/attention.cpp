@@ -1,7 +1,7 @@
 // Planning attention, and writes to its cache.
 #include "shared/attention.hpp"
 
-#include "args/attention.hpp"
+#include "shared/gather.hpp"
 #include "vulkan/dispatch.hpp"
 
 namespace frit::vulkan {
@@ -49,16 +49,12 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
   return true;
 }
 
-bool plan_write_cache(const ops::WriteCache& op, PlanBuilder& plan) {
-  require(ops::has_dense_rows(op.cache), "the last axis of cache must be contiguous");
-  const Tensor x = ops::contiguous(plan, op.x);
-  const Tensor table = ops::contiguous(plan, op.page_table);
-  const Tensor positions = ops::contiguous(plan, op.positions);
-  plan.launch([=, cache = op.cache](const Run& run) {
+bool plan_write_cache(const ops::WriteCache& given, PlanBuilder& plan) {
+  plan.launch([op = shared::staged(given, plan)](const Run& run) {
     Dispatch dispatch(run, "write_cache");
-    add_paging(dispatch.reads(x).writes(cache).reads(positions), cache, table)
-        .add(x.elements(), x.size(1), x.size(2), x.size(3))
-        .launch_threads(x.elements());
+    add_paging(dispatch.reads(op.x).writes(op.cache).reads(op.positions), op.cache, op.page_table)
+        .add(op.x.elements(), op.x.size(1), op.x.size(2), op.x.size(3))
+        .launch_threads(op.x.elements());
   });
   return true;
 }
