@@ -1,13 +1,15 @@
 # The short way to build, try and check frit. Each target installs what it needs, and says so first.
 BUILD ?= build
 VENV ?= .venv
+PROGRAMS ?= .programs
 PYTHON ?= python3
 DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_PROMPT ?= In two sentences, why is the sky blue?
 
 PYTEST := $(VENV)/bin/python -m pytest -q
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
-WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python \
+  -DFRIT_PROGRAMS=$(abspath $(PROGRAMS))
 SOURCES = $(shell find include src apps python examples tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
 
 .NOTPARALLEL:
@@ -28,13 +30,15 @@ venv:
 	  $(VENV)/bin/pip install -q -r requirements-dev.txt && cp requirements-dev.txt $(VENV); }
 
 everything: venv
+	tools/install-programs $(PROGRAMS)
 	$(CONFIGURE) -B $(BUILD) $(WITH_TESTS)
 	cmake --build $(BUILD)
 
 test: everything
 	$(BUILD)/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)/python FRIT_CPU=portable $(PYTEST) -n 2 -k cpu -m "not large" tests/operators tests/arrays
-	PYTHONPATH=$(BUILD)/python $(PYTEST)
+	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan"
+	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -n 2 -m "not large"
 
 lint: everything
 	tools/install-packages lint

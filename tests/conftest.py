@@ -29,18 +29,6 @@ def pytest_runtest_makereport():
     return report
 
 
-def pytest_collection_modifyitems(items):
-    """Software Vulkan takes seconds to compile a shader, so unless asked it runs only those of software_vulkan.txt."""
-    if os.environ.get("FRIT_TEST_ALL_VULKAN") or "vulkan" in frit.absent_backends():
-        return
-    if "software" not in frit.Device("vulkan").features:
-        return
-    chosen = set((Path(__file__).parent / "software_vulkan.txt").read_text().splitlines())
-    for item in items:
-        if "[vulkan" in item.name and item.name not in chosen:
-            item.add_marker(pytest.mark.skip("slow on software Vulkan: set FRIT_TEST_ALL_VULKAN=1"))
-
-
 @pytest.fixture(autouse=True)
 def _subnormals_where_they_are_kept(request, monkeypatch):
     if "device" in request.fixturenames:

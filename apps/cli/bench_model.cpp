@@ -48,7 +48,8 @@ void bench_model(const BenchModelArguments& arguments, bool json) {
         session.sample();
       }
     };
-    const Timing timing = measure(arguments.rounds, body, [&] { session.rewind(std::ssize(session.tokens())); });
+    const Timing timing = measure(arguments.rounds, warm_up_seconds(model.device()), body,
+                                  [&] { session.rewind(std::ssize(session.tokens())); });
     const double rate = static_cast<double>(tokens) / timing.median_seconds;
     report[work + "_tokens"] = tokens;
     report[work + "_tokens_per_second"] = rate;

@@ -14,15 +14,21 @@ namespace frit::cli {
 namespace {
 
 constexpr int64_t kRowMultiple = 32;
+/// Smaller work is too little to raise a GPU's clocks.
+constexpr int64_t kLeastWarmedRows = 1024;
 
-Timing time_plan(const Plan& plan) {
+Timing time_plan(const Plan& plan, double warm_up) {
   constexpr int kRounds = 7;
   const Stream stream = Stream::current(plan.device());
-  const int repeats = plan.device().is_cpu() ? 1 : 10;
-  Timing timing = measure(kRounds, [&] {
+  int repeats = 1;
+  const auto round = [&] {
     for (int i = 0; i < repeats; ++i) plan.run();
     stream.synchronize();
-  });
+  };
+  // A GPU's quick work is repeated, so that the wait at its end counts for little.
+  if (!plan.device().is_cpu())
+    repeats = static_cast<int>(std::clamp(0.02 / measure(1, warm_up, round).median_seconds, 1.0, 20.0));
+  Timing timing = measure(kRounds, 0, round);
   timing.median_seconds /= repeats;
   return timing;
 }
@@ -37,16 +43,16 @@ size_t bytes_of_tensors(const Call& call) {
 
 /// What the device was seen to do at best, each second.
 struct Limits {
-  Limits(Device device, DType dtype, int64_t rows) {
+  Limits(Device device, DType dtype, int64_t rows) : warm_up(rows >= kLeastWarmedRows ? warm_up_seconds(device) : 0) {
     const Tensor x = uniform({rows, 4096}, {.dtype = dtype, .device = device});
-    bytes = 2.0 * static_cast<double>(x.bytes()) / time_plan(plan_copy(x)).median_seconds;
+    bytes = 2.0 * static_cast<double>(x.bytes()) / time_plan(plan_copy(x), warm_up).median_seconds;
     const int64_t side = std::min<int64_t>(rows / (device.is_cpu() ? 2 : 4), 8192);
     for (const DType each : {dtype, DType::f32, DType::bf16, DType::i8}) {
       const Tensor square = uniform({side, side}, {.high = 100, .device = device}).astype(each);
       const Plan plan =
           plan_matmul(square, square.matrix_transpose(), {.dtype = each == DType::i8 ? DType::i32 : each});
       if (!operations.contains(each))
-        operations[each] = 2.0 * static_cast<double>(side * side * side) / time_plan(plan).median_seconds;
+        operations[each] = 2.0 * static_cast<double>(side * side * side) / time_plan(plan, warm_up).median_seconds;
     }
   }
 
@@ -56,6 +62,7 @@ struct Limits {
     return operations.at(operations.contains(dtype) ? dtype : DType::bf16);
   }
 
+  double warm_up;
   double bytes;
   std::map<DType, double> operations;
 };
@@ -63,7 +70,7 @@ struct Limits {
 Json run_case(const Case& each, const Limits& limits) {
   Call call = each.call();
   const Plan plan = call.plan();
-  const Timing timing = time_plan(plan);
+  const Timing timing = time_plan(plan, limits.warm_up);
   const double bytes = static_cast<double>(each.bytes.value_or(bytes_of_tensors(call))) / timing.median_seconds;
   const double operations = each.operations / timing.median_seconds;
   const double of_arithmetic = operations > 0 ? operations / limits.operations_for(call) : 0;

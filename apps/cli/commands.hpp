@@ -10,6 +10,7 @@ namespace frit::cli {
 
 struct DeviceArguments {
   std::string device;
+  DeviceNeeds needs;
   std::optional<int> threads;
 
   /// Sets the thread count, and finds the device: the one named, else FRIT_DEVICE, else the fastest.

@@ -9,9 +9,11 @@ namespace frit::cli {
 
 Device DeviceArguments::apply() const {
   if (threads) set_thread_count(*threads);
-  if (!device.empty()) return {device};
+  if (!device.empty()) return {device, needs};
   const char* usual = std::getenv("FRIT_DEVICE");
-  return usual != nullptr && *usual != '\0' ? Device() : Device("auto");
+  const std::string_view id = usual != nullptr ? usual : "";
+  // The default device's error names the variable.
+  return {id.empty() ? "auto" : id == "auto" ? id : Device().id(), needs};
 }
 
 Model ModelArguments::load() const {

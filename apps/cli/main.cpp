@@ -27,7 +27,9 @@ struct Arguments {
 };
 
 void add_device_options(CLI::App& command, DeviceArguments& arguments) {
-  command.add_option("--device", arguments.device, "cpu, cuda:N or auto (the default, unless FRIT_DEVICE is set)");
+  command.add_option("--device", arguments.device,
+                     "cpu, cuda:N, vulkan:N, dN, iN or auto (the default, unless FRIT_DEVICE is set)");
+  command.add_flag("--needs-subnormals", arguments.needs.subnormals, "Refuse a device that may flush subnormals");
   command.add_option("--threads", arguments.threads, "Threads for CPU operators");
 }
 

@@ -19,6 +19,18 @@ struct MemoryUse {
   size_t limit = 0;     ///< an allocation that would pass it fails
 };
 
+/// The bytes that `load` and `save` have moved between files and one GPU.
+struct FileTraffic {
+  size_t direct = 0;  ///< the GPU read or wrote the file's own pages
+  size_t staged = 0;  ///< they were copied through other host memory
+};
+
+/// A device that falls short of these is refused, and "auto" passes over it.
+struct DeviceNeeds {
+  bool subnormals = false;  ///< arithmetic is sure to keep them
+  bool f64 = false;
+};
+
 /// A place where tensors live and operators run. Cheap to copy.
 class FRIT_API Device {
  public:
@@ -26,7 +38,7 @@ class FRIT_API Device {
   Device();
   /// "cpu", "cuda:0", "cuda" (the first), "vulkan:0", "d0" or "i0" (Vulkan's first discrete or integrated GPU), or
   /// "auto" (the fastest GPU, else the CPU).
-  Device(std::string_view id);
+  Device(std::string_view id, const DeviceNeeds& needs = {});
   Device(const char* id) : Device(std::string_view(id)) {}
   Device(const std::string& id) : Device(std::string_view(id)) {}
   explicit Device(DeviceRuntime& runtime) : runtime_(&runtime) {}
@@ -43,6 +55,7 @@ class FRIT_API Device {
   size_t total_memory() const;
 
   MemoryUse memory() const;
+  FileTraffic file_traffic() const;
   void set_memory_limit(size_t bytes) const;
   /// Gives cached memory back to the system.
   void trim() const;

@@ -13,8 +13,9 @@ namespace frit {
 using TensorMap = std::map<std::string, Tensor>;
 
 struct ReadOptions {
-  /// Gives read-only CPU tensors over a mapping of the file, which must not be cut short while they live. An NPZ file,
-  /// or data that is misaligned or big-endian, is then refused.
+  /// Gives read-only tensors over a mapping of the file, which must not be cut short while they live. An NPZ file, or
+  /// data that is misaligned or big-endian, is then refused. A GPU whose driver refuses the mapping gets a copy, which
+  /// is not read-only.
   bool shared = false;
 };
 

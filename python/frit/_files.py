@@ -12,7 +12,8 @@ from ._core import Device, Tensor
 def load(path: str | os.PathLike[str], device: Device | str | None = None, *, shared: bool = False) -> Any:
     """The tensor of an NPY file, or a dict of the tensors of an NPZ, safetensors or GGUF file.
 
-    With `shared`, nothing is copied: the tensors are read-only views of a mapping of the file, on the CPU.
+    With `shared`, nothing is copied: the tensors are read-only views of a mapping of the file. A GPU whose
+    driver refuses the mapping gets a copy, which is not read-only.
     """
     return _core.load(path, device, shared)
 

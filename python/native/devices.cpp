@@ -19,11 +19,21 @@ void bind_device(nb::module_& module) {
     return std::map<std::string, size_t>{
         {"in_use", use.in_use}, {"reserved", use.reserved}, {"peak", use.peak}, {"limit", use.limit}};
   };
+  const auto make = [](Device* self, const std::string& id, bool subnormals, bool f64) {
+    new (self) Device(id, {subnormals, f64});
+  };
+  const auto traffic = [](const Device& device) {
+    const FileTraffic moved = device.file_traffic();
+    return std::map<std::string, size_t>{{"direct", moved.direct}, {"staged", moved.staged}};
+  };
   const auto equal = [](const Device& device, nb::handle other) {
     return nb::isinstance<Device>(other) ? device == nb::cast<Device>(other) : nb::cast(device.id()).equal(other);
   };
   nb::class_<Device>(module, "Device", "A place where tensors live and operators run.")
-      .def(nb::init<std::string>(), "id"_a, R"("cpu", "cuda:0", or "auto" for the fastest GPU, else the CPU.)")
+      .def("__init__", make, "id"_a, nb::kw_only(), "needs_subnormals"_a = false, "needs_f64"_a = false,
+           "`id` is as in `frit devices`, or \"auto\" for the fastest GPU, else the CPU.\n\n"
+           "A device that lacks what is needed is refused, and \"auto\" passes over it.")
+      .def("file_traffic", traffic, "The bytes that `load` and `save` have moved: direct, and staged.")
       .def_prop_ro("id", &Device::id)
       .def_prop_ro("name", &Device::name)
       .def_prop_ro("features", &Device::features)

@@ -97,6 +97,12 @@ struct DeviceInfo {
   bool keeps_subnormals = true;
 };
 
+/// Host memory as a device reaches it, for as long as `owner` lives.
+struct Imported {
+  std::byte* data = nullptr;
+  std::shared_ptr<const void> owner{};
+};
+
 /// The backend's side of a device. It lives until the process ends.
 class FRIT_API DeviceRuntime {
  public:
@@ -114,12 +120,18 @@ class FRIT_API DeviceRuntime {
   virtual std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) = 0;
   /// One row's share of a packed panel.
   virtual int64_t packed_row_bytes(DType dtype, int64_t columns) const = 0;
+  /// Lets kernels use mapped pages, which the given owner keeps mapped. The address is null if they cannot.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
+  virtual Imported import_host(void* /*host*/, size_t /*bytes*/, std::shared_ptr<const void> /*owner*/) { return {}; }
 
   const DeviceInfo& info() const { return info_; }
   const KernelTable& kernels() const { return kernels_; }
   Pool& pool() { return pool_; }
   /// The stream that all threads share unless they choose another.
   const Stream& shared_stream();
+
+  std::atomic<size_t> direct_file_bytes = 0;
+  std::atomic<size_t> staged_file_bytes = 0;
 
  private:
   DeviceInfo info_;

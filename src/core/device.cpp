@@ -74,8 +74,11 @@ const Backend& open_backend(const std::string& name, Backend& backend) {
   return backend;
 }
 
-DeviceRuntime& fastest_device() {
-  const std::vector<Device> all = devices();
+DeviceRuntime& fastest_device(const DeviceNeeds& needs) {
+  std::vector<Device> all = devices();
+  std::erase_if(all, [&](Device each) {
+    return (needs.subnormals && !each.keeps_subnormals()) || (needs.f64 && !each.runtime().info().has_f64);
+  });
   const auto slower = [](Device a, Device b) { return a.runtime().info().speed < b.runtime().info().speed; };
   return std::max_element(all.begin(), all.end(), slower)->runtime();
 }
@@ -88,9 +91,9 @@ DeviceRuntime& aliased_device(const std::string& alias) {
        alias[0] == 'd' ? "discrete" : "integrated");
 }
 
-DeviceRuntime& find_device(std::string_view written) {
+DeviceRuntime& find_device(std::string_view written, const DeviceNeeds& needs = {}) {
   const std::string id = lower_case(trimmed(written));
-  if (id == "auto") return fastest_device();
+  if (id == "auto") return fastest_device(needs);
   if (id.size() > 1 && (id[0] == 'd' || id[0] == 'i') && id.find_first_not_of("0123456789", 1) == std::string::npos)
     return aliased_device(id);
   const size_t colon = id.find(':');
@@ -133,7 +136,12 @@ BackendRegistration::BackendRegistration(const char* name, DeviceFinder find_dev
 }
 
 Device::Device() : runtime_(&default_device()) {}
-Device::Device(std::string_view id) : runtime_(&find_device(id)) {}
+Device::Device(std::string_view id, const DeviceNeeds& needs) : runtime_(&find_device(id, needs)) {
+  if (needs.f64) require_dtype(*this, DType::f64);
+  if (needs.subnormals && !keeps_subnormals())
+    fail(ErrorKind::runtime, "{} ({}) may flush subnormals to zero, and keeping them was asked for", this->id(),
+         name());
+}
 
 Device Device::cpu() {
   static const Device host("cpu");
@@ -147,6 +155,7 @@ bool Device::is_cpu() const { return runtime_->info().is_cpu; }
 bool Device::keeps_subnormals() const { return runtime_->info().keeps_subnormals; }
 size_t Device::total_memory() const { return runtime_->info().total_memory; }
 MemoryUse Device::memory() const { return runtime_->pool().use(); }
+FileTraffic Device::file_traffic() const { return {runtime_->direct_file_bytes, runtime_->staged_file_bytes}; }
 void Device::set_memory_limit(size_t bytes) const { runtime_->pool().set_limit(bytes); }
 void Device::trim() const { runtime_->pool().trim(); }
 

@@ -92,6 +92,11 @@ MappedFile::MappedFile(const fs::path& path) {
   bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
 }
 
+MappedFile::MappedFile(int descriptor, size_t size) {
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (data != MAP_FAILED) bytes_ = {static_cast<const char*>(data), size};
+}
+
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
@@ -108,7 +113,7 @@ NewFile::NewFile(const fs::path& path, bool overwrite)
     : path_(target_of(path, overwrite)),
       overwrite_(overwrite),
       temporary_(path_.parent_path() / fmt::format(".frit-{}-{:08x}.tmp", getpid(), std::random_device()())),
-      file_(temporary_, O_WRONLY | O_CREAT | O_EXCL) {
+      file_(temporary_, O_RDWR | O_CREAT | O_EXCL) {
   struct stat old {};
   if (stat(path_.c_str(), &old) == 0) fchmod(file_.descriptor(), old.st_mode & ACCESSPERMS);
 }

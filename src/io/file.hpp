@@ -37,6 +37,8 @@ class File {
 class MappedFile {
  public:
   explicit MappedFile(const fs::path& path);
+  /// The first bytes of an open file, which writes to the mapping change. It is empty if they cannot be mapped.
+  MappedFile(int descriptor, size_t size);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;

@@ -7,6 +7,7 @@
 #include "io/npy.hpp"
 #include "io/npz.hpp"
 #include "io/safetensors.hpp"
+#include "io/transfer.hpp"
 
 namespace frit {
 namespace {
@@ -25,9 +26,10 @@ Tensor load_one(const io::TensorFile& file, const std::string& name, Device devi
   require(!shared || file.can_map(name), "tensor {} is {}, so it cannot be shared: load it without `shared`", name,
           stored.big_endian ? "big-endian" : "misaligned");
   Tensor view = file.view(name);
-  if (shared || (device.is_cpu() && !view.is_read_only())) return view;
-  const Tensor copy = Tensor::from_host(view.data(), stored.stored_shape(), view.dtype(), device);
-  file.release(view);
+  if (device.is_cpu() && (shared || !view.is_read_only())) return view;
+  // Orienting reverses the axes, so doing it again gives the order in the file.
+  const Tensor copy = io::to_device(stored.oriented(view), device, shared);
+  if (!shared) file.release(view);
   return stored.oriented(copy);
 }
 
@@ -49,8 +51,6 @@ void write_file(const std::filesystem::path& path, const SaveOptions& options, c
 bool is_npy(const std::filesystem::path& path) { return starts_as(path, io::looks_like_npy); }
 
 TensorMap load(const std::filesystem::path& path, Device device, const ReadOptions& options) {
-  require(!options.shared || device.is_cpu(), "{}: a shared tensor stays in the file's mapping, so it cannot be on {}",
-          path.string(), device.id());
   if (starts_as(path, io::looks_like_zip)) {
     require(!options.shared, "{}: the arrays of an NPZ file cannot be shared: save each as .npy", path.string());
     return with_subject(path.string(), [&] { return io::read_npz(path, device); });
@@ -78,7 +78,7 @@ void save(const std::filesystem::path& path, const Tensor& tensor, const SaveOpt
     if (extension != ".npy")
       fail(ErrorKind::type, "a {} file holds named tensors: save a single one as .npy", extension);
     file.write(io::npy_header(tensor));
-    file.write(io::bytes_of(io::on_host(tensor)));
+    io::append(file, tensor);
   });
 }
 

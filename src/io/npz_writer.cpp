@@ -5,6 +5,7 @@
 
 #include "io/npy.hpp"
 #include "io/npz.hpp"
+#include "io/transfer.hpp"
 #include "io/utf8.hpp"
 #include "io/zip.hpp"
 

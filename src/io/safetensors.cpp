@@ -1,6 +1,8 @@
 // A 64-bit length, that many bytes of JSON, then the tensors' bytes with no gaps.
 #include "io/safetensors.hpp"
 
+#include "io/transfer.hpp"
+
 #include <cstring>
 
 #include "core/integers.hpp"
@@ -93,7 +95,7 @@ void write_safetensors(const NewFile& file, const TensorMap& tensors,
   require(length <= kMaxHeaderBytes, "the header would be larger than the limit of {} MiB", kMaxHeaderBytes >> 20);
   file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
   file.write(text);
-  for (const auto& [name, tensor] : ordered) file.write(bytes_of(on_host(tensor)));
+  for (const auto& [name, tensor] : ordered) append(file, tensor);
 }
 
 }  // namespace frit::io

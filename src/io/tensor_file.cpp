@@ -1,6 +1,5 @@
 #include "io/tensor_file.hpp"
 
-#include "frit/stream.hpp"
 #include "io/gguf.hpp"
 #include "io/impostors.hpp"
 #include "io/npy.hpp"
@@ -43,11 +42,6 @@ void swap_bytes(const Tensor& tensor) {
   const size_t width = info(tensor.dtype()).bytes;
   auto* bytes = static_cast<std::byte*>(tensor.data());
   for (size_t at = 0, end = tensor.bytes(); at < end; at += width) std::reverse(bytes + at, bytes + at + width);
-}
-
-Tensor on_host(const Tensor& tensor) {
-  Stream::current(tensor.device()).synchronize();
-  return tensor.to(Device::cpu()).contiguous();
 }
 
 TensorFile::TensorFile(const fs::path& path) {

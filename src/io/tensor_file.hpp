@@ -27,9 +27,6 @@ struct StoredTensor {
 
 /// Reverses the bytes of each element of a contiguous CPU tensor.
 void swap_bytes(const Tensor& tensor);
-/// The tensor as contiguous CPU memory that is ready to be read: itself, if it is that already.
-Tensor on_host(const Tensor& tensor);
-inline std::string_view bytes_of(const Tensor& host) { return {static_cast<const char*>(host.data()), host.bytes()}; }
 
 struct Header {
   std::string format;

@@ -80,6 +80,8 @@ def test_ops_lists_every_operator_as_supported():
 
 
 def test_bench_times_every_operator(device):
+    if "software" in device.features:
+        pytest.skip("timing every operator takes minutes on software Vulkan")
     report = json.loads(program.run("bench", "ops", "--rows", 32, "--device", device.id, "--json")[0])
     assert {row["operator"].split()[0] for row in report} == set(frit._ops.__all__)
     assert all(row["seconds"] > 0 and row["share_of_limit"] > 0 for row in report)

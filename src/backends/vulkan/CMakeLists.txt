@@ -3,17 +3,22 @@ set(shader_folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)
 file(MAKE_DIRECTORY ${shader_folder})
 set(glslc ${FRIT_GLSLC} --target-env=vulkan1.2 -Werror -I${FRIT_GENERATED}/private)
 
-# Compiles and validates one shader for each of the types that it computes in.
-function(frit_shader name)
+# Compiles and validates one shader for each of the types that it computes in. The name `matvec+integer_dot` stands for
+# matvec.comp with INTEGER_DOT defined, which is then called matvec_integer_dot.
+function(frit_shader given)
+  string(REPLACE "+" "_" name ${given})
+  string(REGEX REPLACE "[+].*" "" file ${given})
   foreach(lane ${ARGN})
-    string(TOUPPER ${lane} upper)
-    set(source ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${name}.comp)
+    string(REGEX REPLACE "^${file}" "-DLANE_${lane}" definitions ${given})
+    string(REPLACE "+" ";-D" definitions ${definitions})
+    string(TOUPPER "${definitions}" definitions)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${file}.comp)
     set(stem ${shader_folder}/${name}_${lane})
     add_custom_command(
       OUTPUT ${stem}.words
-      COMMAND ${glslc} -DLANE_${upper} ${source} -o ${stem}.spv
+      COMMAND ${glslc} ${definitions} ${source} -o ${stem}.spv
       COMMAND ${FRIT_SPIRV_VAL} --target-env vulkan1.2 --scalar-block-layout ${stem}.spv
-      COMMAND ${glslc} -DLANE_${upper} ${source} -mfmt=num -MD -MF ${stem}.d -o ${stem}.words
+      COMMAND ${glslc} ${definitions} ${source} -mfmt=num -MD -MF ${stem}.d -o ${stem}.words
       DEPENDS ${source}
       DEPFILE ${stem}.d)
     list(APPEND shader_words ${stem}.words)
@@ -26,13 +31,23 @@ endfunction()
 foreach(name map fold scan source matmul)
   frit_shader(${name} f32 f64 i64)
 endforeach()
-foreach(name attention lookup matvec norm quantize rope sample sort take write_cache)
+foreach(name attention halve lookup matvec matvec+integer_dot norm quantize rope sample sort take write_cache)
   frit_shader(${name} f32)
 endforeach()
+
+set(probe ${shader_folder}/probe)
+file(WRITE ${probe}.comp "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+execute_process(COMMAND ${glslc} ${probe}.comp -o ${probe}.spv RESULT_VARIABLE too_old OUTPUT_QUIET ERROR_QUIET)
+if(too_old)
+  message(STATUS "${FRIT_GLSLC} has no cooperative matrices: Vulkan will not use matrix units")
+else()
+  frit_shader(cooperative f32)
+endif()
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.inc CONTENT "${shader_arrays}constexpr Shader kShaders[] = {\n${shader_rows}};\n")
 
 frit_layer(vulkan FOLDER . USES shared LIBRARIES ${CMAKE_DL_LIBS})
 target_sources(frit_vulkan PRIVATE ${shader_words})
+target_compile_definitions(frit_vulkan PRIVATE FRIT_COOPERATIVE_SHADER=$<NOT:$<BOOL:${too_old}>>)
 target_include_directories(frit_vulkan PRIVATE ${shader_folder})
 target_include_directories(frit_vulkan SYSTEM PRIVATE ${FRIT_VULKAN_HEADERS})
 # Vulkan's structs are filled in by name, and the rest of each is zero.

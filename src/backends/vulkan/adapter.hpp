@@ -6,6 +6,9 @@
 
 namespace frit::vulkan {
 
+/// The subgroup size that cooperative.comp is written for.
+inline constexpr uint32_t kMatrixSubgroup = 32;
+
 struct Adapter {
   explicit Adapter(VkPhysicalDevice physical);
 
@@ -29,6 +32,14 @@ struct Adapter {
   VkPhysicalDeviceMemoryProperties memory{};
   std::optional<uint32_t> compute_family;
   bool has_matrix_units = false;
+  /// Whether they suit cooperative.comp, and this build has that shader.
+  bool uses_matrix_units = false;
+  bool has_integer_dot = false;
+  /// What imported host memory must be aligned to, or 0 if none can be imported.
+  size_t import_alignment = 0;
+
+ private:
+  void find_extensions();
 };
 
 }  // namespace frit::vulkan

@@ -3,9 +3,6 @@
 namespace frit::vulkan {
 namespace {
 
-/// From this many elements on, a pipeline is compiled for the very dtypes. Smaller work shares one for all.
-constexpr int64_t kLarge = 1 << 18;
-
 struct View {
   std::byte* at;
   std::array<int64_t, 4> strides;
@@ -23,9 +20,15 @@ Dispatch& Dispatch::view(const Tensor& x, std::optional<DType> as, bool written)
   std::copy_n(x.byte_strides().begin(), std::min(x.rank(), 4), view.strides.begin());
   append(view);
   is_large_ = is_large_ || (in_memory && x.elements() >= kLarge);
-  variant_.constants[views_] = view.dtype;
-  accesses_[views_++] = {in_memory ? extent_at(x, view.at) : Extent(), written};
+  variant_.constants[views_++] = view.dtype;
+  accesses_[accessed_++] = {in_memory ? extent_at(x, view.at) : Extent(), written};
   return *this;
+}
+
+Dispatch& Dispatch::add_counters(bool used) {
+  const auto address = static_cast<intptr_t>(Target::current().counters);
+  if (used) accesses_[accessed_++] = {{address, address + 1}, true};
+  return add(address);
 }
 
 void Dispatch::launch(int64_t groups) {
@@ -33,7 +36,7 @@ void Dispatch::launch(int64_t groups) {
   if (!is_large_) std::fill_n(variant_.constants.begin(), views_, kAnyDType);
   std::memcpy(arguments_.data(), &groups, sizeof groups);
   Target::current().recorder.dispatch(variant_, std::span(arguments_).first(size_), groups,
-                                      std::span(accesses_).first(views_));
+                                      std::span(accesses_).first(accessed_));
 }
 
 }  // namespace frit::vulkan

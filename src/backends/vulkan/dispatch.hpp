@@ -10,6 +10,8 @@
 namespace frit::vulkan {
 
 inline constexpr int kThreads = 256;
+/// From this many elements on, a pipeline is compiled for the very dtypes. Smaller work shares one for all.
+inline constexpr int64_t kLarge = 1 << 18;
 
 /// The arguments are added in the order of the shader's block, which has the scalar layout: that of a C struct.
 class Dispatch {
@@ -26,6 +28,25 @@ class Dispatch {
     return *this;
   }
   Dispatch& add_faults() { return add(Target::current().faults); }
+  /// Each as a `uint`.
+  template <class... Values>
+  Dispatch& add_words(Values... values) {
+    return add(static_cast<uint32_t>(values)...);
+  }
+  /// A `Paging`. Without a table, each sequence has one page.
+  Dispatch& add_paging(const Tensor& cache, const Tensor& table) {
+    return reads(table)
+        .add(table ? table.size(1) : 1, cache ? cache.size(2) : 0, cache ? cache.size(0) : 0)
+        .add_faults();
+  }
+  /// The address of the device's counters.
+  Dispatch& add_counters(bool used);
+
+  /// For a shader with `CHOSEN_THREADS`.
+  Dispatch& threads(int count) {
+    variant_.constants[kThreadsConstant] = count;
+    return *this;
+  }
 
   template <class... Options>
   Dispatch& options(Options... values) {
@@ -55,6 +76,7 @@ class Dispatch {
   int64_t size_ = sizeof(int64_t);
   std::array<Access, kSoftwareConstant> accesses_{};
   size_t views_ = 0;
+  size_t accessed_ = 0;
   bool is_large_ = false;
 };
 

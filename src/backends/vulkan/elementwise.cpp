@@ -19,16 +19,28 @@ bool moves_in_fours(const shared::Map& map) {
   return fits;
 }
 
+/// How many runs of four a thread takes: enough to keep 32 bytes of each operand on their way.
+int runs_of(const shared::Map& map) {
+  if (!moves_in_fours(map)) return 0;
+  const bool is_narrow = std::max(info(map.dtypes[0]).bytes, info(map.dtypes[1]).bytes) <= 2;
+  return is_narrow && map.walk.elements() >= kLarge ? 4 : 2;
+}
+
 void plan_map(const shared::Map& map, PlanBuilder& plan) {
-  plan.launch([map, fours = moves_in_fours(map)](const Run& run) {
+  const shared::Walk& walk = map.walk;
+  const int runs = runs_of(map);
+  const bool one_line = runs > 0 && (walk.lines == 1 || walk.sizes[0] % (int64_t{4} * runs * kThreads) == 0);
+  uint32_t repeated = 0;
+  for (int k = 1; runs > 0 && k < map.count(); ++k) repeated |= walk.byte_strides[k][0] == 0 ? 1U << k : 0;
+  plan.launch([=](const Run& run) {
     Dispatch dispatch(run, "map", map.dtypes[0] == DType::f64 && !map.is_copy() ? DType::f64 : lane_of(map.dtype));
     dispatch.writes(map.operands[0], map.dtypes[0]);
     for (int k = 1; k < shared::kMaxOperands; ++k)
       dispatch.reads(k < map.count() ? map.operands[k] : Tensor(), map.dtypes[k]);
     for (const std::optional<uint64_t>& number : map.numbers) dispatch.add(number.value_or(0));
     dispatch.add(map.walk, map.walk.elements(), map.dtype == DType::u64)
-        .options(map.function, map.count() - 1, fours)
-        .launch_threads(ceil_div(map.walk.elements(), fours ? 8 : 1));
+        .options(map.function, map.count() - 1, runs, one_line, repeated)
+        .launch_threads(ceil_div(map.walk.elements(), std::max(4 * runs, 1)));
   });
 }
 

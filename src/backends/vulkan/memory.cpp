@@ -1,5 +1,7 @@
 #include "vulkan/memory.hpp"
 
+#include <unistd.h>
+
 #include "core/integers.hpp"
 
 namespace frit::vulkan {
@@ -27,24 +29,45 @@ std::vector<uint32_t> memory_types(const Adapter& adapter, uint32_t allowed, Use
   return types;
 }
 
+constexpr auto kHostPages = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
+constexpr VkExternalMemoryBufferCreateInfo kImported{VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, nullptr,
+                                                     kHostPages};
+
+Owned<VkBuffer> create_buffer(VkDevice device, size_t bytes, Use use, const void* more = nullptr) {
+  const VkBufferUsageFlags read_as =
+      use == Use::arguments ? VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT : VK_BUFFER_USAGE_STORAGE_BUFFER_BIT;
+  const VkBufferCreateInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                                .pNext = more,
+                                .size = bytes,
+                                .usage = read_as | VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                                         VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
+  return {device, FRIT_VK(CreateBuffer), info, FRIT_VK(DestroyBuffer), "create a buffer"};
+}
+
 }  // namespace
 
 Buffer::Buffer(const Adapter& adapter, VkDevice device, size_t bytes, Use use)
-    : bytes_(bytes),
-      buffer_(
-          device, FRIT_VK(CreateBuffer),
-          VkBufferCreateInfo{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                             .size = bytes,
-                             .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                                      VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-                                      VkBufferUsageFlags{use == Use::arguments ? VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
-                                                                               : VK_BUFFER_USAGE_STORAGE_BUFFER_BIT}},
-          FRIT_VK(DestroyBuffer), "create a buffer") {
+    : bytes_(bytes), buffer_(create_buffer(device, bytes, use)) {
+  bind(adapter, device, use, ~0U, nullptr);
+  if (use != Use::device) check(FRIT_VK(MapMemory)(device, *memory_, 0, VK_WHOLE_SIZE, 0, &mapped_), "map memory");
+}
+
+Buffer::Buffer(const Adapter& adapter, VkDevice device, std::span<std::byte> host)
+    : bytes_(host.size()), buffer_(create_buffer(device, bytes_, Use::host, &kImported)), mapped_(host.data()) {
+  VkMemoryHostPointerPropertiesEXT pages{VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+  check(FRIT_VK(GetMemoryHostPointerPropertiesEXT)(device, kHostPages, mapped_, &pages), "import memory");
+  const VkImportMemoryHostPointerInfoEXT import{VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, nullptr,
+                                                kHostPages, mapped_};
+  bind(adapter, device, Use::host, pages.memoryTypeBits, &import);
+}
+
+void Buffer::bind(const Adapter& adapter, VkDevice device, Use use, uint32_t allowed_types, const void* import) {
   VkMemoryRequirements needs{};
   FRIT_VK(GetBufferMemoryRequirements)(device, buffer_, &needs);
-  const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  for (const uint32_t type : memory_types(adapter, needs.memoryTypeBits, use)) {
+  if (import != nullptr && needs.size != bytes_) allowed_types = 0;
+  const VkMemoryAllocateFlagsInfo flags{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO, import,
+                                        VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+  for (const uint32_t type : memory_types(adapter, needs.memoryTypeBits & allowed_types, use)) {
     if (memory_ || needs.size > adapter.memory.memoryHeaps[adapter.memory.memoryTypes[type].heapIndex].size) continue;
     try {
       memory_.emplace(device, FRIT_VK(AllocateMemory),
@@ -58,7 +81,6 @@ Buffer::Buffer(const Adapter& adapter, VkDevice device, size_t bytes, Use use)
         "allocate memory");
   const VkBufferDeviceAddressInfo info{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer_};
   address_ = FRIT_VK(GetBufferDeviceAddress)(device, &info);
-  if (use != Use::device) check(FRIT_VK(MapMemory)(device, *memory_, 0, VK_WHOLE_SIZE, 0, &mapped_), "map memory");
 }
 
 uint64_t Heap::allocate(size_t bytes) {
@@ -97,8 +119,36 @@ void Heap::release(uint64_t address, size_t bytes) {
   (joins ? std::prev(next)->second : slab.gaps[address]) += bytes;
 }
 
-Place Heap::place_of(uint64_t address) {
+std::shared_ptr<const Buffer> Heap::import(std::byte* host, size_t bytes, std::shared_ptr<const void> owner) {
+  // A coarser alignment could reach past the mapping.
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t lead = reinterpret_cast<uintptr_t>(host) % page;
+  const size_t size = (lead + bytes + page - 1) / page * page;
+  if (adapter_.import_alignment == 0 || page % adapter_.import_alignment != 0 ||
+      size > adapter_.properties11.maxMemoryAllocationSize)
+    return nullptr;
+  std::unique_ptr<const Buffer> made;
+  try {
+    made = std::make_unique<Buffer>(adapter_, device_, std::span(host - lead, size));
+  } catch (const Error&) {
+    return nullptr;
+  }
+  std::shared_ptr<const Buffer> buffer(made.release(), [this, pages = std::move(owner)](const Buffer* done) {
+    const std::lock_guard lock(mutex_);
+    std::erase(imports_, done);
+    delete done;
+  });
   const std::lock_guard lock(mutex_);
+  imports_.push_back(buffer.get());
+  return buffer;
+}
+
+Place Heap::place_of(uint64_t address, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  for (const Buffer* each : imports_) {
+    if (address >= each->address() && address + bytes <= each->address() + each->bytes())
+      return {each->handle(), address - each->address()};
+  }
   const Buffer& buffer = *std::prev(slabs_.upper_bound(address))->second.buffer;
   return {buffer.handle(), address - buffer.address()};
 }

@@ -14,6 +14,8 @@ enum class Use : uint8_t { device, arguments, host };
 class Buffer {
  public:
   Buffer(const Adapter& adapter, VkDevice device, size_t bytes, Use use);
+  /// Over the host's own pages. Throws if the driver refuses them.
+  Buffer(const Adapter& adapter, VkDevice device, std::span<std::byte> host);
 
   VkBuffer handle() const { return buffer_; }
   size_t bytes() const { return bytes_; }
@@ -21,6 +23,8 @@ class Buffer {
   std::byte* mapped() const { return static_cast<std::byte*>(mapped_); }
 
  private:
+  void bind(const Adapter& adapter, VkDevice device, Use use, uint32_t allowed_types, const void* import);
+
   size_t bytes_;
   std::optional<Owned<VkDeviceMemory>> memory_;
   Owned<VkBuffer> buffer_;
@@ -41,7 +45,9 @@ class Heap {
   /// `bytes` is a multiple of 256, and so is the address.
   uint64_t allocate(size_t bytes);
   void release(uint64_t address, size_t bytes);
-  Place place_of(uint64_t address);
+  Place place_of(uint64_t address, size_t bytes);
+  /// A buffer over the pages that hold these bytes, or null if the driver refuses. It keeps `owner` alive.
+  std::shared_ptr<const Buffer> import(std::byte* host, size_t bytes, std::shared_ptr<const void> owner);
 
  private:
   struct Slab {
@@ -55,6 +61,8 @@ class Heap {
   VkDevice device_;
   std::mutex mutex_;
   std::map<uint64_t, Slab> slabs_;
+  /// Their addresses may overlap.
+  std::vector<const Buffer*> imports_;
 };
 
 }  // namespace frit::vulkan

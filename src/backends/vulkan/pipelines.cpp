@@ -50,7 +50,7 @@ std::string read_cache(const fs::path& path) {
 
 FloatRules rules_for(const Adapter& adapter, const Variant& variant) {
   // These shaders recover rounding errors, which a compiler's algebra would prove to be zero.
-  constexpr std::array kPrecise{"map", "fold", "source", "norm", "rope", "quantize"};
+  constexpr std::array kPrecise{"map", "fold", "source", "norm", "rope", "quantize", "matvec", "matvec_integer_dot"};
   FloatRules rules{.is_precise = std::find(kPrecise.begin(), kPrecise.end(), variant.shader) != kPrecise.end()};
   const bool wide = variant.lane == DType::f64;
   if (adapter.properties12.shaderSignedZeroInfNanPreserveFloat32) rules.keeps_specials.push_back(32);
@@ -108,8 +108,14 @@ VkPipeline Pipelines::compile(Variant variant) const {
   for (uint32_t i = 0; i < variant.constants.size(); ++i) entries.push_back({i, 4 * i, sizeof(uint32_t)});
   const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(), sizeof variant.constants,
                                        variant.constants.data()};
+  const bool cooperates = variant.shader == "cooperative";
+  const VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroups{
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT, nullptr, kMatrixSubgroup};
+  const VkPipelineShaderStageCreateFlags whole = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
   const VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                          .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                                   .pNext = cooperates ? &subgroups : nullptr,
+                                                   .flags = cooperates ? whole : 0,
                                                    .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                                                    .module = module,
                                                    .pName = "main",

@@ -10,6 +10,7 @@
 namespace frit::vulkan {
 
 /// Specialisation constants, by their numbers in kernel.glsl.
+inline constexpr int kThreadsConstant = 14;
 inline constexpr int kSoftwareConstant = 15;
 inline constexpr int kFirstOption = 16;
 inline constexpr uint32_t kAnyDType = 255;
@@ -18,7 +19,7 @@ struct Variant {
   std::string_view shader;
   /// The type that it computes in: f32, f64 or i64.
   DType lane;
-  std::array<uint32_t, kFirstOption + 4> constants;
+  std::array<uint32_t, kFirstOption + 6> constants;
 
   auto operator<=>(const Variant&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the standard's own
 };

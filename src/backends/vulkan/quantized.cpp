@@ -24,19 +24,23 @@ void plan_lookup(const shared::LookupCall& call, PlanBuilder& plan) {
   });
 }
 
-/// Packing moves a loose f16 behind the block's words.
+/// Packing moves the blocks' bodies to the front of their row, as blocks.glsl describes.
 void plan_layout(const Tensor& from, const Tensor& to, PlanBuilder& plan) {
-  const DType dtype = from.dtype();
-  const int64_t bytes = info(dtype).bytes;
-  const int64_t moved = info(dtype).values == 32 ? bytes % 4 : 0;
-  const auto part = [&](const Tensor& x, bool is_half) {
-    const int64_t size = x.is_packed() ? packed_block_bytes(dtype) : bytes;
-    const Tensor blocks =
-        TensorAccess::bytes_of(x, {x.size(0), x.size(1) / info(dtype).values, bytes}, {x.byte_strides()[0], size, 1});
-    const int64_t split = x.is_packed() ? bytes - moved : moved;
-    return is_half == x.is_packed() ? blocks.slice(2, split, bytes) : blocks.slice(2, 0, split);
+  const DTypeInfo& format = info(from.dtype());
+  const int64_t blocks = from.size(1) / format.values;
+  const int64_t rest = format.bytes % 16;
+  const int64_t body = format.bytes - rest;
+  const auto part = [&](const Tensor& x, bool is_rest) {
+    const int64_t size = is_rest ? rest : body;
+    const int64_t in_file = format.values == 32 ? (is_rest ? 0 : rest) : (is_rest ? body : 0);
+    const int64_t start = !x.is_packed() ? in_file : is_rest ? blocks * body : 0;
+    const int64_t stride = x.byte_strides()[0];
+    const Tensor rows = TensorAccess::bytes_of(x, {x.size(0), blocks * format.bytes}, {stride, 1});
+    return TensorAccess::restrided(rows.slice(1, start, start + size), {x.size(0), blocks, size},
+                                   {stride, x.is_packed() ? size : format.bytes, 1});
   };
-  for (const bool is_half : {false, true}) ops::copy_into(plan, part(from, is_half), part(to, is_half));
+  ops::copy_into(plan, part(from, false), part(to, false));
+  if (rest > 0) ops::copy_into(plan, part(from, true), part(to, true));
 }
 
 bool plan_quantize(const ops::Quantize& op, PlanBuilder& plan) {

@@ -14,6 +14,10 @@ enum class RowKind : uint8_t { rms, centred, softmax };
 void plan_rows_as(RowKind kind, const shared::NormCall& call, PlanBuilder& plan) {
   const std::array tensors{&call.x, &call.residual, &call.weight, &call.bias, &call.y, &call.sum};
   const bool aligned = std::all_of(tensors.begin(), tensors.end(), [](const Tensor* x) { return is_aligned(*x); });
+  // A thread holds 16 values. Few sizes are used, as each is a pipeline.
+  const int64_t width = call.x.size(1);
+  const auto subgroup = static_cast<int>(adapter_of(plan.device()).properties11.subgroupSize);
+  const int threads = width <= int64_t{16} * subgroup ? subgroup : width <= 1024 ? std::max(subgroup, 64) : kThreads;
   plan.launch([=](const Run& run) {
     Dispatch(run, "norm")
         .reads(call.x)
@@ -23,7 +27,8 @@ void plan_rows_as(RowKind kind, const shared::NormCall& call, PlanBuilder& plan)
         .writes(call.y)
         .writes(call.sum)
         .add(call.x.size(1), call.eps)
-        .options(kind, aligned)
+        .options(kind, aligned, static_cast<bool>(call.residual))
+        .threads(threads)
         .launch(call.x.size(0));
   });
 }
@@ -38,12 +43,15 @@ bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
 }
 
 bool plan_rope(const ops::Rope& given, PlanBuilder& plan) {
-  constexpr int64_t kHeadsEach = 4;
+  constexpr int64_t kThreadsWanted = 1 << 17;
   plan.launch([call = shared::RopeCall(given, plan)](const Run& run) {
     const ops::Rope& op = call.op();
     const int64_t tokens = call.x().size(0);
     const int64_t heads = op.x.size(-2);
     const int64_t dim = op.x.size(-1);
+    const bool aligned = dim % 8 == 0 && call.pairs() % 8 == 0 && is_aligned(call.x()) && is_aligned(call.y());
+    const int64_t units = (dim - call.pairs()) / (aligned ? 8 : 1);
+    const int64_t band = std::clamp<int64_t>(tokens * heads * units / kThreadsWanted, 2, 32);
     const double log_ratio = -std::log(op.base) / static_cast<double>(std::max<int64_t>(call.pairs(), 1));
     const auto high = static_cast<float>(log_ratio);
     Dispatch(run, "rope")
@@ -53,10 +61,11 @@ bool plan_rope(const ops::Rope& given, PlanBuilder& plan) {
         .reads(op.frequencies)
         .reads(op.cos)
         .reads(op.sin)
-        .add(tokens, heads, dim, call.pairs(), op.cos ? op.cos.size(0) : -1)
+        .add(tokens, heads, dim, call.pairs(), band, op.cos ? op.cos.size(0) : -1)
         .add_faults()
         .add(high, static_cast<float>(log_ratio - high), op.style == "interleaved")
-        .launch_threads(tokens * ceil_div(heads, kHeadsEach) * (dim - call.pairs()));
+        .options(aligned ? 8 : 1)
+        .launch_threads(tokens * ceil_div(heads, band) * units);
   });
   return true;
 }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/fail.hpp"
+#include "core/integers.hpp"
 
 namespace frit::vulkan {
 namespace {
@@ -55,7 +56,7 @@ class VulkanQueue final : public Queue {
 
  private:
   void record(std::span<const Step> steps, std::byte* workspace, Recorder& recorder) {
-    const Target target{recorder, fault_.address()};
+    const Target target{recorder, fault_.address(), timeline_.counters()};
     current_target = &target;
     const std::unique_ptr<const Target*, void (*)(const Target**)> forget(&current_target,
                                                                           [](const Target** each) { *each = nullptr; });
@@ -96,8 +97,16 @@ class Gpu final : public DeviceRuntime {
   }
 
   int64_t packed_row_bytes(DType dtype, int64_t columns) const override {
-    return columns / frit::info(dtype).values * packed_block_bytes(dtype);
+    return round_up(columns / frit::info(dtype).values * frit::info(dtype).bytes, 16);
   }
+
+  Imported import_host(void* host, size_t bytes, std::shared_ptr<const void> owner) override {
+    const auto buffer = timeline().heap().import(static_cast<std::byte*>(host), bytes, std::move(owner));
+    if (buffer == nullptr) return {};
+    return {std::bit_cast<std::byte*>(buffer->address()) + (static_cast<std::byte*>(host) - buffer->mapped()), buffer};
+  }
+
+  const Adapter& adapter() const { return adapter_; }
 
  private:
   /// Listing a device does not open it.
@@ -157,6 +166,8 @@ const BackendRegistration registration("vulkan", find_gpus);
 }  // namespace
 
 const Target& Target::current() { return *current_target; }
+
+const Adapter& adapter_of(Device device) { return static_cast<const Gpu&>(device.runtime()).adapter(); }
 
 KernelTable& kernels() {
   static auto* const table = new KernelTable;

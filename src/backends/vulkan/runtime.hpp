@@ -15,12 +15,12 @@ struct Target {
   Recorder& recorder;
   /// The device's address for the stream's error word.
   uint64_t faults;
+  uint64_t counters;
 
   /// That of the step which this thread is running.
   static const Target& current();
 };
 
-/// A packed block is padded to whole words.
-constexpr int64_t packed_block_bytes(DType dtype) { return (info(dtype).bytes + 3) / 4 * 4; }
+const Adapter& adapter_of(Device device);
 
 }  // namespace frit::vulkan

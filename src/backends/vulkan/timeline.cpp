@@ -23,11 +23,13 @@ Timeline::Timeline(const Adapter& adapter)
       device_(adapter.open()),
       heap_(adapter, device_),
       pipelines_(adapter, device_),
+      counters_(heap_.allocate(kCounters * sizeof(uint32_t))),
       finished_(device_, FRIT_VK(CreateSemaphore),
                 VkSemaphoreCreateInfo{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &kTimeline}, FRIT_VK(DestroySemaphore),
                 "create a semaphore"),
       staging_(adapter, device_, 2 * kStagedBytes, Use::host) {
   FRIT_VK(GetDeviceQueue)(device_, *adapter.compute_family, 0, &queue_);
+  upload(counters_, std::array<std::byte, kCounters * sizeof(uint32_t)>{});
 }
 
 Recorder& Timeline::open_batch() {
@@ -91,7 +93,8 @@ void Timeline::submit(VkCommandBuffer commands) {
 void Timeline::upload(uint64_t address, std::span<const std::byte> host) {
   if (host.size() <= Recorder::kMaxInlineBytes) {
     return record([&](Recorder& batch) {
-      batch.copy(batch.hold(host), heap_.place_of(address), host.size(), {extent_of(address, host.size()), true});
+      batch.copy(batch.hold(host), heap_.place_of(address, host.size()), host.size(),
+                 {extent_of(address, host.size()), true});
     });
   }
   const std::lock_guard lock(mutex_);
@@ -100,7 +103,7 @@ void Timeline::upload(uint64_t address, std::span<const std::byte> host) {
     const size_t half = staged_[0] <= staged_[1] ? 0 : 1;
     wait_for(staged_[half]);
     std::memcpy(staging_.mapped() + half * kStagedBytes, host.data() + done, bytes);
-    open_batch().copy({staging_.handle(), half * kStagedBytes}, heap_.place_of(address + done), bytes,
+    open_batch().copy({staging_.handle(), half * kStagedBytes}, heap_.place_of(address + done, bytes), bytes,
                       {extent_of(address + done, bytes), true});
     flush();
     staged_[half] = submitted_;
@@ -113,8 +116,9 @@ void Timeline::download(std::span<std::byte> host, uint64_t address) {
   const auto half_of = [](size_t done) { return done / kStagedBytes % 2; };
   for (size_t done = 0; done < host.size() + kStagedBytes; done += kStagedBytes) {
     if (done < host.size()) {
-      open_batch().copy(heap_.place_of(address + done), {staging_.handle(), half_of(done) * kStagedBytes},
-                        bytes_from(done), {extent_of(address + done, bytes_from(done)), false});
+      open_batch().copy(heap_.place_of(address + done, bytes_from(done)),
+                        {staging_.handle(), half_of(done) * kStagedBytes}, bytes_from(done),
+                        {extent_of(address + done, bytes_from(done)), false});
       flush();
       staged_[half_of(done)] = submitted_;
     }

@@ -8,10 +8,14 @@ namespace frit::vulkan {
 /// Commands are gathered into batches, and a batch is submitted when it is long enough or somebody waits.
 class Timeline {
  public:
+  static constexpr int kCounters = 512;
+
   explicit Timeline(const Adapter& adapter);
 
   VkDevice device() const { return device_; }
   Heap& heap() { return heap_; }
+  /// Words that a shader may count in, if it leaves them zero.
+  uint64_t counters() const { return counters_; }
   std::unique_ptr<Recorder> make_recorder() { return std::make_unique<Recorder>(adapter_, device_, pipelines_); }
 
   /// Lets `body` add to the open batch.
@@ -39,6 +43,7 @@ class Timeline {
   VkQueue queue_ = nullptr;
   Heap heap_;
   Pipelines pipelines_;
+  uint64_t counters_;
   /// Counts the submissions that have finished.
   Owned<VkSemaphore> finished_;
   /// Transfers take turns with its halves, so that the host fills or empties one while the device does the other.

@@ -1,16 +1,23 @@
-// Attention. A workgroup owns one query of one head, and one part of its keys. For each tile of keys, a thread first
-// scores one key, then adds up one octet of a share of the values. A second pass joins the parts.
+// Attention. A workgroup owns up to four queries that share a key head, and one part of their keys. A team of
+// neighbouring threads takes a few keys at a time, with some octets of every row in each thread. The teams meet at the
+// end, and the workgroup that finishes last joins the parts, in their order.
 #version 460
-#define THREADS 128
+#extension GL_KHR_shader_subgroup_shuffle : require
+#define CHOSEN_THREADS
 #include "kernel.glsl"
 #include "floats.glsl"
 #include "paging.glsl"
 #include "workgroup.glsl"
 
-DTYPE(1, kKeys);
+DTYPE(1, kCache);
 OPTION(0, bool, kAligned);
-OPTION(1, bool, kJoinsParts);
-const int kMaxDim = 512;
+OPTION(1, bool, kMasked);
+SIZE(2, kQueries);
+SIZE(3, kKeys);  // they lie in one page
+SIZE(4, kTeam);
+SIZE(5, kOctets);
+const uint kTeams = THREADS / kTeam, kRound = kTeams * kKeys;
+const float kLowest = -3.402823466e38;
 
 ARGUMENTS {
   int64_t groups;
@@ -18,119 +25,177 @@ ARGUMENTS {
   View keys;
   View values;
   View y;
-  View partials;  // [queries, parts, value_dim + 2] of f32: the sums, then the top score and the total
+  View partials;  // [groups, queries, value_dim + 2] of f32: the sums, then the top score and the total
   View positions;
   View lengths;
   View mask;
   Paging paging;
+  int64_t arrivals;  // a counter for each set of queries, which is zero between dispatches
   int64_t offset;
   int64_t window;
   uint tokens;
-  uint heads;
+  uint kv_heads;
   uint share;
   uint dim;
   uint value_dim;
   uint parts;
+  uint least_part;
   float scale;
   bool causal;
   bool has_offset;
 };
 
-shared Octet query[kMaxDim / 8];
-shared float weights[THREADS];
-shared int64_t value_rows[THREADS];  // 0 for a key that is hidden
-shared Octet sums[THREADS];
+layout(buffer_reference, buffer_reference_align = 4) coherent buffer Partial { float value; };
+layout(buffer_reference, buffer_reference_align = 4) coherent buffer Counter { uint value; };
+shared Octet of_teams[THREADS];
+shared bool is_last;
 
-int64_t row_of(View x, uvec3 place) { return x.at + place.x * x.strides[0] + place.y * x.strides[1] + place.z * x.strides[2]; }
+uint me, sequence, kv_head, first_query;
+Octet query[kQueries * kOctets], sums[kQueries * kOctets];
+uvec4 firsts, lasts;
+vec4 tops, totals;
 
-/// The keys that a query sees, the mask aside.
-uvec2 key_range(uvec3 place) {
+bool exists(uint j) { return first_query + j < tokens * share; }
+uint column_of(uint octet) { return 8 * (me % kTeam + octet * kTeam); }
+
+int64_t row_of(View x, uint j) {
+  const uint number = min(first_query + j, tokens * share - 1);
+  return x.at + sequence * x.strides[0] + number / share * x.strides[1] + (kv_head * share + number % share) * x.strides[2];
+}
+
+Octet load_octet_of(uint dtype, int64_t row, uint octet, uint width) {
+  return load_some(kAligned, dtype, row, kAligned ? min(column_of(octet), width - 8) : column_of(octet), width, 0);
+}
+
+/// The keys that a token sees, the mask aside.
+uvec2 key_range(uint token) {
   int64_t last = paging.table_width * paging.page_size;
   int64_t position;
   if (positions.at != 0) {
-    position = load_index(positions, int64_t(place.x) * tokens + place.y);
+    position = load_index(positions, int64_t(sequence) * tokens + token);
     if (position < 0 || !check(paging.faults, position, last, kCachePosition)) return uvec2(0);
   } else {
     if (lengths.at != 0) {
-      if (!check(paging.faults, load_index(lengths, place.x), last + 1, kKeyLength)) return uvec2(0);
-      last = load_index(lengths, place.x);
+      if (!check(paging.faults, load_index(lengths, sequence), last + 1, kKeyLength)) return uvec2(0);
+      last = load_index(lengths, sequence);
     }
-    position = place.y + (has_offset ? offset : last - tokens);
+    position = token + (has_offset ? offset : last - tokens);
   }
   if (causal) last = min(last, position + 1);
   const int64_t first = window > 0 && position >= window ? position - window + 1 : 0;
   return first < last ? uvec2(first, last) : uvec2(0);
 }
 
-float score_key(uvec3 place, uint key) {
-  float bias = 0;
-  if (mask.at != 0) {
-    const int64_t at = row_of(mask, place) + key * mask.strides[3];
-    if (mask.dtype == kBool) bias = load_bits(1, at) != 0 ? 0 : -INFINITY;
-    if (mask.dtype != kBool) bias = load_float(mask.dtype, at, 0);
-    if (bias == -INFINITY) return bias;
-  }
-  const i64vec2 slot = max(find_slot(paging, place.x, key), 0l);
-  const int64_t row = cached_row(keys, slot, place.z / share);
-  value_rows[ME] = cached_row(values, slot, place.z / share);
-  float product = 0;
-  for (uint i = 0; i < dim; i += 8) product += dot_of(query[i / 8], load_some(kAligned, dtype_of(keys, kKeys), row, i, dim, 0));
-  return product * scale + bias;
+/// Minus infinity hides the key.
+float masked(float score, uint j, uint key) {
+  if (key < firsts[j] || key >= lasts[j]) return -INFINITY;
+  if (!kMasked) return score;
+  const int64_t at = row_of(mask, j) + key * mask.strides[3];
+  const float bias = mask.dtype != kBool ? load_float(mask.dtype, at, 0) : load_bits(1, at) != 0 ? 0 : -INFINITY;
+  return bias == -INFINITY ? bias : score + bias;
 }
 
-float relative(float score, float top) { return score == -INFINITY ? 0 : exp(score - top); }
-
-void join_parts(uvec3 place) {
-  const int64_t first = int64_t(group_number()) * parts * (value_dim + 2);
-  float top = -INFINITY;
-  for (uint part = 0; part < parts; ++part) top = max(top, load_float(kF32, partials.at, first + part * (value_dim + 2) + value_dim));
-  for (uint i = ME; i < value_dim; i += THREADS) {
-    vec2 total = vec2(0);
-    for (uint part = 0; part < parts; ++part) {
-      const int64_t at = partials.at + 4 * (first + part * (value_dim + 2));
-      total += relative(load_float(kF32, at, value_dim), top) * vec2(load_float(kF32, at, i), load_float(kF32, at, value_dim + 1));
+void take_keys(uint first, uint last) {
+  const i64vec2 slot = max(find_slot(paging, sequence, min(first, (last - 1) / kKeys * kKeys)), 0l);
+  const int64_t key_rows = cached_row(keys, slot, kv_head), value_rows = cached_row(values, slot, kv_head);
+  Octet key[kKeys * kOctets], value[kKeys * kOctets];
+  [[unroll]] for (uint i = 0; i < kKeys * kOctets; ++i) {
+    const uint step = min(i / kOctets, uint(paging.page_size - slot.y) - 1);
+    key[i] = load_octet_of(dtype_of(keys, kCache), key_rows + step * keys.strides[2], i % kOctets, dim);
+    value[i] = load_octet_of(dtype_of(keys, kCache), value_rows + step * values.strides[2], i % kOctets, value_dim);
+  }
+  [[unroll]] for (uint j = 0; j < kQueries; ++j) {
+    float scores[kKeys];
+    float top = tops[j];
+    [[unroll]] for (uint n = 0; n < kKeys; ++n) {
+      float score = 0;
+      [[unroll]] for (uint o = 0; o < kOctets; ++o) score += column_of(o) < dim ? dot_of(query[j * kOctets + o], key[n * kOctets + o]) : 0;
+      [[unroll]] for (uint distance = 1; distance < kTeam; distance *= 2) score += subgroupShuffleXor(score, distance);
+      scores[n] = masked(score, j, first + n);
+      top = max(top, scores[n]);
     }
-    store_float(y.dtype, row_of(y, place), i, total.y == 0 ? 0 : total.x / total.y);
+    const float fade = exp(tops[j] - top);
+    tops[j] = top;
+    totals[j] *= fade;
+    [[unroll]] for (uint o = 0; o < kOctets; ++o) sums[j * kOctets + o] *= fade;
+    [[unroll]] for (uint n = 0; n < kKeys; ++n) {
+      const float weight = exp(scores[n] - top);
+      totals[j] += weight;
+      [[unroll]] for (uint o = 0; o < kOctets; ++o) {
+        if (scores[n] != -INFINITY) sums[j * kOctets + o] += weight * value[n * kOctets + o];
+      }
+    }
   }
 }
 
-void attend(uvec3 place, uint part) {
-  if (8 * ME < dim) query[ME] = load_some(kAligned, q.dtype, row_of(q, place), 8 * ME, dim, 0);
-  const uvec2 range = key_range(place);
-  const uint octets = (value_dim + 7) / 8, shares = THREADS / octets;
-  float top = -INFINITY, total = 0;
-  Octet sum = Octet(0);
-  for (uint first = range.x + part * THREADS; first < range.y; first += parts * THREADS) {
+int64_t partial_at(uint group, uint j, uint i) { return partials.at + 4 * ((int64_t(group) * kQueries + j) * (value_dim + 2) + i); }
+
+void put(uint j, uint i, float sum, float total) { store_float(y.dtype, row_of(y, j), i, total == 0 ? 0 : sum / total); }
+
+void join_teams(bool is_whole) {
+  const vec4 highest = gather_subgroups(subgroupMax(tops), false), fades = exp(tops - highest);
+  totals = workgroup_sum(me % kTeam == 0 ? totals * fades : vec4(0));
+  [[unroll]] for (uint k = 0; k < kQueries * kOctets; ++k) {
+    const uint j = k / kOctets, first = k % kOctets * 8 * kTeam;
     barrier();
-    value_rows[ME] = 0;
-    float score = -INFINITY;
-    if (first + ME < range.y) score = score_key(place, first + ME);
-    const float before = top;
-    top = max(top, workgroup_max(score));
-    weights[ME] = relative(score, top);
-    total = total * relative(before, top) + workgroup_sum(weights[ME]);
-    sum *= relative(before, top);
-    for (uint key = ME / octets; key < min(THREADS, range.y - first) && ME < shares * octets; key += shares) {
-      if (value_rows[key] != 0) sum += weights[key] * load_some(kAligned, dtype_of(keys, kKeys), value_rows[key], ME % octets * 8, value_dim, 0);
+    of_teams[me] = sums[k] * fades[j];
+    barrier();
+    for (uint i = me; i < 8 * kTeam && first + i < value_dim && exists(j); i += THREADS) {
+      float sum = 0;
+      [[unroll]] for (uint team = 0; team < kTeams; ++team) sum += of_teams[team * kTeam + i / 8][i / 4 % 2][i % 4];
+      if (is_whole) put(j, first + i, sum, totals[j]);
+      if (!is_whole) AT(Partial, partial_at(group_number(), j, first + i)) = sum;
     }
+    if (!is_whole && me < 2) AT(Partial, partial_at(group_number(), j, value_dim + me)) = me == 0 ? highest[j] : totals[j];
   }
-  sums[ME] = sum;
+}
+
+void join_parts(uint set, uint count) {
+  memoryBarrierBuffer();
   barrier();
-  if (ME >= octets) return;
-  for (uint other = 1; other < shares; ++other) sum += sums[ME + other * octets];
-  if (parts == 1) {
-    store_some(kAligned, y.dtype, row_of(y, place), 8 * ME, value_dim, total == 0 ? Octet(0) : sum / total);
-    return;
+  if (me == 0) is_last = atomicAdd(AT(Counter, arrivals + 4 * set), 1) == count - 1;
+  barrier();
+  if (!is_last) return;
+  memoryBarrierBuffer();
+  if (me == 0) AT(Counter, arrivals + 4 * set) = 0;
+  for (uint k = me; k < kQueries * value_dim && exists(k / value_dim); k += THREADS) {
+    const uint j = k / value_dim, i = k % value_dim;
+    float top = kLowest;
+    vec2 total = vec2(0);
+    for (uint group = set * parts; group < set * parts + count; ++group) {
+      const float its_top = AT(Partial, partial_at(group, j, value_dim)), before = top;
+      const vec2 its = vec2(AT(Partial, partial_at(group, j, i)), AT(Partial, partial_at(group, j, value_dim + 1)));
+      top = max(top, its_top);
+      total = total * exp(before - top) + its * exp(its_top - top);
+    }
+    put(j, i, total.x, total.y);
   }
-  const int64_t at = partials.at + 4 * int64_t(group_number()) * (value_dim + 2);
-  store_some(false, kF32, at, 8 * ME, value_dim, sum);
-  if (ME < 1) store_some(false, kF32, at, value_dim, value_dim + 2, Octet(vec4(top, total, 0, 0), vec4(0)));
 }
 
 void main() {
   if (group_number() >= groups) return;
-  const uint number = kJoinsParts ? group_number() : group_number() / parts;
-  const uvec3 place = uvec3(number / heads / tokens, number / heads % tokens, number % heads);
-  if (kJoinsParts) join_parts(place);
-  if (!kJoinsParts) attend(place, group_number() % parts);
+  const uint set = group_number() / parts, part = group_number() % parts;
+  const uint sets = (tokens * share + kQueries - 1) / kQueries;
+  me = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
+  sequence = set / sets / kv_heads;
+  kv_head = set / sets % kv_heads;
+  first_query = (sets - 1 - set % sets) * kQueries;  // The last tokens see the most keys, so they start first.
+  uint first = ~0u, last = 0;
+  [[unroll]] for (uint j = 0; j < kQueries; ++j) {
+    [[unroll]] for (uint o = 0; o < kOctets; ++o) {
+      query[j * kOctets + o] = load_octet_of(q.dtype, row_of(q, j), o, dim) * scale;
+      sums[j * kOctets + o] = Octet(0);
+    }
+    const uvec2 range = exists(j) ? key_range((first_query + j) / share) : uvec2(0);
+    firsts[j] = range.x, lasts[j] = range.y;
+    if (range.y > 0) first = min(first, range.x), last = max(last, range.y);
+  }
+  first = min(first, last) / kKeys * kKeys;
+  const uint count = clamp((last - first + least_part - 1) / least_part, 1, parts);
+  if (part >= count) return;
+  tops = vec4(kLowest);
+  totals = vec4(0);
+  for (uint key = first + part * kRound; key < last; key += count * kRound) take_keys(key + me / kTeam * kKeys, last);
+  join_teams(count == 1);
+  if (count > 1) join_parts(set, count);
 }

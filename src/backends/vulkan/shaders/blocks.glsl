@@ -1,5 +1,5 @@
-// The block formats, as block_formats.inl describes them: a run of words, and perhaps one loose f16. A packed block has
-// its words first and is padded to whole words, where a file's is aligned only to 2 bytes.
+// The block formats of block_formats.inl. A block has a body of whole quads, and a rest of less than one. A file has the
+// rest before a body of 32 values and after one of 256, aligned only to 2 bytes. A packed row has all its bodies first.
 const uint kQ4_0 = 13, kQ4_1 = 14, kQ5_0 = 15, kQ5_1 = 16, kQ8_0 = 17;
 const uint kQ2_K = 18, kQ3_K = 19, kQ4_K = 20, kQ5_K = 21, kQ6_K = 22;
 const uint kLowNibbles = 0x0F0F0F0Fu;
@@ -10,51 +10,56 @@ const uint kPacked = 32;
 struct Block {
   uint format;
   bool is_packed;
-  int64_t words_at;
-  int64_t half_at;
+  int64_t body;
+  int64_t rest;
 };
 
 uint block_values(uint format) { return format >= kQ2_K ? 256 : 32; }
 
+uint block_bytes(uint format) {
+  const uint kBytes[10] = {18, 20, 22, 24, 34, 84, 110, 144, 176, 210};
+  return kBytes[min(format - kQ4_0, 9)];
+}
+
 /// The block of a row that holds `column`.
-Block block_at(uint layout_code, int64_t row, uint column) {
-  const uint kWords[10] = {4, 5, 5, 6, 8, 21, 27, 36, 44, 52};
-  const uint format = layout_code % kPacked, bytes = 4 * kWords[min(format - kQ4_0, 9)];
-  const bool is_packed = layout_code >= kPacked;
-  const bool half_first = format == kQ4_0 || format == kQ5_0 || format == kQ8_0;
-  const bool has_half = half_first || format == kQ3_K || format == kQ6_K;
-  const int64_t at = row + column / block_values(format) * (bytes + (!has_half ? 0 : is_packed ? 4 : 2));
-  return half_first && !is_packed ? Block(format, false, at + 2, at) : Block(format, is_packed, at, at + bytes);
+Block block_at(uint layout_code, int64_t row, uint column, uint columns) {
+  const uint format = layout_code % kPacked, values = block_values(format), index = column / values;
+  const uint rest = block_bytes(format) % 16, body = block_bytes(format) - rest;
+  if (layout_code >= kPacked) return Block(format, true, row + index * body, row + (columns / values * body + index * rest));
+  const int64_t at = row + index * (body + rest);
+  return values == 32 ? Block(format, false, at + rest, at) : Block(format, false, at, at + body);
 }
 
-uint word(Block b, uint i) {
-  if (b.is_packed) return AT(Word, b.words_at + 4 * i);
-  return uint(AT(Half, b.words_at + 4 * i)) | uint(AT(Half, b.words_at + 4 * i + 2)) << 16;
-}
+uint word_by_halves(int64_t at) { return uint(AT(Half, at)) | uint(AT(Half, at + 2)) << 16; }
 
-/// Words `i` to `i + 3`. Two formats are whole multiples of 16 bytes, so packed they load at once.
+/// The body's words `i` to `i + 3`.
 uvec4 words(Block b, uint i) {
-  if (b.is_packed && (b.format == kQ4_K || b.format == kQ5_K)) return AT(Quad, b.words_at + 4 * i);
-  return uvec4(word(b, i), word(b, i + 1), word(b, i + 2), word(b, i + 3));
+  const int64_t at = b.body + 4 * i;
+  if (b.is_packed) return AT(Quad, at);
+  return uvec4(word_by_halves(at), word_by_halves(at + 4), word_by_halves(at + 8), word_by_halves(at + 12));
 }
+
+uint body_word(Block b, uint i) { return b.is_packed ? AT(Word, b.body + 4 * i) : word_by_halves(b.body + 4 * i); }
+uint rest_word(Block b, uint byte) { return b.is_packed && block_bytes(b.format) % 4 == 0 ? AT(Word, b.rest + byte) : word_by_halves(b.rest + byte); }
+float rest_half(Block b, uint byte) { return unpackHalf2x16(uint(AT(Half, b.rest + byte))).x; }
 
 uvec4 pairs_of_256(Block b, uint first, uint run) { return words(b, first + run / 8 * 8 + run % 2 * 4) >> run / 2 % 4 * 2 & 0x03030303u; }
 uvec4 bits_of_256(Block b, uint first, uint run) { return words(b, first + run % 2 * 4) >> run / 2 & 0x01010101u; }
 uvec4 nibbles_of_256(Block b, uint first, uint run) { return words(b, first + run / 4 * 8 + run % 2 * 4) >> run / 2 % 2 * 4 & kLowNibbles; }
-uvec4 nibbles_of_32(Block b, uint first, uint run) { return words(b, first) >> run * 4 & kLowNibbles; }
+uvec4 nibbles_of_32(Block b, uint run) { return words(b, 0) >> run * 4 & kLowNibbles; }
 
-uvec4 five_bits_of_32(Block b, uint first, uint run) {
-  const uvec4 fifths = uvec4(word(b, first) >> 16 * run) >> uvec4(0, 4, 8, 12) & 0xFu;
-  return nibbles_of_32(b, first + 1, run) | fifths * 0x02040810u & 0x10101010u;
+uvec4 five_bits_of_32(Block b, uint byte, uint run) {
+  const uvec4 fifths = uvec4(rest_word(b, byte) >> 16 * run) >> uvec4(0, 4, 8, 12) & 0xFu;
+  return nibbles_of_32(b, run) | fifths * 0x02040810u & 0x10101010u;
 }
 
 /// The unsigned quants of a block's `run`-th 16 values, one in each byte.
 uvec4 quants_of(Block b, uint run) {
   switch (b.format) {
-    case kQ4_0: return nibbles_of_32(b, 0, run);
-    case kQ4_1: return nibbles_of_32(b, 1, run);
-    case kQ5_0: return five_bits_of_32(b, 0, run);
-    case kQ5_1: return five_bits_of_32(b, 1, run);
+    case kQ4_0:
+    case kQ4_1: return nibbles_of_32(b, run);
+    case kQ5_0: return five_bits_of_32(b, 2, run);
+    case kQ5_1: return five_bits_of_32(b, 4, run);
     case kQ8_0: return words(b, 4 * run) ^ 0x80808080u;
     case kQ2_K: return pairs_of_256(b, 4, run);
     case kQ3_K: return pairs_of_256(b, 8, run) | bits_of_256(b, 0, run) << 2;
@@ -71,24 +76,23 @@ struct Line {
   float min;
 };
 
-float loose_half(Block b) { return unpackHalf2x16(uint(AT(Half, b.half_at))).x; }
 uint byte_of(uint four, uint index) { return four >> 8 * (index % 4) & 0xFFu; }
 
 Line line_of(Block b, uint run) {
   switch (b.format) {
-    case kQ4_0: return Line(loose_half(b), 8, 0);
-    case kQ5_0: return Line(loose_half(b), 16, 0);
-    case kQ8_0: return Line(loose_half(b), 128, 0);
+    case kQ4_0: return Line(rest_half(b, 0), 8, 0);
+    case kQ5_0: return Line(rest_half(b, 0), 16, 0);
+    case kQ8_0: return Line(rest_half(b, 0), 128, 0);
     case kQ4_1:
-    case kQ5_1: return Line(unpackHalf2x16(word(b, 0)).x, 0, -unpackHalf2x16(word(b, 0)).y);
-    case kQ6_K: return Line(loose_half(b) * bitfieldExtract(int(word(b, 48 + run / 4)), int(run % 4 * 8), 8), 32, 0);
+    case kQ5_1: return Line(unpackHalf2x16(rest_word(b, 0)).x, 0, -unpackHalf2x16(rest_word(b, 0)).y);
+    case kQ6_K: return Line(rest_half(b, 0) * bitfieldExtract(int(body_word(b, 48 + run / 4)), int(run % 4 * 8), 8), 32, 0);
     case kQ3_K: {
-      const uint four = word(b, 24 + run / 4 % 2) >> run / 8 * 4 & kLowNibbles | (word(b, 26) >> run / 4 * 2 & 0x03030303u) << 4;
-      return Line(loose_half(b) * (int(byte_of(four, run)) - 32), 4, 0);
+      const uint four = rest_word(b, run / 4 % 2 * 4) >> run / 8 * 4 & kLowNibbles | (rest_word(b, 8) >> run / 4 * 2 & 0x03030303u) << 4;
+      return Line(rest_half(b, 12) * (int(byte_of(four, run)) - 32), 4, 0);
     }
     case kQ2_K: {
-      const uint codes = byte_of(word(b, run / 4), run);
-      const vec2 factors = unpackHalf2x16(word(b, 20)) * vec2(codes & 15, codes >> 4);
+      const uint codes = byte_of(body_word(b, run / 4), run);
+      const vec2 factors = unpackHalf2x16(rest_word(b, 0)) * vec2(codes & 15, codes >> 4);
       return Line(factors.x, 0, factors.y);
     }
   }
@@ -100,6 +104,13 @@ Line line_of(Block b, uint run) {
 
 vec4 spread(uint four) { return vec4(uvec4(four) >> uvec4(0, 8, 16, 24) & 0xFFu); }
 
+/// The largest magnitude. By their bits, a NaN is the largest of all.
+float largest_size(mat4 values) {
+  uvec4 four = uvec4(0);
+  [[unroll]] for (int i = 0; i < 4; ++i) four = max(four, floatBitsToUint(values[i]) & 0x7FFFFFFFu);
+  return uintBitsToFloat(max(max(four.x, four.y), max(four.z, four.w)));
+}
+
 /// The 16 values of a dense row from `column` on. The row may end before them.
 mat4 load_run(uint dtype, bool aligned, int64_t row, uint column, uint columns) {
   const Octet first = load_some(aligned, dtype, row, column, columns, 0);
@@ -110,7 +121,7 @@ mat4 load_run(uint dtype, bool aligned, int64_t row, uint column, uint columns) 
 /// The same for a row that may be in a block format.
 mat4 weights_at(uint layout_code, bool aligned, int64_t row, uint column, uint columns) {
   if (layout_code < kQ4_0) return load_run(layout_code, aligned, row, column, columns);
-  const Block b = block_at(layout_code, row, column);
+  const Block b = block_at(layout_code, row, column, columns);
   const uint run = column % block_values(b.format) / 16;
   const uvec4 quants = quants_of(b, run);
   const Line line = line_of(b, run);

@@ -12,7 +12,7 @@ uint to_f16(float value) {
 
 uint to_bf16(float value) {
   const uint bits = floatBitsToUint(value);
-  return (bits & 0x7FFFFFFFu) > 0x7F800000u ? bits >> 16 | 0x40u : (bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16;
+  return (isnan(value) ? 0x7FC00000u : bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16;
 }
 
 float float_from(uint dtype, uint bits) {

@@ -138,8 +138,7 @@ State fold_elements(int64_t start, int64_t first, int64_t last) {
   for (int64_t i = first; i < last; i += (kByFours ? 4 : 1) << team) {
     LOCATE(along, i, offsets)
     if (kByFours) {
-      T v[4];
-      load_four(dtype_of(x, kX), start + offsets[0], v);
+      const T4 v = load_four(dtype_of(x, kX), start + offsets[0]);
       state = merge(state, merge(merge(state_of(v[0], i), state_of(v[1], i + 1)), merge(state_of(v[2], i + 2), state_of(v[3], i + 3))));
     } else {
       state = merge(state, state_of(load(dtype_of(x, kX), start + offsets[0]), i));

@@ -72,6 +72,9 @@ T divide_down(T a, T b, bool gives_rest) {
   return b == 0 ? a / b : whole == 0 ? with_sign(whole, a / b) : whole;
 }
 
+/// lavapipe's `roundEven` is wrong for f64. Adding a number with no fraction bits rounds as well.
+T rounded_size(T size) { return size < power_of_two(kFraction) ? size + power_of_two(kFraction) - power_of_two(kFraction) : size; }
+
 T circular(uint function, T x) {
   T cosine, sine;
   sincos_of(x, cosine, sine);
@@ -91,7 +94,7 @@ T apply_own(uint function, T a, T b, T c, bool is_unsigned) {
     case F_abs: return with_sign(a, 1);
     case F_negative: return negated(a);
     case F_sign: return a > 0 ? 1 : a < 0 ? -1 : isnan(a) ? a : 0;
-    case F_round: return roundEven(a);
+    case F_round: return with_sign(rounded_size(abs(a)), a);
     case F_floor: return floor(a);
     case F_ceil: return ceil(a);
     case F_trunc: return trunc(a);

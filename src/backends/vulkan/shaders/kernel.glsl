@@ -8,10 +8,15 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 #extension GL_KHR_shader_subgroup_arithmetic : require
 
+#ifdef CHOSEN_THREADS
+layout(local_size_x_id = 14) in;
+#define THREADS gl_WorkGroupSize.x
+#else
 #ifndef THREADS
 #define THREADS 256
 #endif
 layout(local_size_x = THREADS) in;
+#endif
 
 #define ARGUMENTS layout(scalar, binding = 0) uniform Arguments
 #define ME gl_LocalInvocationIndex
@@ -25,6 +30,10 @@ int64_t thread_number() { return int64_t(group_number()) * THREADS + ME; }
 const uint kAnyDType = 255;
 #define DTYPE(k, name) layout(constant_id = k) const uint name = kAnyDType
 #define OPTION(k, type, name) layout(constant_id = 16 + k) const type name = type(0)
+#define SIZE(k, name) layout(constant_id = 16 + k) const uint name = 1
+
+/// A software device divides exactly, may not fuse a multiply-add, and compiles slowly.
+layout(constant_id = 15) const bool kSoftware = false;
 
 const uint kBool = 0, kU8 = 1, kU16 = 2, kU32 = 3, kU64 = 4, kI8 = 5, kI16 = 6, kI32 = 7, kI64 = 8;
 const uint kF16 = 9, kBf16 = 10, kF32 = 11, kF64 = 12;

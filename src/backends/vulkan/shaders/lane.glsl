@@ -3,10 +3,13 @@
 
 #if defined(LANE_I64)
 #define T int64_t
+#define T4 i64vec4
 #elif defined(LANE_F64)
 #define T double
+#define T4 dvec4
 #else
 #define T float
+#define T4 vec4
 #endif
 
 #ifdef LANE_I64
@@ -53,22 +56,25 @@ T load(uint dtype, int64_t at) { return from_bits(dtype, load_bits(bytes_of(dtyp
 void store(uint dtype, int64_t at, T value) { store_bits(bytes_of(dtype), at, to_bits(dtype, value, false)); }
 
 /// Four neighbours in one or two accesses. They are aligned to their joint size, or to 16 bytes.
-void load_four(uint dtype, int64_t at, out T values[4]) {
+T4 load_four(uint dtype, int64_t at) {
   const uint bytes = bytes_of(dtype);
-  uvec4 words[2] = {uvec4(0), uvec4(0)};
-  if (bytes == 1) words[0].x = AT(Word, at);
-  if (bytes == 2) words[0].xy = AT(Pair, at);
-  if (bytes >= 4) words[0] = AT(Quad, at);
-  if (bytes == 8) words[1] = AT(Quad, at + 16);
-  [[unroll]] for (int k = 0; k < 4; ++k) {
-    const uint narrow = bytes == 4 ? words[0][k] : bytes == 2 ? words[0][k / 2] >> k % 2 * 16 & 0xFFFFu : words[0].x >> 8 * k & 0xFFu;
-    values[k] = from_bits(dtype, bytes == 8 ? packUint2x32(k % 2 == 0 ? words[k / 2].xy : words[k / 2].zw) : narrow);
+  u64vec4 bits;
+  if (bytes == 1) bits = uvec4(AT(Word, at)) >> uvec4(0, 8, 16, 24) & 0xFFu;
+  if (bytes == 2) {
+    const uvec2 words = AT(Pair, at);
+    bits = words.xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu;
   }
+  if (bytes == 4) bits = AT(Quad, at);
+  if (bytes == 8) {
+    const uvec4 low = AT(Quad, at), high = AT(Quad, at + 16);
+    bits = u64vec4(packUint2x32(low.xy), packUint2x32(low.zw), packUint2x32(high.xy), packUint2x32(high.zw));
+  }
+  return T4(from_bits(dtype, bits.x), from_bits(dtype, bits.y), from_bits(dtype, bits.z), from_bits(dtype, bits.w));
 }
 
-void store_four(uint dtype, int64_t at, uint64_t bits[4]) {
+void store_four(uint dtype, int64_t at, u64vec4 bits) {
   const uint bytes = bytes_of(dtype);
-  const uvec4 low = uvec4(bits[0], bits[1], bits[2], bits[3]);
+  const uvec4 low = uvec4(bits);
   if (bytes == 1) AT(Word, at) = (low.x & 0xFFu) | (low.y & 0xFFu) << 8 | (low.z & 0xFFu) << 16 | low.w << 24;
   if (bytes == 2) AT(Pair, at) = (low.xz & 0xFFFFu) | low.yw << 16;
   if (bytes == 4) AT(Quad, at) = low;

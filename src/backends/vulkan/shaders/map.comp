@@ -1,65 +1,79 @@
-// The elementwise engine. Where lines are dense and aligned, a thread owns two runs of four elements, a workgroup
+// The elementwise engine. Where lines are dense and aligned, a thread owns a few runs of four elements, a workgroup
 // apart. Otherwise it owns one element.
 #version 460
 #include "kernel.glsl"
+
+DTYPE(0, kY); DTYPE(1, kA); DTYPE(2, kB); DTYPE(3, kC);
+#define ROUGH (kY == kF16 || kY == kBf16)
 #include "lane.glsl"
 #include "walk.glsl"
 
 #include "functions.glsl"
 
-DTYPE(0, kY); DTYPE(1, kA); DTYPE(2, kB); DTYPE(3, kC);
 OPTION(0, uint, kFunction);
 OPTION(1, int, kArity);
-OPTION(2, bool, kByFours);
+OPTION(2, int, kRuns);  // 0 for single elements
+OPTION(3, bool, kOneLine);  // each workgroup keeps to one line
+OPTION(4, uint, kRepeated);  // bit k is set if operand k is the same all along a line
 
 ARGUMENTS {
   int64_t groups;
-  View operands[4];  // A number has no address.
-  uint64_t numbers[4];
+  View y;
+  View a;  // A number has no address.
+  View b;
+  View c;
+  u64vec4 numbers;
   Walk walk;
   int64_t count;
   bool is_unsigned;
 };
 
-uint dtype_at(int k) { return dtype_of(operands[k], k == 0 ? kY : k == 1 ? kA : k == 2 ? kB : kC); }
-
-T read_one(int k, i64vec4 offsets) {
-  uint64_t bits = numbers[k];
-  if (operands[k].at != 0) bits = load_bits(bytes_of(dtype_at(k)), operands[k].at + offsets[k]);
-  return from_bits(dtype_at(k), bits);
+T read_one(View x, uint special, uint64_t number, int64_t offset) {
+  if (x.at != 0) number = load_bits(bytes_of(dtype_of(x, special)), x.at + offset);
+  return from_bits(dtype_of(x, special), number);
 }
 
-uint64_t result_of(T a, T b, T c) { return to_bits(dtype_at(0), apply(kFunction, a, b, c, is_unsigned), is_unsigned); }
+T4 read_four(int k, View x, uint special, uint64_t number, int64_t offset, uint skipped) {
+  if (k > kArity) return T4(0);
+  if ((kRepeated >> k & 1) != 0) return T4(read_one(x, special, number, offset));
+  return load_four(dtype_of(x, special), x.at + offset + skipped * bytes_of(dtype_of(x, special)));
+}
+
+uint64_t result_of(T a, T b, T c) { return to_bits(dtype_of(y, kY), apply(kFunction, a, b, c, is_unsigned), is_unsigned); }
 
 void map_fours() {
-  const int64_t first = 4 * (int64_t(group_number()) * 2 * THREADS + ME);
-  T values[2][3][4];
-  int64_t outputs[2];
-  [[unroll]] for (int run = 0; run < 2; ++run) {
-    LOCATE(walk, min(first + run * 4 * THREADS, count - 4), offsets)
-    outputs[run] = operands[0].at + offsets[0];
-    [[unroll]] for (int k = 1; k <= 3; ++k) {
-      if (k <= kArity && walk.strides[k][0] != 0) {
-        load_four(dtype_at(k), operands[k].at + offsets[k], values[run][k - 1]);
-      } else {
-        const T value = k <= kArity ? read_one(k, offsets) : 0;
-        values[run][k - 1] = T[4](value, value, value, value);
-      }
+  const int64_t start = int64_t(group_number()) * (4 * kRuns * THREADS);
+  if (start >= count) return;
+  const uint left = uint(min(count - start, 4 * kRuns * THREADS));
+  LOCATE(walk, start, line)
+  T4 first[4], second[4], third[4];
+  int64_t outputs[4];
+  [[unroll]] for (int run = 0; run < kRuns; ++run) {
+    uint skipped = min(4 * (ME + run * THREADS), left - 4);
+    i64vec4 offsets = line;
+    if (!kOneLine) {
+      LOCATE(walk, start + skipped, own)
+      offsets = own, skipped = 0;
     }
+    outputs[run] = y.at + offsets.x + skipped * bytes_of(dtype_of(y, kY));
+    first[run] = read_four(1, a, kA, numbers.y, offsets.y, skipped);
+    second[run] = read_four(2, b, kB, numbers.z, offsets.z, skipped);
+    third[run] = read_four(3, c, kC, numbers.w, offsets.w, skipped);
   }
-  [[unroll]] for (int run = 0; run < 2; ++run) {
-    uint64_t bits[4];
-    [[unroll]] for (int i = 0; i < 4; ++i) bits[i] = result_of(values[run][0][i], values[run][1][i], values[run][2][i]);
-    if (first + run * 4 * THREADS < count) store_four(dtype_at(0), outputs[run], bits);
+  [[unroll]] for (int run = 0; run < kRuns; ++run) {
+    const T4 p = first[run], q = second[run], r = third[run];
+    const u64vec4 bits = u64vec4(result_of(p.x, q.x, r.x), result_of(p.y, q.y, r.y), result_of(p.z, q.z, r.z), result_of(p.w, q.w, r.w));
+    if (4 * (ME + run * THREADS) < left) store_four(dtype_of(y, kY), outputs[run], bits);
   }
 }
 
 void main() {
-  if (kByFours) {
+  if (kRuns > 0) {
     map_fours();
   } else if (thread_number() < count) {
     LOCATE(walk, thread_number(), offsets)
-    const uint64_t bits = result_of(read_one(1, offsets), kArity > 1 ? read_one(2, offsets) : 0, kArity > 2 ? read_one(3, offsets) : 0);
-    store_bits(bytes_of(dtype_at(0)), operands[0].at + offsets[0], bits);
+    const uint64_t bits = result_of(read_one(a, kA, numbers.y, offsets.y), kArity > 1 ? read_one(b, kB, numbers.z, offsets.z) : 0,
+                                    kArity > 2 ? read_one(c, kC, numbers.w, offsets.w) : 0);
+    store_bits(bytes_of(dtype_of(y, kY)), y.at + offsets.x, bits);
   }
 }

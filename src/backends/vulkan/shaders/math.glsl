@@ -14,8 +14,10 @@
 #define BY_WIDTH(narrow, wide) narrow
 #endif
 
-/// A software device divides exactly, and may not fuse a multiply-add. A GPU is the other way round.
-layout(constant_id = 15) const bool kSoftware = false;
+/// Where the result is rounded to 16 bits, the device's own `exp` and division are good enough.
+#ifndef ROUGH
+#define ROUGH false
+#endif
 
 const int kFraction = BY_WIDTH(23, 52);
 const int kBias = BY_WIDTH(127, 1023);
@@ -50,9 +52,9 @@ Real root(Real x) {
 
 /// `exp(r) - 1`, for `r` within half of log(2).
 Real small_expm1(Real r) {
-  Real series = 0;
-  [[unroll]] for (int k = BY_WIDTH(7, 13); k >= 2; --k) series = (series + 1) * (r * (Real(1) / k));
-  return r + r * series;
+  Real series = 0, term = 1 / BY_WIDTH(5040.0, 6227020800.0lf);
+  [[unroll]] for (int k = BY_WIDTH(7, 13); k >= 2; term *= k, --k) series = fma(series, r, term);
+  return fma(r * r, series, r);
 }
 
 /// `exp(high + low)`
@@ -64,7 +66,7 @@ Real exp_of(Real high, Real low) {
   return isnan(high) ? high : power * power_of_two(int(k) >> 1) * power_of_two(int(k) - (int(k) >> 1));
 }
 
-Real exp_of(Real x) { return exp_of(x, 0); }
+Real exp_of(Real x) { return BY_WIDTH(ROUGH, false) ? exp(float(x)) : exp_of(x, 0); }
 
 /// The upper half of the digits, whose products are exact.
 Real upper_half(Real x) { return REAL_OF(BITS_OF(x) & ~((Bits(1) << BY_WIDTH(12, 27)) - 1)); }
@@ -193,12 +195,13 @@ Real erfc_of(Real z) {
   for (int k = 60; k >= 1; --k) fraction = z + 0.5 * k / fraction;
   return 0.5641895835477563lf * exp_of(-z * z, -lost_in_product(z, z, z * z)) / fraction;
 #else
-  // The fit of functions.inl.
+  // The fit of functions.inl, and one of lower degree that is within 1e-4.
   const float kFit[10] = {0.144914714, -0.680774979, 1.15668542, -0.696284559, -0.0801754267, 0.00117183384, 0.0346483426, 0.386628324, 0.998634467, -1.26544809};
-  const float t = 2 / (2 + z);
-  float fit = kFit[0];
-  [[unroll]] for (int i = 1; i < 10; ++i) fit = fma(fit, t, kFit[i]);
-  return t * exp(fit - z * z);
+  const float kRoughFit[6] = {0.23054667, -0.71473446, 0.48114906, 0.2506846, 1.0189981, -1.2666359};
+  const float t = 1 / fma(z, 0.5, 1);
+  float fit = ROUGH ? kRoughFit[0] : kFit[0];
+  [[unroll]] for (int i = 1; i < (ROUGH ? 6 : 10); ++i) fit = fma(fit, t, ROUGH ? kRoughFit[min(i, 5)] : kFit[i]);
+  return t * exp(fma(-z, z, fit));
 #endif
 }
 

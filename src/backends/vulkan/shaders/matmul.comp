@@ -5,12 +5,7 @@
 #include "kernel.glsl"
 #include "lane.glsl"
 
-#if defined(LANE_I64)
-#define T4 i64vec4
-#elif defined(LANE_F64)
-#define T4 dvec4
-#else
-#define T4 vec4
+#ifdef LANE_F32
 #include "blocks.glsl"
 #endif
 
@@ -53,15 +48,15 @@ uvec2 run_start(uint how, int i) {
 T4 fetch(View x, uint dtype, uint how, uint batch, uvec2 start, uint rows) {
   const uvec2 step = (how & kAlongRows) != 0 ? uvec2(1, 0) : uvec2(0, 1);
   const int64_t at = x.at + batch * x.strides[0] + start.x * x.strides[1] + start.y * x.strides[2];
-  T values[4] = {0, 0, 0, 0};
+  T4 values = T4(0);
   if ((how & kWhole) != 0) {
-    if (start.x < rows && start.y < depth) load_four(dtype, at, values);
+    if (start.x < rows && start.y < depth) values = load_four(dtype, at);
   } else {
     [[unroll]] for (int i = 0; i < 4; ++i) {
-      if (all(lessThan(start + i * step, uvec2(rows, depth)))) values[i] = load(dtype, at + i * x.strides[1 + step.y]);
+      if (all(lessThan(start + i * step, uvec2(rows, depth)))) values[i] = load(dtype, at + i * (step.y == 0 ? x.strides[1] : x.strides[2]));
     }
   }
-  return T4(values[0], values[1], values[2], values[3]);
+  return values;
 }
 
 void fetch_slab(uint batch, uvec2 corner, uint k, out T4 runs[2][kRuns]) {
@@ -86,6 +81,14 @@ void place(int operand, uint how, int i, T4 run) {
   }
 }
 
+T4 sums[8][2];
+
+void multiply(uvec2 mine, int k) {
+  const T4 left[2] = {tiles[0][k][mine.x], tiles[0][k][mine.x + 16]};
+  const T4 right[2] = {tiles[1][k][mine.y], tiles[1][k][mine.y + 16]};
+  [[unroll]] for (int i = 0; i < 16; ++i) sums[i / 2][i % 2] += left[i / 8][i / 2 % 4] * right[i % 2];
+}
+
 void main() {
   if (group_number() >= groups) return;
   const uint down = (m + kSide - 1) / kSide, across = (n + kSide - 1) / kSide;
@@ -93,7 +96,6 @@ void main() {
   const uvec2 corner = kSide * uvec2(group_number() % down, group_number() / down % across);
   // A thread's rows are two runs of four, half a tile apart, and so are its columns.
   const uvec2 mine = uvec2(ME / 16, ME % 16);
-  T4 sums[8][2];
   [[unroll]] for (int i = 0; i < 16; ++i) sums[i / 2][i % 2] = T4(0);
   T4 runs[2][kRuns];
   fetch_slab(batch, corner, 0, runs);
@@ -105,10 +107,10 @@ void main() {
     }
     barrier();
     fetch_slab(batch, corner, first + kDepth, runs);
-    for (int k = 0; k < kDepth; ++k) {
-      const T4 left[2] = {tiles[0][k][mine.x], tiles[0][k][mine.x + 16]};
-      const T4 right[2] = {tiles[1][k][mine.y], tiles[1][k][mine.y + 16]};
-      [[unroll]] for (int i = 0; i < 16; ++i) sums[i / 2][i % 2] += left[i / 8][i / 2 % 4] * right[i % 2];
+    if (kSoftware) {
+      for (int k = 0; k < kDepth; ++k) multiply(mine, k);
+    } else {
+      [[unroll]] for (int k = 0; k < kDepth; ++k) multiply(mine, k);
     }
   }
   [[unroll]] for (int i = 0; i < 16; ++i) {

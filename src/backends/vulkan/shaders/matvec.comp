@@ -1,10 +1,17 @@
-// A few tokens times a weight, with the norm before it and the bias, gate or residual after it. A workgroup owns one
-// token and four rows: of one weight, or two each of a gate and an up weight. A thread takes 16 columns at a time, whose
-// activations serve all four rows. The norm's scale is applied to the sums, so x is read once.
+// A few tokens times a weight, with the norm before it and the bias, gate, residual or rotation after it. A workgroup
+// owns one token and some items, and a subgroup one item at a time. An item is two rows whose results belong together:
+// gate and up, or a rotary pair. The norm's scale is applied to the sums.
+//
+// For a packed weight, every workgroup first rounds the token to 8 bits in shared memory, which is quicker than another
+// dispatch. A thread then takes every other run of 128 columns: in most formats those four share their bytes.
 #version 460
-#define THREADS 64
+#ifdef INTEGER_DOT
+#extension GL_EXT_spirv_intrinsics : require
+#endif
 #include "kernel.glsl"
 #include "floats.glsl"
+#include "math.glsl"
+#include "paging.glsl"
 #include "workgroup.glsl"
 
 #include "blocks.glsl"
@@ -14,6 +21,9 @@ OPTION(0, uint, kWeight);
 OPTION(1, uint, kUpWeight);  // 0 if there is none
 OPTION(2, bool, kAligned);
 OPTION(3, bool, kNormalises);
+OPTION(4, bool, kHasHeads);
+SIZE(5, kRuns);  // room for this many runs of 16 columns
+const bool kRounds = kWeight >= kQ4_0;
 
 ARGUMENTS {
   int64_t groups;
@@ -23,51 +33,151 @@ ARGUMENTS {
   View up_weight;
   View bias;
   View residual;
-  View y;
+  View y;  // or the cache, with a page table
+  View positions;
+  View frequencies;
+  Paging paging;
   uint tokens;
   uint rows;
   uint columns;
+  uint items;
+  uint items_each;
   float eps;
+  uint dim;
+  uint turning_pairs;
+  uint tokens_per_sequence;
+  bool interleaved;
 };
 
-float dot_of(mat4 a, mat4 b) { return dot(a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3], vec4(1)); }
+shared uvec4 rounded[kRuns];
+shared vec2 steps_and_totals[kRuns];
 
-float product(uint layout_code, View matrix, uint row, uint column, mat4 inputs, float total) {
-  const int64_t at = matrix.at + min(row, rows - 1) * matrix.strides[0];
-  if (layout_code < kQ4_0) return dot_of(load_run(layout_code, kAligned, at, column, columns), inputs);
-  const Block b = block_at(layout_code, at, column);
-  const uint run = column % block_values(b.format) / 16;
-  const uvec4 quants = quants_of(b, run);
-  const Line line = line_of(b, run);
-  const float sum = dot_of(mat4(spread(quants.x), spread(quants.y), spread(quants.z), spread(quants.w)), inputs);
-  return line.scale * sum - (line.scale * line.zero + line.min) * total;
+#ifdef INTEGER_DOT
+/// OpSUDot on packed bytes. Written so, it needs no recent compiler.
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4452)
+int dot_packed(uint signed_bytes, uint unsigned_bytes, spirv_literal int format);
+int dot_bytes(uint signed_bytes, uint unsigned_bytes) { return dot_packed(signed_bytes, unsigned_bytes, 0); }
+#else
+int dot_bytes(uint signed_bytes, uint unsigned_bytes) {
+  return int(dot(vec4(ivec4(signed_bytes) << ivec4(24, 16, 8, 0) >> 24), spread(unsigned_bytes)));
+}
+#endif
+
+/// Threads that lie side by side read side by side.
+uint place_of(uint unit, uint i) { return i * (kRuns / 4) + unit; }
+
+void round_run(uint run, mat4 values) {
+  const float largest = largest_size(values);
+  const float factor = largest < 1e-36 ? 0 : 127 / largest;
+  uvec4 bytes;
+  int total = 0;
+  [[unroll]] for (int i = 0; i < 4; ++i) {
+    const ivec4 four = ivec4(roundEven(values[i] * factor));
+    bytes[i] = four.x & 0xFF | (four.y & 0xFF) << 8 | (four.z & 0xFF) << 16 | four.w << 24;
+    total += dot_bytes(bytes[i], 0x01010101u);
+  }
+  const uint place = place_of(run / 8 * 2 + run % 2, run / 2 % 4);
+  rounded[place] = bytes;
+  steps_and_totals[place] = vec2(divide(largest, 127), total);
+}
+
+/// Returns the norm's scale.
+float prepare_input(int64_t row) {
+  float squares = 0;
+  for (uint column = 16 * ME; (kRounds || kNormalises) && column < columns; column += 16 * THREADS) {
+    mat4 values = load_run(dtype_of(x, kX), kAligned, row, column, columns);
+    if (kNormalises) squares += dot(values[0], values[0]) + dot(values[1], values[1]) + dot(values[2], values[2]) + dot(values[3], values[3]);
+    if (kNormalises && kRounds) values = matrixCompMult(values, load_run(dtype_of(norm_weight, kNormWeight), kAligned, norm_weight.at, column, columns));
+    if (kRounds) round_run(column / 16, values);
+  }
+  if (kNormalises) return inversesqrt(workgroup_sum(squares) / columns + eps);
+  if (kRounds) barrier();
+  return 1;
+}
+
+float multiply_unit(uint layout_code, int64_t row, uint unit) {
+  const uint values = block_values(layout_code % kPacked);
+  float sum = 0;
+  [[unroll]] for (uint i = 0; i < 4; ++i) {
+    const uint column = unit / 2 * 128 + 32 * i;
+    if (values == 32 && column >= columns) continue;
+    const Block b = block_at(layout_code, row, values == 32 ? column : unit / 4 * 256, columns);
+    const uint run = values == 32 ? unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
+    const uvec4 quants = quants_of(b, run), inputs = rounded[place_of(unit, i)];
+    const Line line = line_of(b, run);
+    const vec2 given = steps_and_totals[place_of(unit, i)];
+    float products = dot_bytes(inputs.x, quants.x) + dot_bytes(inputs.y, quants.y) + dot_bytes(inputs.z, quants.z) + dot_bytes(inputs.w, quants.w);
+    products = line.zero != 0 ? line.scale * fma(-line.zero, given.y, products) : fma(line.scale, products, -line.min * given.y);
+    sum = fma(products, given.x, sum);
+  }
+  return sum;
+}
+
+vec2 multiply(int64_t input_row, uvec2 pair) {
+  const uint kSecond = kUpWeight != 0 ? kUpWeight : kWeight;
+  const int64_t first = weight.at + pair.x * weight.strides[0];
+  const int64_t second = kUpWeight != 0 ? up_weight.at + pair.y * up_weight.strides[0] : weight.at + pair.y * weight.strides[0];
+  vec2 sums = vec2(0);
+  if (kRounds) {
+    for (uint unit = gl_SubgroupInvocationID; unit < (columns + 127) / 128 * 2; unit += gl_SubgroupSize) {
+      sums += vec2(multiply_unit(kWeight, first, unit), multiply_unit(kSecond, second, unit));
+    }
+  } else {
+    for (uint column = 8 * gl_SubgroupInvocationID; column < columns; column += 8 * gl_SubgroupSize) {
+      Octet inputs = load_some(kAligned, dtype_of(x, kX), input_row, column, columns, 0);
+      if (kNormalises) inputs = matrixCompMult(inputs, load_some(kAligned, dtype_of(norm_weight, kNormWeight), norm_weight.at, column, columns, 0));
+      sums += vec2(dot_of(inputs, load_some(kAligned, kWeight, first, column, columns, 0)),
+                   dot_of(inputs, load_some(kAligned, kSecond, second, column, columns, 0)));
+    }
+  }
+  return subgroupAdd(sums);
+}
+
+uvec2 rows_of(uint item) {
+  if (kUpWeight != 0) return uvec2(item);
+  if (kHasHeads && !interleaved && item % (dim / 2) < turning_pairs) return 2 * item - item % (dim / 2) + uvec2(0, turning_pairs);
+  return min(2 * item + uvec2(0, 1), rows - 1);
+}
+
+vec2 load_pair(uint dtype, int64_t at, uvec2 pair) { return vec2(load_float(dtype, at, pair.x), load_float(dtype, at, pair.y)); }
+
+/// What a pair of results needs on its way out. It is fetched before the products, whose loads hide the wait.
+struct Ending {
+  int64_t at;  // 0 if they go nowhere
+  uvec2 places;
+  vec2 added;
+  vec2 turn;
+};
+
+Ending ending_of(uint token, uint item, uvec2 pair) {
+  Ending ending = Ending(y.at + token * y.strides[0], pair, vec2(0), vec2(1, 0));
+  if (bias.at != 0) ending.added = load_pair(bias.dtype, bias.at, pair);
+  if (residual.at != 0) ending.added += load_pair(residual.dtype, residual.at + token * residual.strides[0], pair);
+  if (!kHasHeads) return ending;
+  const int64_t position = load_index(positions, token);
+  if (item % (dim / 2) < turning_pairs) {
+    sincos_of(float(position) * load_float(kF32, frequencies.at, item % (dim / 2)), ending.turn.x, ending.turn.y);
+  }
+  if (paging.table.at == 0) return ending;
+  const i64vec2 slot = slot_to_write(paging, token / tokens_per_sequence, position);
+  ending.at = slot.x < 0 ? 0 : cached_row(y, slot, pair.x / dim);
+  ending.places %= dim;
+  return ending;
 }
 
 void main() {
   if (group_number() >= groups) return;
-  const uint owned = kUpWeight != 0 ? 2 : 4;
-  const uint token = group_number() % tokens, first = group_number() / tokens * owned;
-  vec4 sums = vec4(0);
-  float squares = 0;
-  for (uint column = 16 * ME; column < columns; column += 16 * THREADS) {
-    mat4 inputs = load_run(dtype_of(x, kX), kAligned, x.at + token * x.strides[0], column, columns);
-    if (kNormalises) {
-      squares += dot_of(inputs, inputs);
-      inputs = matrixCompMult(inputs, load_run(dtype_of(norm_weight, kNormWeight), kAligned, norm_weight.at, column, columns));
-    }
-    const float total = dot(inputs[0] + inputs[1] + inputs[2] + inputs[3], vec4(1));
-    [[unroll]] for (uint i = 0; i < 4; ++i) {
-      if (i < owned) sums[i] += product(kWeight, weight, first + i, column, inputs, total);
-      if (i >= owned) sums[i] += product(kUpWeight, up_weight, first + i - 2, column, inputs, total);
-    }
+  const uint token = group_number() % tokens, first = group_number() / tokens * items_each;
+  const int64_t input_row = x.at + token * x.strides[0];
+  const float scale = prepare_input(input_row);
+  for (uint item = first + gl_SubgroupID; item < min(items, first + items_each); item += gl_NumSubgroups) {
+    const uvec2 pair = rows_of(item);
+    const Ending ending = ending_of(token, item, pair);
+    vec2 result = multiply(input_row, pair) * scale + ending.added;
+    if (kUpWeight != 0) result.x = result.x / (1 + exp(-result.x)) * result.y;
+    if (kHasHeads && ending.turn.y != 0) result = result * ending.turn.x + vec2(-result.y, result.x) * ending.turn.y;
+    if (!subgroupElect() || ending.at == 0) continue;
+    store_float(y.dtype, ending.at, ending.places.x, result.x);
+    if (pair.x != pair.y) store_float(y.dtype, ending.at, ending.places.y, result.y);
   }
-  sums = workgroup_sum(sums);
-  if (kNormalises) sums *= inversesqrt(workgroup_sum(squares) / columns + eps);
-  const uint row = first + ME;
-  if (ME >= owned || row >= rows) return;
-  float result = sums[ME];
-  if (bias.at != 0) result += load_float(bias.dtype, bias.at, row);
-  if (kUpWeight != 0) result = result / (1 + exp(-result)) * sums[ME + 2];
-  if (residual.at != 0) result += load_float(residual.dtype, residual.at + token * residual.strides[0], row);
-  store_float(y.dtype, y.at + token * y.strides[0], row, result);
 }

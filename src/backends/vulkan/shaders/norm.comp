@@ -1,15 +1,19 @@
 // The norms and softmax. A workgroup owns a row. Each thread keeps its first two octets in registers, and reads any
 // more again on each pass. Nothing is written before the last pass, so any output may be an input.
 #version 460
+#define CHOSEN_THREADS
 #include "kernel.glsl"
+
+DTYPE(0, kX); DTYPE(2, kWeight); DTYPE(3, kBiasDType);
+#define ROUGH (kX == kF16 || kX == kBf16)
 #include "floats.glsl"
 #include "math.glsl"
 #include "workgroup.glsl"
 
 const uint kRms = 0, kCentred = 1, kSoftmax = 2;
-DTYPE(0, kX); DTYPE(2, kWeight); DTYPE(3, kBiasDType);
 OPTION(0, uint, kKind);
 OPTION(1, bool, kAligned);
+OPTION(2, bool, kAdds);
 
 ARGUMENTS {
   int64_t groups;
@@ -28,11 +32,11 @@ Octet every(float value) { return Octet(vec4(value), vec4(value)); }
 
 Octet fetch(int64_t i) {
   const Octet values = load_some(kAligned, dtype_of(x, kX), row_of(x), i, width, kKind == kSoftmax ? -INFINITY : 0);
-  if (residual.at == 0) return values;
+  if (!kAdds) return values;
   return values + load_some(kAligned, dtype_of(x, kX), row_of(residual), i, width, 0);
 }
 
-const int kStride = 8 * THREADS;
+const uint kStride = 8 * THREADS;
 Octet held[2];
 
 /// Runs `statement` with `values` as each of this thread's octets, which starts at column `i`.
@@ -40,16 +44,18 @@ Octet held[2];
   [[unroll]] for (int k = 0; k < 2; ++k) {                            \
     const int64_t i = 8 * ME + k * kStride;                           \
     const Octet values = held[k];                                     \
+    const bool is_held = true;                                        \
     if (i < width) statement;                                         \
   }                                                                   \
   for (int64_t i = 8 * ME + 2 * kStride; i < width; i += kStride) {   \
     const Octet values = fetch(i);                                    \
+    const bool is_held = false;                                       \
     statement;                                                        \
   }
 
 /// The terms of the sum that the row is scaled by.
 Octet terms(Octet values, float centre, int64_t i) {
-  Octet distances = values - every(centre);
+  Octet distances = kKind == kRms ? values : values - every(centre);
   [[unroll]] for (int k = 0; k < 8; ++k) {
     if (kKind == kSoftmax) distances[k / 4][k % 4] = exp_of(distances[k / 4][k % 4]);
     if (!kAligned && i + k >= width) distances[k / 4][k % 4] = 0;
@@ -63,9 +69,9 @@ float largest(Octet values) {
   return max(max(four.x, four.y), max(four.z, four.w));
 }
 
-void finish(Octet values, float centre, float scale, int64_t i) {
-  if (sum.at != 0) store_some(kAligned, dtype_of(x, kX), row_of(sum), i, width, values);
-  Octet result = (kKind == kSoftmax ? terms(values, centre, i) : values - every(centre)) * scale;
+void finish(Octet values, bool is_held, float centre, float scale, int64_t i) {
+  if (kAdds) store_some(kAligned, dtype_of(x, kX), row_of(sum), i, width, values);
+  Octet result = (kKind == kCentred ? values - every(centre) : kKind == kSoftmax && !is_held ? terms(values, centre, i) : values) * scale;
   if (weight.at != 0) result = matrixCompMult(result, load_some(kAligned, dtype_of(weight, kWeight), weight.at, i, width, 0));
   if (bias.at != 0) result += load_some(kAligned, dtype_of(bias, kBiasDType), bias.at, i, width, 0);
   store_some(kAligned, dtype_of(x, kX), row_of(y), i, width, result);
@@ -74,20 +80,21 @@ void finish(Octet values, float centre, float scale, int64_t i) {
 void main() {
   if (group_number() >= groups) return;
   [[unroll]] for (int k = 0; k < 2; ++k) {
-    held[k] = every(0);
-    if (8 * ME + k * kStride < width) held[k] = fetch(8 * ME + k * kStride);
+    // Loads that no branch guards are all under way together.
+    held[k] = fetch(kAligned ? min(8 * ME + k * kStride, width - 8) : 8 * ME + k * kStride);
   }
   float centre = kKind == kSoftmax ? -INFINITY : 0;
   if (kKind == kSoftmax) {
     FOR_EACH_OCTET(centre = max(centre, largest(values)))
     centre = workgroup_max(centre);
+    [[unroll]] for (int k = 0; k < 2; ++k) held[k] = terms(held[k], centre, 8 * ME + k * kStride);
   } else if (kKind == kCentred) {
     FOR_EACH_OCTET(centre += sum_of(values))
     centre = workgroup_sum(centre) / float(width);
   }
   float total = 0;
-  FOR_EACH_OCTET(total += sum_of(terms(values, centre, i)))
+  FOR_EACH_OCTET(total += sum_of(kKind == kSoftmax && is_held ? values : terms(values, centre, i)))
   total = workgroup_sum(total);
   const float scale = kKind == kSoftmax ? 1 / total : inversesqrt(total / float(width) + eps);
-  FOR_EACH_OCTET(finish(values, centre, scale, i))
+  FOR_EACH_OCTET(finish(values, is_held, centre, scale, i))
 }

@@ -15,6 +15,12 @@ i64vec2 find_slot(Paging paging, int64_t sequence, uint key) {
   return i64vec2(check(paging.faults, page, paging.pages, kCachePage) ? page : -1, key - entry * paging.page_size);
 }
 
+/// The same for any position. The page is -1 if nothing is to be written.
+i64vec2 slot_to_write(Paging paging, int64_t sequence, int64_t position) {
+  if (position < 0 || !check(paging.faults, position, paging.table_width * paging.page_size, kCachePosition)) return i64vec2(-1);
+  return find_slot(paging, sequence, uint(position));
+}
+
 /// In a cache of [pages, heads, page_size, dim].
 int64_t cached_row(View cache, i64vec2 slot, int64_t head) {
   return cache.at + slot.x * cache.strides[0] + head * cache.strides[1] + slot.y * cache.strides[2];

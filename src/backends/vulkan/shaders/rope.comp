@@ -1,12 +1,12 @@
-// Rotary embedding. A thread owns one pair of one token in up to four heads, which share its sine and cosine. The
-// threads past the pairs copy the values that do not turn.
+// Rotary embedding. A thread owns one pair of one token, or eight where rows are aligned, in a band of heads that share
+// their sines and cosines. The threads past the pairs copy the values that do not turn.
 #version 460
 #include "kernel.glsl"
 #include "floats.glsl"
 #include "math.glsl"
 
 DTYPE(0, kX);
-const int kHeads = 4;
+SIZE(0, kPairs);
 
 ARGUMENTS {
   int64_t groups;
@@ -20,6 +20,7 @@ ARGUMENTS {
   int64_t heads;
   int64_t dim;
   int64_t pairs;
+  int64_t band;
   int64_t table_rows;
   int64_t faults;
   float log_ratio_high;  // between one pair's frequency and the next
@@ -41,23 +42,40 @@ vec2 turn_of(int64_t position, int64_t pair) {
   return turn;
 }
 
+Octet fetch(int64_t row, int64_t i) {
+  return kPairs > 1 ? load_octet(dtype_of(x, kX), row, i) : Octet(load_float(dtype_of(x, kX), row, i));
+}
+
+void put(int64_t row, int64_t i, Octet values) {
+  if (kPairs > 1) store_octet(dtype_of(x, kX), row, i, values);
+  if (kPairs == 1) store_float(dtype_of(x, kX), row, i, values[0].x);
+}
+
 void main() {
-  const int64_t bands = (heads + kHeads - 1) / kHeads;
-  const int64_t item = quotient(thread_number(), dim - pairs);
-  const int64_t pair = thread_number() - item * (dim - pairs);
-  const int64_t token = quotient(item, bands);
+  const int64_t bands = quotient(heads + band - 1, band), units = (dim - pairs) / kPairs;
+  const int64_t item = quotient(thread_number(), units), token = quotient(item, bands);
+  const int64_t pair = (thread_number() - item * units) * kPairs;
   if (token >= tokens) return;
-  const bool turns = pair < pairs;
-  vec2 turn = vec2(1, 0);
-  if (turns) turn = turn_of(load_index(positions, token), pair);
+  const bool turns = pair < pairs, alternates = kPairs > 1 && interleaved;
+  const int64_t position = load_index(positions, token);
+  Octet cosine = Octet(0), sine = Octet(0);
+  [[unroll]] for (uint k = 0; k < kPairs; ++k) {
+    const vec2 turn = turns ? turn_of(position, pair + k) : vec2(0);
+    cosine[k / 4][k % 4] = turn.x, sine[k / 4][k % 4] = turn.y;
+  }
   const int64_t first = !turns ? pair + pairs : interleaved ? 2 * pair : pair;
-  const int64_t second = !turns ? first : first + (interleaved ? 1 : pairs);
-  const uint dtype = dtype_of(x, kX);
-  const int64_t head = (item - token * bands) * kHeads;
+  const int64_t second = !turns ? first : first + (interleaved ? kPairs : pairs);
+  const int64_t head = (item - token * bands) * band;
   const int64_t from = x.at + token * x.strides[0], to = y.at + token * y.strides[0];
-  for (int64_t at = head * dim; at < min(heads, head + kHeads) * dim; at += dim) {
-    const float a = load_float(dtype, from, at + first), b = load_float(dtype, from, at + second);
-    store_float(dtype, to, at + first, turns ? a * turn.x - b * turn.y : a);
-    if (turns) store_float(dtype, to, at + second, a * turn.y + b * turn.x);
+  for (int64_t at = head * dim; at < min(heads, head + band) * dim; at += dim) {
+    Octet a = fetch(from, at + first), b = fetch(from, at + second);
+    if (turns) {
+      const Octet p = alternates ? Octet(a[0].xz, a[1].xz, b[0].xz, b[1].xz) : a, q = alternates ? Octet(a[0].yw, a[1].yw, b[0].yw, b[1].yw) : b;
+      const Octet r = matrixCompMult(p, cosine) - matrixCompMult(q, sine), s = matrixCompMult(p, sine) + matrixCompMult(q, cosine);
+      a = alternates ? Octet(vec4(r[0].xy, s[0].xy).xzyw, vec4(r[0].zw, s[0].zw).xzyw) : r;
+      b = alternates ? Octet(vec4(r[1].xy, s[1].xy).xzyw, vec4(r[1].zw, s[1].zw).xzyw) : s;
+      put(to, at + second, b);
+    }
+    put(to, at + first, a);
   }
 }

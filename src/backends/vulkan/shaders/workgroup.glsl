@@ -1,5 +1,5 @@
 // Sums and maxima over a workgroup, whose subgroups may have any size. All threads get the result.
-shared vec4 of_subgroups[THREADS / 4];
+shared vec4 of_subgroups[THREADS / 4 + 1];
 
 vec4 gather_subgroups(vec4 mine, bool sums) {
   barrier();

@@ -1,0 +1,62 @@
+#include "io/transfer.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "core/backend.hpp"
+#include "frit/ops/movement.hpp"
+
+namespace frit::io {
+namespace {
+
+/// Below this, importing pages takes longer than staging them.
+constexpr size_t kLeastDirectBytes = 1 << 20;
+
+/// Undefined if the device cannot reach the memory.
+Tensor imported(void* host, const Tensor& like, Device device, std::shared_ptr<const void> owner, bool read_only) {
+  const Imported pages = device.runtime().import_host(host, like.bytes(), std::move(owner));
+  if (pages.data == nullptr) return {};
+  device.runtime().direct_file_bytes += like.bytes();
+  return Tensor::borrow(pages.data, like.shape(), like.dtype(), device, {.owner = pages.owner, .read_only = read_only});
+}
+
+bool append_directly(const NewFile& file, const Tensor& tensor) {
+  const off_t start = lseek(file.descriptor(), 0, SEEK_CUR);
+  const auto size = static_cast<off_t>(tensor.bytes());
+  // Space is claimed first: a full disk would otherwise be a signal, when a page is touched.
+  if (start % info(tensor.dtype()).bytes != 0 || fallocate(file.descriptor(), 0, start, size) != 0) return false;
+  const auto mapping = std::make_shared<MappedFile>(file.descriptor(), start + size);
+  if (mapping->bytes().empty()) return false;
+  const Tensor pages =
+      imported(const_cast<char*>(mapping->bytes().data()) + start, tensor, tensor.device(), mapping, false);
+  if (!pages) return false;
+  copy(tensor, {.out = pages});
+  Stream::current(tensor.device()).synchronize();
+  if (lseek(file.descriptor(), size, SEEK_CUR) < 0) fail_with_errno("cannot write the file");
+  return true;
+}
+
+}  // namespace
+
+Tensor to_device(const Tensor& host, Device device, bool shared) {
+  require_dtype(device, host.dtype());
+  if (host.is_read_only() && host.bytes() >= (shared ? 1 : kLeastDirectBytes)) {
+    const Tensor pages = imported(host.data(), host, device, std::make_shared<Tensor>(host), true);
+    if (pages) return shared ? pages : copy(pages);
+  }
+  if (!device.is_cpu()) device.runtime().staged_file_bytes += host.bytes();
+  return Tensor::from_host(host.data(), host.shape(), host.dtype(), device);
+}
+
+Tensor on_host(const Tensor& tensor) {
+  Stream::current(tensor.device()).synchronize();
+  if (!tensor.device().is_cpu()) tensor.device().runtime().staged_file_bytes += tensor.bytes();
+  return tensor.to(Device::cpu()).contiguous();
+}
+
+void append(const NewFile& file, const Tensor& tensor) {
+  const bool worth_trying = !tensor.device().is_cpu() && tensor.bytes() >= kLeastDirectBytes;
+  if (!worth_trying || !append_directly(file, tensor)) file.write(bytes_of(on_host(tensor)));
+}
+
+}  // namespace frit::io
