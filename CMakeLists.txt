@@ -14,6 +14,7 @@ include(cmake/Generate.cmake)
 
 add_subdirectory(src)
 add_subdirectory(apps/cli)
+add_subdirectory(apps/nushell)
 if(FRIT_PYTHON)
   add_subdirectory(python)
 endif()

@@ -38,7 +38,10 @@ struct Field {
   std::span<const std::string_view> choices{};
   /// An input that may be a `Tensor::number`.
   bool takes_number = false;
+  /// An attribute's default as text, or empty if it has none.
+  std::string_view usual{};
 
+  bool is_required() const { return !optional && usual.empty(); }
   bool is_tensor() const { return kind <= FieldKind::output; }
 };
 

@@ -95,6 +95,9 @@ struct DeviceInfo {
   std::string alias{};
   bool has_f64 = true;
   bool keeps_subnormals = true;
+  /// Its driver pins imported pages for writing. That copies the pages of a private mapping, which is slower than
+  /// staging them, and Linux refuses it for a shared mapping of a file on disk.
+  bool pins_imports = true;
 };
 
 /// Host memory as a device reaches it, for as long as `owner` lives.

@@ -1,6 +1,8 @@
 #include "io/transfer.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "core/backend.hpp"
@@ -18,6 +20,13 @@ Tensor imported(void* host, const Tensor& like, Device device, std::shared_ptr<c
   if (pages.data == nullptr) return {};
   device.runtime().direct_file_bytes += like.bytes();
   return Tensor::borrow(pages.data, like.shape(), like.dtype(), device, {.owner = pages.owner, .read_only = read_only});
+}
+
+bool pins(Device device) { return device.runtime().info().pins_imports; }
+
+bool is_in_memory(const NewFile& file) {
+  struct statfs system {};
+  return fstatfs(file.descriptor(), &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
 bool append_directly(const NewFile& file, const Tensor& tensor) {
@@ -40,7 +49,8 @@ bool append_directly(const NewFile& file, const Tensor& tensor) {
 
 Tensor to_device(const Tensor& host, Device device, bool shared) {
   require_dtype(device, host.dtype());
-  if (host.is_read_only() && host.bytes() >= (shared ? 1 : kLeastDirectBytes)) {
+  const bool worth_trying = shared ? host.bytes() > 0 : host.bytes() >= kLeastDirectBytes && !pins(device);
+  if (host.is_read_only() && worth_trying) {
     const Tensor pages = imported(host.data(), host, device, std::make_shared<Tensor>(host), true);
     if (pages) return shared ? pages : copy(pages);
   }
@@ -55,7 +65,8 @@ Tensor on_host(const Tensor& tensor) {
 }
 
 void append(const NewFile& file, const Tensor& tensor) {
-  const bool worth_trying = !tensor.device().is_cpu() && tensor.bytes() >= kLeastDirectBytes;
+  const bool worth_trying = !tensor.device().is_cpu() && tensor.bytes() >= kLeastDirectBytes &&
+                            (!pins(tensor.device()) || is_in_memory(file));
   if (!worth_trying || !append_directly(file, tensor)) file.write(bytes_of(on_host(tensor)));
 }
 

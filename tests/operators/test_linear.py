@@ -41,12 +41,22 @@ def test_linear_matches_the_dequantised_product(device, path, kind, dtype, token
         ("bf16", 40, 14_336),
         ("q6_k", 16, 65_536),
         ("q6_k", 80_001, 256),
+        ("q4_0", 264, 96),
     ],
 )
 @pytest.mark.parametrize("tokens", [1, 12])
 def test_linear_takes_awkward_sizes(device, path, kind, rows, columns, tokens):
     x = normal((tokens, columns))
     weight, values = blocks.weight(device, kind, (rows, columns))
+    actual = run(frit.linear, put(device, x), weight)
+    assert_product(actual, wide(x) @ values.T, [kind], np.abs(wide(x)) @ np.abs(values.T))
+
+
+@pytest.mark.parametrize("kind", ["f16", "q4_k", "q5_0"])
+def test_aligned_products_span_several_tiles(device, kind):
+    """These sizes reach a GPU's matrix units."""
+    x = normal((150, 768), np.float16)
+    weight, values = blocks.weight(device, kind, (264, 768))
     actual = run(frit.linear, put(device, x), weight)
     assert_product(actual, wide(x) @ values.T, [kind], np.abs(wide(x)) @ np.abs(values.T))
 

@@ -106,6 +106,15 @@ def test_plain_shaders_and_staging_serve_a_device_without_extensions(faulty, tmp
     assert printed.splitlines() == ["True", "True", "{'direct': 0, 'staged': 40960}"]
 
 
+def test_a_weight_too_large_to_convert_at_once_is_multiplied_in_parts(device):
+    if "software" in device.features:
+        pytest.skip("only matrix units convert their weights")
+    weight = frit.quantize(frit.randn((16_640, 4096), device=device), frit.q8_0)
+    x, residual = frit.randn((9, 4096), seed=1, device=device), frit.randn((9, 16_640), seed=2, device=device) * 50
+    expected = x.numpy() @ frit.dequantize(weight).numpy().T + residual.numpy()
+    np.testing.assert_allclose(frit.linear_add(x, weight, residual).numpy(), expected, atol=1)
+
+
 def traffic_of(device, action):
     before = device.file_traffic()
     result = action()
@@ -124,7 +133,9 @@ def test_files_go_both_ways_and_the_route_is_told(device, tmp_path, shared, orde
     print(f"in: {inward}, out: {outward}")
     assert sorted(inward.values()) == sorted(outward.values()) == [0, x.nbytes]
     if "software" in device.features:
-        assert inward["direct"] == x.nbytes
+        assert inward["direct"] == outward["direct"] == x.nbytes
+    frit.empty(1 << 25, device=device)  # A refused import can break later allocations.
+    device.trim()
     if shared and inward["direct"]:
         with pytest.raises(ValueError, match="read-only"):
             frit.negative(loaded, out=loaded)

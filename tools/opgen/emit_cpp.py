@@ -109,6 +109,7 @@ def arguments_header(family: Family) -> str:
 
 
 def field_entry(op: Operator, field: Field) -> str:
+    usual = "" if field.default is None else str(field.default).lower()
     dtypes = ", ".join(map(dtype_literal, field.dtypes))
     leader = op.index(field.same_dtype_as) if field.same_dtype_as else -1
     aliases = sum(1 << op.index(name) for name in field.may_alias)
@@ -116,7 +117,7 @@ def field_entry(op: Operator, field: Field) -> str:
     return (
         f'    {{"{field.name}", FieldKind::{field.kind}, {json.dumps(field.optional)}, '
         f"locate_member<{op.struct}, &{op.struct}::{field.name}>, {{{dtypes}}}, {leader}, {aliases}, {choices}, "
-        f"{json.dumps(field.takes_number)}}},\n"
+        f"{json.dumps(field.takes_number)}, {json.dumps(usual)}}},\n"
     )
 
 

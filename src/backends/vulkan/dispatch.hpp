@@ -42,6 +42,11 @@ class Dispatch {
   /// The address of the device's counters.
   Dispatch& add_counters(bool used);
 
+  /// For a shader that is much quicker to compile for the very dtypes than for all.
+  Dispatch& specialised(bool wanted) {
+    is_large_ = is_large_ || wanted;
+    return *this;
+  }
   /// For a shader with `CHOSEN_THREADS`.
   Dispatch& threads(int count) {
     variant_.constants[kThreadsConstant] = count;

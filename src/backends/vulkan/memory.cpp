@@ -1,5 +1,6 @@
 #include "vulkan/memory.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/integers.hpp"
@@ -127,6 +128,8 @@ std::shared_ptr<const Buffer> Heap::import(std::byte* host, size_t bytes, std::s
   if (adapter_.import_alignment == 0 || page % adapter_.import_alignment != 0 ||
       size > adapter_.properties11.maxMemoryAllocationSize)
     return nullptr;
+  // After NVIDIA's driver has failed to pin pages it fails to allocate too, so it is only offered those that are ready.
+  if (!adapter_.is_software() && madvise(host - lead, size, MADV_POPULATE_WRITE) != 0) return nullptr;
   std::unique_ptr<const Buffer> made;
   try {
     made = std::make_unique<Buffer>(adapter_, device_, std::span(host - lead, size));

@@ -51,7 +51,7 @@ bool plan_rope(const ops::Rope& given, PlanBuilder& plan) {
     const int64_t dim = op.x.size(-1);
     const bool aligned = dim % 8 == 0 && call.pairs() % 8 == 0 && is_aligned(call.x()) && is_aligned(call.y());
     const int64_t units = (dim - call.pairs()) / (aligned ? 8 : 1);
-    const int64_t band = std::clamp<int64_t>(tokens * heads * units / kThreadsWanted, 2, 32);
+    const int64_t band = std::clamp<int64_t>(tokens * heads * units / kThreadsWanted, 2, 16);
     const double log_ratio = -std::log(op.base) / static_cast<double>(std::max<int64_t>(call.pairs(), 1));
     const auto high = static_cast<float>(log_ratio);
     Dispatch(run, "rope")

@@ -156,7 +156,8 @@ std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
                             .speed = speed_of(adapter),
                             .alias = alias,
                             .has_f64 = adapter.features.shaderFloat64 != VK_FALSE,
-                            .keeps_subnormals = adapter.keeps_subnormals()}));
+                            .keeps_subnormals = adapter.keeps_subnormals(),
+                            .pins_imports = !adapter.is_software()}));
   }
   return gpus;
 }

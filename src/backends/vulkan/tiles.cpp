@@ -29,8 +29,9 @@ void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tenso
   const int64_t m = y.size(1);
   const int64_t n = y.size(2);
   require(std::max(m, n) <= INT32_MAX, "a product of shape {} has an extent above the limit of 2^31 - 1", y.shape());
-  plan.launch([=](const Run& run) {
+  plan.launch([=, is_gpu = !adapter_of(plan.device()).is_software()](const Run& run) {
     Dispatch(run, "matmul", lane_of(y.dtype()))
+        .specialised(is_gpu)
         .reads(a)
         .reads(b)
         .writes(y)

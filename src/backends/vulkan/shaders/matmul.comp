@@ -21,7 +21,7 @@ const int kRuns = kDepth / 8;
 /// How an operand's runs lie: along k, or along its rows; and whether each is one aligned access.
 const uint kAlongRows = 1, kWhole = 2;
 
-DTYPE(0, kA); DTYPE(1, kB);
+DTYPE(0, kA); DTYPE(1, kB); DTYPE(2, kY); DTYPE(3, kBias);
 OPTION(0, uint, kRunsOfA);
 OPTION(1, uint, kRunsOfB);
 OPTION(2, uint, kBlocks);  // the layout of a weight in a block format, or 0
@@ -117,8 +117,8 @@ void main() {
     const uvec2 at = corner + 4 * mine + uvec2(i / 8 * 64 + i / 2 % 4, i % 2 * 64);
     T4 four = sums[i / 2][i % 2];
     [[dont_unroll]] for (uint column = at.y; at.x < m && column < min(n, at.y + 4); ++column, four = four.yzwx) {
-      if (bias.at != 0) four.x += load(bias.dtype, bias.at + column * bias.strides[0]);
-      store(y.dtype, y.at + batch * y.strides[0] + at.x * y.strides[1] + column * y.strides[2], four.x);
+      if (bias.at != 0) four.x += load(dtype_of(bias, kBias), bias.at + column * bias.strides[0]);
+      store(dtype_of(y, kY), y.at + batch * y.strides[0] + at.x * y.strides[1] + column * y.strides[2], four.x);
     }
   }
 }

@@ -57,18 +57,22 @@ void main() {
   const int64_t pair = (thread_number() - item * units) * kPairs;
   if (token >= tokens) return;
   const bool turns = pair < pairs, alternates = kPairs > 1 && interleaved;
+  const int64_t first = !turns ? pair + pairs : interleaved ? 2 * pair : pair;
+  const int64_t second = !turns ? first : first + (interleaved ? kPairs : pairs);
+  const int64_t head = (item - token * bands) * band;
+  const int64_t from = x.at + token * x.strides[0], to = y.at + token * y.strides[0];
+  // Each head is fetched a step ahead, so that memory is busy during the arithmetic.
+  Octet next_a = fetch(from, head * dim + first), next_b = fetch(from, head * dim + second);
   const int64_t position = load_index(positions, token);
   Octet cosine = Octet(0), sine = Octet(0);
   [[unroll]] for (uint k = 0; k < kPairs; ++k) {
     const vec2 turn = turns ? turn_of(position, pair + k) : vec2(0);
     cosine[k / 4][k % 4] = turn.x, sine[k / 4][k % 4] = turn.y;
   }
-  const int64_t first = !turns ? pair + pairs : interleaved ? 2 * pair : pair;
-  const int64_t second = !turns ? first : first + (interleaved ? kPairs : pairs);
-  const int64_t head = (item - token * bands) * band;
-  const int64_t from = x.at + token * x.strides[0], to = y.at + token * y.strides[0];
-  for (int64_t at = head * dim; at < min(heads, head + band) * dim; at += dim) {
-    Octet a = fetch(from, at + first), b = fetch(from, at + second);
+  const int64_t end = min(heads, head + band) * dim;
+  for (int64_t at = head * dim; at < end; at += dim) {
+    Octet a = next_a, b = next_b;
+    if (at + dim < end) next_a = fetch(from, at + dim + first), next_b = fetch(from, at + dim + second);
     if (turns) {
       const Octet p = alternates ? Octet(a[0].xz, a[1].xz, b[0].xz, b[1].xz) : a, q = alternates ? Octet(a[0].yw, a[1].yw, b[0].yw, b[1].yw) : b;
       const Octet r = matrixCompMult(p, cosine) - matrixCompMult(q, sine), s = matrixCompMult(p, sine) + matrixCompMult(q, cosine);

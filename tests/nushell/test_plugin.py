@@ -1,0 +1,74 @@
+"""Runs the Nu scripts of this folder in each real `nu` that is installed, or in those of FRIT_TEST_NU."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import frit
+from support import program
+
+HERE = Path(__file__).parent
+INSTALLED = sorted(HERE.parents[1].glob(".programs/nushell-*/bin/nu"))
+SHELLS = [Path(path) for path in os.environ.get("FRIT_TEST_NU", "").split(":") if path] or INSTALLED
+
+
+@pytest.fixture(params=SHELLS or [None], ids=lambda path: path.parents[1].name if path else "none")
+def start_nu(request, device, llama_gguf, tmp_path):
+    """Starts `nu` in an empty folder, with the plugin added as a user would add it."""
+    if request.param is None:
+        pytest.skip("there is no nu: install micromamba, or set FRIT_TEST_NU")
+    config = tmp_path / "nushell/config.nu"
+    config.parent.mkdir()
+    config.write_text("$env.config.plugin_gc.default = {enabled: true, stop_after: 100ms}")
+    shutil.copy(llama_gguf, tmp_path / "model.gguf")
+    variables = os.environ | {"XDG_CONFIG_HOME": str(tmp_path), "FRIT_DEVICE": device.id}
+
+    def start(*arguments, **more):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        command = [request.param, "--config", config, *arguments]
+        return subprocess.Popen(command, env=variables | more, cwd=tmp_path, stdin=subprocess.DEVNULL, **pipes)
+
+    finish(start("-c", f"plugin add '{program.FOLDER / 'nu_plugin_frit'}'"))
+    return start
+
+
+def finish(process):
+    output = process.communicate(timeout=300)[0]
+    print(output)
+    assert process.returncode == 0, output
+
+
+@pytest.mark.parametrize("script", ["matrix", "conversion", "lifetimes"])
+def test_script(start_nu, script):
+    finish(start_nu(HERE / f"{script}.nu"))
+
+
+def test_operators_generation_and_every_example(start_nu, device, llama_gguf):
+    text = frit.Model.load(llama_gguf, device).generate("Once upon a time", max_tokens=6)
+    finish(start_nu(HERE / "operators.nu", GENERATED=text, OPERATORS=" ".join(frit._ops.__all__)))
+
+
+def test_the_benchmark_checks_its_results_and_runs(start_nu, device):
+    finish(start_nu(HERE.parents[1] / "bench/nushell.nu", "--sizes", "8", "--device", device.id))
+
+
+def test_ctrl_c_ends_a_command_that_waits_for_its_input(start_nu):
+    process = start_nu("-c", "1.. | each {|i| if $i == 9 { print ready }; sleep 5ms; $i } | frit from-nu")
+    assert process.stdout.readline() == "ready\n"
+    process.send_signal(signal.SIGINT)
+    # The plugin shares this pipe, so its end is the plugin's too.
+    assert "interrupted" in process.communicate(timeout=60)[0].lower()
+
+
+def test_ctrl_c_ends_a_command_that_computes(start_nu):
+    source = "let a = frit identity 1024; print ready; $a | frit multiply $a ...(1..20000 | each { $a }) --multall"
+    process = start_nu("-c", source, FRIT_DEVICE="cpu")
+    assert process.stdout.readline() == "ready\n"
+    time.sleep(1)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate(timeout=60)[0].lower()
