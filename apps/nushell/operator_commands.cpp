@@ -96,7 +96,7 @@ class Binder {
   }
 
   Tensor tensor_in(const Field& field, Node value) {
-    if (const Tensor held = given_.held(value)) return held;
+    if (Tensor held = given_.held(value)) return held;
     const std::optional<Scalar> number = number_in(value);
     const bool has_dtype_to_adopt = like_ && like_.dtype() != DType::boolean;
     return number && field.takes_number && has_dtype_to_adopt ? Tensor::number(*number)

@@ -38,8 +38,10 @@ VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAll
   return is_asked("full") ? VK_ERROR_OUT_OF_DEVICE_MEMORY : REAL(vkAllocateMemory)(device, info, callbacks, memory);
 }
 
-VkResult wait(VkDevice device, const VkSemaphoreWaitInfo* info, uint64_t timeout) {
-  const VkResult result = REAL(vkWaitSemaphores)(device, info, timeout);
+VkResult count_finished(VkDevice device, VkSemaphore semaphore, uint64_t* count) {
+  const VkResult result = REAL(vkGetSemaphoreCounterValue)(device, semaphore, count);
+  // Work that is still running would outlive a process that takes the device for lost.
+  if (is_asked("lost")) REAL(vkDeviceWaitIdle)(device);
   return is_asked("lost") ? VK_ERROR_DEVICE_LOST : result;
 }
 
@@ -53,6 +55,6 @@ extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAd
   if (wanted == "vkGetPhysicalDeviceFeatures2") return reinterpret_cast<PFN_vkVoidFunction>(get_features);
   if (wanted == "vkEnumerateDeviceExtensionProperties") return reinterpret_cast<PFN_vkVoidFunction>(list_extensions);
   if (wanted == "vkAllocateMemory") return reinterpret_cast<PFN_vkVoidFunction>(allocate);
-  if (wanted == "vkWaitSemaphores") return reinterpret_cast<PFN_vkVoidFunction>(wait);
+  if (wanted == "vkGetSemaphoreCounterValue") return reinterpret_cast<PFN_vkVoidFunction>(count_finished);
   return real(name);
 }

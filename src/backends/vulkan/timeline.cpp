@@ -9,6 +9,8 @@ constexpr size_t kStagedBytes = 8 << 20;
 constexpr int kBatchCommands = 32;
 /// The host runs at most this far ahead of the device, which bounds the memory that commands take.
 constexpr size_t kMaxBatches = 16;
+/// A driver takes tenths of a millisecond to wake a thread, so a short wait polls.
+constexpr std::chrono::milliseconds kPolling(10);
 constexpr VkSemaphoreTypeCreateInfo kTimeline{VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO, nullptr,
                                               VK_SEMAPHORE_TYPE_TIMELINE, 0};
 
@@ -32,12 +34,16 @@ Timeline::Timeline(const Adapter& adapter)
   upload(counters_, std::array<std::byte, kCounters * sizeof(uint32_t)>{});
 }
 
+uint64_t Timeline::finished() const {
+  uint64_t count = 0;
+  check(FRIT_VK(GetSemaphoreCounterValue)(device_, finished_, &count), "finish its work");
+  return count;
+}
+
 Recorder& Timeline::open_batch() {
   if (open_ != nullptr) return *open_;
-  uint64_t finished = 0;
-  check(FRIT_VK(GetSemaphoreCounterValue)(device_, finished_, &finished), "finish its work");
   std::unique_ptr<Recorder> recorder;
-  if (!running_.empty() && (running_.front().number <= finished || running_.size() >= kMaxBatches)) {
+  if (!running_.empty() && (running_.front().number <= finished() || running_.size() >= kMaxBatches)) {
     wait_for(running_.front().number);
     recorder = std::move(running_.front().recorder);
     running_.pop_front();
@@ -71,6 +77,10 @@ void Timeline::flush() {
 }
 
 void Timeline::wait_for(uint64_t number) const {
+  const auto until = std::chrono::steady_clock::now() + kPolling;
+  while (finished() < number && !adapter_.is_software() && std::chrono::steady_clock::now() < until) {
+  }
+  if (finished() >= number) return;
   const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                  .semaphoreCount = 1,
                                  .pSemaphores = finished_.address(),

@@ -32,6 +32,7 @@ class Timeline {
     uint64_t number;
   };
 
+  uint64_t finished() const;
   // The mutex is held for these.
   Recorder& open_batch();
   void enqueue(VkCommandBuffer commands);
