@@ -17,5 +17,6 @@ list(TRANSFORM declarations REPLACE ".*/([^/]+)/ops.toml$" "${FRIT_GENERATED}/sr
 list(APPEND FRIT_GENERATED_SOURCES ${FRIT_GENERATED}/src/schema_table.cpp)
 
 add_library(frit_public_headers INTERFACE)
-target_include_directories(frit_public_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${FRIT_GENERATED}/include)
+target_include_directories(frit_public_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                         $<BUILD_INTERFACE:${FRIT_GENERATED}/include>)
 target_compile_features(frit_public_headers INTERFACE cxx_std_20)
