@@ -6,12 +6,13 @@ import sys
 import textwrap
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import frit
 from support import program
-from support.tensors import normal
+from support.tensors import BF16, normal, put, wide
 
 pytestmark = pytest.mark.parametrize("device", ["vulkan"], indirect=True)
 
@@ -151,3 +152,14 @@ def test_a_tensor_may_be_dropped_while_queued_work_reads_it(device, tmp_path):
         device.trim()
     for result in results:
         np.testing.assert_array_equal(result.numpy(), 2 * x)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(np.float16), BF16], ids=str)
+@pytest.mark.parametrize("name", ["exp", "sigmoid", "silu", "erf", "gelu"])
+def test_large_16_bit_tensors_agree_with_small_ones_to_a_rounding(device, name, dtype):
+    """Large ones take quicker formulas. Here are all 65,536 values, four times over."""
+    values = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    small, large = (wide(getattr(frit, name)(put(device, x)).numpy()) for x in (values, np.tile(values, 4)))
+    limits = ml_dtypes.finfo(dtype)
+    least = max(float(limits.smallest_subnormal), 1e-30)
+    np.testing.assert_allclose(large, np.tile(small, 4), rtol=float(limits.eps), atol=least)
