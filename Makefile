@@ -6,14 +6,14 @@ PYTHON ?= python3
 DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_PROMPT ?= In two sentences, why is the sky blue?
 
-PYTEST := $(VENV)/bin/python -m pytest -q
+PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest -q -n 2
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python \
   -DFRIT_PROGRAMS=$(abspath $(PROGRAMS))
-SOURCES = $(shell find include src apps python examples tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
+SOURCES = $(shell find include src apps python examples bench cmake tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
 
 .NOTPARALLEL:
-.PHONY: program demo everything test lint format sanitize bundle venv install-check
+.PHONY: program demo everything test lint format sanitize arm bundle venv install-check
 
 program:
 	tools/install-packages build
@@ -36,17 +36,19 @@ everything: venv
 
 test: everything
 	$(BUILD)/bin/frit_tests --gtest_brief=1
-	PYTHONPATH=$(BUILD)/python FRIT_CPU=portable $(PYTEST) -n 2 -k cpu -m "not large" tests/operators tests/arrays
-	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan"
-	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -n 2 -m "not large"
+	for limit in portable avx2; do \
+	  PYTHONPATH=$(BUILD)/python FRIT_CPU=$$limit $(PYTEST) -k cpu -m "not large" tests/operators tests/arrays || exit; done
+	PYTHONPATH=$(BUILD)/python FRIT_CPU=avx512 $(PYTEST) -k cpu tests/operators/test_linear.py tests/operators/test_experts.py
+	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan" --dist loadgroup
+	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -m "not large"
 
 lint: everything
 	tools/install-packages lint
 	clang-format --dry-run --Werror $(SOURCES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen bench examples
-	run-clang-tidy -quiet -p $(BUILD) '^$(CURDIR)/(src|apps|python|examples|tests)/.*\.c(pp)?$$'
+	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen tools/tidy.py bench examples
+	$(VENV)/bin/python tools/tidy.py $(BUILD)
 
 format: venv
 	tools/install-packages lint
@@ -55,12 +57,16 @@ format: venv
 
 # Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
 sanitize: venv
-	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF
+	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF -DCMAKE_UNITY_BUILD=ON
 	cmake --build $(BUILD)-sanitize
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -n 2 -k "not cuda and not vulkan" -m "not large and not network"
+	  $(PYTEST) -k "not cuda and not vulkan and not loopback" -m "not large and not network"
+
+arm: venv
+	tools/install-packages arm
+	tools/check-arm $(BUILD)-arm $(VENV)
 
 bundle: everything
 	tools/bundle/assemble $(BUILD) $(VENV)

@@ -1,102 +1,71 @@
-"""Time frit and llama.cpp on one GGUF file, one after the other, and print a Markdown table."""
+"""Measures frit beside its peers on one device, and writes that device's table and plot into the docs."""
 
 import argparse
 import importlib
-import json
-import statistics
+import os
 import subprocess
-import time
+import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
-MEGABYTE = 1e6
+import figures
+import operator_rates
+from model_rates import Limits, ModelRates
 
+import frit
 
-class Rate(NamedTuple):
-    median: float
-    spread: float  # from the slowest round to the quickest, as a share of the median
-
-    @staticmethod
-    def of(samples: list[float]) -> "Rate":
-        median = statistics.median(samples)
-        return Rate(median, (max(samples) - min(samples)) / median)
-
-    def __str__(self) -> str:
-        return f"{self.median:,.1f} (spread {self.spread:.0%})"
+HERE = Path(__file__).parent
 
 
-def json_from(*command: object) -> Any:
-    finished = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    if finished.returncode != 0:
-        raise SystemExit(f"{command[0]} failed:\n{finished.stderr[-2000:]}")
-    return json.loads(finished.stdout)
+def model_rows(given: argparse.Namespace, backend: str, limits: Limits, folder: Path) -> Iterator[figures.Row]:
+    def shaped(name: str) -> ModelRates:
+        path = folder / f"{name}.gguf"
+        subprocess.run([sys.executable, HERE / "shaped_model.py", name, path], check=True, stdout=sys.stderr)
+        return ModelRates(given, name.upper(), path, limits)
 
-
-def time_llama_bench(arguments: argparse.Namespace) -> tuple[str, dict[str, Rate]]:
-    layers_on_gpu = 0 if arguments.device == "cpu" else 999
-    tests = json_from(
-        *(arguments.llama_bench, "-m", arguments.model, "-p", arguments.p, "-n", arguments.n, "-r", arguments.rounds),
-        *("-t", arguments.threads, "-ngl", layers_on_gpu, "-fa", 1, "-o", "json"),
-    )
-    rates = {"prefill" if test["n_prompt"] else "decode": Rate.of(test["samples_ts"]) for test in tests}
-    return f"llama.cpp {tests[0]['build_commit']}", rates
-
-
-def time_llama_package(arguments: argparse.Namespace) -> tuple[str, dict[str, Rate]]:
-    """pip builds llama-cpp-python for the local processor, which makes it the easiest fair peer on a CPU."""
-    llama = importlib.import_module("llama_cpp")
-    model = llama.Llama(
-        str(arguments.model),
-        n_ctx=max(arguments.p, arguments.n),
-        n_threads=arguments.threads,
-        n_threads_batch=arguments.threads,
-        flash_attn=True,
-        verbose=False,
-    )
-
-    def rate(pieces: list[list[int]]) -> float:
-        model.reset()
-        began = time.perf_counter()
-        for piece in pieces:
-            model.eval(piece)
-        return sum(map(len, pieces)) / (time.perf_counter() - began)
-
-    work = {"prefill": [list(range(arguments.p))], "decode": [[token] for token in range(arguments.n)]}
-    rate([[0], [1, 2]])
-    rates = {name: Rate.of([rate(pieces) for _ in range(arguments.rounds)]) for name, pieces in work.items()}
-    return f"llama-cpp-python {llama.__version__}", rates
+    model = shaped("1b" if backend == "cpu" else "8b")
+    yield from (model.decode(), model.prompt(512))
+    if backend == "cuda":
+        yield from (model.decode(depth=8192), model.prompt(4096), model.batch(16))
+        model = shaped("1b")
+        yield from (model.decode(), model.prompt(512))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--frit", default="build/bin/frit")
-    parser.add_argument("--llama-bench", help="without it, the CPU peer is the llama-cpp-python package")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--frit", default=Path(frit.__file__).parents[2] / "bin/frit")
+    parser.add_argument("--llama-bench", help="without it, the CPU peer is the llama-cpp-python package")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("-p", type=int, default=512, help="tokens in the prompt")
-    parser.add_argument("-n", type=int, default=128, help="tokens to decode")
-    arguments = parser.parse_args()
-
-    if arguments.device != "cpu" and not arguments.llama_bench:
+    parser.add_argument("--docs", type=Path, default=HERE.parent / "docs", help="the folder to write to")
+    given = parser.parse_args()
+    device = frit.Device(given.device)
+    backend = device.id.split(":")[0]
+    if backend != "cpu" and not given.llama_bench:
         parser.error("a GPU needs --llama-bench")
-    peer, theirs = (time_llama_bench if arguments.llama_bench else time_llama_package)(arguments)
-    ours = json_from(
-        *(arguments.frit, "bench", "model", arguments.model, "-p", arguments.p, "-n", arguments.n, "--json"),
-        *("--rounds", arguments.rounds, "--threads", arguments.threads, "--device", arguments.device),
-    )
-    print(f"{arguments.model.name} on {ours['device_name']}\n")
-    print(f"| tokens a second | frit | {peer} | ratio |\n| --- | --- | --- | --- |")
-    for work, their_rate in theirs.items():
-        rate = Rate(ours[f"{work}_tokens_per_second"], ours[f"{work}_spread"])
-        print(f"| {work} of {ours[f'{work}_tokens']} | {rate} | {their_rate} | {rate.median / their_rate.median:.2f} |")
-    file_bytes, cache_bytes = arguments.model.stat().st_size, ours["cache_bytes"]
-    print(
-        f"\nPeak memory: {ours['peak_memory_bytes'] / MEGABYTE:,.0f} MB, "
-        f"for a file of {file_bytes / MEGABYTE:,.0f} MB and a cache of {cache_bytes / MEGABYTE:,.0f} MB."
+    frit.set_thread_count(given.threads)
+
+    operations = operator_rates.operations_each_second(device) if backend == "cuda" else None
+    limits = Limits(operator_rates.bytes_read_each_second(device), operations)
+    device.trim()
+    with tempfile.TemporaryDirectory() as folder:
+        rows = list(model_rows(given, backend, limits, Path(folder)))
+    title = f"{device.name}, " + (f"{given.threads} threads, {device.features}" if backend == "cpu" else device.id)
+    method = f"{title}. It reads {limits.bytes_read / 1e9:,.0f} GB/s."
+    if operations:
+        rows += [*operator_rates.row_operators(), *operator_rates.attention(operations), operator_rates.small_call()]
+        version = importlib.import_module("torch").__version__
+        method += f" It multiplies bf16 at {operations / 1e12:,.0f} TFLOP/s. PyTorch is {version}."
+    # Each instruction set has kernels of its own, and so figures of its own.
+    name = device.features.lower().replace(" ", "-") if backend == "cpu" else backend
+    text = f"{method}\n\n{figures.table(rows)}\n\n![The same figures, as shares of their limits](speed-{name}.svg)"
+    print(text)
+    figures.write_section(given.docs / "performance.md", name, text)
+    figures.plot(
+        given.docs / f"speed-{name}.svg", title, [row._replace(work=row.work.replace("`", "")) for row in rows]
     )
 
 
-if __name__ == "__main__":
-    main()
+main()

@@ -1,6 +1,17 @@
-add_executable(example_embed embed.cpp)
-target_link_libraries(example_embed PRIVATE frit::frit)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
 
-add_executable(example_plan plan.c)
-target_link_libraries(example_plan PRIVATE frit::frit)
-set_target_properties(example_plan PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+# The tests build it again, as its own project, against an installed frit.
+frit_add_package(acme FOLDER package)
+set_target_properties(frit-ops-acme PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/packages)
+
+set(examples embed.cpp plan.c generate.c package/examples/swish.c package/examples/swish.cpp)
+if(FRIT_HAS_CUDA)
+  list(APPEND examples cuda_stream.cu)
+endif()
+foreach(source ${examples})
+  string(REGEX REPLACE "^package/examples/(.*)[.]" "\\1_" name ${source})
+  cmake_path(GET name STEM name)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE acme::ops)
+endforeach()

@@ -15,10 +15,24 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# An operator then fails if it plans one that its declaration does not list, which a tailored build would lack.
+os.environ["FRIT_CHECK_USES"] = "1"
+
 # Where Vulkan's validation layer is installed it checks every test, and what it prints fails that test.
 if Path("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").exists():
     os.environ.setdefault("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
     os.environ.setdefault("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT")
+
+# Compiling shaders takes most of the tests' time on lavapipe. This leaves out LLVM's optimisation passes.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
+
+
+def pytest_itemcollected(item):
+    """One worker takes all the tests that share builds, and one all that take gigabytes."""
+    if item.path.parent.name == "building":
+        item.add_marker(pytest.mark.xdist_group("building"))
+    elif item.get_closest_marker("large"):
+        item.add_marker(pytest.mark.xdist_group("large"))
 
 
 @pytest.hookimpl(wrapper=True)

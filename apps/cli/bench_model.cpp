@@ -2,9 +2,12 @@
 #include <fmt/core.h>
 
 #include <fstream>
+#include <numeric>
 #include <random>
 
 #include "commands.hpp"
+#include "frit/batch.hpp"
+#include "frit/ops/reduction.hpp"
 #include "json_output.hpp"
 #include "timing.hpp"
 
@@ -26,30 +29,28 @@ size_t peak_memory(Device device) {
 
 void bench_model(const BenchModelArguments& arguments, bool json) {
   constexpr int64_t kLeastContext = 1024;
-  if (arguments.prompt_tokens < 0 || arguments.decode_tokens < 0 || arguments.rounds < 1) {
-    throw std::invalid_argument("-p and -n must be 0 or more, and --rounds 1 or more");
+  if (arguments.prompt_tokens < 0 || arguments.decode_tokens < 0 || arguments.depth < 0 || arguments.rounds < 1 ||
+      arguments.sequences < 1) {
+    throw std::invalid_argument("-p, -n and --depth must be 0 or more, and --rounds and --sequences 1 or more");
   }
   const Model model = arguments.load();
-  const int64_t context =
-      std::max({std::min(kLeastContext, model.info().context), arguments.prompt_tokens, arguments.decode_tokens});
+  const int64_t decoded = arguments.depth + std::min(arguments.decode_tokens, INT64_MAX - arguments.depth);
+  const int64_t context = std::max({std::min(kLeastContext, model.info().context), arguments.prompt_tokens, decoded});
   Session session(model, {.context = context});
   std::mt19937 random(0);
   std::vector<Token> ids(context);
   for (Token& id : ids) id = static_cast<Token>(random() % model.info().vocabulary);
 
-  Json report{{"device", model.device().id()}, {"device_name", model.device().name()}, {"threads", thread_count()}};
+  Json report{{"device", model.device().id()},
+              {"device_name", model.device().name()},
+              {"threads", thread_count()},
+              {"ranks", arguments.ranks().size()}};
   Table rows{{"work", "tokens", "tokens/s", "spread"}};
-  // Each step ends when its token is known on the host.
-  const auto time = [&](const std::string& work, int64_t tokens, int64_t at_once) {
+  const auto time = [&](const std::string& work, int64_t tokens, const auto& body, const auto& rewind) {
     if (tokens == 0) return;
-    const auto body = [&] {
-      for (int64_t first = 0; first < tokens; first += at_once) {
-        session.append(std::span(ids).subspan(first, at_once));
-        session.sample();
-      }
-    };
-    const Timing timing = measure(arguments.rounds, warm_up_seconds(model.device()), body,
-                                  [&] { session.rewind(std::ssize(session.tokens())); });
+    // Ranks must run equally many rounds, so theirs cannot go by the clock.
+    const double warm_up = arguments.ranks().size() == 1 ? warm_up_seconds(model.device()) : 0;
+    const Timing timing = measure(arguments.rounds, warm_up, body, rewind);
     const double rate = static_cast<double>(tokens) / timing.median_seconds;
     report[work + "_tokens"] = tokens;
     report[work + "_tokens_per_second"] = rate;
@@ -57,8 +58,37 @@ void bench_model(const BenchModelArguments& arguments, bool json) {
     rows.push_back(
         {work, std::to_string(tokens), fmt::format("{:.1f}", rate), fmt::format("{:.1f}%", 100 * timing.spread)});
   };
-  time("prefill", arguments.prompt_tokens, arguments.prompt_tokens);
-  time("decode", arguments.decode_tokens, 1);
+  // Each step ends when its token is known on the host.
+  const auto time_session = [&](const std::string& work, int64_t kept, int64_t tokens, int64_t at_once) {
+    const auto body = [&] {
+      for (int64_t first = kept; first < kept + tokens; first += at_once) {
+        session.append(std::span(ids).subspan(first, at_once));
+        session.sample();
+      }
+    };
+    time(work, tokens, body, [&] { session.rewind(std::ssize(session.tokens()) - kept); });
+  };
+  time_session("prefill", 0, arguments.prompt_tokens, arguments.prompt_tokens);
+  session.rewind(std::ssize(session.tokens()));
+  const std::span<const Token> earlier = std::span(ids).first(arguments.depth);
+  session.append(earlier);
+  time_session("decode", arguments.depth, arguments.decode_tokens, 1);
+  if (arguments.sequences > 1) {
+    Batch batch(model, arguments.sequences, {.context = context});
+    std::vector<int64_t> sequences(arguments.sequences);
+    std::iota(sequences.begin(), sequences.end(), 0);
+    for (const int64_t each : earlier.empty() ? std::span<int64_t>() : sequences) batch.append(each, earlier);
+    const auto body = [&] {
+      std::vector<Token> next(sequences.size());
+      for (int64_t step = 0; step < arguments.decode_tokens; ++step) {
+        for (const int64_t each : sequences) next[each] = ids[(step + each) % context];
+        argmax(batch.step(sequences, next), {.axis = 1}).to_vector<int64_t>();
+      }
+    };
+    time("batch", arguments.sequences * arguments.decode_tokens, body, [&] {
+      for (const int64_t each : sequences) batch.rewind(each, batch.length(each) - arguments.depth);
+    });
+  }
 
   const size_t peak = peak_memory(model.device());
   report["weight_bytes"] = model.info().weight_bytes;

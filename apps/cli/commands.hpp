@@ -20,8 +20,15 @@ struct DeviceArguments {
 struct ModelArguments : DeviceArguments {
   std::string model;
   std::string dtype;
+  bool tensor_parallel = false;
+  bool expert_parallel = false;
+  std::string transport = "mpi";
 
+  /// The processes that share the model. Only the first of them prints results.
+  Group ranks() const;
   Model load() const;
+  /// A text file, or the first rank's standard input for "-".
+  std::string read(const std::string& file) const;
 };
 
 struct RunArguments : ModelArguments {
@@ -44,6 +51,8 @@ struct BenchOperatorsArguments : DeviceArguments {
 struct BenchModelArguments : ModelArguments {
   int64_t prompt_tokens = 512;
   int64_t decode_tokens = 128;
+  int64_t depth = 0;
+  int64_t sequences = 1;
   int rounds = 5;
 };
 

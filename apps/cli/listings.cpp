@@ -2,14 +2,15 @@
 #include <fmt/core.h>
 
 #include "commands.hpp"
+#include "frit/config.h"
 #include "frit/files.hpp"
-#include "frit/schema.hpp"
+#include "frit/packages.hpp"
 #include "json_output.hpp"
 
 namespace frit::cli {
 namespace {
 
-std::string abridged(const Json& value) {
+[[maybe_unused]] std::string abridged(const Json& value) {
   constexpr size_t kLongestList = 8;
   constexpr size_t kLongestText = 80;
   if (value.is_array() && value.size() > kLongestList) return fmt::format("[{} values]", value.size());
@@ -31,25 +32,34 @@ Json support_by_dtype(const Schema& schema, Device device) {
   return found;
 }
 
+void print_package(const Package& package) {
+  Table rows{{"package " + package.vendor, package.path.string()}};
+  for (const Schema* schema : package.operators) rows.push_back({"  operator", std::string(schema->name)});
+  for (const auto& [schema, backend, dtypes] : package.kernels) {
+    rows.push_back({"  kernel", fmt::format("{} on {} for {}", schema->name, backend, dtypes.str())});
+  }
+  print("\n");
+  print_table(rows);
+}
+
 }  // namespace
 
+#if FRIT_HAS_FILES
 void list_file(const std::string& path, bool json) {
   const FileSummary file = inspect(path);
+  if (json) return print(file.json() + "\n");
   const Json metadata = Json::parse(file.metadata);
-  Json tensors = Json::array();
   Table tensor_rows{{"tensor", "dtype", "shape", "bytes"}};
   for (const auto& [name, dtype, shape, bytes] : file.tensors) {
-    tensors.push_back(
-        {{"name", name}, {"dtype", dtype}, {"shape", std::vector(shape.begin(), shape.end())}, {"bytes", bytes}});
     tensor_rows.push_back({name, dtype, shape.str(), std::to_string(bytes)});
   }
-  if (json) return print_json({{"format", file.format}, {"metadata", metadata}, {"tensors", tensors}});
   Table settings{{"format", file.format}};
   for (const auto& entry : metadata.items()) settings.push_back({entry.key(), abridged(entry.value())});
   print_table(settings);
   print("\n");
   print_table(tensor_rows);
 }
+#endif
 
 void list_devices(bool json) {
   Json report{{"devices", Json::array()}, {"absent", Json::array()}};
@@ -84,7 +94,9 @@ void list_operators(bool json) {
         rows.push_back({std::string(schema->name), backend, way, dtypes.substr(1)});
     }
   }
-  json ? print_json(report) : print_table(rows);
+  if (json) return print_json(report);
+  print_table(rows);
+  for (const Package* package : packages()) print_package(*package);
 }
 
 }  // namespace frit::cli

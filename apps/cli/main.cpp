@@ -2,7 +2,9 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "frit/config.h"
 #include "frit/error.hpp"
+#include "frit/schema.hpp"
 #include "terminal.hpp"
 
 namespace frit::cli {
@@ -11,7 +13,6 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 constexpr int kInterrupted = 130;
-constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder or a hub name";
 
 /// Every command's arguments. Only those of the command that is run get filled in.
 struct Arguments {
@@ -22,9 +23,21 @@ struct Arguments {
   std::string file;
   bool no_special = false;
   bool json = false;
+  bool describe = false;
   int64_t window = 512;
   ConvertOptions conversion;
 };
+
+CLI::App& add_report(CLI::App& parent, Arguments& arguments, const char* name, const char* help,
+                     std::function<void()> action) {
+  CLI::App& command = *parent.add_subcommand(name, help);
+  command.add_flag("--json", arguments.json, "Print JSON");
+  command.callback(std::move(action));
+  return command;
+}
+
+#if FRIT_HAS_MODELS
+constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder or a hub name";
 
 void add_device_options(CLI::App& command, DeviceArguments& arguments) {
   command.add_option("--device", arguments.device,
@@ -37,6 +50,12 @@ void add_model_options(CLI::App& command, ModelArguments& arguments) {
   command.add_option("model", arguments.model, kModelHelp)->required();
   add_device_options(command, arguments);
   command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
+  command.add_flag("--tensor-parallel", arguments.tensor_parallel,
+                   "Split the matrices among the processes that mpirun started");
+  command.add_flag("--expert-parallel", arguments.expert_parallel, "Deal the experts out among them");
+  command.add_option("--transport", arguments.transport, "mpi, or nccl if each of them has a CUDA device of its own")
+      ->transform(CLI::IsMember({"mpi", "nccl"}, CLI::ignore_case))
+      ->capture_default_str();
 }
 
 void add_run(CLI::App& app, RunArguments& arguments) {
@@ -68,14 +87,6 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   command.callback([&] { run(arguments); });
 }
 
-CLI::App& add_report(CLI::App& parent, Arguments& arguments, const char* name, const char* help,
-                     std::function<void()> action) {
-  CLI::App& command = *parent.add_subcommand(name, help);
-  command.add_flag("--json", arguments.json, "Print JSON");
-  command.callback(std::move(action));
-  return command;
-}
-
 void add_text_commands(CLI::App& app, Arguments& a) {
   CLI::App& tokens = *app.add_subcommand("tokenize", "Print a text's token ids as one JSON array");
   tokens.add_option("model", a.model.model, kModelHelp)->required();
@@ -104,29 +115,40 @@ void add_benchmarks(CLI::App& app, Arguments& a) {
   CLI::App& model = add_report(bench, a, "model", "Time a prompt, and decoding", [&] { bench_model(a.bench, a.json); });
   add_model_options(model, a.bench);
   model.add_option("-p", a.bench.prompt_tokens, "Tokens in the prompt")->capture_default_str();
-  model.add_option("-n", a.bench.decode_tokens, "Tokens to decode, from an empty cache")->capture_default_str();
+  model.add_option("-n", a.bench.decode_tokens, "Tokens to decode")->capture_default_str();
+  model.add_option("--depth", a.bench.depth, "Tokens in the cache before decoding")->capture_default_str();
+  model.add_option("--sequences", a.bench.sequences, "Also decode this many sequences together");
   model.add_option("--rounds", a.bench.rounds, "Timed repeats, after a warm-up")->capture_default_str();
+#if FRIT_HAS_ALL_OPERATORS
   CLI::App& ops = add_report(bench, a, "ops", "Time operators", [&] { bench_operators(a.operators, a.json); });
   add_device_options(ops, a.operators);
   ops.add_option("--dtype", a.operators.dtype, "f16, bf16, f32 or f64")->capture_default_str();
   ops.add_option("--rows", a.operators.rows, "Rows of 4,096 values in each tensor (32768 on a GPU, 4096 on the CPU)");
   ops.add_option("--only", a.operators.only, "Time only these operators");
+#endif
 }
+#endif
 
 int dispatch(int argc, char** argv) {
   Arguments a;
   CLI::App app("Runs language models and tensor operators on the CPU and on GPUs.", "frit");
   app.set_version_flag("--version", "frit " + std::string(version()));
   app.require_subcommand(0, 1);
+#if FRIT_HAS_MODELS
   add_run(app, a.run);
   add_text_commands(app, a);
   add_convert(app, a);
+  add_benchmarks(app, a);
+#endif
+#if FRIT_HAS_FILES
   add_report(app, a, "inspect", "List a GGUF or safetensors file", [&] { list_file(a.file, a.json); })
       .add_option("file", a.file)
       ->required();
+#endif
   add_report(app, a, "devices", "List the devices, and say why a backend is absent", [&] { list_devices(a.json); });
-  add_report(app, a, "ops", "List how each backend runs each operator", [&] { list_operators(a.json); });
-  add_benchmarks(app, a);
+  add_report(app, a, "ops", "List how each backend runs each operator", [&] {
+    a.describe ? print(describe_operators()) : list_operators(a.json);
+  }).add_flag("--describe", a.describe, "Print JSON that also has each operator's fields, and every backend built");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -147,7 +169,7 @@ int main(int argc, char** argv) {
   try {
     return dispatch(argc, argv);
   } catch (const std::exception& error) {
-    note(interrupted() ? "interrupted" : "frit: error: " + std::string(error.what()));
+    complain(interrupted() ? "interrupted" : "frit: error: " + std::string(error.what()));
     return interrupted() ? kInterrupted : kFailed;
   }
 }

@@ -59,6 +59,8 @@ class Cases {
     add_products();
     add_weights();
     add_layers();
+    add_experts();
+    add_collectives();
     return std::move(cases_);
   }
 
@@ -150,12 +152,76 @@ class Cases {
         return call;
       });
     };
-    for (const char* name : {"zeros", "ones", "full", "uniform", "normal", "randn"}) {
+    for (const char* name : {"zeros", "ones", "uniform", "normal", "randn"}) {
       add_source(name, [](Call& call, int64_t rows) { call.set("shape", Shape{rows, kWidth}); });
     }
+    add_source("full", [](Call& call, int64_t rows) {
+      call.set("shape", Shape{rows, kWidth}).set("fill_value", Scalar(2));
+    });
     add_source("arange", [](Call& call, int64_t rows) { call.set("start", Scalar(rows * kWidth)); });
-    add_source("linspace", [](Call& call, int64_t rows) { call.set("stop", 1.0).set("num", rows * kWidth); });
+    add_source("linspace",
+               [](Call& call, int64_t rows) { call.set("start", 0.0).set("stop", 1.0).set("num", rows * kWidth); });
     add_source("eye", [](Call& call, int64_t rows) { call.set("n_rows", rows).set("n_cols", kWidth); });
+  }
+
+  void add_experts() {
+    using In = const Inputs&;
+    constexpr int64_t kExperts = 8;
+    constexpr int64_t kChosen = 2;
+    add("moe_route", [](In in) {
+      return call_of("moe_route", {in.floats({in.rows, 128})}).set("k", int64_t{kExperts});
+    });
+    add("moe_permute", [](In in) {
+      const std::vector tensors{in.floats({in.rows, kWidth}), in.integers({in.rows, kChosen}, kExperts)};
+      return call_of("moe_permute", tensors).set("experts", int64_t{kExperts});
+    });
+    add_plain("moe_unpermute", [](In in) {
+      const Tensor route =
+          arange(in.rows / kChosen * kChosen, {}, 1, {.device = in.device}).reshape({kChosen, -1}).swap_axes(0, 1);
+      return std::vector{in.floats({in.rows, kWidth}), route.contiguous(), in.values(route.shape(), DType::f32)};
+    });
+    add_plain("grouped_matmul q4_k, 1 row each", [](In in) {
+      return std::vector{in.values({kExperts, kWidth}, DType::f32), in.weight(kExperts * in.rows),
+                         ones({kExperts}, {.dtype = DType::i32, .device = in.device})};
+    });
+  }
+
+  /// On one rank, these show what an operator costs beyond its messages.
+  void add_collectives() {
+    using In = const Inputs&;
+    constexpr int64_t kExperts = 8;
+    constexpr int64_t kChosen = 2;
+    for (const char* name : {"all_reduce", "reduce_scatter", "all_gather", "all_to_all", "broadcast"})
+      add_plain(name, [](In in) { return std::vector{in.matrix()}; });
+    const auto counts = [](In in, int64_t slots, int64_t each) { return full({slots}, each, {.device = in.device}); };
+    add_plain("ragged_all_to_all", [=](In in) { return std::vector{in.matrix(), counts(in, 1, in.rows)}; });
+    add("barrier", [](In in) { return Call("barrier").set("device", in.device); });
+    const auto token = [](In in, int64_t width) { return in.values({1, width}, DType::f32); };
+    for (const char* name : {"all_gather_matmul", "matmul_reduce_scatter"})
+      add_plain(name, [=](In in) { return std::vector{token(in, kWidth), in.weight(in.rows)}; });
+    for (const char* name : {"matmul_all_reduce", "matmul_all_reduce_add_rms_norm"})
+      add_plain(name, [=](In in) { return std::vector{token(in, kWidth), in.weight(in.rows), token(in, in.rows)}; });
+    for (const char* name : {"all_to_all_all_gather_batch_matmul", "batch_matmul_reduce_scatter_all_to_all"})
+      add_plain(name, [](In in) {
+        return std::vector{in.values({kExperts, 1, kWidth}, DType::f32), in.weight(kExperts * in.rows)};
+      });
+    for (const char* name : {"all_to_all_grouped_matmul", "grouped_matmul_all_to_all"})
+      add_plain(name, [=](In in) {
+        return std::vector{in.values({kExperts, kWidth}, DType::f32), in.weight(kExperts * in.rows),
+                           counts(in, kExperts, 1)};
+      });
+    const auto choices = [](In in) { return in.integers({in.rows, kChosen}, kExperts); };
+    add("moe_dispatch", [=](In in) {
+      return call_of("moe_dispatch", {in.floats({in.rows, kWidth}), choices(in)}).set("experts", int64_t{kExperts});
+    });
+    const auto dispatched = [=](In in) {
+      const auto [rows, received, route] = moe_dispatch(in.floats({in.rows, kWidth}), choices(in), kExperts);
+      return std::vector{rows, route, in.values({in.rows, kChosen}, DType::f32), in.floats({in.rows, kWidth})};
+    };
+    for (const char* name : {"moe_combine", "moe_combine_add_rms_norm"}) add_plain(name, dispatched);
+    add_plain("moe_update_expert", [=](In in) {
+      return std::vector{choices(in), in.integers({kExperts, 2}, 2 * kExperts)};
+    });
   }
 
   void add_products() {

@@ -7,6 +7,7 @@
 
 #include "commands.hpp"
 #include "frit/error.hpp"
+#include "ranks.hpp"
 #include "terminal.hpp"
 
 namespace frit::cli {
@@ -31,7 +32,8 @@ class Conversation {
         options_(arguments.generation),
         formatted_(!arguments.raw &&
                    (model.tokenizer().has_chat_format() || arguments.system || !options_.chat_format.empty())) {
-    options_.sampling.seed = arguments.seed ? *arguments.seed : int64_t{std::random_device()()};
+    const int64_t seed = arguments.seed ? *arguments.seed : int64_t{std::random_device()()};
+    options_.sampling.seed = std::stoll(from_first_rank(arguments.ranks(), std::to_string(seed)).value_or("0"));
     if (arguments.system) messages_.push_back({"system", *arguments.system});
   }
 
@@ -60,13 +62,22 @@ class Conversation {
   std::vector<Message> messages_;
 };
 
+std::optional<std::string> next_line(const Group& ranks) {
+  std::string line;
+  const bool has_one = ranks.rank() == 0 && std::getline(std::cin, line);
+  await_first_rank(ranks);
+  return from_first_rank(ranks, has_one ? std::optional(line) : std::nullopt);
+}
+
 /// At a terminal, Ctrl-C and a faulty turn end only that turn.
-void chat(Conversation& conversation) {
-  const bool at_terminal = isatty(STDIN_FILENO) != 0;
+void chat(Conversation& conversation, const Group& ranks) {
+  const bool at_terminal = ranks.size() == 1 && isatty(STDIN_FILENO) != 0;
   if (at_terminal) note("Type a message. Ctrl-C stops an answer, and Ctrl-D leaves.");
-  for (std::string line; !interrupted();) {
+  while (!interrupted()) {
     if (at_terminal) std::cerr << "> ";
-    if (!std::getline(std::cin, line)) return;
+    std::optional<std::string> typed = next_line(ranks);
+    if (!typed) return;
+    std::string& line = *typed;
     if (line.starts_with("\uFEFF")) line.erase(0, 3);
     if (line.ends_with('\r')) line.pop_back();
     try {
@@ -82,9 +93,9 @@ void chat(Conversation& conversation) {
 }  // namespace
 
 void run(const RunArguments& arguments) {
-  const auto prompt = arguments.prompt_file ? read_input(*arguments.prompt_file) : arguments.prompt;
+  const auto prompt = arguments.prompt_file ? arguments.read(*arguments.prompt_file) : arguments.prompt;
   Conversation conversation(arguments.load(), arguments);
-  prompt ? conversation.answer(*prompt) : chat(conversation);
+  prompt ? conversation.answer(*prompt) : chat(conversation, arguments.ranks());
 }
 
 }  // namespace frit::cli

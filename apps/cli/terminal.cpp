@@ -15,6 +15,7 @@ using Clock = std::chrono::steady_clock;
 
 volatile std::sig_atomic_t interrupt_seen = 0;
 bool bar_showing = false;
+bool is_quiet = false;
 
 void erase_bar() {
   if (bar_showing) std::fputs("\r\033[K", stderr);
@@ -37,7 +38,7 @@ void draw_bar(std::string_view task, int64_t done, int64_t total) {
 }  // namespace
 
 void print(std::string_view text) {
-  if (text.empty()) return;
+  if (text.empty() || is_quiet) return;
   erase_bar();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
@@ -45,6 +46,12 @@ void print(std::string_view text) {
 }
 
 void note(std::string_view line) {
+  if (!is_quiet) complain(line);
+}
+
+void keep_quiet() { is_quiet = true; }
+
+void complain(std::string_view line) {
   erase_bar();
   std::fputs((printable(line) + "\n").c_str(), stderr);
 }

@@ -11,6 +11,10 @@ namespace frit::cli {
 /// Writes at once. A failed write is an error.
 void print(std::string_view text);
 void note(std::string_view line);
+/// Silences both from now on, for a rank whose results another prints.
+void keep_quiet();
+/// A remark that is never silenced.
+void complain(std::string_view line);
 
 /// Text from a file, made safe to show: control characters are escaped.
 std::string printable(std::string_view text);

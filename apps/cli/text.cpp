@@ -15,7 +15,7 @@ void tokenize(const std::string& model, const std::string& file, bool add_specia
 }
 
 void score(const ModelArguments& arguments, const std::string& file, int64_t window, bool json) {
-  const std::string text = read_input(file);
+  const std::string text = arguments.read(file);
   const Perplexity result = perplexity(arguments.load(), text, window, progress_bar());
   if (json) {
     return print_json(

@@ -60,7 +60,7 @@ class Server {
     const Invocation call(plugin_, id, given, interrupts);
     const auto found = commands_.find(given["name"].text());
     if (found == commands_.end())
-      refuse("there is no `{}` in this plugin: run `plugin add` again", given["name"].text());
+      refuse("there is no `{}` in this plugin: check FRIT_OPS_PATH, or run `plugin add` again", given["name"].text());
     if (found->second.stream) return found->second.stream(call);
     std::unique_lock turn(plugin_.turn);
     plugin_.engine.require_uninterrupted(interrupts);

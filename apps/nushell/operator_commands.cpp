@@ -18,7 +18,8 @@ std::string respelled(std::string_view name, char from, char to) {
 
 std::string dashed(std::string_view name) { return respelled(name, '_', '-'); }
 bool is_operand(const Field& field) { return field.kind <= FieldKind::inputs && field.kind != FieldKind::output; }
-bool is_attribute(const Field& field) { return field.kind > FieldKind::inputs; }
+/// A group is left at its default.
+bool is_attribute(const Field& field) { return field.kind > FieldKind::inputs && field.kind != FieldKind::group; }
 
 Parameter flag_of(const Field& field) {
   const auto flag = [&](std::string_view shape, const std::string& takes) {
@@ -36,6 +37,11 @@ Parameter flag_of(const Field& field) {
     case FieldKind::device: return device_flag();
     default: return flag("String", fmt::format("One of {}", fmt::join(field.choices, ", ")));
   }
+}
+
+/// A list that is an operator's only input is spread over the pipe and the arguments. Any other is one value.
+bool is_spread(const Schema& schema, const Field& field) {
+  return field.kind == FieldKind::inputs && std::ranges::count_if(schema.fields, is_operand) == 1;
 }
 
 std::vector<int64_t> pairs_in(Node value, std::string_view what) {
@@ -72,7 +78,7 @@ class Binder {
     call_.run();
     std::vector<const Field*> results;
     for (const Field& field : call_.schema().fields) {
-      if (field.kind == FieldKind::output || field.kind == FieldKind::updated) results.push_back(&field);
+      if (field.is_tensor() && field.kind != FieldKind::input && call_.tensor(field)) results.push_back(&field);
     }
     Packed::Entries entries;
     for (const Field* field : results) entries.emplace_back(field->name, given_.result(call_.tensor(*field)));
@@ -104,11 +110,16 @@ class Binder {
   }
 
   void set_operands(const Field& field) {
-    const Node piped = given_.input();
-    std::vector<Node> items = given_.input_items();
-    if (given_.input_bytes()) refuse("the input is text or binary, expected a list of tensors");
-    if (!is_nothing(piped) && piped.tag() != "List") items = {piped};
-    for (; next_ < given_.argument_count(); ++next_) items.push_back(given_.argument(next_));
+    const bool is_piped = &field == call_.schema().fields.data();
+    const Node value = is_piped ? given_.input() : given_.argument(next_++);
+    if (is_piped && given_.input_bytes()) refuse("the input is text or binary, expected a list of tensors");
+    std::vector<Node> items = is_piped ? given_.input_items() : std::vector<Node>();
+    for (size_t i = 0; !is_piped && value.tag() == "List" && i < content(value).size(); ++i) {
+      items.push_back(content(value).at(i));
+    }
+    if (!is_nothing(value) && value.tag() != "List") items = {value};
+    while (is_spread(call_.schema(), field) && next_ < given_.argument_count())
+      items.push_back(given_.argument(next_++));
     std::vector<Tensor> tensors;
     for (const Node item : items) {
       if (item.tag() == "Record") refuse("an operand is a record: `frit from-nu` takes a table, and `values` a record");
@@ -172,8 +183,8 @@ Command command_of(const Schema& schema) {
   for (const Field& field : schema.fields) {
     const Parameter operand{std::string(field.name), "Any",
                             field.takes_number ? "A tensor, a list or a number" : "A tensor or a list"};
-    if (field.kind == FieldKind::output || field.kind == FieldKind::updated) results.push_back(field.name);
-    if (field.kind == FieldKind::inputs) command.rest = {operand.name, "Any", "More tensors, after those piped in"};
+    if (field.is_tensor() && field.kind != FieldKind::input && !field.optional) results.push_back(field.name);
+    if (is_spread(schema, field)) command.rest = {operand.name, "Any", "More tensors, after those piped in"};
     if (is_attribute(field)) command.flags.push_back(flag_of(field));
     if (is_operand(field) && &field != schema.fields.data())
       (field.optional ? command.optional : command.required).push_back(operand);

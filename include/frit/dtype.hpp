@@ -55,6 +55,7 @@ class FRIT_API DTypeSet {
     other.bits_ |= bits_;
     return other;
   }
+  bool operator==(const DTypeSet&) const = default;
   /// "f16, bf16 or f32"
   std::string str() const;
 

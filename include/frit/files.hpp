@@ -47,6 +47,9 @@ struct FileSummary {
   std::string format;    ///< such as "GGUF v3"
   std::string metadata;  ///< a JSON object
   std::vector<TensorSummary> tensors;
+
+  /// All of it, as one JSON object.
+  FRIT_API std::string json() const;
 };
 
 /// Reads only the file's header.

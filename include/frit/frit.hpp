@@ -2,10 +2,19 @@
 #pragma once
 
 #include "frit/arithmetic.hpp"
+#include "frit/config.h"
 #include "frit/error.hpp"
-#include "frit/files.hpp"
-#include "frit/model.hpp"
+#include "frit/group.hpp"
 #include "frit/ops.hpp"
+#include "frit/packages.hpp"
 #include "frit/schema.hpp"
+
+#if FRIT_HAS_FILES
+#include "frit/files.hpp"
+#endif
+#if FRIT_HAS_MODELS
+#include "frit/batch.hpp"
+#include "frit/model.hpp"
 #include "frit/session.hpp"
 #include "frit/tokenizer.hpp"
+#endif

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <variant>
 
+#include "frit/group.hpp"
 #include "frit/sampling.hpp"
 #include "frit/tensor.hpp"
 #include "frit/tokenizer.hpp"
@@ -14,6 +16,11 @@ struct LoadOptions {
   std::optional<DType> dtype{};
   /// Hears of downloads and of loading.
   Progress progress{};
+  /// Each of these ranks loads its share of the heads, the feed-forward columns and the vocabulary. From then on they
+  /// all make the same calls with the same tokens and seeds, on one thread each, and all get the whole result.
+  std::optional<Group> tensor_parallel{};
+  /// Likewise, each loads its share of the experts. It may be the same group.
+  std::optional<Group> expert_parallel{};
 };
 
 struct ModelInfo {
@@ -24,12 +31,17 @@ struct ModelInfo {
   /// The most tokens that it was made for.
   int64_t context = 0;
   int64_t parameters = 0;
+  /// Those that this process holds.
   int64_t weight_bytes = 0;
 };
 
+/// A text to continue, or a conversation to answer.
+using Prompt = std::variant<std::string, std::vector<Message>>;
+
 struct ModelState;
 
-/// A language model's weights on one device. It is immutable, and copies and threads share it.
+/// A language model's weights, or a rank's share of them, on one device. It is immutable, and copies and threads share
+/// it.
 class FRIT_API Model {
  public:
   /// `source` is a GGUF file, a Hugging Face folder or a hub name such as "openai-community/gpt2".
@@ -45,6 +57,10 @@ class FRIT_API Model {
   /// Continues a text, or answers a conversation, in a session of its own.
   std::string generate(std::string_view prompt, const GenerateOptions& options = {}) const;
   std::string generate(std::span<const Message> messages, const GenerateOptions& options = {}) const;
+  /// The same for each of `prompts`. Up to 64 are decoded together, and the next takes the place of one that ends.
+  /// `progress` hears how many have ended, at every step.
+  std::vector<std::string> generate(std::span<const Prompt> prompts, const GenerateOptions& options = {},
+                                    const Progress& progress = {}) const;
 
   const ModelState& state() const { return *state_; }
 

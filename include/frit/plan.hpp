@@ -31,6 +31,7 @@ class FRIT_API Plan {
     Tensor tensor;
   };
   /// Swaps in other tensors of the same shape, strides, dtype and device. If that fails the plan is unchanged.
+  /// It plans again, so all the ranks of an operator's groups must call it.
   void rebind(std::span<const Binding> bindings);
 
  private:

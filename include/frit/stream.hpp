@@ -28,6 +28,7 @@ class FRIT_API Stream {
  public:
   /// A new stream or, given its `handle`, a CUDA stream that the caller owns and keeps alive.
   explicit Stream(Device device = {}, std::optional<uintptr_t> handle = {});
+  explicit Stream(std::shared_ptr<StreamState> state) : state_(std::move(state)) {}
   /// The stream that this thread's operators on `device` go to.
   static Stream current(Device device = {});
 

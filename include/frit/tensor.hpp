@@ -18,7 +18,8 @@ struct Storage;
 /// A default-constructed tensor stands for "none" wherever an argument is optional.
 class FRIT_API Tensor {
  public:
-  Tensor() = default;
+  // A defaulted one makes `Tensor{}` clear its bytes twice.
+  Tensor() noexcept {}
 
   /// Uninitialised, in row-major order.
   static Tensor empty(const Shape& shape, DType dtype, Device device = {});

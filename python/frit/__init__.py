@@ -2,13 +2,15 @@
 
 import math
 
-from . import _core, _ops
+from . import _core, _ops, _schemas
 from ._arrays import TensorLike, asarray
 from ._core import (
+    Batch,
     Device,
     DType,
     Generation,
     Graph,
+    Group,
     Model,
     Session,
     Stream,
@@ -32,6 +34,7 @@ from ._core import (
 from ._exchange import from_dlpack
 from ._files import load, save
 from ._ops import *  # noqa: F403
+from ._schemas import TensorSpec, describe_operators, find_operator, infer, load_packages
 from ._testing import force_decompositions
 
 # isort: split
@@ -68,29 +71,36 @@ q5_k = DType.q5_k
 q6_k = DType.q6_k
 
 __all__ = [
+    "Batch",
     "DType",
     "Device",
     "Generation",
     "Graph",
+    "Group",
     "Model",
     "Session",
     "Stream",
     "Tensor",
     "TensorLike",
+    "TensorSpec",
     "Tokenizer",
     "absent_backends",
     "asarray",
     "broadcast_to",
     "convert",
+    "describe_operators",
     "devices",
     "empty",
     "empty_like",
     "expand_dims",
+    "find_operator",
     "flip",
     "force_decompositions",
     "from_dlpack",
     "full_like",
+    "infer",
     "load",
+    "load_packages",
     "matrix_transpose",
     "ones_like",
     "permute_dims",
@@ -104,3 +114,6 @@ __all__ = [
     "zeros_like",
 ]
 __all__ += _ops.__all__
+
+# The operators of packages are attributes too. Type checkers see them through `find_operator`.
+globals()["__getattr__"] = _schemas.package_attribute

@@ -6,14 +6,15 @@ namespace frit::python {
 namespace {
 
 /// The operator on its first inputs, with its other arguments at their defaults.
-Tensor apply(const Schema& schema, std::initializer_list<Tensor> inputs, const Tensor& out = {}) {
+Tensor apply(const Schema& schema, std::initializer_list<std::reference_wrapper<const Tensor>> inputs,
+             const Tensor* out = nullptr) {
   const nb::gil_scoped_release released;
   Call call(schema);
   const Field* field = schema.fields.data();
   for (const Tensor& input : inputs) call.set(*field++, input);
-  if (out) call.set(schema.fields.back(), out);
+  if (out != nullptr) call.set(schema.fields.back(), *out);
   call.run();
-  return call.tensor(schema.fields.back());
+  return call.take(schema.fields.back());
 }
 
 /// As in NumPy, the operand may overlap `x`, and the result may be of a wider dtype of the same kind.
@@ -25,7 +26,7 @@ void apply_in_place(const Schema& schema, const Tensor& x, const Tensor& operand
     throw Error(ErrorKind::type, std::string(schema.name) + ": the result is " + std::string(name(dtype)) +
                                      ", which cannot be stored in place in " + std::string(name(x.dtype())));
   }
-  if (is_elementwise && dtype == x.dtype() && !may_overlap(x, operand)) return void(apply(schema, {x, operand}, x));
+  if (is_elementwise && dtype == x.dtype() && !may_overlap(x, operand)) return void(apply(schema, {x, operand}, &x));
   const Tensor result = apply(schema, {x, operand});
   if (result.shape() != x.shape()) {
     throw Error(ErrorKind::value, std::string(schema.name) + ": the result has shape " + result.shape().str() +
@@ -38,9 +39,11 @@ enum class Form : uint8_t { plain, reflected, in_place };
 
 void bind_binary(TensorClass& tensor, const std::string& method, const char* name, Form form) {
   const auto call = [&schema = find_operator(name), form](Self x, nb::handle other) -> nb::object {
-    const Tensor operand = nb::isinstance<Tensor>(other)
-                               ? nb::cast<Tensor>(other)
-                               : to_operand(other, nb::make_tuple(x.h), schema.fields[0].takes_number);
+    std::optional<Tensor> converted;
+    const Tensor& operand =
+        nb::isinstance<Tensor>(other)
+            ? nb::cast<const Tensor&>(other)
+            : converted.emplace(to_operand(other, nb::make_tuple(x.h), schema.fields[0].takes_number));
     if (!operand) return nb::borrow(Py_NotImplemented);
     if (form == Form::plain) return nb::cast(apply(schema, {*x.p, operand}));
     if (form == Form::reflected) return nb::cast(apply(schema, {operand, *x.p}));
@@ -90,8 +93,9 @@ void bind_arithmetic(TensorClass& tensor) {
   };
   const auto contains = [](Self x, nb::handle value) {
     const Tensor operand = to_operand(value, nb::make_tuple(x.h), true);
-    return operand &&
-           nb::bool_(nb::cast(apply(find_operator("any"), {apply(find_operator("equal"), {*x.p, operand})})));
+    if (!operand) return false;
+    const Tensor matches = apply(find_operator("equal"), {*x.p, operand});
+    return static_cast<bool>(nb::bool_(nb::cast(apply(find_operator("any"), {matches}))));
   };
   tensor.def("__array_ufunc__", ufunc).def("__contains__", contains, "value"_a.none());
 }

@@ -48,6 +48,7 @@ using Self = nb::pointer_and_handle<Tensor>;
 extern const PyType_Slot kBufferSlots[];
 
 void bind_devices(nb::module_& module);
+void bind_groups(nb::module_& module);
 TensorClass bind_tensors(nb::module_& module);
 void bind_views(nb::module_& module, TensorClass& tensor);
 void bind_arithmetic(TensorClass& tensor);

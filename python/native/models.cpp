@@ -4,14 +4,14 @@
 #include <nanobind/stl/map.h>
 
 #include "bindings.hpp"
-#include "frit/session.hpp"
+#include "frit/batch.hpp"
 
 namespace frit::python {
 namespace {
 
 using Ids = std::vector<Token>;
 using MessageDicts = std::vector<std::map<std::string, std::string>>;
-using Prompt = std::variant<std::string, MessageDicts>;
+using PromptLike = std::variant<std::string, MessageDicts>;
 using Stops = std::optional<std::variant<std::string, std::vector<std::string>>>;
 using Watcher = std::optional<std::function<void(std::string_view, int64_t, int64_t)>>;
 using Path = const std::filesystem::path&;
@@ -37,12 +37,14 @@ std::vector<Message> to_messages(const MessageDicts& dicts) {
   return messages;
 }
 
-Generation start(Session& session, const Prompt& prompt, const GenerateOptions& options) {
+Generation start(Session& session, const PromptLike& prompt, const GenerateOptions& options) {
   const auto* text = std::get_if<std::string>(&prompt);
   return text != nullptr ? session.start(*text, options) : session.start(to_messages(std::get<1>(prompt)), options);
 }
 
-std::string generate_text(Model& model, const Prompt& prompt, const GenerateOptions& options) {
+std::string generate_text(Model& model, const PromptLike& prompt, const GenerateOptions& options) {
+  // An empty list has no prompts.
+  if (prompt.index() == 1 && std::get<1>(prompt).empty()) throw nb::next_overload();
   Session session(model);
   Generation generation = start(session, prompt, options);
   const Progress check = interruptible();
@@ -54,12 +56,22 @@ std::string generate_text(Model& model, const Prompt& prompt, const GenerateOpti
   return text;
 }
 
-/// Both `generate` methods take the same keywords.
-template <class Owner, class Result>
-void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const Prompt&, const GenerateOptions&),
+std::vector<std::string> generate_texts(Model& model, const std::vector<PromptLike>& given,
+                                        const GenerateOptions& options) {
+  std::vector<Prompt> prompts;
+  for (const PromptLike& each : given) {
+    const auto* text = std::get_if<std::string>(&each);
+    prompts.push_back(text != nullptr ? Prompt(*text) : Prompt(to_messages(std::get<1>(each))));
+  }
+  return model.generate(prompts, options, interruptible());
+}
+
+/// All `generate` methods take the same keywords.
+template <class Owner, class Result, class Asked>
+void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const Asked&, const GenerateOptions&),
                    const char* doc) {
-  const auto method = [generate](Owner& self, const Prompt& prompt, std::optional<int64_t> max_tokens,
-                                 const Stops& stop, double temperature, int64_t top_k, double top_p, double min_p,
+  const auto method = [generate](Owner& self, const Asked& prompt, std::optional<int64_t> max_tokens, const Stops& stop,
+                                 double temperature, int64_t top_k, double top_p, double min_p,
                                  double repetition_penalty, int64_t seed,
                                  const std::optional<std::string>& chat_format) {
     GenerateOptions options{max_tokens, {temperature, top_k, top_p, min_p, repetition_penalty, seed}};
@@ -100,8 +112,9 @@ void bind_tokenizer(nb::module_& module) {
 
 void bind_model(nb::module_& module) {
   const auto load = [](Path source, const std::optional<DeviceLike>& device, std::optional<DType> dtype,
-                       const Watcher& progress) {
-    return Model::load(source, {to_device(device), dtype, interruptible(progress)});
+                       const Watcher& progress, const std::optional<Group>& tensor_parallel,
+                       const std::optional<Group>& expert_parallel) {
+    return Model::load(source, {to_device(device), dtype, interruptible(progress), tensor_parallel, expert_parallel});
   };
   const auto score = [](const Model& self, std::string_view text, int64_t window) {
     return perplexity(self, text, window, interruptible()).value;
@@ -109,9 +122,14 @@ void bind_model(nb::module_& module) {
   nb::class_<Model> model(module, "Model", "A language model's weights. It is immutable, and threads may share it.");
   model
       .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
-                  "progress"_a = nb::none(), WithoutGil(),
+                  "progress"_a = nb::none(), "tensor_parallel"_a = nb::none(), "expert_parallel"_a = nb::none(),
+                  WithoutGil(),
                   "From a GGUF file, a Hugging Face folder or a hub name. `dtype` converts dense weights. "
-                  "`progress(task, done, total)` hears of downloads and loading, and may raise to cancel.")
+                  "`progress(task, done, total)` hears of downloads and loading, and may raise to cancel. "
+                  "Each rank of the group `tensor_parallel` loads its share of the matrices, and each of "
+                  "`expert_parallel` its share of the experts. From then on they all make the same calls.")
+      .def_prop_ro(
+          "weight_bytes", [](const Model& self) { return self.info().weight_bytes; }, "Those that this process holds.")
       .def_prop_ro("architecture", [](const Model& self) { return self.info().architecture; })
       .def_prop_ro("vocabulary", [](const Model& self) { return self.info().vocabulary; })
       .def_prop_ro("context", [](const Model& self) { return self.info().context; })
@@ -124,6 +142,29 @@ void bind_model(nb::module_& module) {
       .def("perplexity", score, "text"_a, nb::kw_only(), "window"_a = 512, WithoutGil(),
            "Over the second half of each whole window of the text.");
   bind_generate(model, generate_text, "Continue a text, or answer a list of messages, in a session of its own.");
+  bind_generate(model, generate_texts, "For each of a list of prompts, which are decoded together.");
+}
+
+void bind_batch(nb::module_& module) {
+  const auto create = [](Batch* self, const Model& model, int64_t sequences, std::optional<int64_t> context,
+                         std::optional<DType> cache_dtype) {
+    new (self) Batch(model, sequences, {context, cache_dtype});
+  };
+  const auto append = [](Batch& self, int64_t sequence, const Ids& ids) {
+    return self.append(sequence, ids, interruptible());
+  };
+  const auto step = [](Batch& self, const std::vector<int64_t>& sequences, const Ids& ids) {
+    return self.step(sequences, ids);
+  };
+  nb::class_<Batch>(module, "Batch", "Several sequences in one paged cache.")
+      .def("__init__", create, "model"_a, "sequences"_a, "context"_a = nb::none(), nb::kw_only(),
+           "cache_dtype"_a = nb::none())
+      .def("append", append, "sequence"_a, "ids"_a, WithoutGil(),
+           "Add tokens to one sequence. It gives the logits after the last.")
+      .def("step", step, "sequences"_a, "ids"_a, WithoutGil(),
+           "Add a token to each of these sequences, reading the weights once. It gives the logits after each.")
+      .def("rewind", &Batch::rewind, "sequence"_a, "count"_a, WithoutGil())
+      .def("length", &Batch::length, "sequence"_a, WithoutGil());
 }
 
 void bind_session(nb::module_& module) {
@@ -168,6 +209,7 @@ void bind_models(nb::module_& module) {
   bind_tokenizer(module);
   bind_model(module);
   bind_session(module);
+  bind_batch(module);
   const auto write_gguf = [](Path source, Path output, const std::string& quant, bool overwrite,
                              const Watcher& progress) {
     convert(source, output, {quant, overwrite, interruptible(progress)});

@@ -39,6 +39,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.def("version", frit::version);
   bind_devices(module);
+  bind_groups(module);
   TensorClass tensor = bind_tensors(module);
   bind_views(module, tensor);
   bind_arithmetic(tensor);

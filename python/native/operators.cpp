@@ -1,9 +1,10 @@
 // Calls any operator from its schema. The generated functions of frit._ops give it their arguments in order.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
 
 #include <bit>
 
-#include "frit/schema.hpp"
+#include "frit/packages.hpp"
 #include "operands.hpp"
 
 namespace frit::python {
@@ -18,6 +19,8 @@ class Operator {
     outputs_ = schema_->fields.subspan(count);
   }
 
+  std::string_view vendor() const { return schema_->vendor; }
+
   /// `values` are the inputs and attributes, then `out`.
   nb::any call(const nb::args& values) const {
     Call call = bind(values);
@@ -27,21 +30,44 @@ class Operator {
     }
     const nb::handle out = values[arguments_.size()];
     if (!out.is_none() || outputs_.empty()) return nb::borrow<nb::any>(out);
-    if (outputs_.size() == 1) return nb::borrow<nb::any>(nb::cast(Tensor(call.tensor(outputs_[0]))));
+    if (outputs_.size() == 1) return nb::borrow<nb::any>(nb::cast(call.take(outputs_[0])));
     nb::list results;
-    for (const Field& field : outputs_) results.append(Tensor(call.tensor(field)));
+    for (const Field& field : outputs_) results.append(call.take(field));
     return nb::borrow<nb::any>(nb::tuple(results));
   }
 
   Plan plan(const nb::args& values) const { return bind(values).plan(); }
 
+  /// The outputs, which have no memory.
+  std::vector<Tensor> infer(const nb::args& values) const {
+    Call call = bind(values);
+    call.infer();
+    std::vector<Tensor> described;
+    for (const Field& field : outputs_) described.push_back(call.tensor(field));
+    return described;
+  }
+
  private:
   Call bind(const nb::args& values) const {
     if (values.size() != arguments_.size() + 1) throw nb::type_error("wrong number of arguments");
     Call call(*schema_);
-    for (size_t i = 0; i < arguments_.size(); ++i) set(call, arguments_[i], values[i], values);
-    set_outputs(call, values[arguments_.size()]);
+    try {
+      for (size_t i = 0; i < arguments_.size(); ++i) set(call, arguments_[i], values[i], values);
+      set_outputs(call, values[arguments_.size()]);
+    } catch (const std::exception& error) {
+      if (schema_->communicates) withdraw(call, values, error);
+      throw;
+    }
     return call;
+  }
+
+  void withdraw(Call& call, const nb::args& values, const std::exception& error) const {
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      if (arguments_[i].kind == FieldKind::group) set(call, arguments_[i], values[i]);
+    }
+    const std::runtime_error reason(error.what());
+    const nb::gil_scoped_release released;
+    call.withdraw(reason);
   }
 
   [[noreturn]] void refuse(std::string_view name, nb::handle value, std::string_view expected) const {
@@ -62,6 +88,11 @@ class Operator {
     const std::optional<Scalar> number = to_number(nb::hasattr(value, "item") ? value.attr("item")() : value);
     if (!number) refuse(field.name, value, "a number");
     return *number;
+  }
+
+  Group to_group(const Field& field, nb::handle value) const {
+    if (!nb::isinstance<Group>(value)) refuse(field.name, value, "a frit.Group");
+    return nb::cast<Group>(value);
   }
 
   Tensor to_input(const Field& field, nb::handle value, nb::handle others) const {
@@ -107,6 +138,7 @@ class Operator {
       case FieldKind::scalar: call.set(field, to_scalar(field, value)); break;
       case FieldKind::ints: call.set(field, to_shape(convert<Ints>(field, value, "one or more integers"))); break;
       case FieldKind::device: call.set(field, to_device(convert<DeviceLike>(field, value, "a device"))); break;
+      case FieldKind::group: call.set(field, to_group(field, value)); break;
       case FieldKind::choice: call.set(field, convert<std::string>(field, value, "a string")); break;
       case FieldKind::dtype:
         if (!nb::isinstance<DType>(value)) refuse(field.name, value, "a dtype such as frit.float32");
@@ -138,8 +170,23 @@ void bind_operators(nb::module_& module) {
   nb::class_<Plan>(module, "Plan").def_prop_ro("workspace_bytes", &Plan::workspace_bytes).def("run", run, WithoutGil());
   nb::class_<Operator>(module, "Operator")
       .def(nb::init<std::string_view>())
+      .def_prop_ro("vendor", &Operator::vendor)
       .def("__call__", &Operator::call)
-      .def("plan", &Operator::plan);
+      .def("plan", &Operator::plan)
+      .def("infer", &Operator::infer);
+  module.def("described", [](const Ints& shape, DType dtype) { return Tensor::describe(to_shape(shape), dtype); });
+  module.def("parse_dtype", parse_dtype);
+  module.def("operator_names", [] {
+    std::vector<std::string_view> names;
+    for (const Schema* schema : operators()) names.push_back(schema->name);
+    return names;
+  });
+  module.def("describe_operators", describe_operators);
+  module.def("load_packages", [](const std::filesystem::path& path) {
+    std::vector<std::string> vendors;
+    for (const Package* package : load_packages(path)) vendors.push_back(package->vendor);
+    return vendors;
+  });
   module.def("force_decompositions", force_decompositions);
 }
 

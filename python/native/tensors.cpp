@@ -73,7 +73,7 @@ void bind_values(TensorClass& tensor) {
 TensorClass bind_tensor_class(nb::module_& module) {
   const auto to = [](const Tensor& x, const DeviceLike& device) { return x.to(to_device(device)); };
   TensorClass tensor(module, "Tensor", "A strided view of memory on one device.", nb::type_slots(kBufferSlots),
-                     nb::is_weak_referenceable());
+                     nb::is_weak_referenceable(), nb::pooled());
   tensor.def_prop_ro("shape", [](const Tensor& x) { return to_tuple(x.shape()); })
       .def_prop_ro(
           "strides", [](const Tensor& x) { return to_tuple(x.byte_strides()); }, "In bytes.")

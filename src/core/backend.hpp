@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -24,15 +25,29 @@ struct Run {
   /// The tensor's address; null for an absent one.
   template <class T = std::byte>
   T* data(const Tensor& tensor) const {
-    const Storage* storage = TensorAccess::storage(tensor);
+    return reinterpret_cast<T*>(address(TensorAccess::storage(tensor), TensorAccess::offset(tensor)));
+  }
+  std::byte* data(const Place& place) const { return address(place.storage.get(), place.offset); }
+
+ private:
+  std::byte* address(const Storage* storage, int64_t offset) const {
     if (storage == nullptr) return nullptr;
     std::byte* base = storage->in_workspace ? workspace : storage->data;
-    return base == nullptr ? nullptr : reinterpret_cast<T*>(base + TensorAccess::offset(tensor));
+    return base == nullptr ? nullptr : base + offset;
   }
 };
 
 /// One kernel launch. It holds its tensors, which keeps them alive.
 using Step = std::function<void(const Run&)>;
+
+/// A compute shader that a package brings, with its block of arguments and the memory that it touches.
+struct ShaderLaunch {
+  std::span<const uint32_t> code;
+  std::span<const std::byte> arguments;
+  int64_t groups;
+  std::vector<Extent> reads{};
+  std::vector<Extent> writes{};
+};
 
 /// The backend's side of a stream.
 class FRIT_API Queue {
@@ -57,6 +72,13 @@ class FRIT_API Queue {
   virtual int64_t* fault_word() = 0;
   /// Reads and clears the error word.
   virtual int64_t take_fault() = 0;
+
+  // How the step of a package's kernel does its work. Each backend offers one of these.
+
+  /// The driver's stream to launch on, which is another one while a graph is built.
+  virtual void* launch_stream() const;
+  virtual void run_tasks(int64_t count, void (*task)(void* state, int64_t index), void* state);
+  virtual void dispatch(const ShaderLaunch& launch);
 };
 
 struct KernelEntry {
@@ -67,11 +89,14 @@ struct KernelEntry {
 };
 using KernelTable = std::unordered_map<const Schema*, KernelEntry>;
 
-/// `plan` takes an `Op` where `KernelEntry::plan` takes any arguments.
+/// `plan` takes an `Op` where `KernelEntry::plan` takes any arguments. The kernel of an operator that is left
+/// out is never mentioned, so the compiler and the linker drop it.
 template <class Op, class Planner>
 void enter_kernel(KernelTable& table, DTypeSet dtypes, Planner plan) {
-  table[&Op::schema] = {
-      dtypes, [plan](const void* op, PlanBuilder& builder) { return plan(*static_cast<const Op*>(op), builder); }};
+  if constexpr (Op::is_built) {
+    table[&Op::schema] = {
+        dtypes, [plan](const void* op, PlanBuilder& builder) { return plan(*static_cast<const Op*>(op), builder); }};
+  }
 }
 
 /// A static object of this type enters one kernel in a backend's table.
@@ -123,11 +148,14 @@ class FRIT_API DeviceRuntime {
   virtual std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) = 0;
   /// One row's share of a packed panel.
   virtual int64_t packed_row_bytes(DType dtype, int64_t columns) const = 0;
+  /// Whether a caller's pointer may be memory that kernels here can reach.
+  virtual bool reaches(const void* /*data*/) { return info_.is_cpu; }
   /// Lets kernels use mapped pages, which the given owner keeps mapped. The address is null if they cannot.
   // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
   virtual Imported import_host(void* /*host*/, size_t /*bytes*/, std::shared_ptr<const void> /*owner*/) { return {}; }
 
   const DeviceInfo& info() const { return info_; }
+  std::string_view backend() const { return std::string_view(info_.id).substr(0, info_.id.find(':')); }
   const KernelTable& kernels() const { return kernels_; }
   Pool& pool() { return pool_; }
   /// The stream that all threads share unless they choose another.
@@ -149,7 +177,10 @@ using DeviceFinder = std::vector<std::unique_ptr<DeviceRuntime>> (*)();
 
 /// A static object of this type announces a backend, when the library or the backend's module is loaded.
 struct FRIT_API BackendRegistration {
-  BackendRegistration(const char* name, DeviceFinder find_devices);
+  BackendRegistration(const char* name, const KernelTable& kernels, DeviceFinder find_devices);
 };
+
+/// The kernels of each backend that this build has, whether or not it has a device.
+std::map<std::string, const KernelTable*> backend_kernels();
 
 }  // namespace frit

@@ -1,15 +1,9 @@
 // Calling operators by name.
 #include "core/dispatch.hpp"
 #include "core/fail.hpp"
+#include "core/fields.hpp"
 
 namespace frit {
-
-const Schema& find_operator(std::string_view name) {
-  for (const Schema* schema : operators()) {
-    if (schema->name == name) return *schema;
-  }
-  fail(ErrorKind::value, "there is no operator called '{}'", name);
-}
 
 const Field& Call::field(std::string_view name) const { return find_field(*schema_, name); }
 
@@ -23,12 +17,30 @@ void* Call::locate(const Field& field, FieldKind kind) const {
 
 Call& Call::clear(const Field& field) {
   require(field.optional, "{}: {} is not optional", schema_->name, field.name);
-  static_cast<std::optional<int64_t>*>(locate(field, FieldKind::integer))->reset();
+  void* slot = locate(field, field.is_tensor() ? FieldKind::input : field.kind);
+  with_field_type(field, [slot]<class T>(std::type_identity<T>) { *static_cast<T*>(slot) = T(); });
   return *this;
 }
 
-void Call::run() { run_call(*schema_, arguments_.get()); }
+void require_attributes(const Schema& schema, uint32_t given) {
+  for (size_t i = 0; i < schema.fields.size(); ++i) {
+    const Field& field = schema.fields[i];
+    const bool lacking = field.kind > FieldKind::inputs && field.is_required() && (given >> i & 1) == 0;
+    require(!lacking, "{}: {} is required", schema.name, field.name);
+  }
+}
 
-Plan Call::plan() { return plan_call(*schema_, arguments_.get()); }
+void* Call::complete_arguments() const {
+  require_attributes(*schema_, given_);
+  return arguments_.get();
+}
+
+void Call::run() { run_call(*schema_, complete_arguments()); }
+
+Plan Call::plan() { return plan_call(*schema_, complete_arguments()); }
+
+void Call::infer() { infer_call(*schema_, complete_arguments()); }
+
+void Call::withdraw(const std::exception& reason) noexcept { withdraw_call(*schema_, arguments_.get(), reason); }
 
 }  // namespace frit

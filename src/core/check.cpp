@@ -1,6 +1,7 @@
 #include "core/check.hpp"
 
 #include "core/promotion.hpp"
+#include "core/storage.hpp"
 
 namespace frit {
 
@@ -31,7 +32,7 @@ void Check::run() {
     // Where operands are promoted, it is the dtype that they meet in that must be a declared one.
     if (argument && (!field.takes_number || is_block(argument.dtype()))) check_dtype(field, argument.dtype());
   }
-  schema_.infer(arguments_, *this);
+  schema_.infer(schema_, arguments_, *this);
 }
 
 void Check::check_list(const Field& field) const {
@@ -39,18 +40,25 @@ void Check::check_list(const Field& field) const {
   for (const Tensor& each : tensors_of(field, arguments_)) {
     require(static_cast<bool>(each), "{} has an undefined tensor in it", field.name);
     check_dtype(field, each.dtype());
+    if (field.same_dtype_as != &field - schema_.fields.data() || each.dtype() == leading_dtype(field)) continue;
+    fail(ErrorKind::type, "{} has dtypes {} and {}, expected one", field.name, leading_dtype(field), each.dtype());
   }
+}
+
+DType Check::leading_dtype(const Field& field) const {
+  const std::span<const Tensor> leaders = tensors_of(schema_.fields[field.same_dtype_as], arguments_);
+  require(!leaders.empty(), "{} follows the dtype of a tensor that is absent", field.name);
+  return leaders[0].dtype();
 }
 
 void Check::check_dtype(const Field& field, DType dtype) const {
   if (field.dtypes.contains(dtype)) return;
   DTypeSet allowed = field.dtypes;
   std::string reason;
-  if (field.same_dtype_as >= 0) {
-    const Field& leader = schema_.fields[field.same_dtype_as];
-    if (!tensor(leader) || tensor(leader).dtype() == dtype) return;
-    allowed = allowed | DTypeSet{tensor(leader).dtype()};
-    reason = fmt::format(" ({} has dtype {})", leader.name, tensor(leader).dtype());
+  if (field.same_dtype_as >= 0 && &schema_.fields[field.same_dtype_as] != &field) {
+    if (leading_dtype(field) == dtype) return;
+    allowed = allowed | DTypeSet{leading_dtype(field)};
+    reason = fmt::format(" ({} has dtype {})", schema_.fields[field.same_dtype_as].name, leading_dtype(field));
   }
   fail(ErrorKind::type, "{} has dtype {}, expected {}{}", field.name, dtype, allowed.str(), reason);
 }
@@ -92,23 +100,24 @@ void Check::broadcasts(const Tensor& argument, const Shape& to) const {
 
 void Check::output(Tensor& argument, const Shape& shape) const {
   const Field& field = field_of(argument);
-  if (field.same_dtype_as >= 0) return output(argument, shape, tensor(schema_.fields[field.same_dtype_as]).dtype());
-  auto only = DType::boolean;
-  while (!field.dtypes.contains(only)) only = static_cast<DType>(static_cast<int>(only) + 1);
-  output(argument, shape, only);
+  if (field.same_dtype_as >= 0) return output(argument, shape, leading_dtype(field));
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    if (field.dtypes == DTypeSet{static_cast<DType>(i)}) return output(argument, shape, static_cast<DType>(i));
+  }
+  fail(ErrorKind::runtime, "its shape rule must state the dtype of {}, which may be {}", field.name,
+       field.dtypes.str());
 }
 
 void Check::output(Tensor& argument, const Shape& shape, DType dtype) const {
   output(argument, Tensor::describe(shape, dtype));
 }
 
-void Check::output(Tensor& argument, const Tensor& described) const {
+void Check::output(Tensor& argument, Tensor described) const {
   const Field& field = field_of(argument);
   check_dtype(field, described.dtype());
   if (!argument) {
-    Tensor made = described;
-    allocate_(made);
-    argument = std::move(made);
+    allocate_(described);
+    argument = std::move(described);
     return;
   }
   if (argument.dtype() != described.dtype()) {
@@ -121,17 +130,16 @@ void Check::output(Tensor& argument, const Tensor& described) const {
 }
 
 DType Check::promoted_dtype(bool numbers_must_fit) const {
-  std::array<Tensor, 3> operands;
-  auto* next = operands.begin();
+  CommonType common;
   for (const Field& field : schema_.fields) {
-    if (field.takes_number) *next++ = tensor(field);
+    if (field.takes_number) common.add(tensor(field));
   }
-  const DType dtype = result_type(operands);
+  const DType dtype = common.dtype();
   const DTypeSet& allowed = schema_.fields[schema_.principal].dtypes;
   if (!allowed.contains(dtype)) fail(ErrorKind::type, "it is not defined for {}, only for {}", dtype, allowed.str());
-  for (const Tensor& operand : operands) {
-    const std::optional<Scalar> number = operand.as_number();
-    if (number && numbers_must_fit) require_fit(*number, dtype);
+  for (const Field& field : schema_.fields) {
+    const Scalar* number = field.takes_number ? TensorAccess::number(tensor(field)) : nullptr;
+    if (number != nullptr && numbers_must_fit) require_fit(*number, dtype);
   }
   return dtype;
 }
@@ -140,6 +148,7 @@ void Check::broadcast_inputs(Promotion promotion) const {
   Shape joint;
   for (const Field& field : schema_.fields) {
     if (field.kind != FieldKind::input) continue;
+    if (tensor(field).shape() == joint) continue;
     const std::optional<Shape> wider = broadcast_shapes(joint, tensor(field).shape());
     require(wider.has_value(), "{} has shape {}, which does not broadcast with {}", field.name, tensor(field).shape(),
             joint);

@@ -1,22 +1,23 @@
 // Finding backends and their devices.
 #include "frit/device.hpp"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #include <charconv>
-#include <filesystem>
 #include <map>
 
 #include "core/backend.hpp"
 #include "core/fail.hpp"
+#include "core/modules.hpp"
 #include "core/text.hpp"
+#include "frit/config.h"
 
 namespace frit {
 namespace {
 
 struct Backend {
   DeviceFinder find_devices = nullptr;
+  const KernelTable* kernels = nullptr;
   bool opened = false;
   std::vector<std::unique_ptr<DeviceRuntime>> devices;
   std::string why_absent;
@@ -39,26 +40,6 @@ Backends& backends() {
     return made;
   }();
   return *all;
-}
-
-std::filesystem::path library_folder() {
-  // Resolved as the library loads, in case it was found by a relative path and the program changes directory.
-  static const std::filesystem::path folder = [] {
-    Dl_info self{};
-    dladdr(reinterpret_cast<void*>(&backends), &self);
-    std::error_code ignored;
-    return std::filesystem::absolute(self.dli_fname, ignored).parent_path();
-  }();
-  return folder;
-}
-
-void load_module(const std::string& name) {
-  const std::filesystem::path path = library_folder() / ("libfrit-" + name + ".so");
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) {
-    fail(ErrorKind::runtime, "frit was built without it (there is no {})", path.string());
-  }
-  if (dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) fail(ErrorKind::runtime, "{}", dlerror());
 }
 
 const Backend& open_backend(const std::string& name, Backend& backend) {
@@ -129,10 +110,25 @@ DeviceRuntime& default_device() {
 
 }  // namespace
 
-BackendRegistration::BackendRegistration(const char* name, DeviceFinder find_devices) {
-  library_folder();
+BackendRegistration::BackendRegistration(const char* name, const KernelTable& kernels, DeviceFinder find_devices) {
+  if (!FRIT_IS_STATIC) library_folder();
   const std::lock_guard lock(backends().mutex);
   backends().by_name[name].find_devices = find_devices;
+  backends().by_name[name].kernels = &kernels;
+}
+
+std::map<std::string, const KernelTable*> backend_kernels() {
+  const std::lock_guard lock(backends().mutex);
+  std::map<std::string, const KernelTable*> tables;
+  for (auto& [name, backend] : backends().by_name) {
+    try {
+      if (backend.kernels == nullptr) load_module(name);
+    } catch (const Error&) {
+      continue;
+    }
+    if (backend.kernels != nullptr) tables[name] = backend.kernels;
+  }
+  return tables;
 }
 
 Device::Device() : runtime_(&default_device()) {}

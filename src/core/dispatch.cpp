@@ -1,5 +1,6 @@
 #include "core/dispatch.hpp"
 
+#include "core/negotiation.hpp"
 #include "core/plan_builder.hpp"
 
 namespace frit {
@@ -13,9 +14,6 @@ struct PlanState {
 
 namespace {
 
-Tensor& tensor_at(const Field& field, void* arguments) { return *static_cast<Tensor*>(field.locate(arguments)); }
-
-/// The one device that all the arguments name.
 Device device_of(const Schema& schema, void* arguments) {
   std::optional<Device> device;
   std::string_view first;
@@ -27,11 +25,15 @@ Device device_of(const Schema& schema, void* arguments) {
       }
       require(named == *device, "{} is on {}, but {} is on {}", field.name, named.id(), first, device->id());
     };
+    require(field.kind > FieldKind::updated || field.optional || tensor_at(field, arguments), "{} is required",
+            field.name);
     if (field.kind == FieldKind::device) {
       if (const auto& named = *static_cast<std::optional<Device>*>(field.locate(arguments))) note(*named);
     }
     for (const Tensor& tensor : tensors_of(field, arguments)) {
-      if (!field.takes_number || !tensor.as_number()) note(tensor.device());
+      require(!tensor || TensorAccess::storage(tensor) != nullptr, "{} is only described, and has no memory",
+              field.name);
+      if (!field.takes_number || TensorAccess::number(tensor) == nullptr) note(tensor.device());
     }
   }
   return device ? *device : Device();
@@ -66,31 +68,46 @@ void check_write(const Schema& schema, void* arguments, const Field& field) {
   }
 }
 
-Program compile(const Schema& schema, void* arguments, Device device) {
-  return with_subject(schema.name, [&] {
-    uint32_t supplied = 0;
-    for (size_t i = 0; i < schema.fields.size(); ++i) {
-      const Field& field = schema.fields[i];
-      if (field.is_tensor() && field.kind != FieldKind::input && tensor_at(field, arguments)) supplied |= 1U << i;
-    }
-    const Check::Allocator allocate = [device](Tensor& described) {
-      require_dtype(device, described.dtype());
-      auto storage = Storage::allocate(device, TensorAccess::footprint(described));
-      storage->read_only = described.is_packed();
-      TensorAccess::place(described, std::move(storage));
-    };
-    Check(schema, arguments, device, allocate).run();
-    for (size_t i = 0; i < schema.fields.size(); ++i) {
-      if ((supplied >> i & 1) != 0) check_write(schema, arguments, schema.fields[i]);
-    }
-    PlanBuilder builder(device);
-    builder.lower(schema, arguments);
-    return builder.finish();
+struct Compiled {
+  Device device = Device::cpu();
+  Program program;
+};
+
+Compiled compile(const Schema& schema, void* arguments, Negotiation& negotiation) {
+  const Device device = device_of(schema, arguments);
+  uint32_t supplied = 0;
+  for (size_t i = 0; i < schema.fields.size(); ++i) {
+    const Field& field = schema.fields[i];
+    if (field.is_tensor() && field.kind != FieldKind::input && tensor_at(field, arguments)) supplied |= 1U << i;
+  }
+  const Check::Allocator allocate = [device](Tensor& described) {
+    require_dtype(device, described.dtype());
+    auto storage = Storage::allocate(device, TensorAccess::footprint(described));
+    storage->read_only = described.is_packed();
+    TensorAccess::place(described, std::move(storage));
+  };
+  Check(schema, arguments, device, allocate, negotiation).run();
+  for (size_t i = 0; i < schema.fields.size(); ++i) {
+    if ((supplied >> i & 1) != 0) check_write(schema, arguments, schema.fields[i]);
+  }
+  PlanBuilder builder(device, negotiation);
+  builder.lower(schema, arguments);
+  return {device, builder.finish()};
+}
+
+/// Runs `body` so that every rank of the operator's groups hears of an error on any.
+void with_all_ranks(const Schema& schema, void* arguments, const auto& body) {
+  with_subject(schema.name, [&] {
+    Negotiation negotiation;
+    negotiation.enrol(schema, arguments);
+    negotiation.conduct([&] { body(negotiation); });
   });
 }
 
-Device checked_device(const Schema& schema, void* arguments) {
-  return with_subject(schema.name, [&] { return device_of(schema, arguments); });
+Compiled compile(const Schema& schema, void* arguments) {
+  Compiled compiled;
+  with_all_ranks(schema, arguments, [&](Negotiation& ranks) { compiled = compile(schema, arguments, ranks); });
+  return compiled;
 }
 
 void note_uses(const Schema& schema, void* arguments, const StreamState& stream) {
@@ -101,9 +118,9 @@ void note_uses(const Schema& schema, void* arguments, const StreamState& stream)
 }
 
 void submit(const Schema& schema, void* arguments, const Program& program, Device device) {
-  const Stream stream = Stream::current(device);
-  note_uses(schema, arguments, stream.state());
-  with_subject(schema.name, [&] { stream.state().submit(program); });
+  StreamState& stream = current_stream(device).state();
+  note_uses(schema, arguments, stream);
+  with_subject(schema.name, [&] { stream.submit(program); });
 }
 
 }  // namespace
@@ -115,15 +132,37 @@ const Field& find_field(const Schema& schema, std::string_view name) {
   fail(ErrorKind::value, "{} has no argument called '{}'", schema.name, name);
 }
 
+Device device_of_call(const Schema& schema, void* arguments) {
+  return with_subject(schema.name, [&] { return device_of(schema, arguments); });
+}
+
 Plan plan_call(const Schema& schema, void* arguments) {
-  const Device device = checked_device(schema, arguments);
-  Program program = compile(schema, arguments, device);
-  return Plan(std::make_shared<PlanState>(PlanState{schema, schema.make(arguments), device, std::move(program)}));
+  auto [device, program] = compile(schema, arguments);
+  return Plan(
+      std::make_shared<PlanState>(PlanState{schema, schema.make(schema, arguments), device, std::move(program)}));
 }
 
 void run_call(const Schema& schema, void* arguments) {
-  const Device device = checked_device(schema, arguments);
-  submit(schema, arguments, compile(schema, arguments, device), device);
+  const auto [device, program] = compile(schema, arguments);
+  submit(schema, arguments, program, device);
+}
+
+void infer_call(const Schema& schema, void* arguments) {
+  with_all_ranks(schema, arguments, [&](Negotiation& ranks) {
+    Check(
+        schema, arguments, Device::cpu(), [](Tensor& /*described*/) {}, ranks)
+        .run();
+  });
+}
+
+void withdraw_call(const Schema& schema, void* arguments, const std::exception& reason) noexcept {
+  try {
+    Negotiation negotiation;
+    negotiation.enrol(schema, arguments);
+    negotiation.confess(reason);
+  } catch (const std::exception&) {
+    return;  // There are no ranks to tell.
+  }
 }
 
 size_t Plan::workspace_bytes() const {
@@ -156,7 +195,7 @@ void Plan::run() const { submit(state_->schema, state_->arguments.get(), state_-
 
 void Plan::rebind(std::span<const Binding> bindings) {
   const Schema& schema = state_->schema;
-  const std::shared_ptr<void> arguments = schema.make(state_->arguments.get());
+  const std::shared_ptr<void> arguments = schema.make(schema, state_->arguments.get());
   for (const auto& [name, next] : bindings) {
     const Tensor planned = tensor(name);
     require(planned && next, "{}: {} cannot be added to a plan or removed from it", schema.name, name);

@@ -9,18 +9,23 @@ namespace frit {
 Plan plan_call(const Schema& schema, void* arguments);
 void run_call(const Schema& schema, void* arguments);
 
+/// Gives those outputs a shape and a dtype, and no memory.
+void infer_call(const Schema& schema, void* arguments);
+
+/// In place of those, for a call that is at fault already: the other ranks of its groups get the error.
+void withdraw_call(const Schema& schema, void* arguments, const std::exception& reason) noexcept;
+
 const Field& find_field(const Schema& schema, std::string_view name);
+/// `given` has one bit for each field that has been set.
+void require_attributes(const Schema& schema, uint32_t given);
+/// The one device that all the arguments name.
+Device device_of_call(const Schema& schema, void* arguments);
 
-// The type-erased faces of an argument struct, for its schema.
-
-template <class Op, auto Member>
-void* locate_member(void* arguments) {
-  return &(static_cast<Op*>(arguments)->*Member);
-}
-
+/// For `Schema::make`.
 template <class Op>
-std::shared_ptr<void> make_arguments(const void* arguments) {
-  return arguments != nullptr ? std::make_shared<Op>(*static_cast<const Op*>(arguments)) : std::make_shared<Op>();
+std::shared_ptr<void> make_arguments(const Schema& /*schema*/, const void* arguments) {
+  if (arguments != nullptr) return std::make_shared<Op>(*static_cast<const Op*>(arguments));
+  return std::make_shared_for_overwrite<Op>();  // Every member has its own initialiser.
 }
 
 }  // namespace frit

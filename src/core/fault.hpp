@@ -5,7 +5,12 @@
 
 namespace frit {
 
-enum class Fault : uint8_t { none, take_index, embedding_id, rope_position, cache_position, cache_page, key_length };
+// clang-format off
+enum class Fault : uint8_t {
+  none, take_index, embedding_id, rope_position, cache_position, cache_page, key_length,
+  expert_id, expert_row, expert_count, dispatch_overflow, peer_timeout,
+};
+// clang-format on
 
 inline constexpr int kFaultBits = 8;
 

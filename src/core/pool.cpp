@@ -41,7 +41,7 @@ Pool::Block Pool::take(size_t bytes, uint64_t stream_order) {
   if (fit == cached_.end()) fit = cached_for(kAnyStream);
   if (fit != cached_.end()) {
     block = {fit->second, fit->first.second};
-    cached_.erase(fit);
+    spare_ = cached_.extract(fit);
   } else {
     if (use_.reserved - use_.in_use > cache_limit_) release_cached();
     block.data = reserve(size);
@@ -67,11 +67,18 @@ std::byte* Pool::reserve(size_t bytes) {
   return data;
 }
 
+void Pool::remember(Block block, uint64_t stream_order) {
+  if (!spare_) return void(cached_.emplace(std::pair(stream_order, block.bytes), block.data));
+  spare_.key() = {stream_order, block.bytes};
+  spare_.mapped() = block.data;
+  cached_.insert(std::move(spare_));
+}
+
 void Pool::give_back(Block block, uint64_t stream_order) noexcept {
   try {
     const std::lock_guard lock(mutex_);
     if (block.bytes <= cache_limit_ && use_.reserved - use_.in_use <= cache_limit_ && use_.reserved <= use_.limit) {
-      cached_.emplace(std::pair(stream_order, block.bytes), block.data);
+      remember(block, stream_order);
       use_.in_use -= block.bytes;
       return;
     }

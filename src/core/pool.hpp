@@ -37,6 +37,7 @@ class FRIT_API Pool {
   std::mutex& mutex() { return mutex_; }
 
  private:
+  void remember(Block block, uint64_t stream_order);
   void release_cached() noexcept;
   void open_to_all(uint64_t stream_order) noexcept;
   std::byte* reserve(size_t bytes);
@@ -45,7 +46,10 @@ class FRIT_API Pool {
   size_t cache_limit_;
   mutable std::mutex mutex_;
   /// Keyed by stream, then by size.
-  std::multimap<std::pair<uint64_t, size_t>, std::byte*> cached_;
+  using Cache = std::multimap<std::pair<uint64_t, size_t>, std::byte*>;
+  Cache cached_;
+  /// The entry of the block that was taken last, for the next one that comes back.
+  Cache::node_type spare_;
   MemoryUse use_;
 };
 

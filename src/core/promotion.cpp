@@ -2,7 +2,7 @@
 #include "core/promotion.hpp"
 
 #include "core/fail.hpp"
-#include "frit/tensor.hpp"
+#include "core/storage.hpp"
 
 namespace frit {
 namespace {
@@ -26,19 +26,24 @@ DType result_type(DType a, DType b) {
   return wider(bytes == 1 ? DType::i16 : bytes == 2 ? DType::i32 : bytes == 4 ? DType::i64 : DType::f64, b);
 }
 
-DType result_type(std::span<const Tensor> operands) {
-  std::optional<DType> of_tensors;
-  DType of_numbers = DType::boolean;
-  for (const Tensor& operand : operands) {
-    if (const std::optional<Scalar> number = operand.as_number()) {
-      if (kind_of(number->dtype()) > kind_of(of_numbers)) of_numbers = number->dtype();
-    } else if (operand) {
-      of_tensors = result_type(of_tensors.value_or(DType::boolean), operand.dtype());
-    }
+void CommonType::add(const Tensor& operand) {
+  if (const Scalar* number = TensorAccess::number(operand)) {
+    if (kind_of(number->dtype()) > kind_of(of_numbers_)) of_numbers_ = number->dtype();
+  } else if (operand) {
+    of_tensors_ = result_type(of_tensors_.value_or(DType::boolean), operand.dtype());
   }
-  if (!of_tensors) return of_numbers;
-  if (kind_of(of_numbers) <= kind_of(*of_tensors)) return *of_tensors;
-  return is_float(of_numbers) ? DType::f64 : of_numbers;
+}
+
+DType CommonType::dtype() const {
+  if (!of_tensors_) return of_numbers_;
+  if (kind_of(of_numbers_) <= kind_of(*of_tensors_)) return *of_tensors_;
+  return is_float(of_numbers_) ? DType::f64 : of_numbers_;
+}
+
+DType result_type(std::span<const Tensor> operands) {
+  CommonType common;
+  for (const Tensor& operand : operands) common.add(operand);
+  return common.dtype();
 }
 
 void require_fit(Scalar number, DType dtype) {

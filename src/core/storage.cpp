@@ -8,7 +8,7 @@ namespace frit {
 
 std::shared_ptr<Storage> Storage::allocate(Device device, size_t bytes) {
   auto storage = std::make_shared<Storage>(device);
-  storage->home_order = Stream::current(device).state().order;
+  storage->home_order = current_stream(device).state().order;
   const Pool::Block block = device.runtime().pool().take(bytes, storage->home_order);
   storage->data = block.data;
   storage->pooled_bytes = block.bytes;

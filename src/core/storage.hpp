@@ -38,6 +38,12 @@ struct FRIT_API Storage {
   std::optional<Scalar> number;
 };
 
+/// Where a tensor starts. It is all that a step needs to keep of one whose layout it has worked out.
+struct Place {
+  std::shared_ptr<Storage> storage;
+  int64_t offset = 0;
+};
+
 /// A packed weight interleaves the rows of each panel.
 inline constexpr int kPanelRows = 8;
 
@@ -45,6 +51,11 @@ inline constexpr int kPanelRows = 8;
 struct FRIT_API TensorAccess {
   static Storage* storage(const Tensor& tensor) { return tensor.storage_.get(); }
   static int64_t offset(const Tensor& tensor) { return tensor.offset_; }
+  static Place place_of(const Tensor& tensor) { return {tensor.storage_, tensor.offset_}; }
+  /// The value, if the tensor is a view of a number, and otherwise null.
+  static const Scalar* number(const Tensor& tensor) {
+    return tensor.storage_ != nullptr && tensor.storage_->number ? &*tensor.storage_->number : nullptr;
+  }
   /// Gives memory to a tensor that was only described.
   static void place(Tensor& tensor, std::shared_ptr<Storage> storage, int64_t offset = 0) {
     tensor.storage_ = std::move(storage);

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/fault.hpp"
+#include "core/mail.hpp"
 #include "core/stream_state.hpp"
 
 namespace frit {
@@ -23,6 +24,13 @@ void report_fault(int64_t word) {
     case Fault::cache_position: fail(kKind, "paged cache: position {} is out of range for the page table", value);
     case Fault::cache_page: fail(kKind, "paged cache: page {} is out of range for the cache", value);
     case Fault::key_length: fail(kKind, "attention: key length {} is out of range for the keys", value);
+    case Fault::expert_id: fail(kKind, "expert id {} is out of range", value);
+    case Fault::expert_row: fail(kKind, "moe_unpermute: row {} is out of range", value);
+    case Fault::expert_count:
+      fail(kKind, "grouped_matmul: a count, or a sum of counts, of {} is out of range for the rows", value);
+    case Fault::dispatch_overflow:
+      fail(kKind, "moe_dispatch: one rank has {} rows for another, above the capacity", value);
+    case Fault::peer_timeout: fail(ErrorKind::runtime, "timed out waiting for another rank, and the group is unusable");
   }
 }
 
@@ -31,7 +39,56 @@ uint64_t next_order() {
   return ++made;
 }
 
+/// Calls `on_device` for each stretch of steps that a queue runs, and `on_host` for each step between them.
+void for_each_stretch(const Program& program, const auto& on_device, const auto& on_host) {
+  const std::span steps(program.steps);
+  size_t first = 0;
+  for (const size_t place : program.host_steps) {
+    if (place > first) on_device(steps.subspan(first, place - first));
+    on_host(steps[place]);
+    first = place + 1;
+  }
+  if (first < steps.size()) on_device(steps.subspan(first));
+}
+
+/// Steps on the host may allocate for this stream, and may leave messages under way if they fail.
+void with_host_steps(StreamState& stream, const auto& body) {
+  const StreamScope scope{Stream(stream.shared_from_this())};
+  try {
+    body();
+  } catch (const std::exception& error) {
+    abandon_mail(error.what());
+    throw;
+  }
+}
+
+std::function<void()> instantiate(StreamState& stream, const Program& program, std::byte* workspace) {
+  Queue& queue = *stream.queue;
+  if (program.host_steps.empty()) return queue.instantiate(program.steps, workspace);
+  std::vector<std::function<void()>> parts;
+  for_each_stretch(
+      program, [&](std::span<const Step> steps) { parts.push_back(queue.instantiate(steps, workspace)); },
+      [&](const Step& step) { parts.emplace_back([&step, &queue, workspace] {
+                                step({queue, workspace});
+                              }); });
+  return [&stream, parts = std::move(parts)] {
+    with_host_steps(stream, [&] {
+      for (const auto& part : parts) part();
+    });
+  };
+}
+
 }  // namespace
+
+void* Queue::launch_stream() const { fail(ErrorKind::runtime, "only a CUDA kernel has a stream to launch on"); }
+
+void Queue::run_tasks(int64_t /*count*/, void (* /*task*/)(void*, int64_t), void* /*state*/) {
+  fail(ErrorKind::runtime, "only a CPU kernel has threads to run tasks on");
+}
+
+void Queue::dispatch(const ShaderLaunch& /*launch*/) {
+  fail(ErrorKind::runtime, "only a Vulkan kernel can dispatch a shader");
+}
 
 StreamState::StreamState(Device owner_device, std::optional<uintptr_t> handle)
     : device(owner_device), queue(device.runtime().make_queue(handle)), order(device.is_cpu() ? 0 : next_order()) {}
@@ -43,12 +100,24 @@ StreamState::~StreamState() {
 
 void StreamState::submit(const Program& program, void* workspace) {
   if (capturing()) {
+    for (const size_t place : program.host_steps) captured.host_steps.push_back(captured.steps.size() + place);
     captured.steps.insert(captured.steps.end(), program.steps.begin(), program.steps.end());
     captured.workspace_bytes = std::max(captured.workspace_bytes, program.workspace_bytes);
     return;
   }
   const size_t padding = -reinterpret_cast<uintptr_t>(workspace) % kWorkspaceAlignment;
-  queue->run(program.steps, program.workspace_bytes == 0 ? nullptr : static_cast<std::byte*>(workspace) + padding);
+  run(program, program.workspace_bytes == 0 ? nullptr : static_cast<std::byte*>(workspace) + padding);
+}
+
+void StreamState::run(const Program& program, std::byte* workspace) {
+  if (program.host_steps.empty()) return queue->run(program.steps, workspace);
+  with_host_steps(*this, [&] {
+    for_each_stretch(
+        program, [&](std::span<const Step> steps) { queue->run(steps, workspace); },
+        [&](const Step& step) {
+          step({*queue, workspace});
+        });
+  });
 }
 
 void StreamState::submit(const Program& program) {
@@ -99,8 +168,9 @@ const Stream& DeviceRuntime::shared_stream() {
   return *stream_;
 }
 
-Stream Stream::current(Device device) {
-  for (auto stream = scoped_streams->rbegin(); stream != scoped_streams->rend(); ++stream) {
+const Stream& current_stream(Device device) {
+  const std::vector<Stream>& scoped = *scoped_streams;
+  for (auto stream = scoped.rbegin(); stream != scoped.rend(); ++stream) {
     if (stream->device() == device) return *stream;
   }
   if (!device.is_cpu()) return device.runtime().shared_stream();
@@ -108,6 +178,8 @@ Stream Stream::current(Device device) {
   thread_local const Stream own(device);
   return own;
 }
+
+Stream Stream::current(Device device) { return current_stream(device); }
 
 Device Stream::device() const { return state_->device; }
 
@@ -150,7 +222,7 @@ Graph Stream::end_capture() const {
   const StreamScope scope(*this);
   auto workspace = Storage::allocate(device(), program.workspace_bytes);
   auto graph = std::make_shared<GraphState>(GraphState{*this, std::move(program), std::move(workspace), {}});
-  graph->replay = state_->queue->instantiate(graph->program.steps, graph->workspace->data);
+  graph->replay = instantiate(*state_, graph->program, graph->workspace->data);
   return Graph(std::move(graph));
 }
 

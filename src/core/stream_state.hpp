@@ -13,12 +13,14 @@ namespace frit {
 struct Program {
   std::vector<Step> steps;
   size_t workspace_bytes = 0;
+  /// The places of the steps that the host does itself. A graph is built of the stretches between them.
+  std::vector<size_t> host_steps;
 };
 
 /// Temporaries start at multiples of this, counted from an address that is one too.
 inline constexpr size_t kWorkspaceAlignment = 256;
 
-struct FRIT_API StreamState {
+struct FRIT_API StreamState : std::enable_shared_from_this<StreamState> {
   StreamState(Device owner_device, std::optional<uintptr_t> handle);
   ~StreamState();
   StreamState(const StreamState&) = delete;
@@ -28,6 +30,7 @@ struct FRIT_API StreamState {
   void submit(const Program& program, void* workspace);
   /// The same, with workspace from the pool.
   void submit(const Program& program);
+  void run(const Program& program, std::byte* workspace);
 
   void upload(const Tensor& contiguous, const void* host);
   void download(const Tensor& contiguous, void* host);
@@ -44,5 +47,8 @@ struct FRIT_API StreamState {
   /// Only the capturing thread touches it.
   Program captured;
 };
+
+/// `Stream::current` without the copy. The reference lasts until this thread opens or closes a scope.
+const Stream& current_stream(Device device);
 
 }  // namespace frit

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace frit {
 
@@ -23,6 +24,16 @@ inline std::string_view trimmed(std::string_view text) {
 }
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+/// The parts that are not empty.
+inline std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t first = 0, end = 0; first < text.size(); first = end + 1) {
+    end = std::min(text.find(separator, first), text.size());
+    if (end > first) parts.push_back(text.substr(first, end - first));
+  }
+  return parts;
+}
 
 /// The variable's value, or an empty string.
 inline std::string environment(const char* name) {

@@ -82,6 +82,16 @@ void save(const std::filesystem::path& path, const Tensor& tensor, const SaveOpt
   });
 }
 
+std::string FileSummary::json() const {
+  io::Json listed = io::Json::array();
+  for (const auto& [name, dtype, shape, bytes] : tensors) {
+    listed.push_back(
+        {{"name", name}, {"dtype", dtype}, {"shape", std::vector(shape.begin(), shape.end())}, {"bytes", bytes}});
+  }
+  return fmt::format(R"({{"format":{},"metadata":{},"tensors":{}}})", io::to_text(format), metadata,
+                     io::to_text(listed));
+}
+
 FileSummary inspect(const std::filesystem::path& path) {
   const io::Header header = starts_as(path, io::looks_like_zip)
                                 ? with_subject(path.string(), [&] { return io::list_npz(path); })

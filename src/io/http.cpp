@@ -1,5 +1,8 @@
 #include "io/http.hpp"
 
+#include "frit/config.h"
+
+#if FRIT_HAS_HUB
 #include <curl/curl.h>
 
 #include <memory>
@@ -101,3 +104,8 @@ Response perform(const Request& request) {
 }
 
 }  // namespace frit::io
+#else
+frit::io::Response frit::io::perform(const Request& /*request*/) {
+  return {.headers = {}, .failure = "this frit was built without downloads (FRIT_HUB)"};
+}
+#endif

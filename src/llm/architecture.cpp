@@ -24,7 +24,11 @@ const PartNames kGgufParts{.embedding = "token_embd",
                            .feed_forward_norm = "ffn_norm",
                            .gate = "ffn_gate",
                            .up = "ffn_up",
-                           .down = "ffn_down"};
+                           .down = "ffn_down",
+                           .router = "ffn_gate_inp",
+                           .expert_gate = "ffn_gate_exps",
+                           .expert_up = "ffn_up_exps",
+                           .expert_down = "ffn_down_exps"};
 
 namespace {
 
@@ -44,8 +48,10 @@ constexpr std::array kFamilies{
     Family{"gpt2", Block::gpt2, "gpt2"},
     Family{"llama", Block::llama, "llama", "interleaved"},
     Family{"mistral", Block::llama, "llama", "interleaved"},
+    Family{"mixtral", Block::llama, "llama", "interleaved"},
     Family{"qwen2", Block::llama, "qwen2"},
     Family{"qwen3", Block::llama, "qwen3", "half", true},
+    Family{"qwen3_moe", Block::llama, "qwen3moe", "half", true},
 };
 
 const PartNames kLlamaParts{.embedding = "embed_tokens",
@@ -63,6 +69,10 @@ const PartNames kLlamaParts{.embedding = "embed_tokens",
                             .gate = "mlp.gate_proj",
                             .up = "mlp.up_proj",
                             .down = "mlp.down_proj",
+                            .router = "mlp.gate",
+                            .expert_gate = "mlp.experts.{}.gate_proj",
+                            .expert_up = "mlp.experts.{}.up_proj",
+                            .expert_down = "mlp.experts.{}.down_proj",
                             .optional_prefix = "model."};
 
 const PartNames kGpt2Parts{.embedding = "wte",
@@ -98,7 +108,7 @@ Architecture named(const std::string& name) {
   std::string known;
   for (const Family& family : kFamilies) {
     known += fmt::format(" '{}'", family.name);
-    if (family.name != name) continue;
+    if (family.name != name && family.gguf_name != name) continue;
     Architecture model;
     model.name = name;
     model.gguf_name = family.gguf_name;
@@ -148,9 +158,29 @@ Architecture from_gguf(const Json& metadata) {
   if (get<int64_t>(metadata, key("attention.sliding_window"), 0) > 0) {
     model.window = size(metadata, key("attention.sliding_window"));
   }
-  assume(metadata, key("expert_count"), {0});
-
+  if (get<int64_t>(metadata, key("expert_count"), 0) != 0) {
+    model.experts = size(metadata, key("expert_count"));
+    model.experts_per_token = size(metadata, key("expert_used_count"));
+    model.hidden = size(metadata, key("expert_feed_forward_length"), model.hidden);
+    assume(metadata, key("expert_shared_count"), {0});
+  }
   return model;
+}
+
+void read_mixtral(const Json& config, Architecture& model) {
+  model.experts = size(config, "num_local_experts");
+  model.parts.router = "block_sparse_moe.gate";
+  model.parts.expert_gate = "block_sparse_moe.experts.{}.w1";
+  model.parts.expert_up = "block_sparse_moe.experts.{}.w3";
+  model.parts.expert_down = "block_sparse_moe.experts.{}.w2";
+}
+
+void read_qwen3_experts(const Json& config, Architecture& model) {
+  model.experts = size(config, member(config, "num_experts").is_null() ? "num_local_experts" : "num_experts");
+  model.hidden = size(config, "moe_intermediate_size");
+  model.renormalizes_gates = get<bool>(config, "norm_topk_prob", false);
+  assume(config, "decoder_sparse_step", {1});
+  require(io::get_list(config, "mlp_only_layers").empty(), "mlp_only_layers is not supported");
 }
 
 void read_llama(const Json& config, Architecture& model) {
@@ -173,8 +203,11 @@ void read_llama(const Json& config, Architecture& model) {
   assume(config, "hidden_act", {"silu"});
   assume(config, "use_sliding_window", {false});
   assume(config, "partial_rotary_factor", {1.0});
-  if (model.name == "mistral" && !member(config, "sliding_window").is_null())
+  if ((model.name == "mistral" || model.name == "mixtral") && !member(config, "sliding_window").is_null())
     model.window = size(config, "sliding_window");
+  if (model.name == "mixtral") read_mixtral(config, model);
+  if (model.name == "qwen3_moe") read_qwen3_experts(config, model);
+  if (model.experts > 0) model.experts_per_token = size(config, "num_experts_per_tok");
 }
 
 void read_gpt2(const Json& config, Architecture& model) {
@@ -221,8 +254,11 @@ Architecture Architecture::read(Source& source) {
   require(model.heads % model.kv_heads == 0, "it has {} heads, expected a multiple of its {} key heads", model.heads,
           model.kv_heads);
   require(model.head_dim > 0, "it has {} heads, more than its width of {}", model.heads, model.width);
+  require(model.experts_per_token <= model.experts, "it uses {} experts for each token, but has only {}",
+          model.experts_per_token, model.experts);
   require(model.eps >= 0, "its norms' epsilon is {}, expected 0 or more", model.eps);
   if (model.block == Block::gpt2) {
+    require(model.experts == 0, "it has experts, which this architecture cannot have");
     require(model.kv_heads == model.heads && model.heads * model.head_dim == model.width,
             "its width of {} does not divide into its {} heads", model.width, model.heads);
   } else {

@@ -35,6 +35,11 @@ struct PartNames {
   std::string gate{};
   std::string up;
   std::string down;
+  /// A mixture of experts has these in place of the last three. With "{}" in its name, each expert has its own tensor.
+  std::string router{};
+  std::string expert_gate{};
+  std::string expert_up{};
+  std::string expert_down{};
   /// Files differ in whether they put this before every name but the output's.
   std::string optional_prefix{};
 };
@@ -64,6 +69,10 @@ struct Architecture {
   int64_t layers = 0;
   int64_t width = 0;
   int64_t hidden = 0;
+  /// 0 unless the feed-forward layers are mixtures of experts, each `hidden` wide.
+  int64_t experts = 0;
+  int64_t experts_per_token = 0;
+  bool renormalizes_gates = true;
   int64_t heads = 0;
   int64_t kv_heads = 0;
   int64_t head_dim = 0;

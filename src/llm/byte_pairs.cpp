@@ -49,6 +49,8 @@ std::optional<uint8_t> fallback_byte(const Vocabulary::Entry& token) {
 BytePairs::BytePairs(const Vocabulary& vocabulary)
     : byte_level_(vocabulary.byte_level), whole_words_(vocabulary.words.whole_words) {
   byte_tokens_.fill(kNone);
+  by_bytes_.reserve(vocabulary.tokens.size());
+  merges_.reserve(vocabulary.merges.size());
   for (Token id = 0; id < std::ssize(vocabulary.tokens); ++id) {
     const Vocabulary::Entry& token = vocabulary.tokens[id];
     if (token.kind == TokenKind::unknown && !byte_level_) unknown_ = id;

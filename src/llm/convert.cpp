@@ -58,6 +58,12 @@ void write_sizes(const Architecture& model, const Recipe& recipe, io::GgufWriter
   integer(".feed_forward_length", model.hidden);
   integer(".attention.head_count", model.heads);
   integer(".attention.head_count_kv", model.kv_heads);
+  if (model.experts > 0) {
+    require(model.renormalizes_gates, "GGUF cannot express that norm_topk_prob is false");
+    integer(".expert_count", model.experts);
+    integer(".expert_used_count", model.experts_per_token);
+    integer(".expert_feed_forward_length", model.hidden);
+  }
   if (model.block == Block::gpt2) return real(".attention.layer_norm_epsilon", model.eps);
   real(".attention.layer_norm_rms_epsilon", model.eps);
   integer(".attention.key_length", model.head_dim);
@@ -147,15 +153,17 @@ class Converter {
 
  private:
   DType dtype_for(const StoredPart& part) const {
-    if (part.tensor.rank() == 1 || part.role == &PartNames::positions) return DType::f32;
+    if (part.tensor.rank() == 1 || part.role == &PartNames::positions || part.role == &PartNames::router)
+      return DType::f32;
     // The first and last eighth of the layers, and every third one between them.
     const int64_t eighth = model_.layers / 8;
     const bool chosen = part.layer < eighth || part.layer >= 7 * model_.layers / 8 || (part.layer - eighth) % 3 == 2;
-    const bool costly = part.role == &PartNames::v || part.role == &PartNames::down;
+    const bool costly =
+        part.role == &PartNames::v || part.role == &PartNames::down || part.role == &PartNames::expert_down;
     const DType wanted = part.is_output                                       ? recipe_.output
                          : (chosen && costly) || part.role == &PartNames::qkv ? recipe_.finer
                                                                               : recipe_.usual;
-    return fitting(wanted, part.tensor.size(1));
+    return fitting(wanted, part.tensor.size(-1));
   }
 
   void add_part(const StoredPart& part) {
@@ -163,13 +171,13 @@ class Converter {
     const bool turns = part.role == &PartNames::q || part.role == &PartNames::k;
     const bool reordered = turns && model_.gguf_rope_style != model_.rope_style;
     out_.add_tensor(part.name_in(kGgufParts), Tensor::describe(part.tensor.shape(), dtype), [=, this] {
-      Tensor values = part.tensor;
+      Tensor values = part.values();
       if (reordered) {
         const int64_t columns = values.elements() / values.size(0);
         values = values.reshape({-1, 2, model_.head_dim / 2, columns}).swap_axes(1, 2).reshape(values.shape());
       }
       values = is_block(dtype) ? quantize(values, dtype) : values.astype(dtype).contiguous();
-      file_.release(part.tensor);
+      part.release_from(file_);
       return values;
     });
   }

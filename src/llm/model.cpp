@@ -1,4 +1,5 @@
 #include "core/fail.hpp"
+#include "core/negotiation.hpp"
 #include "frit/session.hpp"
 #include "frit/stream.hpp"
 #include "llm/decoder.hpp"
@@ -18,9 +19,7 @@ std::string generate_text(const Model& model, const auto& prompt, const Generate
   return text;
 }
 
-}  // namespace
-
-Model Model::load(const std::string& source, const LoadOptions& options) {
+std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOptions& options) {
   if (options.dtype && (!is_float(*options.dtype) || *options.dtype == DType::f64)) {
     fail(ErrorKind::type, "the weights' dtype is {}, expected f16, bf16 or f32", *options.dtype);
   }
@@ -35,11 +34,29 @@ Model Model::load(const std::string& source, const LoadOptions& options) {
     state->tokenizer_error = error;
   }
   state->weights = with_subject(source, [&] { return llm::Weights::load(architecture, opened, device, options); });
-  state->info = {architecture.name,    architecture.layers,       architecture.width,  state->weights.output.size(0),
+  state->info = {architecture.name,    architecture.layers,       architecture.width,  state->weights.vocabulary,
                  architecture.context, state->weights.parameters, state->weights.bytes};
   // Sessions read the weights from streams of their own.
   Stream::current(device).synchronize();
   device.trim();
+  return state;
+}
+
+}  // namespace
+
+Model Model::load(const std::string& source, const LoadOptions& options) {
+  Negotiation ranks;
+  const auto agree = [&](std::string_view terms) {
+    for (const auto* group : {&options.tensor_parallel, &options.expert_parallel}) {
+      if (*group) ranks.agree(**group, terms);
+    }
+  };
+  agree("loading");
+  std::shared_ptr<ModelState> state;
+  ranks.conduct([&] {
+    state = load_state(source, options);
+    agree(fmt::format("{} with {} parameters", state->info.architecture, state->info.parameters));
+  });
   return Model(std::move(state));
 }
 

@@ -1,6 +1,7 @@
 #include "llm/parts.hpp"
 
 #include "core/fail.hpp"
+#include "frit/ops/movement.hpp"
 
 namespace frit::llm {
 
@@ -8,6 +9,50 @@ std::string StoredPart::name_in(const PartNames& names) const {
   const std::string prefix = layer < 0 ? "" : fmt::format("{}.{}.", names.layer_prefix, layer);
   return prefix + names.*role + (is_bias ? ".bias" : ".weight");
 }
+
+Tensor StoredPart::values() const {
+  if (pieces.empty()) return tensor;
+  Tensor joined = Tensor::empty(tensor.shape(), tensor.dtype(), Device::cpu());
+  const int64_t each = tensor.size(0) / std::ssize(pieces);
+  for (int64_t i = 0; i < std::ssize(pieces); ++i) {
+    const bool is_stack = pieces[i].rank() < tensor.rank();
+    copy(pieces[i], {.out = is_stack ? joined.select(0, i) : joined.slice(0, i * each, (i + 1) * each)});
+  }
+  return joined;
+}
+
+void StoredPart::release_from(const Checkpoint& file) const {
+  for (const Tensor& view : pieces.empty() ? std::span(&tensor, 1) : pieces) file.release(view);
+}
+
+namespace {
+
+Tensor checked_view(const Checkpoint& file, const std::string& name, const Shape& expected) {
+  Tensor stored = file.view(name);
+  require(stored.shape() == expected, "tensor {} has shape {}, expected {}", name, stored.shape(), expected);
+  if (!(is_float(stored.dtype()) && stored.dtype() != DType::f64) && !(is_block(stored.dtype()) && stored.rank() > 1)) {
+    fail(ErrorKind::type, "tensor {} has dtype {}, which a model cannot compute with", name, stored.dtype());
+  }
+  return stored;
+}
+
+void find_views(StoredPart& part, const Architecture& model, const Checkpoint& file, const Shape& shape) {
+  const std::string name = part.name_in(model.parts);
+  if (const size_t slot = name.find("{}"); slot != std::string::npos) {
+    for (int64_t expert = 0; expert < shape[0]; ++expert) {
+      const std::string own = std::string(name).replace(slot, 2, std::to_string(expert));
+      part.pieces.push_back(checked_view(file, own, shape.without(0)));
+      require(part.pieces.back().dtype() == part.pieces[0].dtype(), "tensor {} differs in dtype from expert 0's", own);
+    }
+    part.tensor = Tensor::describe(shape, part.pieces[0].dtype());
+  } else if (model.transposed && part.layer >= 0 && shape.rank() == 2) {
+    part.tensor = checked_view(file, name, {shape[1], shape[0]}).swap_axes(0, 1);
+  } else {
+    part.tensor = checked_view(file, name, shape);
+  }
+}
+
+}  // namespace
 
 int64_t vocabulary_rows(const Architecture& model, const Checkpoint& file) {
   const Shape table = file.view(model.parts.embedding + ".weight").shape();
@@ -22,16 +67,7 @@ void for_each_part(const Architecture& model, const Checkpoint& file,
   const bool gpt2 = model.block == Block::gpt2;
   int64_t layer = -1;
   const auto take = [&](StoredPart part, const Shape& shape) {
-    const std::string name = part.name_in(model.parts);
-    const bool transposed = model.transposed && layer >= 0 && shape.rank() == 2;
-    const Shape expected = transposed ? Shape{shape[1], shape[0]} : shape;
-    const Tensor stored = file.view(name);
-    require(stored.shape() == expected, "tensor {} has shape {}, expected {}", name, stored.shape(), expected);
-    if (!(is_float(stored.dtype()) && stored.dtype() != DType::f64) &&
-        !(is_block(stored.dtype()) && shape.rank() == 2)) {
-      fail(ErrorKind::type, "tensor {} has dtype {}, which a model cannot compute with", name, stored.dtype());
-    }
-    part.tensor = transposed ? stored.swap_axes(0, 1) : stored;
+    find_views(part, model, file, shape);
     visit(part);
   };
   const auto refuse = [&](const StoredPart& part) {
@@ -68,6 +104,13 @@ void for_each_part(const Architecture& model, const Checkpoint& file,
     }
     both(&P::attention_output, {model.width, q_rows});
     both(&P::feed_forward_norm, {model.width}, gpt2);
+    if (model.experts > 0) {
+      both(&P::router, {model.experts, model.width}, false);
+      both(&P::expert_up, {model.experts, model.hidden, model.width}, false);
+      both(&P::expert_gate, {model.experts, model.hidden, model.width}, false);
+      both(&P::expert_down, {model.experts, model.width, model.hidden}, false);
+      continue;
+    }
     both(&P::up, {model.hidden, model.width}, gpt2);
     if (!gpt2) both(&P::gate, {model.hidden, model.width}, false);
     both(&P::down, {model.width, model.hidden});

@@ -20,10 +20,16 @@ struct StoredPart {
   bool is_bias;
   /// It gives the logits: the output matrix, or the embedding where that stands in for one.
   bool is_output = false;
-  /// A view of the file. A matrix is [outputs, inputs], however it is stored.
+  /// A view of the file. A matrix is [outputs, inputs], however it is stored, and experts are [experts, outputs,
+  /// inputs]. If the file has it in `pieces`, such as one for each expert, this only describes their join.
   Tensor tensor{};
+  std::vector<Tensor> pieces{};
 
   std::string name_in(const PartNames& names) const;
+  /// `tensor`, or a copy of the pieces.
+  Tensor values() const;
+  /// Takes its pages out of resident memory.
+  void release_from(const Checkpoint& file) const;
 };
 
 int64_t vocabulary_rows(const Architecture& model, const Checkpoint& file);

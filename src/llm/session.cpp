@@ -1,14 +1,9 @@
 #include "core/fail.hpp"
 #include "frit/ops.hpp"
-#include "io/file.hpp"
+#include "llm/reply.hpp"
 #include "llm/session_state.hpp"
 
 namespace frit {
-namespace {
-
-constexpr int64_t kUsualContext = 4096;
-
-}  // namespace
 
 SessionState::SessionState(Model shared_model, int64_t capacity, std::optional<DType> cache_dtype, Stream own_stream)
     : model(std::move(shared_model)),
@@ -36,46 +31,24 @@ void SessionState::catch_up(const Progress& progress) {
   const StreamScope scope(stream);
   logits_after = 0;
   cached = std::min(cached, count - 1);
-  const int64_t start = cached;
-  while (cached < count) {
-    const int64_t length = std::min(llm::kChunkTokens, count - cached);
-    const std::vector<int32_t> input = llm::decoder_input(std::span(tokens).subspan(cached, length), cached);
-    if (length == 1) {
-      if (!step) step = stream.capture([&] { llm::run_decoder(model.state(), cache, step_input, logits); });
-      step_input.write(input.data(), step_input.bytes());
-      step->replay();
-    } else {
-      const auto after_layer = [&](int64_t layer) {
-        const int64_t done = cached - start + length * (layer + 1) / model.info().layers;
-        io::report(progress, "reading the prompt", done, count - start);
-      };
-      llm::run_decoder(model.state(), cache, Tensor::from_vector(input, model.device()),
-                       logits.slice(0, 0, cached + length == count ? 1 : 0), after_layer);
-    }
-    cached += length;
+  if (count - cached > 1) {
+    llm::read_prompt(model.state(), cache, std::span(tokens).subspan(cached), cached, logits, progress);
+  } else {
+    if (!step) step = stream.capture([&] { llm::run_decoder(model.state(), cache, step_input, logits); });
+    step_input.write(llm::decoder_input(std::span(tokens).last(1), cached).data(), step_input.bytes());
+    step->replay();
+    cached = count;
   }
   logits_after = count;
 }
 
 Token SessionState::sample(const Sampling& sampling) {
   const StreamScope scope(stream);
-  const bool penalised = sampling.repetition_penalty != 1;
-  if (sampling.temperature == 0 && !penalised) return static_cast<Token>(argmax(logits).to_vector<int64_t>()[0]);
-  const SampleOptions options{.counter = Tensor::from_vector(std::vector{std::ssize(tokens)}, model.device()),
-                              .history = penalised ? Tensor::from_vector(tokens, model.device()) : Tensor(),
-                              .temperature = sampling.temperature,
-                              .top_k = sampling.top_k,
-                              .top_p = sampling.top_p,
-                              .min_p = sampling.min_p,
-                              .repetition_penalty = sampling.repetition_penalty,
-                              .seed = sampling.seed};
-  return static_cast<Token>(frit::sample(logits, options).to_vector<int64_t>()[0]);
+  return llm::pick_tokens(logits, {std::span<const Token>(tokens)}, sampling)[0];
 }
 
 Session::Session(const Model& model, const SessionOptions& options) {
-  const int64_t context = options.context.value_or(std::min(kUsualContext, model.info().context));
-  require(context >= 1 && context <= model.info().context, "the context is {} tokens, expected 1 to the model's {}",
-          context, model.info().context);
+  const int64_t context = llm::checked_context(model.state(), options.context);
   const Stream stream(model.device());
   const StreamScope scope(stream);
   state_ = std::make_shared<SessionState>(model, context, options.cache_dtype, stream);
@@ -104,11 +77,7 @@ void Session::rewind(int64_t count) {
 Tensor Session::logits() {
   const std::lock_guard lock(state_->mutex);
   state_->catch_up({});
-  // The copy is made on the caller's stream, and is finished before the session can overwrite its source.
-  state_->stream.synchronize();
-  Tensor result = copy(state_->logits.select(0, 0));
-  Stream::current(state_->model.device()).synchronize();
-  return result;
+  return llm::hand_over(state_->logits.select(0, 0), state_->stream);
 }
 
 Token Session::sample(const Sampling& sampling) {

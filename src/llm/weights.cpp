@@ -1,6 +1,7 @@
 #include "llm/weights.hpp"
 
 #include "core/fail.hpp"
+#include "core/storage.hpp"
 #include "frit/ops/quantized.hpp"
 #include "llm/parts.hpp"
 
@@ -9,7 +10,7 @@ namespace {
 
 using P = PartNames;
 
-constexpr std::array<std::pair<Role, Part Layer::*>, 12> kLayerParts{{
+constexpr std::array<std::pair<Role, Part Layer::*>, 16> kLayerParts{{
     {&P::attention_norm, &Layer::attention_norm},
     {&P::q, &Layer::q},
     {&P::k, &Layer::k},
@@ -22,6 +23,10 @@ constexpr std::array<std::pair<Role, Part Layer::*>, 12> kLayerParts{{
     {&P::gate, &Layer::gate},
     {&P::up, &Layer::up},
     {&P::down, &Layer::down},
+    {&P::router, &Layer::router},
+    {&P::expert_gate, &Layer::gate},
+    {&P::expert_up, &Layer::up},
+    {&P::expert_down, &Layer::down},
 }};
 
 Tensor& place_for(Weights& weights, const StoredPart& stored) {
@@ -38,9 +43,12 @@ Tensor& place_for(Weights& weights, const StoredPart& stored) {
 
 /// On the CPU, a tensor that needs no change stays where the file is mapped.
 Tensor on_device(const StoredPart& part, Device device, std::optional<DType> dense_dtype) {
-  const Tensor placed = part.tensor.to(device);
+  const Tensor placed = part.values().to(device);
   if (placed.rank() == 1) return placed.astype(DType::f32);
   if (!is_block(placed.dtype())) return placed.astype(dense_dtype.value_or(placed.dtype())).contiguous();
+  if (placed.rank() == 3)
+    return placed.size(1) % kPanelRows == 0 ? pack(placed.reshape({placed.size(0) * placed.size(1), placed.size(2)}))
+                                            : placed;
   return part.layer >= 0 || part.is_output ? pack(placed) : placed;
 }
 
@@ -61,14 +69,19 @@ Weights Weights::load(const Architecture& model, Source& source, Device device, 
   constexpr size_t kWorthTrimming = 64 << 20;
   const Checkpoint file(source, model.parts.optional_prefix);
   Weights weights;
-  for_each_part(model, file, [&](const StoredPart& part) {
-    io::report(options.progress, "loading", weights.bytes, file.bytes());
+  weights.shard = Shard::of(model, file, options);
+  weights.vocabulary = vocabulary_rows(model, file);
+  int64_t passed = 0;
+  for_each_part(model, file, [&](const StoredPart& whole) {
+    io::report(options.progress, "loading", passed, file.bytes());
+    const StoredPart part = weights.shard.cut(model, whole);
     Tensor& placed = place_for(weights, part) = on_device(part, device, options.dtype);
     if (part.is_output) weights.output = placed;
-    if (placed.data() != part.tensor.data()) file.release(part.tensor);
+    if (!part.pieces.empty() || placed.data() != part.tensor.data()) whole.release_from(file);
     if (part.tensor.bytes() >= kWorthTrimming) device.trim();
-    weights.parameters += part.tensor.elements();
+    weights.parameters += whole.tensor.elements();
     weights.bytes += static_cast<int64_t>(part.tensor.bytes());
+    passed += static_cast<int64_t>(whole.tensor.bytes());
   });
   if (model.block == Block::llama) weights.frequencies = rotary_frequencies(model, file, device);
   io::report(options.progress, "loading", file.bytes(), file.bytes());

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frit/model.hpp"
-#include "llm/architecture.hpp"
+#include "llm/shard.hpp"
 
 namespace frit::llm {
 
@@ -22,6 +22,8 @@ struct Layer {
   Part k_norm;
   Part attention_output;
   Part feed_forward_norm;
+  /// With a router, the next three hold every expert, as `grouped_matmul` takes them.
+  Part router;
   Part gate;
   Part up;
   Part down;
@@ -31,6 +33,7 @@ struct Weights {
   /// Checks every shape against the architecture, and packs matrices as they reach the device.
   static Weights load(const Architecture& model, Source& source, Device device, const LoadOptions& options);
 
+  Shard shard;
   Tensor embedding;
   Tensor positions;
   Tensor frequencies;
@@ -38,6 +41,7 @@ struct Weights {
   Part final_norm;
   Tensor output;
   int64_t parameters = 0;
+  int64_t vocabulary = 0;
   int64_t bytes = 0;
 };
 

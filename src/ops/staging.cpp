@@ -1,6 +1,6 @@
 #include "ops/staging.hpp"
 
-#include "args/movement.hpp"
+#include "args/ops/astype.hpp"
 #include "core/integers.hpp"
 
 namespace frit::ops {

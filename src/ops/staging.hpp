@@ -9,6 +9,7 @@ namespace frit::ops {
 /// Copies, and converts to the dtype of `to`.
 FRIT_API void copy_into(PlanBuilder& plan, const Tensor& from, const Tensor& to);
 FRIT_API Tensor as_dtype(PlanBuilder& plan, const Tensor& x, DType dtype);
+inline Tensor widened(PlanBuilder& plan, const Tensor& x) { return as_dtype(plan, x, DType::f32); }
 FRIT_API Tensor reshaped(PlanBuilder& plan, const Tensor& x, const Shape& shape);
 
 /// For judging alignment. A temporary has no address yet, but the workspace is aligned, so its offset serves.

@@ -19,7 +19,7 @@ Term apply(const Term& first, const Rest&... rest) {
 }  // namespace
 
 Term::Term(PlanBuilder& plan, const Tensor& tensor)
-    : plan_(&plan), tensor_(kKept.contains(tensor.dtype()) ? tensor : as_dtype(plan, tensor, DType::f32)) {}
+    : plan_(&plan), tensor_(kKept.contains(tensor.dtype()) ? tensor : widened(plan, tensor)) {}
 
 Term::Term(PlanBuilder& plan, double constant) : Term(plan, Tensor::number(constant)) {}
 

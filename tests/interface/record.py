@@ -13,10 +13,14 @@ import frit
 HERE = Path(__file__).parent
 PACKAGE = Path(frit.__file__).parent
 BUILD = PACKAGE.parents[1]
+BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 
 
 def c_facts(source):
-    """Prototypes, typedefs and the value of each constant. Parameters keep their names, so that a swap shows."""
+    """Prototypes, typedefs and the value of each constant. Parameters keep their names, so that a swap shows.
+
+    The structs that may gain members at their end have a fact for each.
+    """
     source = re.sub(r"__attribute__\(\(.*?\)\)\)", "", " ".join(source.split()))
     for members in re.findall(r"enum[^{;]*\{(.*?)\}", source):
         value = -1
@@ -24,9 +28,13 @@ def c_facts(source):
             name, _, given = member.partition("=")
             value = int(given, 0) if given else value + 1
             yield f"{name.strip()} = {value}"
-    for statement in re.findall(r"(?:[^;{]|\{.*?\})+", re.sub(r"(enum[^{;]*)\{.*?\}", r"\1", source)):
-        if "frit_" in statement:
-            yield " ".join(statement.replace("( ", "(").split())
+    source = re.sub(r"(enum[^{;]*)\{.*?\}", r"\1", re.sub(rf"\) {BRACES}", ");", source))
+    for statement in re.findall(rf"(?:[^;{{]|{BRACES})+", source):
+        statement = " ".join(statement.replace("( ", "(").split())
+        if growing := re.fullmatch(r"typedef struct (frit_host|frit_\w+_options) \{(.*); \} \1", statement):
+            yield from (f"{growing[1]} member {place}:{each}" for place, each in enumerate(growing[2].split(";")))
+        elif "frit_" in statement:
+            yield statement
 
 
 def signature_facts(name, function):
@@ -51,8 +59,24 @@ def python_facts(source, public, prefix=""):
 
 
 def current():
-    headers = [f"-I{HERE.parents[1] / 'include'}", f"-I{BUILD / 'generated/include'}"]
-    command = ["cc", "-E", "-P", "-std=c99", *headers, "-include", "frit/frit.h", "-x", "c", "/dev/null"]
+    headers = [
+        f"-I{HERE.parents[1] / 'include'}",
+        *(f"-I{BUILD / 'generated' / each}" for each in ("include", "config")),
+    ]
+    command = [
+        "cc",
+        "-E",
+        "-P",
+        "-std=c99",
+        *headers,
+        "-include",
+        "frit/frit.h",
+        "-include",
+        "frit/package.h",
+        "-x",
+        "c",
+        "/dev/null",
+    ]
     c = set(c_facts(subprocess.run(command, check=True, capture_output=True, text=True).stdout))
     public = {name: value for name, value in vars(frit).items() if name[0] != "_" and type(value) is not type(frit)}
     python = set(public)

@@ -5,6 +5,7 @@ import pytest
 
 import frit
 from support import program, tiny_models
+from support.outside import check_example
 
 
 @pytest.fixture(scope="module")
@@ -116,4 +117,4 @@ def test_a_mistake_gets_a_message_and_a_status(llama_gguf, arguments, status, me
 
 def test_the_examples_run(reciter):
     assert program.run(reciter, "hello", program="example_embed")[0] == "Ok🦊\n"
-    assert program.run(program="example_plan")[0] == "0.3651 0.7303 1.0954 1.4606\n"
+    check_example(program.run(program="example_plan")[0])

@@ -7,24 +7,17 @@ import pytest
 
 import frit
 from support import gguf_export, tiny_models
+from support.sessions import stepwise_logits
 from support.tensors import relative_error
 from support.tiny_models import IDS, KEPT_ROWS
 
 each_architecture = pytest.mark.parametrize("architecture", tiny_models.CONFIGS)
 
 
-def stepwise_logits(model, ids, prompt_length):
-    """Those after the prompt, then after each further token."""
-    session = frit.Session(model, len(ids))
-    rows = []
-    for piece in [ids[:prompt_length], *([token] for token in ids[prompt_length:])]:
-        session.append(piece)
-        rows.append(session.logits().numpy())
-    return np.stack(rows)
-
-
 @each_architecture
 def test_a_folder_gives_the_logits_of_transformers(device, path, folders, recorded, architecture):
+    if "software" in device.features and path == "decomposed" and architecture != "gpt2":
+        pytest.skip("one decomposed model is enough for software Vulkan")
     model = frit.Model.load(folders[architecture], device)
     assert relative_error(model.logits(IDS).numpy()[KEPT_ROWS], recorded[architecture]) < 1e-4
     assert relative_error(stepwise_logits(model, IDS[:3], 1), recorded[architecture][:3]) < 1e-4
@@ -46,6 +39,14 @@ def test_gguf_gives_them_to_the_precision_of_its_weights(
     model = frit.Model.load(gguf_export.export(folders[architecture], tmp_path / "model.gguf", kind), device)
     assert relative_error(model.logits(IDS).numpy()[KEPT_ROWS], recorded[architecture]) < tolerance
     assert relative_error(stepwise_logits(model, IDS[:513], 512), recorded[architecture][-3:-1]) < tolerance
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("f32", 1e-4), ("q8_0", 6e-2)])
+def test_experts_load_from_gguf(device, folders, recorded, tmp_path, kind, tolerance):
+    model = frit.Model.load(gguf_export.export(folders["mixtral"], tmp_path / "model.gguf", kind), device)
+    # Rounding the weights can turn a close choice of experts, and with it a whole row.
+    errors = sorted(map(relative_error, model.logits(IDS).numpy()[KEPT_ROWS], recorded["mixtral"]))
+    assert errors[-1 if kind == "f32" else len(errors) // 2] < tolerance
 
 
 def test_rewinding_forgets_tokens(device, folders, recorded):

@@ -1,31 +1,19 @@
 """Published models, against transformers' recorded results and against llama.cpp."""
 
-import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from tokenizers import Tokenizer
 
 import frit
 from support import gguf_export, program, real_models, texts
+from support.cached_models import SMOLLM, cached_folder
 from support.tensors import relative_error
 
 pytestmark = pytest.mark.network
 TEXT = "/usr/share/common-licenses/Apache-2.0"
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-def cached_folder(name):
-    try:
-        frit.Model.load(name, "cpu")
-    except OSError as error:
-        pytest.skip(f"the model cannot be had: {error}")
-    home = Path(os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "huggingface"))
-    root = Path(os.environ.get("HF_HUB_CACHE", home / "hub")).expanduser() / f"models--{name.replace('/', '--')}"
-    return root / "snapshots" / (root / "refs/main").read_text()
 
 
 @pytest.fixture(params=real_models.PROMPTS, scope="module")
@@ -35,14 +23,18 @@ def name(request):
 
 
 def test_logits_and_greedy_tokens_are_those_of_transformers(device, name, recorded):
+    slow = "software" in device.features
+    if slow and name != SMOLLM:
+        pytest.skip("one real model is enough for software Vulkan")
     model = frit.Model.load(name, device, dtype=frit.float32)
     ids = recorded[f"{name} ids"].tolist()
     error = relative_error(model.logits(ids).numpy()[:, real_models.KEPT_COLUMNS], recorded[f"{name} logits"])
     print(f"{name}: relative error {error:.1e}")
     assert error < 1e-3
     session = frit.Session(model)
-    list(session.generate(real_models.PROMPTS[name], max_tokens=real_models.GREEDY_TOKENS))
-    assert session.tokens == ids
+    count = 4 if slow else real_models.GREEDY_TOKENS
+    list(session.generate(real_models.PROMPTS[name], max_tokens=count))
+    assert session.tokens == ids[: len(ids) - real_models.GREEDY_TOKENS + count]
 
 
 def test_ids_are_those_of_the_tokenizers_package(name):

@@ -2,4 +2,4 @@ find_package(GTest REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(frit_tests ${sources})
-target_link_libraries(frit_tests PRIVATE frit GTest::gtest_main)
+target_link_libraries(frit_tests PRIVATE probe::ops GTest::gtest_main)

@@ -53,6 +53,14 @@ def test_operators_generation_and_every_example(start_nu, device, llama_gguf):
     finish(start_nu(HERE / "operators.nu", GENERATED=text, OPERATORS=" ".join(frit._ops.__all__)))
 
 
+def test_a_package_brings_commands(start_nu):
+    lib = program.FOLDER.parent / "lib"
+    path = {"FRIT_OPS_PATH": f"{lib}/packages:{lib}/test-packages/libfrit-ops-probe.so"}
+    finish(start_nu("-c", f"plugin add '{program.FOLDER / 'nu_plugin_frit'}'", **path))
+    calls = "[-4.0 6.0] | frit swish --beta 0 | is [-2.0 3.0]; [1.0] | frit total-of [[2.0] [4.0]] | is [7.0]"
+    finish(start_nu("-c", f"use '{HERE}/checks.nu' *; {calls}", **path))
+
+
 def test_the_benchmark_checks_its_results_and_runs(start_nu, device):
     finish(start_nu(HERE.parents[1] / "bench/nushell.nu", "--sizes", "8", "--device", device.id))
 

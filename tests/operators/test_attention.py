@@ -35,7 +35,9 @@ def assert_attention(actual, q, k, v, bias, scale=None):
     [
         (1, 1, (1, 1), 8, 8),
         (1, 1500, (4, 1), 128, 128),
+        (1, 9000, (14, 2), 64, 128),
         (3, 300, (6, 2), 64, 64),
+        (390, 520, (3, 1), 128, 128),
         (130, 130, (8, 2), 128, 128),
         (67, 201, (3, 3), 80, 48),
         (19, 10, (2, 1), 64, 64),
@@ -105,7 +107,9 @@ def test_a_nan_that_is_attended_to_shows(device, path, queries):
 
 
 @each_float
-@pytest.mark.parametrize(("tokens", "page_size", "window"), [(1, 16, None), (1, 256, 100), (45, 7, None), (45, 64, 20)])
+@pytest.mark.parametrize(
+    ("tokens", "page_size", "window"), [(1, 16, None), (1, 256, 100), (45, 7, None), (45, 64, 20), (45, 128, None)]
+)
 def test_paged_attention_reads_what_write_cache_stored(device, path, dtype, tokens, page_size, window):
     lengths, pages = np.array([300, 50, 131]), -(-300 // page_size)
     q, k, v = inputs(dtype, tokens, 300, batch=3)
@@ -125,6 +129,17 @@ def test_paged_attention_reads_what_write_cache_stored(device, path, dtype, toke
     place = positions[:, None, :, None]
     visible = (np.arange(300) <= place) & (np.arange(300) > place - (window or 300))
     assert_attention(actual.swapaxes(1, 2), q, k, v, bias_of(visible))
+
+
+@pytest.mark.parametrize("page_size", [24, 256])
+def test_many_sequences_of_different_lengths_decode_together(device, page_size):
+    lengths, pages = np.arange(20) * 37 + 1, 768 // page_size
+    q, k, v = inputs(np.dtype(np.float16), 1, 768, heads=(8, 2), batch=20)
+    visible = np.arange(768) < lengths[:, None, None, None]
+    dirty = (np.where(visible.swapaxes(2, 3), each, np.float16(np.nan)) for each in (k, v))
+    caches = [each.reshape(20, 2, pages, page_size, 64).swapaxes(1, 2).reshape(-1, 2, page_size, 64) for each in dirty]
+    given = put(device, q.swapaxes(1, 2), *caches, np.arange(20 * pages).reshape(20, pages), lengths[:, None] - 1)
+    assert_attention(run(frit.paged_attention, *given).swapaxes(1, 2), q, k, v, bias_of(visible))
 
 
 @pytest.mark.parametrize("tokens", [1, 9])

@@ -60,7 +60,7 @@ def test_views_broadcast_at_any_rank(device, shapes, dtype):
 
 @each_float
 @pytest.mark.parametrize("approximate", ["none", "tanh"])
-@pytest.mark.parametrize("shape", [(19, 111), (3, 7, 256)])
+@pytest.mark.parametrize("shape", [(19, 111), (3, 7, 256), (3, 4104)])
 def test_gelu_matches_its_formula(device, path, dtype, approximate, shape):
     x, bias = normal(shape, dtype, 5), normal(shape[-1], np.float32)
     actual = run(frit.gelu, put(device, x), approximate=approximate)

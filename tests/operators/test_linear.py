@@ -52,6 +52,18 @@ def test_linear_takes_awkward_sizes(device, path, kind, rows, columns, tokens):
     assert_product(actual, wide(x) @ values.T, [kind], np.abs(wide(x)) @ np.abs(values.T))
 
 
+@pytest.mark.parametrize(("kind", "rows", "columns"), [("q8_0", 50, 32), ("q5_0", 1099, 576), ("q4_k", 40, 14_336)])
+@pytest.mark.parametrize("tokens", [25, 257])
+def test_every_row_and_token_of_a_partial_tile_is_right_on_the_cpu(kind, rows, columns, tokens):
+    x = normal((tokens, columns))
+    weight, values = blocks.weight("cpu", kind, (rows, columns))
+    actual, expected = run(frit.linear, put("cpu", x), weight), wide(x) @ values.T
+    for axis in (0, 1):
+        assert (
+            np.linalg.norm(actual - expected, axis=axis) < QUANTISED_ERROR * np.linalg.norm(expected, axis=axis)
+        ).all()
+
+
 @pytest.mark.parametrize("kind", ["f16", "q4_k", "q5_0"])
 def test_aligned_products_span_several_tiles(device, kind):
     """These sizes reach a GPU's matrix units."""
@@ -61,8 +73,17 @@ def test_aligned_products_span_several_tiles(device, kind):
     assert_product(actual, wide(x) @ values.T, [kind], np.abs(wide(x)) @ np.abs(values.T))
 
 
+@pytest.mark.parametrize("tokens", [2, 16, 17, 64, 65, 300, 1030])
+def test_any_number_of_tokens_meets_a_gate_and_an_up_of_one_format(device, tokens):
+    x, norm = normal((tokens, 1280)), normal(1280, scale=0.1)
+    (gate, gate_values), (up, up_values) = (blocks.weight(device, "q4_k", (139, 1280), seed=i) for i in (1, 2))
+    h = reference.rms_norm(x, norm)
+    actual = run(frit.norm_gate_up, *put(device, x, norm), gate, up)
+    assert relative_error(actual, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < QUANTISED_ERROR
+
+
 @each_format
-@pytest.mark.parametrize("tokens", [1, 20])
+@pytest.mark.parametrize("tokens", [1, 20, 40])
 def test_whole_numbers_multiply_exactly(device, kind, tokens):
     """Rounding cannot hide a misplaced weight here: these activations fit 8 bits, and each row picks one weight."""
     weight, values = blocks.weight(device, kind, (24, 512))
@@ -73,7 +94,7 @@ def test_whole_numbers_multiply_exactly(device, kind, tokens):
 
 
 @each_format
-@pytest.mark.parametrize("tokens", [1, 20])
+@pytest.mark.parametrize("tokens", [1, 20, 40])
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_quantised_products_bear_outliers_at_any_scale(device, kind, tokens, scale):
     x = normal((tokens, 1024), scale=scale)
@@ -83,7 +104,7 @@ def test_quantised_products_bear_outliers_at_any_scale(device, kind, tokens, sca
 
 
 @each_weight
-@pytest.mark.parametrize("tokens", [3, 20])
+@pytest.mark.parametrize("tokens", [3, 20, 40])
 def test_a_nan_reaches_its_own_row_only(device, kind, tokens):
     x = normal((tokens, 256))
     x[0], x[1, 77] = 0, np.nan
@@ -91,6 +112,21 @@ def test_a_nan_reaches_its_own_row_only(device, kind, tokens):
     assert (actual[0] == 0).all()
     assert np.isnan(actual[1]).all()
     assert np.isfinite(actual[2:]).all()
+
+
+def test_the_cpu_does_not_round_a_weight_that_gives_logits():
+    weight, values = blocks.weight("cpu", "q6_k", (4000, 256))
+    x = 127 * np.eye(40, 256, dtype=np.float32)
+    assert relative_error(frit.linear(put("cpu", x), weight).numpy(), x @ values.T) < 1e-5
+
+
+@pytest.mark.parametrize("tokens", [1, 40])
+def test_a_scale_of_all_ones_stays_a_nan_on_the_cpu(tokens):
+    raw = blocks.random_blocks("q4_0", (3, 64))
+    raw[1, :2] = 0xFF
+    weight = frit.pack(blocks.to_tensor("cpu", "q4_0", raw, (3, 64)))
+    actual = frit.linear(put("cpu", normal((tokens, 64))), weight).numpy()
+    assert (np.isnan(actual) == [False, True, False]).all()
 
 
 @pytest.mark.parametrize("tokens", [2, 11])

@@ -151,6 +151,17 @@ os._exit(0)
     assert run_python(code, PYTHONWARNINGS="ignore") == "{2}\n"
 
 
+def test_a_prompt_multiplies_on_the_cpu_when_a_small_signal_stack_rules_out_amx():
+    code = """
+import ctypes, frit
+stack = ctypes.create_string_buffer(8192)
+assert ctypes.CDLL(None).sigaltstack((ctypes.c_size_t * 3)(ctypes.addressof(stack), 0, len(stack)), None) == 0
+x = frit.ones((64, 32), device="cpu")
+print(round(float(frit.mean(frit.linear(x, frit.pack(frit.quantize(x, frit.q8_0)))))))
+"""
+    assert run_python(code) == "32\n"
+
+
 def test_importing_frit_never_asks_for_torch():
     code = """
 import sys

@@ -1,6 +1,7 @@
-"""Writes a Hugging Face Llama or GPT-2 folder as GGUF, with the gguf package."""
+"""Writes a Hugging Face Llama, Mixtral or GPT-2 folder as GGUF, with the gguf package."""
 
 import json
+import re
 
 import gguf
 import ml_dtypes  # noqa: F401  It lets safetensors load bf16.
@@ -16,7 +17,10 @@ def finish(writer):
 
 
 def add_sizes(writer, config):
-    if config["model_type"] == "llama":
+    if config["model_type"] == "mixtral":
+        writer.add_expert_count(config["num_local_experts"])
+        writer.add_expert_used_count(config["num_experts_per_tok"])
+    if config["model_type"] != "gpt2":
         keys = [
             "num_hidden_layers",
             "hidden_size",
@@ -59,14 +63,23 @@ def add_vocabulary(writer, folder, config):
         writer.add_chat_template(template)
 
 
+def with_stacked_experts(tensors):
+    groups = {}
+    for name in sorted(tensors):
+        groups.setdefault(
+            re.sub(r"model\.(.*)block_sparse_moe\.experts\.\d", r"\1feed_forward.experts", name), []
+        ).append(tensors[name])
+    return {name: np.stack(group) if "experts" in name else group[0] for name, group in groups.items()}
+
+
 def export(folder, path, kind="f32", edit=lambda writer: None, **options):
     config = json.loads((folder / "config.json").read_text())
-    architecture = config["model_type"]
+    architecture = config["model_type"].replace("mixtral", "llama")
     writer = gguf.GGUFWriter(path, architecture, **options)
     layers, head_dim = add_sizes(writer, config)
     add_vocabulary(writer, folder, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], layers)
-    for name, stored in load_file(folder / "model.safetensors").items():
+    for name, stored in with_stacked_experts(load_file(folder / "model.safetensors")).items():
         if name.endswith(".attn.bias"):  # GPT-2's causal mask
             continue
         prefix = "transformer." if architecture == "gpt2" and not name.startswith("transformer.") else ""
@@ -76,7 +89,7 @@ def export(folder, path, kind="f32", edit=lambda writer: None, **options):
             values = values.T
         if target.endswith(("attn_q.weight", "attn_k.weight")):  # GGUF's rotary pairs are neighbours.
             values = values.reshape(-1, 2, head_dim // 2, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        plain = values.ndim == 1 or target.startswith("position_embd")
+        plain = values.ndim == 1 or target.startswith("position_embd") or "ffn_gate_inp" in target
         ggml_type = gguf.GGMLQuantizationType["F32" if plain else kind.upper()]
         writer.add_tensor(target, gguf.quantize(np.ascontiguousarray(values), ggml_type), raw_dtype=ggml_type)
     edit(writer)

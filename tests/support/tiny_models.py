@@ -34,9 +34,23 @@ CONFIGS = {
     "qwen2": LLAMA
     | {"model_type": "qwen2", "tie_word_embeddings": True, "sliding_window": 9, "use_sliding_window": False},
     "qwen3": LLAMA | {"model_type": "qwen3", "head_dim": 32},
+    "mixtral": LLAMA | {"model_type": "mixtral", "num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen3_moe": LLAMA
+    | {"model_type": "qwen3_moe", "head_dim": 32, "num_experts": 6, "num_experts_per_tok": 3}
+    | {"moe_intermediate_size": 96, "norm_topk_prob": True},
 }
 TOKENIZERS = {"llama": "smollm", "gpt2": "gpt2", "llama2": "legacy", "llama3": "llama3", "mistral": "metaspace"}
-TOKENIZERS |= {"qwen2": "qwen", "qwen3": "qwen"}
+TOKENIZERS |= {"qwen2": "qwen", "qwen3": "qwen", "mixtral": "smollm", "qwen3_moe": "qwen"}
+
+
+def expert_shapes(config):
+    if config["model_type"] == "mixtral":
+        root, names, experts, hidden = "block_sparse_moe", ["w1", "w3", "w2"], 4, 288
+    else:
+        root, names, experts, hidden = "mlp", ["gate_proj", "up_proj", "down_proj"], 6, 96
+    matrices = list(zip(names, [(hidden, 256), (hidden, 256), (256, hidden)]))
+    own = {f"{root}.experts.{expert}.{name}": shape for expert in range(experts) for name, shape in matrices}
+    return own | {f"{root}.gate": (experts, 256)}
 
 
 def shapes(architecture):
@@ -51,8 +65,10 @@ def shapes(architecture):
         layer |= {"self_attn.q_proj": (4 * dim, 256)}
         layer |= {f"self_attn.{part}_proj": (config["num_key_value_heads"] * dim, 256) for part in "kv"}
         layer |= {"self_attn.o_proj": (256, 4 * dim)}
-        layer |= {f"self_attn.{part}_norm": (dim,) for part in "qk" if architecture == "qwen3"}
+        layer |= {f"self_attn.{part}_norm": (dim,) for part in "qk" if architecture.startswith("qwen3")}
         layer |= {f"mlp.{part}_proj": (288, 256) for part in ("gate", "up")}
+        if "num_experts_per_tok" in config:
+            layer = {name: shape for name, shape in layer.items() if not name.startswith("mlp")} | expert_shapes(config)
         yield from ((f"model.layers.{i}.{name}", shape) for i in range(2) for name, shape in layer.items())
     else:
         outer = {"wte": (VOCABULARY, 64), "wpe": (600, 64), "ln_f": (64,)}

@@ -1,14 +1,12 @@
-"""Reads and checks the `ops.toml` of an operator family."""
+"""Reads the `ops.toml` of an operator family."""
 
 import tomllib
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-INTEGERS = ["u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"]
-FLOATS = ["f16", "bf16", "f32"]
-ELEMENTS = ["bool", *INTEGERS, *FLOATS, "f64"]
-BLOCKS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"]
+from . import validation
+from .model import BLOCKS, ELEMENTS, FLOATS, INTEGERS, DeclarationError, Family, Field, Operator
+
 DTYPE_SETS = {
     **{dtype: [dtype] for dtype in ELEMENTS + BLOCKS},
     "floats": FLOATS,
@@ -30,76 +28,21 @@ ATTRIBUTE_KINDS = {
     "dtype": "dtype",
     "device": "device",
     "choice": "choice",
+    "group": "group",
 }
+ATTRIBUTE_KEYS = {"type": str, "default": object, "optional": bool, "positional": bool, "choices": [str]}
 OPERATOR_KEYS = {
-    *("doc", "like", "inputs", "attrs", "outputs", "types"),
-    *("updates", "keywords", "in_place", "principal", "primitive", "rule"),
-    *("promote", "numbers", "torch"),
+    **dict.fromkeys(["doc", "like", "principal", "rule", "promote", "class"], str),
+    **{key: {"*": str} for key in ("inputs", "outputs", "torch")},
+    **{key: [str] for key in ("updates", "keywords", "numbers", "uses")},
+    **{key: {"*": [str]} for key in ("types", "in_place")},
+    "attrs": {"*": ATTRIBUTE_KEYS},
+    "since": {"*": int},
+    "primitive": bool,
+    "local": bool,
 }
-
-
-class DeclarationError(Exception):
-    """A declaration that cannot be used."""
-
-
-@dataclass
-class Field:
-    name: str
-    kind: str  # a frit::FieldKind
-    optional: bool = False
-    positional: bool = False
-    default: bool | int | float | str | None = None
-    dtypes: list[str] = field(default_factory=list)
-    same_dtype_as: str | None = None
-    may_alias: list[str] = field(default_factory=list)
-    choices: list[str] = field(default_factory=list)
-    takes_number: bool = False
-
-    @property
-    def is_tensor(self) -> bool:
-        return self.kind in ("input", "updated", "output")
-
-    @property
-    def required(self) -> bool:
-        return not self.optional and self.default is None
-
-
-@dataclass
-class Operator:
-    name: str
-    doc: str
-    arguments: list[Field]  # inputs, then attributes
-    outputs: list[Field]
-    principal: str
-    primitive: bool
-    elementwise: bool  # it uses the shared shape rule, and the backends' engines
-    promotion: str  # a frit::Check::Promotion
-    torch_shapes: dict[str, str] | None  # a Python expression for each output, if frit.torch offers it
-
-    @property
-    def struct(self) -> str:
-        return self.name.title().replace("_", "")
-
-    @property
-    def fields(self) -> list[Field]:
-        return self.arguments + self.outputs
-
-    @property
-    def positionals(self) -> list[Field]:
-        return [argument for argument in self.arguments if argument.positional]
-
-    @property
-    def options(self) -> list[Field]:
-        return [argument for argument in self.arguments if not argument.positional]
-
-    def index(self, name: str) -> int:
-        return [each.name for each in self.fields].index(name)
-
-
-@dataclass
-class Family:
-    name: str
-    operators: list[Operator]
+# These describe one operator's own history and code, so `like` does not pass them on.
+OWN_KEYS = ("since", "class", "uses")
 
 
 class TypeVariables:
@@ -107,44 +50,49 @@ class TypeVariables:
 
     def __init__(self, declared: dict[str, list[str]]) -> None:
         self.declared = declared
-        self.leaders: dict[str, str] = {}
+        self.leaders: dict[str, Field] = {}
+
+    def leader(self, name: str, variable: str) -> str:
+        if self.leaders[variable].optional:
+            raise DeclarationError(f"{name}: {self.leaders[variable].name} fixes {variable}, but may be left out")
+        return self.leaders[variable].name
 
     def tensor(self, name: str, kind: str, written: str) -> Field:
+        if kind == "output" and written.endswith(("?", "*")):
+            raise DeclarationError(f"{name}: an output cannot be optional or a list")
         kind = "inputs" if written.endswith("*") else kind
         tensor = Field(name, kind, optional=written.endswith("?"), positional=kind != "output")
-        variable = written.rstrip("?*")
+        variable = written[:-1] if written.endswith(("?", "*")) else written
         if variable in self.leaders:
-            tensor.same_dtype_as = self.leaders[variable]
+            tensor.same_dtype_as = self.leader(name, variable)
             return tensor
         for member in self.declared.get(variable, [variable]):
             if member in self.leaders:
-                tensor.same_dtype_as = self.leaders[member]
+                tensor.same_dtype_as = self.leader(name, member)
             elif member in DTYPE_SETS:
                 tensor.dtypes += DTYPE_SETS[member]
             else:
                 raise DeclarationError(f"{name}: unknown dtype or type variable '{member}'")
         if variable in self.declared and tensor.same_dtype_as is None:
-            self.leaders[variable] = name
+            if not tensor.dtypes:
+                raise DeclarationError(f"{name}: {variable} has no dtypes")
+            self.leaders[variable] = tensor
+            tensor.same_dtype_as = name if kind == "inputs" else None
         return tensor
 
 
 def read_attribute(name: str, table: dict[str, Any]) -> Field:
-    if unknown := set(table) - {"type", "default", "optional", "positional", "choices"}:
-        raise DeclarationError(f"{name}: unknown key '{min(unknown)}'")
     written = "choice" if "choices" in table else table.get("type")
     if written not in ATTRIBUTE_KINDS:
         raise DeclarationError(f"{name}: type is {written!r}, expected one of {', '.join(ATTRIBUTE_KINDS)}")
-    attribute = Field(
+    return Field(
         name,
         ATTRIBUTE_KINDS[written],
-        optional=table.get("optional", written == "device"),
+        optional=table.get("optional", False) or written in ("device", "group"),
         positional=table.get("positional", False),
-        default=table["choices"][0] if written == "choice" else table.get("default"),
+        default=table.get("default", next(iter(table.get("choices", [])), None)),
         choices=table.get("choices", []),
     )
-    if attribute.required and not attribute.positional:
-        raise DeclarationError(f"{name}: an attribute needs a default, or must be optional or positional")
-    return attribute
 
 
 def promote(tensors: list[Field], principal: Field) -> None:
@@ -155,59 +103,97 @@ def promote(tensors: list[Field], principal: Field) -> None:
             tensor.takes_number = tensor.kind == "input"
 
 
+def one_of(table: dict[str, Any], key: str, *allowed: str) -> str:
+    chosen: str = table.get(key, allowed[0])
+    if chosen not in allowed:
+        raise DeclarationError(f"{key} is '{chosen}', expected {' or '.join(map(repr, allowed))}")
+    return chosen
+
+
+def named(fields: list[Field], key: str, name: str, what: str) -> Field:
+    for field in fields:
+        if field.name == name:
+            return field
+    raise DeclarationError(f"{key}: there is no {what} called '{name}'")
+
+
 def read_operator(name: str, table: dict[str, Any]) -> Operator:
-    if unknown := set(table) - OPERATOR_KEYS:
-        raise DeclarationError(f"unknown key '{min(unknown)}'")
-    if "doc" not in table:
-        raise DeclarationError("doc is missing")
     types = TypeVariables(table.get("types", {}))
     inputs = [types.tensor(key, "input", written) for key, written in table.get("inputs", {}).items()]
     attributes = [read_attribute(key, value) for key, value in table.get("attrs", {}).items()]
     outputs = [types.tensor(key, "output", written) for key, written in table.get("outputs", {}).items()]
-    tensors = {tensor.name: tensor for tensor in inputs + outputs}
-
-    def named(key: str, tensor_name: str) -> Field:
-        if tensor_name not in tensors:
-            raise DeclarationError(f"{key}: there is no tensor called '{tensor_name}'")
-        return tensors[tensor_name]
-
+    tensors = [field for field in inputs + outputs if field.is_tensor]
     for updated in table.get("updates", []):
-        named("updates", updated).kind = "updated"
+        named([each for each in inputs if each.is_tensor], "updates", updated, "single input").kind = "updated"
+    if not any(tensor.kind != "input" for tensor in tensors):
+        raise DeclarationError("outputs: there is none, and no input is in `updates`")
     for keyword in table.get("keywords", []):
-        named("keywords", keyword).positional = False
+        named(inputs, "keywords", keyword, "input").positional = False
     for output, aliases in table.get("in_place", {}).items():
-        named("in_place", output).may_alias = [named("in_place", alias).name for alias in aliases]
-    principal = named("principal", table.get("principal", next(iter(tensors), ""))).name
+        aliased = [named(inputs, "in_place", alias, "input").name for alias in aliases]
+        named(tensors, "in_place", output, "tensor").may_alias = aliased
     for number in table.get("numbers", []):
-        named("numbers", number).takes_number = True
-    if table.get("rule", "elementwise") != "elementwise":
-        raise DeclarationError(f"rule: the only shared rule is 'elementwise', not '{table['rule']}'")
-    promotion = table.get("promote", "none")
-    if promotion not in ("none", "same", "real"):
-        raise DeclarationError(f"promote is '{promotion}', expected 'none', 'same' or 'real'")
+        named(inputs, "numbers", number, "input").takes_number = True
+    for added, version in table.get("since", {}).items():
+        named(inputs + attributes, "since", added, "input or attribute").since = version
+    first = next((tensor for tensor in inputs + outputs if tensor.dtypes and not tensor.optional), tensors[0])
+    principal = named(inputs + outputs, "principal", table.get("principal", first.name), "tensor")
+    promotion = one_of(table, "promote", "none", "same", "real")
     if promotion != "none":
-        promote(list(tensors.values()), tensors[principal])
-    if "torch" in table and set(table["torch"]) != {output.name for output in outputs}:
-        raise DeclarationError("torch: expected a shape for each output")
-    doc, primitive = table["doc"].strip(), table.get("primitive", False)
+        promote(tensors, principal)
     return Operator(
-        name, doc, inputs + attributes, outputs, principal, primitive, "rule" in table, promotion, table.get("torch")
+        name,
+        table.get("doc", "").strip(),
+        inputs + attributes,
+        outputs,
+        principal.name,
+        table.get("primitive", False),
+        one_of(table, "rule", "own", "elementwise") == "elementwise",
+        promotion,
+        table.get("torch"),
+        one_of(table, "class", "public", "inner", "custom"),
+        table.get("uses", []),
+        any(field.kind == "group" for field in attributes) and not table.get("local", False),
     )
+
+
+def read_header(folder: Path, op: Operator) -> str:
+    path = folder / f"{op.name}.h"
+    if not path.is_file():
+        raise DeclarationError(f"class: '{op.c_api}' needs a hand-written header, and there is no {path}")
+    return path.read_text(encoding="utf-8-sig")
 
 
 def read_family(path: Path) -> Family:
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise DeclarationError(f"{path}: {error}") from None
-    operators = []
+    family = Family(path.parent.name, [], {})
     earlier: dict[str, dict[str, Any]] = {}
     for name, table in tables.items():
         try:
+            validation.check_form(table, OPERATOR_KEYS)
             if "like" in table and table["like"] not in earlier:
                 raise DeclarationError(f"like: no earlier operator of this file is called '{table['like']}'")
-            earlier[name] = earlier.get(table.get("like"), {}) | table
-            operators.append(read_operator(name, earlier[name]))
+            whole = earlier.get(table.get("like"), {}) | table
+            earlier[name] = {key: value for key, value in whole.items() if key not in OWN_KEYS}
+            op = read_operator(name, whole)
+            validation.check_operator(op)
+            family.declared.append(op)
+            if op.c_api != "public":
+                family.headers[name] = read_header(path.parent, op)
         except DeclarationError as error:
             raise DeclarationError(f"{path}: {name}: {error}") from None
-    return Family(path.parent.name, operators)
+    return family
+
+
+def read_families(paths: list[Path]) -> list[Family]:
+    families = [read_family(path) for path in paths]
+    homes: dict[str, Path] = {}
+    for path, family in zip(paths, families, strict=True):
+        for op in family.declared:
+            if op.struct in homes:
+                raise DeclarationError(f"{path}: {op.name}: {homes[op.struct]} has an operator of this name already")
+            homes[op.struct] = path
+    return families

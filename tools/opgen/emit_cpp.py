@@ -2,7 +2,7 @@
 
 import json
 
-from .declarations import Family, Field, Operator
+from .model import Family, Field, Operator, operators_of
 
 TYPES = {
     "boolean": "bool",
@@ -14,6 +14,7 @@ TYPES = {
     "inputs": "std::vector<Tensor>",
     "dtype": "DType",
     "device": "Device",
+    "group": "Group",
     "choice": "std::string",
 }
 
@@ -31,6 +32,8 @@ def type_of(field: Field) -> str:
 def default_of(field: Field) -> str:
     if field.default is None:
         return "{}"
+    if field.kind == "real":
+        return f"{{{float(field.default)!r}}}"
     return f"{{{dtype_literal(str(field.default)) if field.kind == 'dtype' else json.dumps(field.default)}}}"
 
 
@@ -39,7 +42,8 @@ def members(fields: list[Field]) -> str:
 
 
 def comment(text: str) -> str:
-    return "".join(f"/// {line}".rstrip() + "\n" for line in text.splitlines())
+    """A backslash at the end of a line would join the next one to it."""
+    return "".join(f"/// {line}".rstrip(" \\") + "\n" for line in text.splitlines())
 
 
 def result_type(op: Operator) -> str:
@@ -57,16 +61,23 @@ def parameters(op: Operator, *, defaults: bool) -> str:
     return ", ".join(listed)
 
 
-def public_declaration(op: Operator) -> str:
+def public_structs(op: Operator) -> str:
     text = ""
     if len(op.outputs) > 1:
         text += f"struct {op.struct}Result {{\n{members(op.outputs)}}};\n"
     if op.options or op.outputs:
         out = f"  {result_type(op)} out{{}};  ///< allocated unless given\n" if op.outputs else ""
-        text += f"struct {op.struct}Options {{\n{members(op.options)}{out}}};\n"
+        # What a later version adds comes last, so that every earlier initialiser means the same.
+        first = [field for field in op.options if field.since == 1]
+        later = sorted((field for field in op.options if field.since > 1), key=lambda field: field.since)
+        text += f"struct {op.struct}Options {{\n{members(first)}{out}{members(later)}}};\n"
+    return text
+
+
+def public_declaration(op: Operator) -> str:
     signature = parameters(op, defaults=True)
     return (
-        f"{text}{comment(op.doc)}FRIT_API {result_type(op)} {op.name}({signature});\n"
+        f"{public_structs(op)}{comment(op.doc)}FRIT_API {result_type(op)} {op.name}({signature});\n"
         f"FRIT_API Plan plan_{op.name}({signature});\n"
     )
 
@@ -78,6 +89,7 @@ def public_header(family: Family) -> str:
 #include <optional>
 #include <string>
 
+#include "frit/group.hpp"
 #include "frit/plan.hpp"
 #include "frit/scalar.hpp"
 
@@ -88,70 +100,91 @@ namespace frit {{
 """
 
 
-def argument_struct(op: Operator) -> str:
-    result = op.outputs[0].name if op.outputs else "{}"
-    text = (
-        f"{comment(op.doc)}struct {op.struct} {{\n{members(op.fields)}\n"
-        f"  FRIT_API static const Schema schema;\n  Tensor result() const {{ return {result}; }}\n}};\n"
-    )
-    if not op.elementwise:
-        text += f"void infer({op.struct}& op, const Check& check);\n"
-    if not op.primitive:
-        text += f"void decompose(const {op.struct}& op, PlanBuilder& plan);\n"
-    return text
+def rule_declarations(op: Operator) -> str:
+    infer = "" if op.elementwise else f"void infer({op.struct}& op, const Check& check);\n"
+    return infer + ("" if op.primitive else f"void decompose(const {op.struct}& op, PlanBuilder& plan);\n")
 
 
-def arguments_header(family: Family) -> str:
-    body = "\n".join(argument_struct(op) for op in family.operators)
-    return (
-        f'#pragma once\n\n#include "frit/schema.hpp"\n\nnamespace frit::ops {{\n\n{body}\n}}  // namespace frit::ops\n'
-    )
+def argument_header(op: Operator) -> str:
+    """It leaves out the doc and the other operators, so that few edits reach the files that include it."""
+    return f"""#pragma once
+
+#include "frit/schema.hpp"
+
+namespace frit::ops {{
+
+struct {op.struct} {{
+{members(op.fields)}
+  static constexpr bool is_built = {json.dumps(op.is_built)};
+  FRIT_API static const Schema schema;
+  Tensor result() const {{ return {op.outputs[0].name if op.outputs else "{}"}; }}
+}};
+{rule_declarations(op)}
+}}  // namespace frit::ops
+"""
+
+
+def family_header(family: Family) -> str:
+    return "#pragma once\n\n" + "".join(f'#include "args/ops/{op.name}.hpp"\n' for op in family.declared)
+
+
+def leader_of(op: Operator, field: Field) -> int:
+    return op.index(field.same_dtype_as) if field.same_dtype_as else -1
+
+
+def alias_bits(op: Operator, field: Field) -> int:
+    return sum(1 << op.index(name) for name in field.may_alias)
 
 
 def field_entry(op: Operator, field: Field) -> str:
-    usual = "" if field.default is None else str(field.default).lower()
     dtypes = ", ".join(map(dtype_literal, field.dtypes))
-    leader = op.index(field.same_dtype_as) if field.same_dtype_as else -1
-    aliases = sum(1 << op.index(name) for name in field.may_alias)
     choices = f"k{op.struct}_{field.name}" if field.choices else "{}"
+    rest = json.dumps([field.takes_number, field.default_text, field.positional, field.since])[1:-1]
     return (
         f'    {{"{field.name}", FieldKind::{field.kind}, {json.dumps(field.optional)}, '
-        f"locate_member<{op.struct}, &{op.struct}::{field.name}>, {{{dtypes}}}, {leader}, {aliases}, {choices}, "
-        f"{json.dumps(field.takes_number)}, {json.dumps(usual)}}},\n"
+        f"offsetof({op.struct}, {field.name}), {{{dtypes}}}, {leader_of(op, field)}, {alias_bits(op, field)}, "
+        f"{choices}, {rest}}},\n"
     )
 
 
-def schema(op: Operator) -> str:
+def text_literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def schema(op: Operator, family: Family) -> str:
+    if not op.is_built:
+        return f'constinit const Schema {op.struct}::schema{{"{op.name}"}};\n'
     choices = "".join(
         f"constexpr std::string_view k{op.struct}_{field.name}[] = {{{', '.join(map(json.dumps, field.choices))}}};\n"
         for field in op.fields
         if field.choices
     )
     infer = (
-        f"[](void*, Check& check) {{ check.broadcast_inputs(Check::Promotion::{op.promotion}); }}"
+        f"[](const Schema&, void*, Check& check) {{ check.broadcast_inputs(Check::Promotion::{op.promotion}); }}"
         if op.elementwise
-        else f"[](void* op, Check& check) {{ infer(*static_cast<{op.struct}*>(op), check); }}"
+        else f"[](const Schema&, void* op, Check& check) {{ infer(*static_cast<{op.struct}*>(op), check); }}"
     )
-    decompose = (
-        "nullptr"
-        if op.primitive
-        else f"[](const void* op, PlanBuilder& plan) {{ decompose(*static_cast<const {op.struct}*>(op), plan); }}"
-    )
+    call = f"decompose(*static_cast<const {op.struct}*>(op), plan);"
+    decompose = "nullptr" if op.primitive else f"[](const Schema&, const void* op, PlanBuilder& plan) {{ {call} }}"
     return f"""{choices}constexpr Field k{op.struct}Fields[] = {{
 {"".join(field_entry(op, field) for field in op.fields)}}};
 constinit const Schema {op.struct}::schema{{
-    "{op.name}", {json.dumps(op.doc)}, k{op.struct}Fields, {op.index(op.principal)}, make_arguments<{op.struct}>,
+    "{op.name}", {text_literal(op.doc)}, k{op.struct}Fields, {op.index(op.principal)}, make_arguments<{op.struct}>,
     {infer},
-    {decompose}}};
+    {decompose},
+    "{family.name}", "{op.c_api}", "{" ".join(op.uses)}", {json.dumps(op.communicates)}}};
 """
 
 
-def functions(op: Operator) -> str:
-    several = len(op.outputs) > 1
+def passed_values(op: Operator) -> list[str]:
+    """Each field, as the public functions have it."""
     values = [field.name if field.positional else f"options.{field.name}" for field in op.arguments]
-    values += [f"options.out.{field.name}" if several else "options.out" for field in op.outputs]
+    return values + [f"options.out.{field.name}" if len(op.outputs) > 1 else "options.out" for field in op.outputs]
+
+
+def functions(op: Operator) -> str:
     signature = parameters(op, defaults=False)
-    build = f"  ops::{op.struct} op{{{', '.join(values)}}};"
+    build = f"  ops::{op.struct} op{{{', '.join(passed_values(op))}}};"
     results = ", ".join(f"std::move(op.{field.name})" for field in op.outputs)
     finish = f"  return {{{results}}};\n" if op.outputs else ""
     return f"""{result_type(op)} {op.name}({signature}) {{
@@ -167,13 +200,16 @@ Plan plan_{op.name}({signature}) {{
 
 
 def source(family: Family) -> str:
-    schemas = "\n".join(schema(op) for op in family.operators)
+    schemas = "\n".join(schema(op, family) for op in family.declared)
     definitions = "\n".join(functions(op) for op in family.operators)
     return f"""#include "frit/ops/{family.name}.hpp"
 
 #include "args/{family.name}.hpp"
 #include "core/check.hpp"
 #include "core/dispatch.hpp"
+
+// The structs have no bases, so their offsets are plain constants.
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
 
 namespace frit::ops {{
 
@@ -192,11 +228,12 @@ def master_header(families: list[Family]) -> str:
 
 
 def schema_table(families: list[Family]) -> str:
-    includes = "".join(f'#include "args/{family.name}.hpp"\n' for family in families)
-    operators = sorted((op for family in families for op in family.operators), key=lambda op: op.name)
+    operators = sorted(operators_of(families), key=lambda op: op.name)
+    includes = "".join(f'#include "args/ops/{op.name}.hpp"\n' for op in operators)
     entries = "".join(f"      &ops::{op.struct}::schema,\n" for op in operators)
-    return f"""{includes}
-std::span<const frit::Schema* const> frit::operators() {{
+    return f"""{includes}#include "core/registry.hpp"
+
+std::span<const frit::Schema* const> frit::built_in_operators() {{
   static constexpr const Schema* kAll[] = {{
 {entries}  }};
   return kAll;
@@ -207,17 +244,18 @@ std::span<const frit::Schema* const> frit::operators() {{
 def elementwise_functions(families: list[Family]) -> tuple[list[str], list[str]]:
     """An elementwise operator is one function, or one for each of its choices. Gives their names and traits."""
     names, rows = ["identity"], ['{"", 1, true, true, false}']
-    for op in (op for family in families for op in family.operators if op.elementwise):
+    for op in (op for family in families for op in family.declared if op.elementwise):
         dtypes = op.fields[op.index(op.principal)].dtypes
         traits = [
             sum(field.is_tensor for field in op.arguments),
-            "i32" in dtypes and op.promotion != "real",
-            "f32" in dtypes,
+            op.is_built and "i32" in dtypes and op.promotion != "real",
+            op.is_built and "f32" in dtypes,
             op.outputs[0].dtypes == ["bool"],
         ]
         later_choices = [choice for field in op.arguments for choice in field.choices[1:]]
         names += [op.name, *(f"{op.name}_{choice}" for choice in later_choices)]
-        rows += [f"{{{json.dumps([name, *traits])[1:-1]}}}" for name in [op.name] + [""] * len(later_choices)]
+        owners = [op.name if op.is_built else ""] + [""] * len(later_choices)
+        rows += [f"{{{json.dumps([name, *traits])[1:-1]}}}" for name in owners]
     return names, rows
 
 
@@ -237,7 +275,7 @@ namespace frit::ops {{
 enum class Function : uint8_t {{ {", ".join(names)} }};
 
 struct FunctionTraits {{
-  /// Of the operator whose first function this is, else empty.
+  /// Of the operator whose first function this is, if that is built, else empty.
   const char* name;
   int arity;
   bool of_integers;

@@ -1,8 +1,9 @@
 """The typed, documented Python function of each operator."""
 
+import re
 import textwrap
 
-from .declarations import Family, Field, Operator
+from .model import Family, Field, Operator, operators_of
 
 TYPES = {
     "input": "TensorLike",
@@ -17,8 +18,9 @@ TYPES = {
     "dtype": "DType",
     "device": "Device | str",
     "choice": "str",
+    "group": "Group",
 }
-DTYPE_NAMES = {"f32": "float32"}
+DTYPE_PREFIXES = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
 
 PREAMBLE = '''"""The operators. Generated from their declarations."""
 
@@ -27,7 +29,7 @@ from typing import Literal
 
 from . import _core
 from ._arrays import TensorLike
-from ._core import Device, DType, Tensor
+from ._core import Device, DType, Group, Tensor
 '''
 
 
@@ -38,7 +40,8 @@ def parameter(field: Field, *, typed: bool) -> str:
         return text
     default = repr(field.default)
     if field.kind == "dtype" and field.default:
-        default = f"{'DType.' if typed else ''}{DTYPE_NAMES[str(field.default)]}"
+        name = re.sub(r"^(b?f|i|u)(?=\d)", lambda short: DTYPE_PREFIXES[short[0]], field.default_text)
+        default = f"DType.{name}" if typed else name
     return f"{text} = {default}" if typed else f"{text}={default}"
 
 
@@ -55,7 +58,8 @@ def parameters(op: Operator, *, typed: bool, out: bool = True) -> list[str]:
 
 def definition(op: Operator, listed: list[str], call: str) -> str:
     lines = "".join(f"    {each},\n" for each in listed)
-    doc = textwrap.indent(f'"""{op.doc}\n"""' if "\n" in op.doc else f'"""{op.doc}"""', "    ")
+    text = re.sub(r'\\|"(?="|$)', r"\\\g<0>", op.doc)
+    doc = textwrap.indent(f'"""{text}\n"""' if "\n" in text else f'"""{text}"""', "    ")
     body = f"    result: {result_type(op)} = {call}\n    return result" if op.outputs else f"    {call}"
     return f"\n\ndef {op.name}(\n{lines}) -> {result_type(op)}:\n{doc}\n{body}\n"
 
@@ -71,5 +75,5 @@ def exports(operators: list[Operator]) -> str:
 
 
 def module(families: list[Family]) -> str:
-    operators = [op for family in families for op in family.operators]
+    operators = operators_of(families)
     return PREAMBLE + exports(operators) + "".join(map(function, operators))

@@ -1,7 +1,7 @@
 """The operator reference, in Markdown."""
 
-from . import emit_python
-from .declarations import ELEMENTS, Family, Field, Operator
+from . import emit_c, emit_python
+from .model import ELEMENTS, Family, Field, Operator
 
 
 def tensor_row(field: Field) -> str:
@@ -15,7 +15,18 @@ def tensor_row(field: Field) -> str:
     return f"| `{field.name}` | {role} | {', '.join(allowed)} |\n"
 
 
-def section(op: Operator) -> str:
+def c_functions(op: Operator, vendor: str) -> str:
+    header = f"`{vendor}/ops/{op.name}.h`"
+    if op.c_api != "public":
+        return f"In C: see {header}."
+    return (
+        f"In C, from {header}:\n\n```c\n"
+        + "".join(f"{emit_c.prototype(op, v, vendor)};\n" for v in op.versions)
+        + "```"
+    )
+
+
+def section(op: Operator, vendor: str) -> str:
     signature = ", ".join(emit_python.parameters(op, typed=False))
     rows = "".join(tensor_row(field) for field in op.fields if field.is_tensor or field.kind == "inputs")
     return f"""
@@ -27,10 +38,14 @@ def section(op: Operator) -> str:
 
 | tensor | role | dtypes |
 | --- | --- | --- |
-{rows}"""
+{rows}
+{c_functions(op, vendor)}
+"""
 
 
-def reference(families: list[Family]) -> str:
+def reference(families: list[Family], vendor: str) -> str:
     return "# Operator reference\n" + "".join(
-        f"\n## {family.name}\n" + "".join(map(section, family.operators)) for family in families
+        f"\n## {family.name}\n" + "".join(section(op, vendor) for op in family.operators)
+        for family in families
+        if family.operators
     )

@@ -3,7 +3,7 @@
 import json
 
 from . import emit_python
-from .declarations import Family, Field, Operator
+from .model import Family, Field, Operator
 
 SCHEMA_TYPES = {"input": "Tensor", "boolean": "bool", "integer": "int", "real": "float", "choice": "str"}
 

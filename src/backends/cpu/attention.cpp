@@ -187,7 +187,7 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
   return true;
 }
 
-const shared::AttentionRegistration registration(kernels(), plan_attention, 1);
+const shared::AttentionRegistration attention_kernels(kernels(), plan_attention, 1);
 
 }  // namespace
 }  // namespace frit::cpu

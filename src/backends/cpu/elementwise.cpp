@@ -9,8 +9,6 @@
 namespace frit::cpu {
 namespace {
 
-using shared::kMaxOperands;
-
 /// From this length on, a line is better computed where it lies than gathered with others.
 constexpr int64_t kLongLine = 128;
 /// Where an operand is transposed, tiles are squares of this side.
@@ -18,7 +16,7 @@ constexpr int64_t kSquareSide = 32;
 
 class Mapping {
  public:
-  explicit Mapping(const shared::Map& map) : map_(map) {
+  explicit Mapping(const shared::Map& map) : map_(map), places_(map.places()) {
     const shared::Walk& walk = map_.walk;
     const bool crossed = map_.walk.cross_transposed();
     lane_ = map.dtype == DType::boolean ? DType::u8
@@ -46,7 +44,7 @@ class Mapping {
     TileBuffer buffers[kMaxOperands];
     for (int k = 0; k < map_.count(); ++k) {
       const std::optional<uint64_t>& number = map_.numbers[k];
-      whole[k] = {number ? reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&*number)) : run.data(map_.operands[k]),
+      whole[k] = {number ? reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&*number)) : run.data(places_[k]),
                   map_.dtypes[k], walk.byte_strides[k][0], walk.byte_strides[k][1]};
       if (number && map_.function != ops::Function::identity) {
         transfer(whole[k], Grid::dense(buffers[k].bytes, lane_), 1, width_ * height_);
@@ -78,7 +76,8 @@ class Mapping {
     if (!direct) transfer(Grid::dense(buffers[0].bytes, result, columns), grids[0], lines, columns);
   }
 
-  shared::Map map_;
+  shared::MapForm map_;
+  shared::Map::Places places_;
   DType lane_;
   int64_t width_;
   int64_t height_;
@@ -86,7 +85,7 @@ class Mapping {
   int64_t down_;
 };
 
-const shared::ElementwiseRegistration registration(kernels(), [](const shared::Map& map, PlanBuilder& plan) {
+const shared::ElementwiseRegistration elementwise_kernels(kernels(), [](shared::Map&& map, PlanBuilder& plan) {
   plan.launch(Mapping(map));
 });
 

@@ -1,7 +1,7 @@
 // linear and the fused operators of a layer, as projections.
 #include "ops/linear/linear.hpp"
 
-#include "args/norm.hpp"
+#include "args/ops/rms_norm.hpp"
 #include "cpu/projection.hpp"
 #include "ops/layer/layer.hpp"
 
@@ -11,9 +11,7 @@ namespace {
 using shared::kWeights;
 
 Tensor normalised_input(PlanBuilder& plan, const auto& op) {
-  return plan(ops::RmsNorm{.x = ops::as_dtype(plan, op.x, DType::f32),
-                           .weight = ops::as_dtype(plan, op.norm_weight, DType::f32),
-                           .eps = op.eps});
+  return plan(ops::RmsNorm{.x = ops::widened(plan, op.x), .weight = ops::widened(plan, op.norm_weight), .eps = op.eps});
 }
 
 const Kernel<ops::Linear> linear(kWeights, [](const ops::Linear& op, PlanBuilder& plan) {

@@ -1,5 +1,6 @@
 // matmul, for every dtype and layout. A task owns a tile of one result, and sums it in its own scratch. For each slab
 // of the inner axis it gathers b's part, which stays in the second-level cache while strips of a go over it.
+#include "core/mail.hpp"
 #include "cpu/kernel.hpp"
 #include "cpu/transfer.hpp"
 #include "cpu/vector/dense.hpp"
@@ -145,6 +146,7 @@ void plan_product(ops::BatchedProduct product, PlanBuilder& plan) {
   const Workers workers(plan, tasks, Multiplier<T>::scratch_values(height, width) * sizeof(T) / sizeof(float));
   plan.launch([=](const Run& run) {
     for_each_item(tasks, height * width * (depth / 8 + 1), workers.count(), [&](int64_t task, int worker) {
+      if (worker == 0) advance_mail();
       const int64_t column = task % across * width;
       const int64_t row = task / across % down * height;
       const auto grid = [&](const Tensor& x) {

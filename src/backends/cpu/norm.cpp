@@ -31,8 +31,8 @@ void normalise_row(const Run& run, const shared::NormCall& call, int64_t row, fl
 
 void plan_rows(const shared::NormCall& given, PlanBuilder& plan) {
   shared::NormCall call = given;
-  call.weight = ops::as_dtype(plan, call.weight, DType::f32);
-  call.bias = ops::as_dtype(plan, call.bias, DType::f32);
+  call.weight = ops::widened(plan, call.weight);
+  call.bias = ops::widened(plan, call.bias);
   const Workers workers(plan, call.x.size(0), 2 * call.x.size(1));
   plan.launch([=](const Run& run) {
     for_each_item(call.x.size(0), call.x.size(1), workers.count(),

@@ -15,6 +15,7 @@ struct Product {
 };
 
 /// Multiplies `x` [..., columns] by every weight. They share one rounding of `x`, and one parallel loop.
-void plan_projection(PlanBuilder& plan, const Tensor& x, std::vector<Product> products);
+/// With `counts`, the rows of `x` are grouped by expert, and each weight and bias holds those of every expert in turn.
+void plan_projection(PlanBuilder& plan, const Tensor& x, std::vector<Product> products, const Tensor& counts = {});
 
 }  // namespace frit::cpu

@@ -33,7 +33,7 @@ void plan_rows(const shared::LookupCall& call, PlanBuilder& plan) {
     const shared::Indices ids = shared::indices(run, call.ids);
     for_each_item(call.y.size(0), call.y.size(1), workers.count(), [&](int64_t i, int worker) {
       const int64_t row = ids ? ids[i] : i;
-      if (!shared::faults(run).check(row, call.table.size(0), Fault::embedding_id)) return;
+      if (!shared::faults(run).check(row, call.table.size(0), call.fault)) return;
       fetch_row(run, call.table, row, workers.scratch(run, worker), shared::rows(run, call.y)[i]);
     });
   });

@@ -95,7 +95,7 @@ void run_scan(const Run& run, const shared::Scan& scan) {
   });
 }
 
-const shared::ReductionRegistration registration(kernels(), plan_reduction);
+const shared::ReductionRegistration reduction_kernels(kernels(), plan_reduction);
 
 /// Reals are summed in f64: in one long chain, f32 would stop growing.
 const Kernel<ops::CumulativeSum> cumulative_sum(shared::kElements, [](const ops::CumulativeSum& op, PlanBuilder& plan) {

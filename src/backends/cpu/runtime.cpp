@@ -7,7 +7,7 @@
 
 #include "core/system.hpp"
 #include "cpu/kernel.hpp"
-#include "cpu/vector/rows.hpp"
+#include "cpu/vector/blocks.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -28,6 +28,9 @@ class CpuQueue final : public Queue {
   void wait_for(Queue& /*other*/) override {}
   int64_t* fault_word() override { return &fault_; }
   int64_t take_fault() override { return __atomic_exchange_n(&fault_, 0, __ATOMIC_RELAXED); }
+  void run_tasks(int64_t count, void (*task)(void* state, int64_t index), void* state) override {
+    parallel_for(count, thread_count(), [&](int64_t index, int /*worker*/) { task(state, index); });
+  }
 
  private:
   int64_t fault_ = 0;
@@ -78,7 +81,7 @@ class Cpu final : public DeviceRuntime {
   static constexpr size_t kMappedFrom = 1 << 20;
 };
 
-const BackendRegistration registration("cpu", [] {
+const BackendRegistration registration("cpu", kernels(), [] {
   std::vector<std::unique_ptr<DeviceRuntime>> devices;
   devices.push_back(std::make_unique<Cpu>());
   static std::mutex& pool = devices[0]->pool().mutex();

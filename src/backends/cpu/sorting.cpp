@@ -92,7 +92,7 @@ template <class Key>
 void plan_with(const Sorting& sorting, PlanBuilder& plan) {
   const Tensor& any_output = sorting.values ? sorting.values : sorting.indices;
   const auto starts = [&](const Tensor& x) { return (x ? x : any_output).select(-1, 0); };
-  const auto rows = shared::Walk::over(std::array{starts(sorting.x), starts(sorting.values), starts(sorting.indices)});
+  const auto rows = shared::Walk::over({starts(sorting.x), starts(sorting.values), starts(sorting.indices)});
   const int64_t length = sorting.x.size(-1);
   const Workers workers(plan, rows.elements(), 3 * length * sizeof(Key) / sizeof(float));
   plan.launch([=, wanted = any_output.size(-1)](const Run& run) {

@@ -16,7 +16,6 @@ namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(500);
 constexpr int kPausesPerCheck = 128;
-constexpr size_t kCacheLine = 64;
 
 class Pool {
  public:

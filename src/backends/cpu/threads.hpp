@@ -4,6 +4,8 @@
 
 namespace frit::cpu {
 
+inline constexpr int kCacheLine = 64;
+
 using TaskFunction = void (*)(const void* context, int64_t task, int worker);
 
 void run_tasks(int64_t tasks, int workers, TaskFunction function, const void* context);

@@ -1,13 +1,15 @@
-// Attention for a few queries, as in decoding, and for whatever the tensor cores cannot take.
+// Attention for whatever the kernels on the tensor cores cannot take.
 //
 // A block owns one query and one split of its keys. A team of lanes owns a key, with an octet of it in each lane, and
 // has several keys and values in flight at once. Each team keeps its own running softmax, and they meet at the end.
 // The number of splits is fixed, as a graph needs, and those beyond the keys that there are have nothing to do. The
 // last split to finish combines them all, always in the same order.
-#include "cuda/attention.hpp"
+#include "cuda/attention_tiles.hpp"
 
 #include <bit>
 
+#include "cuda/attention_heads.hpp"
+#include "cuda/hopper/attention_ring.hpp"
 #include "cuda/octet.cuh"
 
 namespace frit::cuda {
@@ -169,7 +171,8 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
   if ((sizes.dim | sizes.value_dim) % kOctet != 0 || widest > kMaxDim) return false;
-  if (plan_attention_tiles(call, plan)) return true;
+  if (plan_attention_ring(call, plan) || plan_attention_tiles(call, plan) || plan_attention_heads(call, plan))
+    return true;
   const int64_t queries = sizes.sequences * sizes.tokens * sizes.heads;
   const int multiprocessors = std::min(Gpu::of(plan).multiprocessors(), LaunchTarget::kCounters);
   const int splits = std::max<int64_t>(1, std::min(multiprocessors / queries, ceil_div(call.capacity(), kSplitKeys)));
@@ -179,7 +182,9 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
                       : dtype == DType::f16 ? attend_one<DType::f16>
                                             : attend_one<DType::bf16>;
   // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
-  const Grid grid{std::max<int64_t>(queries * splits, multiprocessors), kThreads};
+  const Grid grid{.blocks = std::max<int64_t>(queries * splits, multiprocessors),
+                  .threads = kThreads,
+                  .is_even = queries <= multiprocessors};
   plan.launch([=](const Run& run) {
     launch(run, kernel, grid, call.bind(run), Splits{splits, LaunchTarget::of(run).counters, run.data<float>(partials)},
            std::bit_ceil(unsigned(widest / kOctet)));

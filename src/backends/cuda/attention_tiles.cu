@@ -1,25 +1,17 @@
 // Attention for many queries, on the tensor cores, with a running softmax.
 //
-// A block owns 64 queries of one key head, numbered by token and then by head within the group, so that grouped heads
-// share each load. A warp owns 16 of them, in the fragments of mma.m16n8k16: a thread has rows lane / 4 and
-// lane / 4 + 8, and two neighbouring columns in every eight. Keys and values come through shared memory 64 at a time,
-// the next tile loading while this one is used. A narrower head is padded with zeros.
-#include "cuda/attention.hpp"
-#include "cuda/octet.cuh"
+// A block owns 64 queries of one key head. Keys and values come through shared memory 64 at a time, the next tile
+// loading while this one is used.
+#include "cuda/attention_tiles.hpp"
+#include "cuda/query_rows.cuh"
 
 namespace frit::cuda {
 namespace {
-
-using shared::AttentionView;
-using shared::KeyRange;
 
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kTileQueries = 16 * kWarps;
 constexpr int kTileKeys = 64;
-constexpr float kLog2E = 1.44269504F;
-
-__device__ uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
 /// Copies 16 bytes, or writes zeros.
 __device__ void copy_async(void* to, const void* from, bool real) {
@@ -42,18 +34,6 @@ __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
   }
 }
 
-template <DType kDType>
-__device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define FRIT_MMA(type)                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
-      "{%0, %1, %2, %3};"                                    \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])       \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if (kDType == DType::f16) FRIT_MMA("f16");
-  if (kDType == DType::bf16) FRIT_MMA("bf16");
-}
-
 /// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
 template <int kDim>
 struct KeyTile {
@@ -61,32 +41,13 @@ struct KeyTile {
   uint16_t values[kTileKeys][kDim + kOctet];
 };
 
-struct QueryRow {
-  int64_t token;
-  int head;
-  bool real;
-  KeyRange keys;
-  float scale;  ///< takes a product to a score
-  float top = -kInfinity;
-  float total = 0;  ///< of this thread's columns
-};
-
 template <DType kDType, int kDim>
-class Queries {
+class Queries : public QueryRows<kDType, kDim> {
+  using Base = QueryRows<kDType, kDim>;
+  using Base::a_, Base::tile_, Base::rows_, Base::q_, Base::sums_;
+
  public:
-  __device__ Queries(const AttentionView& a, int64_t sequence, int kv_head, int64_t first)
-      : a_(a), sequence_(sequence), kv_head_(kv_head) {
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      const int64_t number = first + threadIdx.x / kWarp * 16 + r * 8 + lane() / 4;
-      QueryRow& row = rows_[r];
-      row.token = quotient(number, a.share);
-      row.head = kv_head * a.share + (number - row.token * a.share);
-      row.real = row.token < a.tokens;
-      row.keys = row.real ? a.range(sequence, row.token) : KeyRange{};
-      load_query(r);
-    }
-  }
+  using Base::Base;
 
   /// The keys that any of the block's queries sees.
   __device__ KeyRange keys() const {
@@ -97,15 +58,16 @@ class Queries {
   __device__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
     constexpr int kPieces = kDim / kOctet;
     const int column = threadIdx.x % kPieces * kOctet;
-    const shared::Slot start = a_.paging.slot_to_read(sequence_, first);
+    const shared::Slot start = a_.paging.slot_to_read(tile_.sequence, first);
 #pragma unroll
     for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
       const bool real = first + i < last;
       shared::Slot slot{start.page, start.index + (real ? i : 0)};
-      if (slot.index >= a_.paging.page_size) slot = a_.paging.slot_to_read(sequence_, first + i);
+      if (slot.index >= a_.paging.page_size) slot = a_.paging.slot_to_read(tile_.sequence, first + i);
       const auto copy = [&](uint16_t* to, shared::Cache cache, int dim) {
         cache.first.dtype = kDType;
-        copy_async(to + column, (cache.at(slot, kv_head_) + (column < dim ? column : 0)).data, real && column < dim);
+        copy_async(to + column, (cache.at(slot, tile_.kv_head) + (column < dim ? column : 0)).data,
+                   real && column < dim);
       };
       copy(tile.keys[i], a_.keys, a_.dim);
       copy(tile.values[i], a_.values, a_.value_dim);
@@ -131,10 +93,7 @@ class Queries {
 #pragma unroll
     for (int k = 0; k < kTileKeys / 16; ++k) {
       uint32_t weights[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        weights[i] = narrow_pair(kDType, scores[2 * k + i / 2][i % 2 * 2], scores[2 * k + i / 2][i % 2 * 2 + 1]);
-      }
+      as_left_operand<kDType>(scores, k, weights);
 #pragma unroll
       for (int n = 0; n < kDim / 16; ++n) {
         uint32_t b[4];
@@ -145,56 +104,7 @@ class Queries {
     }
   }
 
-  __device__ void write() const {
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      const float total = reduce_lanes(rows_[r].total, Add(), 4);
-      if (!rows_[r].real) continue;
-      const Floats y = a_.y.at(sequence_, rows_[r].token, rows_[r].head) + lane() % 4 * 2;
-      const float scale = 1 / total;
-#pragma unroll
-      for (int n = 0; n < kDim / 8; ++n) {
-        if (8 * n >= a_.value_dim) break;
-        const float2 pair = total == 0 ? float2{} : float2{sums_[n][2 * r] * scale, sums_[n][2 * r + 1] * scale};
-        if (y.dtype == DType::f32) shared::store((y + 8 * n).data, pair);
-        if (y.dtype != DType::f32) shared::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
-      }
-    }
-  }
-
  private:
-  __device__ static int lane() { return threadIdx.x % kWarp; }
-
-  __device__ void load_query(int r) {
-    QueryRow& row = rows_[r];
-    const Floats q = a_.q.at(sequence_, row.token, row.head) + lane() % 4 * 2;
-    float2 pairs[kDim / 8] = {};
-#pragma unroll
-    for (int n = 0; n < kDim / 8; ++n) {
-      if (!row.real || 8 * n >= a_.dim) continue;
-      if (q.dtype == DType::f32) pairs[n] = shared::load<float2>((q + 8 * n).data);
-      if (q.dtype != DType::f32) pairs[n].x = shared::load<float>((q + 8 * n).data);
-    }
-    float top = 0;
-#pragma unroll
-    for (float2& pair : pairs) {
-      if (q.dtype != DType::f32) {
-        RawOctet raw;
-        raw.low.x = __float_as_uint(pair.x);
-        pair = {raw.as(q.dtype)[0], raw.as(q.dtype)[1]};
-      }
-      top = fmaxf(top, fmaxf(fabsf(pair.x), fabsf(pair.y)));
-    }
-    // A query beyond f16's range is scaled down, and its scores up again.
-    constexpr float kLargestHalf = 65504;
-    const float excess = kDType == DType::f16 ? fmaxf(1, reduce_lanes(top, Larger(), 4) / kLargestHalf) : 1;
-    row.scale = a_.scale * excess;
-    const float shrink = 1 / excess;
-#pragma unroll
-    for (int n = 0; n < kDim / 8; ++n)
-      q_[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
-  }
-
   /// Turns products into scores, and returns one bit for each key that this thread saw.
   __device__ uint64_t hide_keys(float (&scores)[kTileKeys / 8][4], int first) const {
     uint64_t seen = 0;
@@ -212,7 +122,7 @@ class Queries {
       }
       for_each_score([&](float& score, int key) {
         float bias = row.keys.contains(first + key) ? 0 : -kInfinity;
-        if (a_.mask != nullptr && bias == 0) bias = mask_bias(a_, sequence_, row.token, row.head, first + key);
+        if (a_.mask != nullptr && bias == 0) bias = mask_bias(a_, tile_.sequence, row.token, row.head, first + key);
         score = bias == -kInfinity ? bias : score + bias;
         seen |= uint64_t{bias != -kInfinity} << key;
       });
@@ -239,33 +149,10 @@ class Queries {
   __device__ void soften(float (&scores)[kTileKeys / 8][4]) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      QueryRow& row = rows_[r];
-      float top = row.top;
-      for (const auto& four : scores) top = fmaxf(top, fmaxf(four[2 * r], four[2 * r + 1]));
-      top = reduce_lanes(top, Larger(), 4);
-      const float shift = top == -kInfinity ? 0 : top;
-      const float factor = power_of_e(row.top - shift);
-      row.top = top;
-      row.total *= factor;
+      const float factor = rows_[r].soften(scores, r, kLog2E);
       for (auto& four : sums_) four[2 * r] *= factor, four[2 * r + 1] *= factor;
-      for (auto& four : scores) {
-        for (int i = 2 * r; i < 2 * r + 2; ++i) row.total += four[i] = power_of_e(four[i] - shift);
-      }
     }
   }
-
-  __device__ static float power_of_e(float x) {
-    float power;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * kLog2E));
-    return power;
-  }
-
-  const AttentionView& a_;
-  int64_t sequence_;
-  int kv_head_;
-  QueryRow rows_[2];
-  uint32_t q_[kDim / 16][4];
-  float sums_[kDim / 8][4] = {};
 };
 
 template <DType kDType, int kDim>
@@ -274,11 +161,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
   extern __shared__ int4 storage[];
   auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
   take_turn();
-  const unsigned kv_heads = a.heads / a.share;
-  const unsigned groups = gridDim.x / tiles_per_head;
-  // The last tokens see the most keys, and go first.
-  const int64_t tile = tiles_per_head - 1 - blockIdx.x / groups;
-  Queries<kDType, kDim> queries(a, blockIdx.x % groups / kv_heads, blockIdx.x % kv_heads, tile * kTileQueries);
+  Queries<kDType, kDim> queries(a, QueryTile::at(a, blockIdx.x, tiles_per_head, kTileQueries));
   const KeyRange keys = queries.keys();
   if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
   for (int first = keys.first, stage = 0; first < keys.last; first += kTileKeys, stage ^= 1) {

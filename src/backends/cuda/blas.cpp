@@ -2,7 +2,6 @@
 #include "cuda/blas.hpp"
 
 #include <cublasLt.h>
-#include <dlfcn.h>
 
 #include <map>
 
@@ -16,20 +15,10 @@ constexpr size_t kMaxWorkspaceBytes = 32 << 20;
 constexpr size_t kMaxCachedProducts = 1024;
 constexpr int64_t kBestAlignment = 256;
 
-void* open_library() {
-  const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
-  for (const char* folder : {"", FRIT_CUDA_LIBRARY_DIR "/", "/usr/local/cuda/lib64/"}) {
-    if (void* library = dlopen((folder + name).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  }
-  fail(ErrorKind::runtime, "dense products on CUDA need {}, which was not found: add its folder to LD_LIBRARY_PATH",
-       name);
-}
-
 void* find_function(const char* name) {
-  static void* const library = open_library();
-  void* function = dlsym(library, name);
-  if (function == nullptr) fail(ErrorKind::runtime, "cuBLASLt has no function {}", name);
-  return function;
+  static const ToolkitLibrary library(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
+                                      "dense products on CUDA need");
+  return library.function(name);
 }
 
 void check_status(cublasStatus_t status, const char* name) {

@@ -1,5 +1,6 @@
 // Planning the elementwise engine.
 #include "cuda/map.cuh"
+#include "cuda/narrow_gelu.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -37,8 +38,8 @@ const shared::ElementwiseRegistration registration(kernels(), plan_map);
 
 }  // namespace
 
-void plan_map(const shared::Map& given, PlanBuilder& plan) {
-  shared::Map map = given;
+void plan_map(shared::Map&& map, PlanBuilder& plan) {
+  if (plan_narrow_gelu(map, plan)) return;
   if (map.is_copy()) widen_copy(map);
   shared::Walk& walk = map.walk;
   const bool short_lines = walk.sizes[0] < kShortLine && walk.sizes[1] > walk.sizes[0];
@@ -61,11 +62,13 @@ void plan_map(const shared::Map& given, PlanBuilder& plan) {
                            : lane == DType::f64 ? map_kernel<double>(arity)
                                                 : integer_map_kernel(lane, arity);
   const int64_t threads = ceil_div(walk.lines, 1 << rows) * call.chunks << rows << spread;
-  plan.launch([call, kernel, threads, operands = std::move(map.operands)](const Run& run) {
+  plan.launch([call, kernel, threads, places = map.places()](const Run& run) {
     MapCall bound = call;
-    for (int k = 0; k < shared::kMaxOperands; ++k) bound.data[k] = run.data(operands[k]);
+    for (int k = 0; k < kMaxOperands; ++k) bound.data[k] = run.data(places[k]);
     launch(run, kernel, {ceil_div(threads, kPatchThreads), kPatchThreads}, bound);
   });
 }
+
+bool built_for_hopper() { return std::max({__CUDA_ARCH_LIST__}) >= 900; }
 
 }  // namespace frit::cuda

@@ -1,6 +1,8 @@
 // Launching kernels, and what most of them are made of.
 #pragma once
 
+#include <utility>
+
 #include "cuda/runtime.hpp"
 #include "shared/walk.hpp"
 
@@ -17,7 +19,8 @@ inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 inline constexpr int64_t kMaxBlocks = INT32_MAX;
 
 // On Hopper a launch begins while the one before it still runs. So every kernel calls `await_previous` before it reads
-// or writes global memory, and in every block, which makes the order hold through a whole chain.
+// or writes global memory, and in every block, which makes the order hold through a whole chain. Only packed weights
+// may be read sooner, as they never change and nothing overlaps their packing, and what merely steers a prefetch.
 
 __device__ inline void release_next() {
 #if __CUDA_ARCH__ >= 900
@@ -36,12 +39,59 @@ __device__ inline void take_turn() {
   await_previous();
 }
 
+__device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+
+/// Asks the second-level cache for some bytes, where the GPU can. Both are multiples of 16.
+__device__ inline void prefetch(const std::byte* at, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
+#endif
+}
+
+/// Brings a kernel's parameters into the constant cache, which would otherwise miss line by line after the wait.
+template <class Parameters>
+__device__ void warm_up(const Parameters& parameters) {
+  constexpr int kLineWords = 16;
+  int bits = 0;
+#pragma unroll
+  for (int i = 0; i < sizeof parameters / 4; i += kLineWords) bits |= reinterpret_cast<const int*>(&parameters)[i];
+  if (bits == 0) __nanosleep(0);
+}
+
+/// An index that is being loaded. Nothing waits for it until `get`.
+class PendingIndex {
+ public:
+  __device__ explicit PendingIndex(int value) : low_(value) {}
+  __device__ PendingIndex(shared::Indices from, int64_t i) : is_wide_(from.wide) {
+    const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
+    low_ = words[0];
+    high_ = words[from.wide];
+  }
+  __device__ int64_t get() const { return is_wide_ ? int64_t{high_} << 32 | uint32_t(low_) : low_; }
+
+ private:
+  int low_ = 0;
+  int high_ = 0;
+  bool is_wide_ = false;
+};
+
 struct Grid {
   int64_t blocks;
   int threads;
   int shared_bytes = 0;
   int layers = 1;  ///< the grid's extent in y
+  bool may_overlap = true;
+  /// It takes half of every multiprocessor.
+  bool is_even = false;
 };
+
+/// A block moves in where one of an earlier launch leaves. So if two of an even launch ever share a multiprocessor, two
+/// of every later one do, and hold all others up. A chain of them therefore starts on an empty GPU.
+inline bool overlaps_previous(const Grid& grid) {
+  thread_local bool was_even = false;
+  const bool starts_chain = !std::exchange(was_even, grid.is_even) && grid.is_even;
+  return grid.may_overlap && !starts_chain;
+}
 
 template <class... Parameters>
 void launch(const Run& run, void (*kernel)(Parameters...), Grid grid, std::type_identity_t<Parameters>... arguments) {
@@ -55,7 +105,7 @@ void launch(const Run& run, void (*kernel)(Parameters...), Grid grid, std::type_
                                   size_t(grid.shared_bytes),
                                   target.stream,
                                   &overlap,
-                                  target.overlap ? 1U : 0U};
+                                  target.overlap && overlaps_previous(grid) ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
@@ -75,6 +125,18 @@ struct Loop {
     cuda::launch(run, for_each_index<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
   }
 };
+
+inline constexpr float kLog2E = 1.44269504F;
+
+/// Within 2 units in the last place. A result below the normal range is 0.
+__device__ inline float power_of_two(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+/// The compiler knows that all lanes have the same, and so keeps what follows from it in uniform registers.
+__device__ inline int warp_number() { return __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0); }
 
 struct Add {
   template <class T>

@@ -1,10 +1,11 @@
-// linear and the fused operators of a layer. A few rows go through the mat-vec. For more, a fused operator
-// decomposes, and linear hands cuBLASLt its weight a tile at a time.
+// linear and the fused operators of a layer. A few rows go through the mat-vec, and on Hopper several go through
+// the decoding tiles. For more, a fused operator decomposes, and linear hands cuBLASLt its weight a tile at a time.
 #include "ops/linear/linear.hpp"
 
 #include "args/quantized.hpp"
 #include "cuda/blas.hpp"
 #include "cuda/elementwise.hpp"
+#include "cuda/hopper/decoding_tiles.hpp"
 #include "cuda/matvec.hpp"
 
 namespace frit::cuda {
@@ -38,37 +39,56 @@ void plan_many_rows(const ops::Linear& op, PlanBuilder& plan) {
   if (!direct) ops::copy_into(plan, sums, y);
 }
 
+bool plan_projection(const ProjectionCall& call, PlanBuilder& plan) {
+  return plan_decoding_tiles(call, plan) || plan_matvec(call, plan);
+}
+
 const Kernel<ops::Linear> linear(kWeights, [](const ops::Linear& op, PlanBuilder& plan) {
-  if (!plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .y = op.y}, plan)) plan_many_rows(op, plan);
+  if (!plan_projection({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .y = op.y}, plan))
+    plan_many_rows(op, plan);
   return true;
 });
 
 const Kernel<ops::LinearAdd> linear_add(kWeights, [](const ops::LinearAdd& op, PlanBuilder& plan) {
-  return plan_matvec({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .residual = op.residual, .y = op.y},
-                     plan);
+  return plan_projection({.x = op.x, .weights = {op.weight}, .biases = {op.bias}, .residual = op.residual, .y = op.y},
+                         plan);
 });
 
 const Kernel<ops::NormLinear> norm_linear(kWeights, [](const ops::NormLinear& op, PlanBuilder& plan) {
-  return plan_matvec({.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.weight}, .y = op.y},
-                     plan);
+  return plan_projection({.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.weight}, .y = op.y},
+                         plan);
 });
 
 const Kernel<ops::NormGateUp> norm_gate_up(kWeights, [](const ops::NormGateUp& op, PlanBuilder& plan) {
-  return plan_matvec(
+  return plan_projection(
       {.x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .weights = {op.gate_weight, op.up_weight}, .y = op.y},
       plan);
 });
 
 const Kernel<ops::NormQkvRope> norm_qkv_rope(kWeights, [](const ops::NormQkvRope& op, PlanBuilder& plan) {
-  return plan_matvec({.x = op.x,
-                      .norm_weight = op.norm_weight,
-                      .eps = op.eps,
-                      .weights = {op.q_weight, op.k_weight, op.v_weight},
-                      .biases = {op.q_bias, op.k_bias, op.v_bias},
-                      .y = op.q,
-                      .attention = &op},
-                     plan);
+  return plan_projection({.x = op.x,
+                          .norm_weight = op.norm_weight,
+                          .eps = op.eps,
+                          .weights = {op.q_weight, op.k_weight, op.v_weight},
+                          .biases = {op.q_bias, op.k_bias, op.v_bias},
+                          .y = op.q,
+                          .attention = &op},
+                         plan);
 });
 
 }  // namespace
+
+ProjectionCall with_staged_inputs(const ProjectionCall& given, PlanBuilder& plan) {
+  constexpr int kAlignment = 16;
+  ProjectionCall call = given;
+  call.x = ops::input_rows(plan, call.x, kAlignment);
+  call.norm_weight = ops::dense_rows(plan, call.norm_weight, kAlignment);
+  for (Tensor& weight : call.weights) {
+    if (is_block(weight.dtype()) && !weight.is_packed()) weight = plan(ops::Pack{weight});
+  }
+  for (Tensor& bias : call.biases) bias = ops::dense_rows(plan, bias);
+  call.attention = nullptr;
+  return call;
+}
+
 }  // namespace frit::cuda

@@ -11,8 +11,8 @@ namespace frit::cuda {
 
 struct MapCall {
   shared::Walk walk;
-  std::byte* data[shared::kMaxOperands];
-  Layout layouts[shared::kMaxOperands];
+  std::byte* data[kMaxOperands];
+  Layout layouts[kMaxOperands];
   Function function;
   /// 2^spread neighbouring threads interleave their groups over one chunk of a line. The next threads take the same
   /// chunk of 2^rows lines, which keeps whole sectors in use where an operand is transposed.

@@ -33,7 +33,7 @@ struct IntegerProduct {
 
 template <class T>
 void plan_integers(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
-  plan.launch([=, walk = shared::Walk::over(std::array{y, a.slice(2, 0, 1), b.slice(1, 0, 1)})](const Run& run) {
+  plan.launch([=, walk = shared::Walk::over({y, a.slice(2, 0, 1), b.slice(1, 0, 1)})](const Run& run) {
     Loop::launch(run, y.elements(),
                  IntegerProduct<T>{walk, run.data(y), run.data(a), run.data(b), a.size(2), a.byte_strides()[2],
                                    b.byte_strides()[1]});

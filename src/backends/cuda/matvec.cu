@@ -6,12 +6,10 @@
 // memory, in a fixed order.
 //
 // Every block rounds (and normalises) the whole input for itself, which is quicker than another launch. There is one
-// block for each multiprocessor, taking half of its registers, so the next launch moves in beside it and asks the L2
-// cache for its first weights while it waits. Memory then stays busy across the gaps. A prefetch cannot go stale, so
-// this is safe even for a weight that the previous launch writes.
+// block for each multiprocessor, taking half of its registers and shared memory, so the next launch moves in beside it
+// and copies its first packed weights while it waits.
 #include "cuda/matvec.hpp"
 
-#include "args/quantized.hpp"
 #include "cuda/spans.cuh"
 #include "shared/paging.hpp"
 #include "shared/rotation.hpp"
@@ -25,9 +23,9 @@ constexpr int kMaxUnits = 1024;
 /// With more threads, too few registers are left to hold a span.
 constexpr int kThreads = 256;
 constexpr int kMaxPanels = kThreads / kPanelRows;
-constexpr int kMaxHeadDim = 256;
-/// The weights that a block asks for while it waits: about 15 MB on an H100, of a 50 MB cache.
-constexpr int kEarlyUnits = 96;
+constexpr int kHalfOfHopperBytes = 110 << 10;
+constexpr int kTeams = kThreads / kPanelRows;
+constexpr int kMaxSlots = 2;
 
 struct Matrix {
   const std::byte* data;
@@ -58,6 +56,11 @@ struct MatVec {
   uint32_t span_reciprocal;  ///< 2^20 / spans, rounded up
   int items;
   int count;
+  /// How many units each team has on their way into shared memory, and the room for each.
+  int slots;
+  int slot_bytes;
+  /// The first threads, if they prepare their rows' endings while the others bring in the input.
+  int preparers;
   Matrix matrices[3];
   Rows residual;
   Rows y;
@@ -72,13 +75,20 @@ struct Panel {
   DType dtype;
 };
 
+/// What becomes of one row's sum.
+struct alignas(16) Ending {
+  Floats place;  ///< null if it is not stored
+  float addend;
+  /// Whether it is rotated, and the factors of the row and of its partner.
+  bool turns;
+  float own;
+  float other;
+};
+
 /// Shared memory whose size does not depend on the call.
 struct BlockState {
   Panel panels[kMaxPanels];
-  float squares[kWarp];
-  float2 turns[kMaxHeadDim / 2];
-  int64_t page;
-  int64_t slot;
+  float squares[kThreads / kWarp];
 };
 
 __device__ Panel find_panel(const MatVec& m, int item, int side) {
@@ -97,24 +107,52 @@ __device__ Panel find_panel(const MatVec& m, int item, int side) {
 
 __device__ int panel_of(const MatVec& m, int unit) { return unit * m.span_reciprocal >> 20; }
 
-/// Both are multiples of 16.
-__device__ void prefetch(const std::byte* at, uint32_t bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
-#endif
-}
+/// A team's slots in shared memory, which its units go through in turn.
+class Feed {
+ public:
+  __device__ Feed(const MatVec& m, const BlockState& state, std::byte* room, int units)
+      : m_(m), state_(state), room_(room + threadIdx.x / kPanelRows * m.slots * m.slot_bytes), units_(units) {
+    for (int i = 0; i < m.slots; ++i) start(threadIdx.x / kPanelRows + i * kTeams);
+  }
 
-__device__ void prefetch_unit(const MatVec& m, const BlockState& state, int unit) {
-  const int index = panel_of(m, unit);
-  const Panel panel = state.panels[index];
-  if (panel.data != nullptr) prefetch(panel.data + (unit - index * m.spans) * panel.unit_bytes, panel.unit_bytes);
-}
+  /// The slot is refilled as soon as the unit is in registers.
+  __device__ __forceinline__ float multiply(int unit, const Panel& panel, int span, const RoundedSpan& x) {
+    const int row = threadIdx.x % kPanelRows;
+    if (m_.slots == 2) asm volatile("cp.async.wait_group 1;" ::: "memory");
+    if (m_.slots == 1) asm volatile("cp.async.wait_group 0;" ::: "memory");
+    if (panel.data == nullptr && m_.slots == 0) return 0;
+    return with_format(panel.dtype, [&]<class Format>(Format) {
+      HeldSpan<Format> held;
+      if (m_.slots == 0) {
+        held.template load<false>(panel.data + span * Span<Format>::kBytes, row);
+      } else {
+        held.template load<true>(slot_of(unit), row);
+        start(unit + m_.slots * kTeams);
+      }
+      return multiply_span(held, x);
+    });
+  }
 
-__device__ float multiply_unit(const MatVec&, const Panel& panel, int span, const RoundedSpan& x) {
-  return with_format(panel.dtype, [&]<class Format>(Format) {
-    return multiply_span<Format>(panel.data + span * Span<Format>::kBytes, threadIdx.x % kPanelRows, x);
-  });
-}
+ private:
+  __device__ std::byte* slot_of(int unit) const { return room_ + (unit / kTeams & (m_.slots - 1)) * m_.slot_bytes; }
+
+  __device__ __forceinline__ void start(int unit) {
+    const int index = panel_of(m_, unit);
+    if (unit < units_) {
+      const Panel panel = state_.panels[index];
+      if (panel.data != nullptr) {
+        stage_span(slot_of(unit), panel.data + (unit - index * m_.spans) * panel.unit_bytes,
+                   panel.unit_bytes / kPanelRows, threadIdx.x % kPanelRows);
+      }
+    }
+    asm volatile("cp.async.commit_group;" ::: "memory");
+  }
+
+  const MatVec& m_;
+  const BlockState& state_;
+  std::byte* room_;
+  int units_;
+};
 
 /// Dense rows are not interleaved, so here the eight lanes read each row together.
 __device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, const WideSpan& x) {
@@ -150,13 +188,13 @@ __device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, co
 }
 
 /// Brings the token's input, times the norm's weight, into shared memory. The norm's scale is applied at the end.
-template <class InputSpan>
+template <bool kIsNormed, class InputSpan>
 __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state) {
-  constexpr int kAtOnce = 4;
+  constexpr int kAtOnce = kIsNormed ? 4 : 8;
   const Floats x = m.x[blockIdx.y];
-  const int step = kThreads * kOctet;
+  const int step = (kThreads - m.preparers) * kOctet;
   float squares = 0;
-  for (int first = threadIdx.x * kOctet; first < m.spans * kSpanValues; first += kAtOnce * step) {
+  for (int first = (threadIdx.x - m.preparers) * kOctet; first < m.spans * kSpanValues; first += kAtOnce * step) {
     RawOctet raw[kAtOnce];
     RawOctet raw_weights[kAtOnce];
 #pragma unroll
@@ -165,7 +203,7 @@ __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state)
       // The lanes in a short span's padding load the last octet again, which keeps the warp together.
       const int column = ::min(first + k * step, m.columns - kOctet);
       raw[k] = RawOctet(x + column);
-      if (m.norm_weight) raw_weights[k] = RawOctet(m.norm_weight + column);
+      if (kIsNormed) raw_weights[k] = RawOctet(m.norm_weight + column);
     }
 #pragma unroll
     for (int k = 0; k < kAtOnce; ++k) {
@@ -173,84 +211,69 @@ __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state)
       if (column >= unsigned(m.spans * kSpanValues)) break;
       Octet values = raw[k].as(x.dtype);
       for (int i = 0; i < kOctet; ++i) values[i] = column < unsigned(m.columns) ? values[i] : 0;
-      if (m.norm_weight) {
+      if (kIsNormed) {
         const Octet weights = raw_weights[k].as(m.norm_weight.dtype);
         for (int i = 0; i < kOctet; ++i) squares += values[i] * values[i], values[i] *= weights[i];
       }
       stage_input(values, column % kSpanValues, input[column / kSpanValues]);
     }
   }
-  if (!m.norm_weight) return;
+  if (!kIsNormed) return;
   squares = reduce_lanes(squares, Add());
   if (threadIdx.x % kWarp == 0) state.squares[threadIdx.x / kWarp] = squares;
 }
 
-/// The bias and the residual of the block's `i`-th row.
-__device__ float load_addend(const MatVec& m, const BlockState& state, int i) {
-  const Panel& panel = state.panels[i / kPanelRows];
-  const Matrix& matrix = m.matrices[panel.matrix];
-  const int row = panel.first_row + i % kPanelRows;
-  if (row >= matrix.rows) return 0;
-  return (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
-}
-
-/// The last warps do this while the others start on the weights.
-__device__ void prepare_rotation(const Rotary& rotary, BlockState& state) {
-  const int pair = kThreads - 1 - threadIdx.x;
-  if (pair >= rotary.dim / 2) return;
+/// Gives a row of q or k its turn, and one of k or v its place in the cache.
+__device__ void prepare_for_attention(const Rotary& rotary, int matrix, unsigned row, Ending& ending) {
+  const int at = row % rotary.dim;
+  const bool is_second = rotary.interleaved ? at % 2 == 1 : at >= rotary.pairs;
+  const int pair = rotary.interleaved ? at / 2 : at - is_second * rotary.pairs;
+  const bool turns = matrix < 2 && pair < rotary.pairs;
+  const float frequency = turns ? rotary.frequencies[pair] : 0;
   const int64_t position = rotary.positions[blockIdx.y];
-  const auto turn = pair < rotary.pairs ? shared::Turn::by(position * rotary.frequencies[pair]) : shared::Turn();
-  state.turns[pair] = {turn.cos, turn.sin};
-  if (pair > 0) return;
-  const shared::Slot slot = rotary.paging.slot_to_write(blockIdx.y / rotary.tokens_per_sequence, position);
-  state.page = slot.page;
-  state.slot = slot.index;
-}
-
-/// `partner` is the other result of the item that `value` pairs with.
-__device__ void write_result(const MatVec& m, const BlockState& state, int i, float value, float partner) {
-  const Panel& panel = state.panels[i / kPanelRows];
-  const int row = panel.first_row + i % kPanelRows;
-  if (row >= m.matrices[panel.matrix].rows) return;
-  if (m.count == 2) value = value / (1 + expf(-value)) * partner;
-  if (m.count == 3) {
-    const Rotary& rotary = m.rotary;
-    const int at = row % rotary.dim;
-    const bool second = rotary.interleaved ? at % 2 == 1 : at >= rotary.pairs;
-    const int pair = rotary.interleaved ? at / 2 : at % rotary.pairs;
-    const shared::Turn turn{state.turns[pair].x, state.turns[pair].y};
-    if (panel.matrix < 2 && pair < rotary.pairs)
-      value = second ? turn.second(partner, value) : turn.first(value, partner);
-    if (panel.matrix > 0 && state.page >= 0) {
-      rotary.caches[panel.matrix - 1].at({state.page, state.slot}, row / rotary.dim).set(at, value);
-    }
+  if (matrix > 0) {
+    const shared::Slot slot = rotary.paging.slot_to_write(blockIdx.y / rotary.tokens_per_sequence, position);
+    ending.place = slot.page >= 0 ? rotary.caches[matrix - 1].at(slot, row / rotary.dim) + at : Floats{};
   }
-  if (panel.matrix == 0) m.y[blockIdx.y].set(row, value);
+  const auto turn = shared::Turn::by(position * frequency);
+  ending.turns = turns;
+  ending.own = turn.cos;
+  ending.other = is_second ? turn.sin : -turn.sin;
 }
 
 /// A thread owns one of the block's rows.
-__device__ void finish(const MatVec& m, const BlockState& state, const float* sums, int panels, float addend) {
-  float scale = 1;
-  if (m.norm_weight) {
-    const unsigned lane = threadIdx.x % kWarp;
-    scale = rsqrtf(reduce_lanes(lane < kThreads / kWarp ? state.squares[lane] : 0, Add()) / m.columns + m.eps);
-  }
-  const int distance = m.count == 3 && m.rotary.interleaved ? 1 : kPanelRows;
-  const int i = threadIdx.x;
-  const bool active = i < panels * kPanelRows;
+__device__ Ending prepare_ending(const MatVec& m, const BlockState& state) {
+  const Panel& panel = state.panels[threadIdx.x / kPanelRows];
+  const Matrix& matrix = m.matrices[panel.matrix];
+  const int row = panel.first_row + threadIdx.x % kPanelRows;
+  Ending ending{};
+  if (row >= matrix.rows) return ending;
+  if (panel.matrix == 0) ending.place = m.y[blockIdx.y] + row;
+  ending.addend = (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
+  if (m.count == 3) prepare_for_attention(m.rotary, panel.matrix, row, ending);
+  return ending;
+}
+
+__device__ void finish(const MatVec& m, const BlockState& state, const Ending* endings, const float* sums,
+                       bool has_row) {
+  const Ending ending = has_row ? endings[threadIdx.x] : Ending{};
+  const float* mine = sums + threadIdx.x / kPanelRows * m.spans * kPanelRows + threadIdx.x % kPanelRows;
+  float squares = 0;
+  for (const float each : state.squares) squares += each;
+  const float scale = m.norm_weight ? rsqrtf(__fdividef(squares, m.columns) + m.eps) : 1;
   float value = 0;
-  if (active) {
-    const float* mine = sums + i / kPanelRows * m.spans * kPanelRows + i % kPanelRows;
 #pragma unroll 8
-    for (int span = 0; span < m.spans; ++span) value += mine[span * kPanelRows];
-    value = value * scale + addend;
-  }
-  const float partner = shuffle_xor(value, distance);
-  if (active) write_result(m, state, i, value, partner);
+  for (int span = 0; span < (has_row ? m.spans : 0); ++span) value += mine[span * kPanelRows];
+  value = value * scale + ending.addend;
+  const float partner = shuffle_xor(value, m.count == 3 && m.rotary.interleaved ? 1 : kPanelRows);
+  if (m.count == 2) value = __fdividef(value, 1 + __expf(-value)) * partner;
+  if (ending.turns) value = value * ending.own + partner * ending.other;
+  if (ending.place) ending.place.set(0, value);
 }
 
 template <class InputSpan>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
+  constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan>;
   extern __shared__ int4 storage[];
   __shared__ BlockState state;
   auto* input = reinterpret_cast<InputSpan*>(storage);
@@ -258,34 +281,45 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
   const int first_item = int64_t{m.items} * blockIdx.x / gridDim.x;
   const int panels = 2 * (int64_t{m.items} * (blockIdx.x + 1) / gridDim.x - first_item);
   const int units = panels * m.spans;
+  auto* endings = reinterpret_cast<Ending*>(sums + units * kPanelRows);
 
   release_next();
   if (m.norm_weight && blockIdx.x == 0 && threadIdx.x == 0) {
     prefetch(m.norm_weight.data, m.columns * shared::float_bytes(m.norm_weight.dtype));
   }
+  if (threadIdx.x < kThreads / kWarp) state.squares[threadIdx.x] = 0;
   if (threadIdx.x < panels) state.panels[threadIdx.x] = find_panel(m, first_item + threadIdx.x / 2, threadIdx.x % 2);
   __syncthreads();
-  if (std::is_same_v<InputSpan, RoundedSpan> && threadIdx.x < ::min(units, kEarlyUnits))
-    prefetch_unit(m, state, threadIdx.x);
+
+  Feed feed(m, state, reinterpret_cast<std::byte*>(endings + panels * kPanelRows), units);
+  warm_up(m);
   await_previous();
 
-  const float addend = threadIdx.x < panels * kPanelRows ? load_addend(m, state, threadIdx.x) : 0;
-  load_input(m, input, state);
+  if (threadIdx.x >= m.preparers) {
+    m.norm_weight ? load_input<true>(m, input, state) : load_input<false>(m, input, state);
+  } else if (threadIdx.x < panels * kPanelRows) {
+    endings[threadIdx.x] = prepare_ending(m, state);
+  }
   __syncthreads();
-  if (m.count == 3) prepare_rotation(m.rotary, state);
 
-  for (int unit = threadIdx.x / kPanelRows; unit < units; unit += kThreads / kPanelRows) {
+  for (int unit = threadIdx.x / kPanelRows; unit < units; unit += kTeams) {
     const int index = panel_of(m, unit);
     const int span = unit - index * m.spans;
     const Panel panel = state.panels[index];
-    sums[unit * kPanelRows + threadIdx.x % kPanelRows] =
-        panel.data != nullptr ? multiply_unit(m, panel, span, input[span]) : 0;
+    float& sum = sums[unit * kPanelRows + threadIdx.x % kPanelRows];
+    if constexpr (kHasBlocks) {
+      sum = feed.multiply(unit, panel, span, input[span]);
+    } else {
+      sum = panel.data != nullptr ? multiply_unit(m, panel, span, input[span]) : 0;
+    }
+    // With many rows, each is prepared after its thread's first unit, while the next ones are on the way.
+    if (m.preparers == 0 && unit < panels) endings[threadIdx.x] = prepare_ending(m, state);
   }
   __syncthreads();
-  finish(m, state, sums, panels, addend);
+  finish(m, state, endings, sums, threadIdx.x < panels * kPanelRows);
 }
 
-bool covers(const MatVecCall& call) {
+bool covers(const ProjectionCall& call) {
   const int64_t columns = call.x.size(-1);
   if (columns == 0 || columns % kOctet != 0 || call.x.elements() / columns > kMaxRows) return false;
   for (const Tensor& weight : call.weights) {
@@ -297,7 +331,7 @@ bool covers(const MatVecCall& call) {
   const ops::NormQkvRope& op = *call.attention;
   if (op.q_norm_weight || op.k_norm_weight) return false;  // A head is spread over several blocks.
   const int64_t dim = op.key_cache.size(3);
-  return dim % 16 == 0 && dim <= kMaxHeadDim && (op.style == "interleaved" || 2 * op.frequencies.size(0) == dim) &&
+  return dim % 16 == 0 && (op.style == "interleaved" || 2 * op.frequencies.size(0) == dim) &&
          ops::has_dense_rows(op.key_cache) && ops::has_dense_rows(op.value_cache);
 }
 
@@ -312,34 +346,21 @@ Rotary bind_rotary(const Run& run, const ops::NormQkvRope& op) {
           {shared::bind_cache(run, op.key_cache), shared::bind_cache(run, op.value_cache)}};
 }
 
-/// The call with every tensor in the layout that the kernel reads.
-MatVecCall staged(const MatVecCall& given, PlanBuilder& plan) {
-  MatVecCall call = given;
-  call.x = ops::input_rows(plan, call.x, kOctetAlignment);
-  call.norm_weight = ops::dense_rows(plan, call.norm_weight, kOctetAlignment);
-  for (Tensor& weight : call.weights) {
-    if (is_block(weight.dtype()) && !weight.is_packed()) weight = plan(ops::Pack{weight});
-  }
-  for (Tensor& bias : call.biases) bias = ops::dense_rows(plan, bias);
-  call.residual = ops::input_rows(plan, call.residual);
-  call.y = ops::output_as(plan, call.y, {call.x.size(0), call.weights[0].size(0)});
-  call.attention = nullptr;
-  return call;
-}
-
 }  // namespace
 
-bool plan_matvec(const MatVecCall& given, PlanBuilder& plan) {
+bool plan_matvec(const ProjectionCall& given, PlanBuilder& plan) {
   if (!covers(given)) return false;
   const bool blocks = is_block(given.weights[0].dtype());
   const int64_t spans = ceil_div(given.x.size(-1), kSpanValues);
   const int64_t input_bytes = spans * (blocks ? sizeof(RoundedSpan) : sizeof(WideSpan));
-  constexpr int kUnitBytes = kPanelRows * sizeof(float);
-  const int64_t room = std::min<int64_t>(kMaxUnits, (kMaxSharedBytes - input_bytes) / kUnitBytes);
-  const int64_t most_items = std::min<int64_t>(kMaxPanels, room / spans) / 2;
+  const int64_t item_bytes = 2 * kPanelRows * (spans * sizeof(float) + sizeof(Ending));
+  const int64_t most_items =
+      std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, (kMaxSharedBytes - input_bytes) / item_bytes});
   if (most_items < 1) return false;
 
-  const MatVecCall call = staged(given, plan);
+  ProjectionCall call = with_staged_inputs(given, plan);
+  call.residual = ops::input_rows(plan, call.residual);
+  call.y = ops::output_as(plan, call.y, {call.x.size(0), call.weights[0].size(0)});
   std::optional<ops::NormQkvRope> attention;
   if (given.attention != nullptr) {
     attention = *given.attention;
@@ -356,12 +377,22 @@ bool plan_matvec(const MatVecCall& given, PlanBuilder& plan) {
   if (sizes.count == 2) sizes.items = ceil_div(call.weights[0].size(0), kPanelRows);
 
   const Gpu& gpu = Gpu::of(plan);
-  const int64_t count =
-      std::min<int64_t>(sizes.items, round_up(ceil_div(sizes.items, most_items), gpu.multiprocessors()));
-  const Grid grid{count, kThreads, int(input_bytes + 2 * ceil_div(sizes.items, count) * spans * kUnitBytes),
-                  int(call.x.size(0))};
+  // Some may have no items, but all multiprocessors get as many.
+  const int64_t count = round_up(ceil_div(sizes.items, most_items), gpu.multiprocessors());
+  const int own_bytes = input_bytes + ceil_div(sizes.items, count) * item_bytes;
+  const int shared_bytes = gpu.is_hopper() ? kHalfOfHopperBytes : kMaxSharedBytes;
+  for (const Tensor& weight : call.weights)
+    sizes.slot_bytes = std::max(sizes.slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
+  sizes.slots = blocks ? std::min(kMaxSlots, (shared_bytes - own_bytes) / (kTeams * sizes.slot_bytes)) : 0;
+  const int most_rows = 2 * kPanelRows * ceil_div(sizes.items, count);
+  sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
+  const Grid grid{.blocks = count,
+                  .threads = kThreads,
+                  .shared_bytes = own_bytes + sizes.slots * kTeams * sizes.slot_bytes,
+                  .layers = int(call.x.size(0)),
+                  .is_even = true};
   const auto kernel = blocks ? matvec<RoundedSpan> : matvec<WideSpan>;
-  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel));
+  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), shared_bytes);
   plan.launch([=](const Run& run) {
     MatVec m = sizes;
     m.x = shared::rows(run, call.x);

@@ -5,8 +5,8 @@
 
 namespace frit::cuda {
 
-/// One launch that multiplies a few rows by up to three weights, with what comes before and after.
-struct MatVecCall {
+/// Rows times up to three weights, with what comes before and after.
+struct ProjectionCall {
   Tensor x;
   Tensor norm_weight{};  ///< if given, `x` goes through an RMS norm first
   double eps = 0;
@@ -19,7 +19,10 @@ struct MatVecCall {
   const ops::NormQkvRope* attention = nullptr;
 };
 
+/// The call with its rows, weights and biases in the layout that the kernels read.
+ProjectionCall with_staged_inputs(const ProjectionCall& given, PlanBuilder& plan);
+
 /// False, with nothing planned, if the call has too many rows or a shape that the kernel does not cover.
-bool plan_matvec(const MatVecCall& call, PlanBuilder& plan);
+bool plan_matvec(const ProjectionCall& call, PlanBuilder& plan);
 
 }  // namespace frit::cuda

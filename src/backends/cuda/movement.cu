@@ -71,6 +71,4 @@ const Kernel<ops::WriteCache> write_cache(shared::kFloats, shared::plan_write_ca
 
 }  // namespace
 
-bool built_for_hopper() { return std::max({__CUDA_ARCH_LIST__}) >= 900; }
-
 }  // namespace frit::cuda

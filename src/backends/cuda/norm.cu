@@ -1,4 +1,4 @@
-// The norms and softmax. A block owns a row and keeps it in registers, two pieces in each thread, so that it is read
+// The norms and softmax. A block owns a row and keeps it in registers, a few pieces in each thread, so that it is read
 // once. What a very wide row has beyond that is read again on each pass. Nothing is written before the last pass, so
 // any output may be an input.
 #include "shared/norm.hpp"
@@ -11,11 +11,17 @@ namespace frit::cuda {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-constexpr int kHeld = 2;
 
-/// A piece is an octet where the layout allows it, and otherwise one element.
-template <int kSize>
+/// A piece is an octet where the layout allows it, and otherwise one element. Rows of a 16-bit dtype with no residual
+/// have kernels of their own, whose threads hold twice as much: it takes that many loads in flight to keep memory busy.
+template <int kValues, DType kNarrow = DType::f32>
 struct Pieces {
+  static constexpr int kSize = kValues;
+  static constexpr bool kIsNarrow = kNarrow != DType::f32;
+  static constexpr int kHeld = kIsNarrow ? 4 : 2;
+
+  /// Tells the compiler the dtype of an input or output row.
+  __device__ static Floats typed(Floats row) { return {row.data, kIsNarrow ? kNarrow : row.dtype}; }
   __device__ static RawOctet fetch(Floats at) {
     if (kSize == kOctet) return RawOctet(at);
     RawOctet raw;
@@ -30,12 +36,14 @@ struct Pieces {
 };
 
 /// A thread's share of `x + residual`.
-template <int kSize>
+template <class Piece>
 class HeldRow {
  public:
-  using Piece = Pieces<kSize>;
+  static constexpr int kSize = Piece::kSize;
+  static constexpr int kHeld = Piece::kHeld;
 
-  __device__ HeldRow(Floats x, Floats residual, int64_t width) : x_(x), residual_(residual), width_(width) {
+  __device__ HeldRow(Floats x, Floats residual, int64_t width)
+      : x_(Piece::typed(x)), residual_(Piece::kIsNarrow ? Floats{} : residual), width_(width) {
     RawOctet raw[kHeld][2];
 #pragma unroll
     for (int k = 0; k < kHeld; ++k) {
@@ -52,7 +60,7 @@ class HeldRow {
       if (column(k) < width_) visit(column(k), held_[k]);
     }
 #pragma unroll 1
-    for (int64_t k = kHeld; column(k) < width_; ++k) {
+    for (int64_t k = kHeld; !Piece::kIsNarrow && column(k) < width_; ++k) {
       RawOctet raw[2];
       fetch(column(k), raw);
       visit(column(k), combine(raw));
@@ -103,17 +111,17 @@ struct Norm {
   bool centred;
 };
 
-template <int kSize>
+template <class Piece>
 __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__ Norm n) {
-  using Piece = Pieces<kSize>;
+  constexpr int kSize = Piece::kSize;
   take_turn();
   for (int64_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
-    const HeldRow<kSize> x(n.x[row], n.residual[row], n.width);
+    const HeldRow<Piece> x(n.x[row], n.residual[row], n.width);
     const float centre = n.centred ? x.reduce(0, Add(), [](float value) { return value; }) / n.width : 0;
     const float squares = x.reduce(0, Add(), [=](float value) { return (value - centre) * (value - centre); });
     const float scale = rsqrtf(squares / n.width + n.eps);
     x.for_each_piece([&](int64_t column, Octet values) {
-      if (n.sum) Piece::store(n.sum[row] + column, values);
+      if (!Piece::kIsNarrow && n.sum) Piece::store(n.sum[row] + column, values);
       for (int i = 0; i < kSize; ++i) values[i] = (values[i] - centre) * scale;
       if (n.weight) {
         const Octet weights = Piece::load(n.weight + column);
@@ -123,45 +131,56 @@ __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__
         const Octet biases = Piece::load(n.bias + column);
         for (int i = 0; i < kSize; ++i) values[i] += biases[i];
       }
-      Piece::store(n.y[row] + column, values);
+      Piece::store(Piece::typed(n.y[row]) + column, values);
     });
   }
 }
 
-template <int kSize>
+template <class Piece>
 __global__ __launch_bounds__(kMaxThreads) void soften(const __grid_constant__ Norm n) {
   take_turn();
   for (int64_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
-    const HeldRow<kSize> x(n.x[row], {}, n.width);
+    const HeldRow<Piece> x(n.x[row], {}, n.width);
     const float top = x.reduce(-kInfinity, Larger(), [](float value) { return value; });
     const float scale = 1 / x.reduce(0, Add(), [=](float value) { return expf(value - top); });
     x.for_each_piece([&](int64_t column, Octet values) {
-      for (int i = 0; i < kSize; ++i) values[i] = expf(values[i] - top) * scale;
-      Pieces<kSize>::store(n.y[row] + column, values);
+      for (int i = 0; i < Piece::kSize; ++i) values[i] = expf(values[i] - top) * scale;
+      Piece::store(Piece::typed(n.y[row]) + column, values);
     });
   }
 }
 
-void plan_with(const shared::NormCall& call, PlanBuilder& plan, void (*by_octets)(Norm), void (*by_elements)(Norm)) {
+/// `kernel_for` gives the kernel for a kind of piece.
+void plan_with(const shared::NormCall& call, PlanBuilder& plan, const auto& kernel_for) {
   const std::array tensors{&call.x, &call.residual, &call.weight, &call.bias, &call.y, &call.sum};
   const bool octets = std::all_of(tensors.begin(), tensors.end(), [](const Tensor* x) { return fits_octets(*x); });
-  const uint64_t wanted = ceil_div(call.x.size(1), kHeld * (octets ? kOctet : 1));
-  const int threads = std::clamp<uint64_t>(std::bit_ceil(wanted), kWarp, kMaxThreads);
-  plan.launch([=](const Run& run) {
+  const DType dtype = call.x.dtype();
+  const int64_t width = call.x.size(1);
+  const auto choose = [&]<class Piece>(Piece piece) {
+    const uint64_t wanted = ceil_div(width, Piece::kHeld * Piece::kSize);
+    return std::pair(kernel_for(piece), int(std::clamp<uint64_t>(std::bit_ceil(wanted), kWarp, kMaxThreads)));
+  };
+  using Halves = Pieces<kOctet, DType::f16>;
+  const bool is_narrow = dtype != DType::f32 && !call.residual && width <= kMaxThreads * Halves::kHeld * kOctet;
+  const auto [kernel, threads] = !octets               ? choose(Pieces<1>())
+                                 : !is_narrow          ? choose(Pieces<kOctet>())
+                                 : dtype == DType::f16 ? choose(Halves())
+                                                       : choose(Pieces<kOctet, DType::bf16>());
+  plan.launch([call, kernel = kernel, threads = threads](const Run& run) {
     using shared::floats;
     using shared::rows;
-    launch(run, octets ? by_octets : by_elements, {call.x.size(0), threads},
+    launch(run, kernel, {call.x.size(0), threads},
            Norm{rows(run, call.x), rows(run, call.residual), floats(run, call.weight), floats(run, call.bias),
                 rows(run, call.y), rows(run, call.sum), call.x.size(0), call.x.size(1), call.eps, call.centred});
   });
 }
 
 void plan_rows(const shared::NormCall& call, PlanBuilder& plan) {
-  plan_with(call, plan, normalise<kOctet>, normalise<1>);
+  plan_with(call, plan, [](auto piece) { return &normalise<decltype(piece)>; });
 }
 
 bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
-  plan_with(shared::softmax_rows(op, plan), plan, soften<kOctet>, soften<1>);
+  plan_with(shared::softmax_rows(op, plan), plan, [](auto piece) { return &soften<decltype(piece)>; });
   return true;
 }
 

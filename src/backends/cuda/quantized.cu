@@ -28,11 +28,12 @@ struct Lookup {
   shared::Indices ids;
   Rows y;
   shared::Faults faults;
+  Fault fault;
 
   /// The table's row for a row of the output, or -1.
   __device__ int64_t source_of(int64_t row) const {
     if (!ids) return row;
-    return faults.check(ids[row], table.rows, Fault::embedding_id) ? ids[row] : -1;
+    return faults.check(ids[row], table.rows, fault) ? ids[row] : -1;
   }
 };
 
@@ -93,7 +94,7 @@ auto decode_kernel(DType dtype, std::integer_sequence<int, kAll...>) {
 void plan_rows(const shared::LookupCall& call, PlanBuilder& plan) {
   plan.launch([=](const Run& run) {
     const Lookup lookup{bind_table(run, call.table), shared::indices(run, call.ids), shared::rows(run, call.y),
-                        shared::faults(run)};
+                        shared::faults(run), call.fault};
     if (!is_block(call.table.dtype())) return Loop::launch(run, call.y.elements(), FetchDense{lookup});
     const int64_t tiles = ceil_div(call.y.size(0), kPanelRows) * ceil_div(call.y.size(1), kSpansPerBlock * kSpanValues);
     launch(run, decode_kernel(call.table.dtype(), std::make_integer_sequence<int, kDTypes.size() - kFirstFormat>()),
@@ -125,11 +126,15 @@ struct Relayout {
   }
 };
 
+/// Later launches begin only when the ones before this have ended.
+__global__ void end_overlap() {}
+
 void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan) {
   plan.launch([=](const Run& run) {
     const Tensor& packed = to.is_packed() ? to : from;
     const Relayout body{bind_table(run, packed), bind_table(run, to.is_packed() ? from : to), to.is_packed()};
     Loop::launch(run, TensorAccess::footprint(packed) / 2, body);
+    if (to.is_packed()) launch(run, end_overlap, {.blocks = 1, .threads = 1, .may_overlap = false});
   });
 }
 

@@ -12,28 +12,11 @@ namespace {
 constexpr int kAmpere = 8;
 constexpr int kHopper = 9;
 
-/// A handle that CUDA made, and the function that destroys it.
-template <class Handle, cudaError_t (*Destroy)(Handle)>
-struct Owned {
-  Owned() = default;
-  ~Owned() {
-    if (handle != nullptr) Destroy(handle);
-  }
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
-
-  Handle handle = nullptr;
-};
-using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
-
-void create(OwnedStream& stream) {
-  check(cudaStreamCreateWithFlags(&stream.handle, cudaStreamNonBlocking), "create a stream");
-}
-
 /// A queue launches either on its own stream or, while it builds a graph, on one that captures.
 class Launcher : public Queue {
  public:
   const LaunchTarget& target() const { return capture_target_ != nullptr ? *capture_target_ : target_; }
+  void* launch_stream() const override { return target().stream; }
 
  protected:
   LaunchTarget target_;
@@ -127,10 +110,7 @@ class CudaQueue final : public Launcher {
 
   void wait_for(Queue& other) override {
     const DeviceGuard guard(gpu_.ordinal());
-    Owned<cudaEvent_t, cudaEventDestroy> event;
-    check(cudaEventCreateWithFlags(&event.handle, cudaEventDisableTiming), "create an event");
-    check(cudaEventRecord(event.handle, static_cast<CudaQueue&>(other).stream_), "record an event");
-    check(cudaStreamWaitEvent(stream_, event.handle), "wait for another stream");
+    follow(stream_, static_cast<CudaQueue&>(other).stream_);
   }
 
   int64_t* fault_word() override { return static_cast<int64_t*>(fault_.handle); }
@@ -181,32 +161,13 @@ std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
   return gpus;
 }
 
-const BackendRegistration registration("cuda", find_gpus);
+const BackendRegistration registration("cuda", kernels(), find_gpus);
 
 }  // namespace
 
 KernelTable& kernels() {
   static auto* const table = new KernelTable;
   return *table;
-}
-
-void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();
-  fail(status == cudaErrorMemoryAllocation ? ErrorKind::memory : ErrorKind::runtime, "CUDA could not {}: {}", action,
-       cudaGetErrorString(status));
-}
-
-DeviceGuard::DeviceGuard(int ordinal) noexcept {
-  if (cudaGetDevice(&before_) != cudaSuccess || before_ == ordinal) {
-    before_ = -1;
-  } else {
-    cudaSetDevice(ordinal);
-  }
-}
-
-DeviceGuard::~DeviceGuard() {
-  if (before_ >= 0) cudaSetDevice(before_);
 }
 
 const LaunchTarget& LaunchTarget::of(const Run& run) { return static_cast<Launcher&>(run.queue).target(); }
@@ -220,7 +181,8 @@ Gpu::Gpu(int ordinal, const cudaDeviceProp& properties)
                     cuda::kernels()),
       ordinal_(ordinal),
       multiprocessors_(properties.multiProcessorCount),
-      overlaps_launches_(properties.major >= kHopper && built_for_hopper()) {}
+      overlaps_launches_(properties.major >= kHopper && built_for_hopper()),
+      is_hopper_(properties.major == kHopper && properties.minor == 0) {}
 
 std::byte* Gpu::allocate(size_t bytes) {
   const DeviceGuard guard(ordinal_);
@@ -247,6 +209,13 @@ void Gpu::wait_until_idle() noexcept {
   cudaDeviceSynchronize();
 }
 
+bool Gpu::reaches(const void* data) {
+  const DeviceGuard guard(ordinal_);
+  cudaPointerAttributes memory{};
+  check(cudaPointerGetAttributes(&memory, data), "look at a pointer");
+  return memory.devicePointer == data && (memory.type != cudaMemoryTypeDevice || memory.device == ordinal_);
+}
+
 std::unique_ptr<Queue> Gpu::make_queue(std::optional<uintptr_t> handle) {
   return std::make_unique<CudaQueue>(*this, handle);
 }
@@ -255,13 +224,16 @@ int64_t Gpu::packed_row_bytes(DType dtype, int64_t columns) const {
   return ceil_div(columns, kSpanValues) * span_row_bytes(dtype);
 }
 
-void Gpu::allow_shared_memory(const void* kernel) const {
+void Gpu::allow_shared_memory(const void* kernel, int bytes) const {
   static std::mutex mutex;
   static std::set<std::pair<int, const void*>> allowed;
   const std::lock_guard lock(mutex);
   if (allowed.contains({ordinal_, kernel})) return;
   const DeviceGuard guard(ordinal_);
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMaxSharedBytes), "load a kernel");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes), "load a kernel");
+  // Launches share a multiprocessor only if they divide its memory alike.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
+        "load a kernel");
   allowed.emplace(ordinal_, kernel);
 }
 

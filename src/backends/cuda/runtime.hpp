@@ -1,9 +1,8 @@
 // CUDA devices and their streams.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include "core/integers.hpp"
+#include "cuda/toolkit.hpp"
 #include "ops/staging.hpp"
 #include "shared/binding.hpp"
 
@@ -16,20 +15,6 @@ using Kernel = KernelRegistration<Op, kernels>;
 
 /// Whether the kernels were compiled with the waits that overlapped launches rely on.
 bool built_for_hopper();
-
-void check(cudaError_t status, const char* action);
-
-/// Makes a device current, and puts back the one that the program had.
-class DeviceGuard {
- public:
-  explicit DeviceGuard(int ordinal) noexcept;
-  ~DeviceGuard();
-  DeviceGuard(const DeviceGuard&) = delete;
-  DeviceGuard& operator=(const DeviceGuard&) = delete;
-
- private:
-  int before_ = -1;
-};
 
 /// Every kernel may ask for this much shared memory, which all devices since Ampere have.
 inline constexpr int kMaxSharedBytes = 92 << 10;
@@ -44,24 +29,27 @@ class Gpu final : public DeviceRuntime {
   void wait_until_idle() noexcept override;
   std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) override;
   int64_t packed_row_bytes(DType dtype, int64_t columns) const override;
+  bool reaches(const void* data) override;
 
-  /// Lets `kernel` use up to `kMaxSharedBytes`.
-  void allow_shared_memory(const void* kernel) const;
+  void allow_shared_memory(const void* kernel, int bytes = kMaxSharedBytes) const;
 
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return multiprocessors_; }
   /// From Hopper on, a launch may begin before the one ahead of it has ended.
   bool overlaps_launches() const { return overlaps_launches_; }
+  /// The kernels of hopper/ run on no other generation, not even a later one.
+  bool is_hopper() const { return is_hopper_; }
 
  private:
   int ordinal_;
   int multiprocessors_;
   bool overlaps_launches_;
+  bool is_hopper_;
 };
 
 /// What kernels need of the stream that they are launched on.
 struct LaunchTarget {
-  static constexpr int kCounters = 1024;
+  static constexpr int kCounters = 4096;
 
   cudaStream_t stream = nullptr;
   bool overlap = false;

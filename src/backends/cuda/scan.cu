@@ -94,8 +94,7 @@ void plan_with(const shared::Scan& scan, PlanBuilder& plan) {
   planned.parts = ceil_div(length, planned.part_length);
   const std::array tensors{scan.x, scan.y,
                            planned.parts > 1 ? plan_carries(scan, planned.parts, planned.part_length, plan) : scan.y};
-  planned.starts =
-      shared::Walk::over(std::array{tensors[0].select(1, 0), tensors[1].select(1, 0), tensors[2].select(1, 0)});
+  planned.starts = shared::Walk::over({tensors[0].select(1, 0), tensors[1].select(1, 0), tensors[2].select(1, 0)});
   planned.items_per_line = ceil_div(planned.starts.sizes[0], by_columns ? kGroup : 1);
   for (int k = 0; k < 3; ++k) planned.steps[k] = tensors[k].byte_strides()[1];
   for (int k = 0; k < 2; ++k) {

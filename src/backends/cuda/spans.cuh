@@ -57,6 +57,35 @@ __device__ inline uint4 load_streaming(const std::byte* at) {
   return v;
 }
 
+/// A copy of a span in shared memory has a whole word for each row's loose f16.
+inline constexpr int kStagingSlack = 16;
+
+/// Starts to copy the pieces of a span that one row has, which only the same thread then reads.
+__device__ inline void stage_span(std::byte* to, const std::byte* span, int row_bytes, int row) {
+  // Weights that pass through the second-level cache should not push out what is read again.
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  const auto copy_word = [&](int place, int from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to + place)), "l"(span + from)
+                 : "memory");
+  };
+  const auto copy_line = [&](int line) {
+    const int at = (line * kPanelRows + row) * 16;
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to + at)),
+                 "l"(span + at), "l"(policy)
+                 : "memory");
+  };
+  constexpr int kMostLines = 17;
+#pragma unroll
+  for (int line = 0; line < kMostLines; ++line) {
+    if (line < row_bytes / 16) copy_line(line);
+  }
+#pragma unroll 1
+  for (int word = row_bytes / 16 * 4; word < row_bytes / 4; ++word)
+    copy_word((word * kPanelRows + row) * 4, (word * kPanelRows + row) * 4);
+  if (row_bytes % 4 != 0) copy_word((row_bytes / 4 * kPanelRows + row) * 4, (row_bytes / 4 * kPanelRows + row / 2) * 4);
+}
+
 /// One row's span, in registers. Every index into it is known when compiling.
 template <class Format>
 struct HeldSpan {
@@ -64,13 +93,17 @@ struct HeldSpan {
 
   uint32_t words[Layout::kWords + 4];  // the loose f16s follow the words
 
-  __device__ HeldSpan(const std::byte* span, int row) {
+  /// From the weight itself, or from what `stage_span` has copied.
+  template <bool kIsStaged>
+  __device__ __forceinline__ void load(const std::byte* span, int row) {
     const auto fetch = [&](int word, int offset) {
-      const uint4 v = load_streaming(span + offset);
+      const uint4 v = kIsStaged ? *reinterpret_cast<const uint4*>(span + offset) : load_streaming(span + offset);
       words[word] = v.x, words[word + 1] = v.y, words[word + 2] = v.z, words[word + 3] = v.w;
     };
     if constexpr (Format::kHalfAt >= 0) {
-      if (Layout::kBlocks == 1) words[Layout::kWords] = shared::load<uint16_t>(span + Layout::half_offset(row, 0));
+      if (Layout::kBlocks == 1)
+        words[Layout::kWords] =
+            shared::load<uint16_t>(span + Layout::half_offset(row, 0) + (kIsStaged ? row / 2 * 4 + row % 2 * 4 : 0));
       if (Layout::kBlocks > 1) fetch(Layout::kWords, Layout::half_offset(row, 0));
     }
 #pragma unroll
@@ -91,9 +124,8 @@ struct HeldSpan {
 };
 
 template <class Format>
-__device__ __forceinline__ float multiply_span(const std::byte* weights, int row, const RoundedSpan& x) {
+__device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, const RoundedSpan& x) {
   constexpr int kParts = kGroupValues / Format::kGroup;
-  const HeldSpan<Format> span(weights, row);
   float sum = 0;
 #pragma unroll
   for (int group = 0; group < kSpanValues / kGroupValues; ++group) {

@@ -154,13 +154,14 @@ struct Indices {
 struct Faults {
   int64_t* word = nullptr;
 
-  /// Whether `index` is in [0, count). If not, the stream will report `fault`.
+  /// Whether `index` is in [0, count). If not, the stream will report `fault`, unless an earlier one may be its cause.
   FRIT_ANYWHERE bool check(int64_t index, int64_t count, Fault fault) const {
     if (index >= 0 && index < count) return true;
 #ifdef __CUDA_ARCH__
-    *static_cast<volatile int64_t*>(word) = fault_word(fault, index);
+    if (*static_cast<volatile int64_t*>(word) == 0) *static_cast<volatile int64_t*>(word) = fault_word(fault, index);
 #else
-    __atomic_store_n(word, fault_word(fault, index), __ATOMIC_RELAXED);
+    if (__atomic_load_n(word, __ATOMIC_RELAXED) == 0)
+      __atomic_store_n(word, fault_word(fault, index), __ATOMIC_RELAXED);
 #endif
     return false;
   }

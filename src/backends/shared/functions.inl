@@ -52,28 +52,43 @@ FRIT_ANYWHERE T times_sigmoid(T x, T argument) {
   return (argument < 0 ? x * power : x) / (1 + power);
 }
 
+struct ExactMath {
+  static FRIT_ANYWHERE auto reciprocal(auto x) { return 1 / x; }
+  static FRIT_ANYWHERE auto power_of_e(auto x) { return exp(x); }
+};
+
+/// erfc(z) = t * exp(P(t) - z * z) with t = 2 / (2 + z). P is a least-squares fit on z in [0, 10], good to 5e-8.
+template <class Math, class T>
+FRIT_ANYWHERE T gelu_from_erfc(T x) {
+  constexpr float kFit[] = {0.144914714F,   -0.680774979F, 1.15668542F,  -0.696284559F, -0.0801754267F,
+                            0.00117183384F, 0.0346483426F, 0.386628324F, 0.998634467F,  -1.26544809F};
+  const T t = Math::reciprocal(fabs(x) * 0.35355339F + 1);
+  T fit = every_lane<T>(kFit[0]);
+  for (int i = 1; i < 10; ++i) fit = fit * t + kFit[i];
+  const T tail = 0.5F * t * Math::power_of_e(fit - 0.5F * x * x);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
 template <class T>
 FRIT_ANYWHERE T gelu(T x) {
   if constexpr (sizeof(NumberOf<T>) == 8) {
     return x * (erfc(x * -0.7071067811865476) / 2);
   } else {
-    // erfc(z) = t * exp(P(t) - z * z) with t = 2 / (2 + z). P is a least-squares fit on z in [0, 10], good to 5e-8.
-    constexpr float kFit[] = {0.144914714F,   -0.680774979F, 1.15668542F,  -0.696284559F, -0.0801754267F,
-                              0.00117183384F, 0.0346483426F, 0.386628324F, 0.998634467F,  -1.26544809F};
-    const T t = 1 / (fabs(x) * 0.35355339F + 1);
-    T fit = every_lane<T>(kFit[0]);
-    for (int i = 1; i < 10; ++i) fit = fit * t + kFit[i];
-    const T tail = 0.5F * t * exp(fit - 0.5F * x * x);
-    return x * (x < 0 ? tail : 1 - tail);
+    return gelu_from_erfc<ExactMath>(x);
   }
 }
 
-/// Written with a sigmoid, it cannot cancel or overflow.
+/// The tanh approximation is `x` times the sigmoid of this.
 template <class T>
-FRIT_ANYWHERE T gelu_tanh(T x) {
+FRIT_ANYWHERE T gelu_logit(T x) {
   constexpr NumberOf<T> kLinear = 1.5957691216057308;  // twice the root of 2 / pi
   constexpr NumberOf<T> kCubic = 1.5957691216057308 * 0.044715;
-  return times_sigmoid(x, x * (x * x * kCubic + kLinear));
+  return x * (x * x * kCubic + kLinear);
+}
+
+template <class T>
+FRIT_ANYWHERE T gelu_tanh(T x) {
+  return times_sigmoid(x, gelu_logit(x));
 }
 
 /// `fmod`, which takes a step for each bit of the quotient, is needed only when that is too large to be exact.

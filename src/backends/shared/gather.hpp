@@ -37,7 +37,7 @@ struct Taking {
 
 inline Taking bind_taking(const Run& run, const ops::TakeAlongAxis& op) {
   const auto axis = static_cast<int>(op.axis);
-  return {Walk::in_memory_order(std::array{op.y, op.x.slice(axis, 0, 1), op.indices}),
+  return {Walk::in_memory_order({op.y, op.x.slice(axis, 0, 1), op.indices}),
           run.data(op.y),
           run.data(op.x),
           run.data(op.indices),

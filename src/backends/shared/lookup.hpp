@@ -10,6 +10,7 @@ struct LookupCall {
   Tensor table;  ///< packed, or with dense rows
   Tensor ids;    ///< contiguous; absent for every row in order
   Tensor y;      ///< a matrix with dense rows
+  Fault fault;
 };
 
 /// A weight as a matrix that kernels can walk.
@@ -21,6 +22,7 @@ inline Tensor weight_rows(PlanBuilder& plan, const Tensor& weight) {
 template <class Op, void (*Planner)(const LookupCall&, PlanBuilder&), int kAlignment = 1>
 bool plan_lookup(const Op& op, PlanBuilder& plan) {
   LookupCall call;
+  call.fault = plan.lookup_fault;
   if constexpr (std::is_same_v<Op, ops::Embedding>) {
     call.table = weight_rows(plan, op.table);
     call.ids = ops::contiguous(plan, op.ids);

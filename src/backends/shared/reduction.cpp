@@ -60,10 +60,9 @@ void test_in_words(Reduction& reduction) {
 }
 
 Reduction describe(Formula formula, const Tensor& x, unsigned axes, const Tensor& y, bool keepdims) {
-  const std::array results{only_axes(x, ~axes), keepdims ? only_axes(y, ~axes) : y};
-  const std::array elements{only_axes(x, axes)};
+  const Tensor elements = only_axes(x, axes);
   const bool gives_index = formula.finish == Finish::index;
-  const Walk kept = Walk::in_memory_order(results);
+  const Walk kept = Walk::in_memory_order({only_axes(x, ~axes), keepdims ? only_axes(y, ~axes) : y});
   const Walk along = gives_index ? Walk::over(elements) : Walk::in_memory_order(elements);
   formula.result = formula.lane = lane_for(formula, x.dtype(), y.dtype(), along.elements());
   if (gives_index) formula.result = info(formula.lane).bytes == 4 ? DType::i32 : DType::i64;

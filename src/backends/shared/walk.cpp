@@ -1,5 +1,7 @@
 #include "shared/walk.hpp"
 
+#include <utility>
+
 namespace frit::shared {
 namespace {
 
@@ -9,43 +11,47 @@ int64_t broadcast_stride(const Tensor& x, int axis) {
 }
 
 /// With an axis for each of the shape's that is longer than 1.
-Walk axis_by_axis(std::span<const Tensor> operands) {
+Walk axis_by_axis(Operands operands) {
   const Shape& shape = operands[0].shape();
   Walk walk{.rank = 0};
   for (int axis = -1; axis >= -shape.rank(); --axis) {
     if (shape[axis] == 1) continue;
-    for (size_t k = 0; k < operands.size(); ++k) walk.byte_strides[k][walk.rank] = broadcast_stride(operands[k], axis);
+    for (int k = 0; k < operands.size(); ++k) walk.byte_strides[k][walk.rank] = broadcast_stride(operands[k], axis);
     walk.sizes[walk.rank++] = shape[axis];
   }
   return walk;
 }
 
 /// Joins each axis to the one inside it, where it continues that in every operand.
-Walk merged(const Walk& from) {
-  Walk walk;
-  std::copy_n(from.origins, kMaxOperands, walk.origins);
+void merge_axes(Walk& walk) {
   int used = 0;
-  for (int axis = 0; axis < from.rank; ++axis) {
+  for (int axis = 0; axis < walk.rank; ++axis) {
     bool continues = used > 0;
     for (int k = 0; continues && k < kMaxOperands; ++k) {
-      continues = from.byte_strides[k][axis] == walk.byte_strides[k][used - 1] * walk.sizes[used - 1];
+      continues = walk.byte_strides[k][axis] == walk.byte_strides[k][used - 1] * walk.sizes[used - 1];
     }
-    if (!continues) {
-      for (int k = 0; k < kMaxOperands; ++k) walk.byte_strides[k][used] = from.byte_strides[k][axis];
-      ++used;
+    for (auto& strides : walk.byte_strides) {
+      const int64_t stride = std::exchange(strides[axis], 0);
+      if (!continues) strides[used] = stride;
     }
-    walk.sizes[used - 1] *= from.sizes[axis];
+    if (!continues) ++used;
+    const int64_t size = std::exchange(walk.sizes[axis], 1);
+    walk.sizes[used - 1] *= size;
   }
   walk.rank = std::max(used, 1);
+  walk.lines = 1;
   for (int axis = 1; axis < walk.rank; ++axis) walk.lines *= walk.sizes[axis];
-  return walk;
 }
 
 }  // namespace
 
-Walk Walk::over(std::span<const Tensor> operands) { return merged(axis_by_axis(operands)); }
+Walk Walk::over(Operands operands) {
+  Walk walk = axis_by_axis(operands);
+  merge_axes(walk);
+  return walk;
+}
 
-Walk Walk::in_memory_order(std::span<const Tensor> operands) {
+Walk Walk::in_memory_order(Operands operands) {
   Walk walk = axis_by_axis(operands);
   const int64_t* strides = walk.byte_strides[0];
   for (int axis = 0; axis < walk.rank; ++axis) {
@@ -57,7 +63,8 @@ Walk Walk::in_memory_order(std::span<const Tensor> operands) {
     const auto span = [&](int i) { return strides[i] == 0 ? INT64_MAX : strides[i]; };
     for (int i = axis; i > 0 && span(i) < span(i - 1); --i) walk.swap_axes(i, i - 1);
   }
-  return merged(walk);
+  merge_axes(walk);
+  return walk;
 }
 
 void Walk::swap_axes(int first, int second) {

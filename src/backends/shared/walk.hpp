@@ -1,13 +1,9 @@
 #pragma once
 
-#include <span>
-
-#include "frit/tensor.hpp"
+#include "core/operands.hpp"
 #include "shared/element.hpp"
 
 namespace frit::shared {
-
-inline constexpr int kMaxOperands = 4;
 
 /// Division of numbers that are not negative. It is several times quicker when they fit 32 bits.
 FRIT_ANYWHERE int64_t quotient(int64_t value, int64_t divisor) {
@@ -17,9 +13,9 @@ FRIT_ANYWHERE int64_t quotient(int64_t value, int64_t divisor) {
 /// How to step through several tensors of one shape together, in as few axes as their strides allow.
 struct Walk {
   /// In row-major order. Operand 0 gives the shape, and the others broadcast to it.
-  static Walk over(std::span<const Tensor> operands);
+  static Walk over(Operands operands);
   /// In the order that operand 0 has in memory.
-  static Walk in_memory_order(std::span<const Tensor> operands);
+  static Walk in_memory_order(Operands operands);
 
   /// Makes axis 1 the one along which a transposed operand is dense. False if there is no such operand.
   bool cross_transposed();

@@ -52,8 +52,3 @@ target_include_directories(frit_vulkan PRIVATE ${shader_folder})
 target_include_directories(frit_vulkan SYSTEM PRIVATE ${FRIT_VULKAN_HEADERS})
 # Vulkan's structs are filled in by name, and the rest of each is zero.
 target_compile_options(frit_vulkan PRIVATE -Wno-missing-field-initializers)
-
-add_library(frit-vulkan MODULE)
-target_link_libraries(frit-vulkan PRIVATE frit_vulkan frit_shared frit)
-target_link_options(frit-vulkan PRIVATE LINKER:--no-undefined)
-set_target_properties(frit-vulkan PROPERTIES INSTALL_RPATH "$ORIGIN")

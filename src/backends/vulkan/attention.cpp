@@ -9,8 +9,8 @@ namespace {
 
 constexpr int kMaxDim = 512;
 /// Keys are split only while there are fewer workgroups than this, so there is a counter for each set of queries.
-constexpr int64_t kGroupsWanted = 512;
-static_assert(kGroupsWanted <= Timeline::kCounters);
+constexpr int64_t kEnoughGroups = 512;
+static_assert(kEnoughGroups <= Timeline::kCounters);
 /// Up to this many keys are not worth splitting, and up to the second it pays to give each query a workgroup.
 constexpr int64_t kLeastPart = 128;
 constexpr int64_t kFewKeys = 4096;
@@ -29,7 +29,7 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
   const int keys = has_registers && !call.mask && (!call.page_table || call.keys.size(2) % 4 == 0) ? 4 : 1;
   const int64_t kv_heads = sizes.heads / sizes.share;
   const int64_t sets = sizes.sequences * kv_heads * ceil_div(sharing, queries);
-  const int64_t parts = std::max<int64_t>(std::min(kGroupsWanted / sets, ceil_div(call.capacity(), kLeastPart)), 1);
+  const int64_t parts = std::max<int64_t>(std::min(kEnoughGroups / sets, ceil_div(call.capacity(), kLeastPart)), 1);
   const Tensor partials =
       parts > 1 ? plan.temporary({sets * parts, queries, sizes.value_dim + 2}, DType::f32) : Tensor();
   const int threads = adapter.is_software() ? 4 * team : queries > 1 ? 128 : kThreads;

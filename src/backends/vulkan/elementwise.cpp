@@ -26,17 +26,18 @@ int runs_of(const shared::Map& map) {
   return is_narrow && map.walk.elements() >= kLarge ? 4 : 2;
 }
 
-void plan_map(const shared::Map& map, PlanBuilder& plan) {
+void plan_map(shared::Map&& map, PlanBuilder& plan) {
   const shared::Walk& walk = map.walk;
   const int runs = runs_of(map);
   const bool one_line = runs > 0 && (walk.lines == 1 || walk.sizes[0] % (int64_t{4} * runs * kThreads) == 0);
   uint32_t repeated = 0;
   for (int k = 1; runs > 0 && k < map.count(); ++k) repeated |= walk.byte_strides[k][0] == 0 ? 1U << k : 0;
-  plan.launch([=](const Run& run) {
+  std::array<Tensor, kMaxOperands> tensors;
+  for (int k = 0; k < map.count(); ++k) tensors[k] = map.operands[k];
+  plan.launch([=, map = shared::MapForm(map), tensors = std::move(tensors)](const Run& run) {
     Dispatch dispatch(run, "map", map.dtypes[0] == DType::f64 && !map.is_copy() ? DType::f64 : lane_of(map.dtype));
-    dispatch.writes(map.operands[0], map.dtypes[0]);
-    for (int k = 1; k < shared::kMaxOperands; ++k)
-      dispatch.reads(k < map.count() ? map.operands[k] : Tensor(), map.dtypes[k]);
+    dispatch.writes(tensors[0], map.dtypes[0]);
+    for (int k = 1; k < kMaxOperands; ++k) dispatch.reads(tensors[k], map.dtypes[k]);
     for (const std::optional<uint64_t>& number : map.numbers) dispatch.add(number.value_or(0));
     dispatch.add(map.walk, map.walk.elements(), map.dtype == DType::u64)
         .options(map.function, map.count() - 1, runs, one_line, repeated)
@@ -78,16 +79,16 @@ void plan_source(const shared::AnySource& any, const Tensor& y, PlanBuilder& pla
 
 bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
   const auto axis = static_cast<int>(op.axis);
-  plan.launch([op, axis, walk = shared::Walk::in_memory_order(std::array{op.y, op.x.slice(axis, 0, 1), op.indices})](
-                  const Run& run) {
-    Dispatch(run, "take")
-        .writes(op.y)
-        .reads(op.x)
-        .reads(op.indices)
-        .add(walk, op.x.size(axis), op.x.byte_strides()[axis])
-        .add_faults()
-        .launch_threads(walk.elements());
-  });
+  plan.launch(
+      [op, axis, walk = shared::Walk::in_memory_order({op.y, op.x.slice(axis, 0, 1), op.indices})](const Run& run) {
+        Dispatch(run, "take")
+            .writes(op.y)
+            .reads(op.x)
+            .reads(op.indices)
+            .add(walk, op.x.size(axis), op.x.byte_strides()[axis])
+            .add_faults()
+            .launch_threads(walk.elements());
+      });
   return true;
 }
 

@@ -78,9 +78,8 @@ bool plan_norm_qkv_rope(const ops::NormQkvRope& op, PlanBuilder& plan) {
                    normalised(op, op.k_weight, plan.temporary(kv_shape, DType::f32), op.k_bias),
                    normalised(op, op.v_weight, plan.temporary(kv_shape, DType::f32), op.v_bias)};
   if (!std::all_of(calls.begin(), calls.end(), [&](const Projection& call) { return plan_matvec(call, plan); })) {
-    calls[0].x = plan(ops::RmsNorm{.x = ops::as_dtype(plan, op.x, DType::f32),
-                                   .weight = ops::as_dtype(plan, op.norm_weight, DType::f32),
-                                   .eps = op.eps});
+    calls[0].x =
+        plan(ops::RmsNorm{.x = ops::widened(plan, op.x), .weight = ops::widened(plan, op.norm_weight), .eps = op.eps});
     if (!plan_on_matrix_units(calls, plan)) return false;
   }
   ops::rotate_and_store(plan, op, calls[0].y, calls[1].y, calls[2].y);

@@ -146,6 +146,12 @@ std::shared_ptr<const Buffer> Heap::import(std::byte* host, size_t bytes, std::s
   return buffer;
 }
 
+bool Heap::holds(uint64_t address) {
+  const std::lock_guard lock(mutex_);
+  const auto after = slabs_.upper_bound(address);
+  return after != slabs_.begin() && address - std::prev(after)->first < std::prev(after)->second.buffer->bytes();
+}
+
 Place Heap::place_of(uint64_t address, size_t bytes) {
   const std::lock_guard lock(mutex_);
   for (const Buffer* each : imports_) {

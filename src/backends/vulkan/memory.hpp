@@ -45,6 +45,7 @@ class Heap {
   /// `bytes` is a multiple of 256, and so is the address.
   uint64_t allocate(size_t bytes);
   void release(uint64_t address, size_t bytes);
+  bool holds(uint64_t address);
   Place place_of(uint64_t address, size_t bytes);
   /// A buffer over the pages that hold these bytes, or null if the driver refuses. It keeps `owner` alive.
   std::shared_ptr<const Buffer> import(std::byte* host, size_t bytes, std::shared_ptr<const void> owner);

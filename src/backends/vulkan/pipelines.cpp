@@ -48,6 +48,17 @@ std::string read_cache(const fs::path& path) {
   return bytes.starts_with(checksum(std::string_view(bytes).substr(lead))) ? bytes.substr(lead) : "";
 }
 
+std::span<const uint32_t> code_of(const Adapter& adapter, const Variant& variant) {
+  if (variant.code != nullptr) return {variant.code, variant.words};
+  const Shader* shader = std::find_if(std::begin(kShaders), std::end(kShaders), [&](const Shader& each) {
+    return each.name == variant.shader && each.lane == variant.lane;
+  });
+  if (shader == std::end(kShaders) || (variant.lane == DType::f64 && !adapter.features.shaderFloat64)) {
+    fail(ErrorKind::type, "{} cannot compute this in {}", adapter.properties.deviceName, variant.lane);
+  }
+  return shader->code;
+}
+
 FloatRules rules_for(const Adapter& adapter, const Variant& variant) {
   // These shaders recover rounding errors, which a compiler's algebra would prove to be zero.
   constexpr std::array kPrecise{"map", "fold", "source", "norm", "rope", "quantize", "matvec", "matvec_integer_dot"};
@@ -91,13 +102,7 @@ VkPipeline Pipelines::find(const Variant& variant) {
 }
 
 VkPipeline Pipelines::compile(Variant variant) const {
-  const Shader* shader = std::find_if(std::begin(kShaders), std::end(kShaders), [&](const Shader& each) {
-    return each.name == variant.shader && each.lane == variant.lane;
-  });
-  if (shader == std::end(kShaders) || (variant.lane == DType::f64 && !adapter_.features.shaderFloat64)) {
-    fail(ErrorKind::type, "{} cannot compute this in {}", adapter_.properties.deviceName, variant.lane);
-  }
-  const std::vector<uint32_t> code = with_rules(shader->code, rules_for(adapter_, variant));
+  const std::vector<uint32_t> code = with_rules(code_of(adapter_, variant), rules_for(adapter_, variant));
   const Owned<VkShaderModule> module(device_, FRIT_VK(CreateShaderModule),
                                      VkShaderModuleCreateInfo{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                                               .codeSize = code.size() * sizeof(uint32_t),

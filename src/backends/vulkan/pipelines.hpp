@@ -20,6 +20,9 @@ struct Variant {
   /// The type that it computes in: f32, f64 or i64.
   DType lane;
   std::array<uint32_t, kFirstOption + 6> constants;
+  /// A package's shader has no name, but SPIR-V that stays where it is.
+  const uint32_t* code = nullptr;
+  size_t words = 0;
 
   auto operator<=>(const Variant&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the standard's own
 };

@@ -18,7 +18,7 @@ void plan_lookup(const shared::LookupCall& call, PlanBuilder& plan) {
         .writes(call.y)
         .add(call.y.size(0), call.table.size(0))
         .add_faults()
-        .add(static_cast<int>(columns))
+        .add_words(columns, call.fault)
         .options(layout_of(call.table), is_aligned(call.table, 16) && is_aligned(call.y, 16))
         .launch_threads(call.y.size(0) * ceil_div(columns, 16));
   });

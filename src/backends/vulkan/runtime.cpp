@@ -54,6 +54,16 @@ class VulkanQueue final : public Queue {
   int64_t* fault_word() override { return reinterpret_cast<int64_t*>(fault_.mapped()); }
   int64_t take_fault() override { return __atomic_exchange_n(fault_word(), 0, __ATOMIC_RELAXED); }
 
+  void dispatch(const ShaderLaunch& launch) override {
+    require(launch.arguments.size() <= kMaxArgumentBytes, "a shader's arguments take {} bytes, expected at most {}",
+            launch.arguments.size(), kMaxArgumentBytes);
+    std::vector<Access> accesses;
+    for (const Extent& extent : launch.reads) accesses.push_back({extent, false});
+    for (const Extent& extent : launch.writes) accesses.push_back({extent, true});
+    const Variant variant{.lane = DType::f32, .code = launch.code.data(), .words = launch.code.size()};
+    Target::current().recorder.dispatch(variant, launch.arguments, launch.groups, accesses);
+  }
+
  private:
   void record(std::span<const Step> steps, std::byte* workspace, Recorder& recorder) {
     const Target target{recorder, fault_.address(), timeline_.counters()};
@@ -86,6 +96,8 @@ class Gpu final : public DeviceRuntime {
     wait_until_idle();
     timeline_->heap().release(reinterpret_cast<uint64_t>(data), bytes);
   }
+
+  bool reaches(const void* data) override { return timeline().heap().holds(reinterpret_cast<uint64_t>(data)); }
 
   void wait_until_idle() noexcept override {
     if (timeline_) settle(*timeline_);
@@ -162,7 +174,7 @@ std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
   return gpus;
 }
 
-const BackendRegistration registration("vulkan", find_gpus);
+const BackendRegistration registration("vulkan", kernels(), find_gpus);
 
 }  // namespace
 

@@ -1,6 +1,6 @@
 #include "ops/attention/attention.hpp"
 
-#include "args/movement.hpp"
+#include "args/ops/take.hpp"
 #include "core/integers.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"

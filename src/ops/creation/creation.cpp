@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "args/elementwise.hpp"
+#include "args/ops/greater_equal.hpp"
+#include "args/ops/less_equal.hpp"
+#include "args/ops/where.hpp"
 #include "core/integers.hpp"
 #include "core/promotion.hpp"
 #include "ops/staging.hpp"

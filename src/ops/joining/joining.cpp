@@ -1,7 +1,7 @@
 // Operators that only copy their inputs into views of the output.
 #include "args/joining.hpp"
 
-#include "args/movement.hpp"
+#include "args/ops/assign.hpp"
 #include "core/integers.hpp"
 #include "ops/staging.hpp"
 

@@ -1,8 +1,8 @@
 #include "ops/layer/layer.hpp"
 
-#include "args/activation.hpp"
-#include "args/elementwise.hpp"
-#include "args/norm.hpp"
+#include "args/ops/add.hpp"
+#include "args/ops/rms_norm.hpp"
+#include "args/ops/silu_mul.hpp"
 #include "ops/attention/attention.hpp"
 #include "ops/linear/linear.hpp"
 #include "ops/norm/norm.hpp"
@@ -11,8 +11,6 @@
 
 namespace frit::ops {
 namespace {
-
-Tensor widened(PlanBuilder& plan, const Tensor& x) { return as_dtype(plan, x, DType::f32); }
 
 Tensor normalised_input(PlanBuilder& plan, const auto& op) {
   return plan(RmsNorm{.x = widened(plan, op.x), .weight = widened(plan, op.norm_weight), .eps = op.eps});
@@ -56,7 +54,7 @@ Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op) {
 void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k, const Tensor& v) {
   const Shape kv_shape = op.q.shape().with(2, op.key_cache.size(1));
   const auto rotation = [&](const Tensor& heads, const Tensor& norm_weight) {
-    if (norm_weight) plan(RmsNorm{heads, widened(plan, norm_weight), op.eps, heads});
+    if (norm_weight) plan(RmsNorm{.x = heads, .weight = widened(plan, norm_weight), .eps = op.eps, .y = heads});
     return Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style};
   };
   const Tensor keys = k.try_reshape(kv_shape);

@@ -1,7 +1,8 @@
 #include "ops/linear/linear.hpp"
 
-#include "args/elementwise.hpp"
-#include "args/quantized.hpp"
+#include "args/ops/add.hpp"
+#include "args/ops/dequantize.hpp"
+#include "args/ops/multiply.hpp"
 #include "core/integers.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
@@ -99,10 +100,10 @@ void decompose(const ScaledMatmul& op, PlanBuilder& plan) {
     const int64_t last = std::min(depth, first + kExactDepth);
     const Tensor sums =
         plan(Matmul{op.x1.slice(-1, first, last), op.x2.slice(op.x2.rank() > 1 ? -2 : 0, first, last), DType::i32});
-    first == 0 ? copy_into(plan, sums, total) : void(plan(Add{total, as_dtype(plan, sums, DType::f32), total}));
+    first == 0 ? copy_into(plan, sums, total) : void(plan(Add{total, widened(plan, sums), total}));
   }
   for (const Tensor& scale : {op.scale1, op.scale2}) {
-    plan(Multiply{total, scale.as_number() ? scale : as_dtype(plan, scale, DType::f32), total});
+    plan(Multiply{total, scale.as_number() ? scale : widened(plan, scale), total});
   }
   if (op.y.dtype() != DType::f32) copy_into(plan, total, op.y);
 }

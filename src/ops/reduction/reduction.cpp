@@ -2,7 +2,9 @@
 
 #include <cmath>
 
-#include "args/elementwise.hpp"
+#include "args/ops/abs.hpp"
+#include "args/ops/not_equal.hpp"
+#include "args/ops/pow.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {

@@ -1,7 +1,7 @@
 #include "ops/rope/rope.hpp"
 
-#include "args/creation.hpp"
-#include "args/quantized.hpp"
+#include "args/ops/arange.hpp"
+#include "args/ops/embedding.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
 

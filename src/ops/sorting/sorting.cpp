@@ -1,6 +1,6 @@
 #include "args/sorting.hpp"
 
-#include "args/movement.hpp"
+#include "args/ops/take_along_axis.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {

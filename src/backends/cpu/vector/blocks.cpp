@@ -1,59 +1,47 @@
 // Each lane owns one of a panel's eight weight rows. A group of 32 weights is decoded into eight registers once, and
 // then meets every token's activations, four bytes at a time and broadcast. No sum ever crosses lanes.
+// AVX-512 has lanes for two panels.
 #include "cpu/vector/blocks.hpp"
+
+#include <sys/auxv.h>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "cpu/vector/amx.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector/blocks.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/vector/lanes-inl.hpp"
+#include "cpu/vector/panels-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-#undef FRIT_BLOCK_FUNCTION
-#define FRIT_BLOCK_FUNCTION HWY_INLINE
-#include "shared/block_formats.inl"
-
-// The compiler's own vectors, because the formats' descriptions use C's operators.
-using Words = uint32_t __attribute__((vector_size(32)));
-using Ints = int32_t __attribute__((vector_size(32)));
-using Reals = float __attribute__((vector_size(32)));
-constexpr int kRows = 8;
-
-template <class T>
-HWY_INLINE T load_unaligned(const void* at) {
-  T value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
+#if FRIT_AVX512
+const char* target_name() { return has_amx() ? "AMX" : "AVX-512 VNNI"; }
 
 template <class Format>
-struct PanelBlock {
-  const std::byte* start;
+constexpr bool kCentred = false;
 
-  HWY_INLINE Words word(int i) const { return load_unaligned<Words>(start + sizeof(Words) * i); }
-  static HWY_INLINE Reals real(Words word) { return __builtin_convertvector(reinterpret_cast<Ints>(word), Reals); }
-  static HWY_INLINE Reals halves(const std::byte* at) {
-    Reals values;
-    for (int64_t i = 0; i < kRows; i += kLanes) {
-      Whole{i}.put(reinterpret_cast<float*>(&values), load_as<DType::f16>(at + 2 * i));
-    }
-    return values;
+/// The sum starts as the bits of a float whose last place is worth 1, and so needs no conversion. A scale has few
+/// enough bits for that start to be taken off again exactly.
+template <class Format>
+HWY_INLINE Reals scaled_dot(const Words* quants, const int8_t* x, Reals scale) {
+  constexpr float kStart = 0x1.8p23F;
+  Reals sum = Reals{} + kStart;
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < Format::kGroup / 4; ++i) {
+    // Highway 1.0 checks that the processor has this instruction, but does not tell the compiler.
+    asm("vpdpbusd %2%{1to16%}, %1, %0"
+        : "+v"(sum)
+        : "v"(quants[i]), "m"(*reinterpret_cast<const int8_t(*)[4]>(x + 4 * i)));
   }
-  HWY_INLINE Reals half() const { return halves(start + sizeof(Words) * Format::kWords); }
-  static HWY_INLINE Reals f16(Words word) {
-    using Shorts = uint16_t __attribute__((vector_size(16)));
-    const Shorts bits = __builtin_convertvector(word, Shorts);
-#if FRIT_AVX2
-    return _mm256_cvtph_ps(reinterpret_cast<__m128i>(bits));
-#else
-    return halves(reinterpret_cast<const std::byte*>(&bits));
-#endif
-  }
-};
+  return _mm512_fmsub_ps(sum, scale, kStart * scale);
+}
+#elif FRIT_AVX2
+const char* target_name() { return "AVX2"; }
 
-#if FRIT_AVX2
 /// AVX2 multiplies unsigned by signed bytes and adds pairs in 16 bits, which 8-bit quants would overflow. Those are
 /// centred instead, and lend their signs to the activations.
 template <class Format>
@@ -83,7 +71,39 @@ HWY_INLINE Words dot(const Words* quants, const int8_t* x) {
   }
   return reinterpret_cast<Words>(total);
 }
+#elif HWY_ARCH_ARM_A64
+const bool kHasDotProducts = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+
+const char* target_name() { return kHasDotProducts ? "NEON with dot products" : "NEON"; }
+
+/// Both sides are signed here.
+template <class Format>
+constexpr bool kCentred = Format::kBits == 8;
+
+/// Adds the products of each lane's four bytes. The instruction is written out, so that all else runs without it.
+HWY_INLINE int32x4_t add_dots(int32x4_t sums, int8x16_t weights, int8x16_t inputs) {
+  if (kHasDotProducts) {
+    asm volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(weights), "w"(inputs));
+    return sums;
+  }
+  const int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(weights), vget_low_s8(inputs)));
+  return vaddq_s32(sums, vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(weights, inputs))));
+}
+
+template <class Format>
+HWY_INLINE Words dot(const Words* quants, const int8_t* x) {
+  int32x4x2_t sums{};
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < Format::kGroup / 4; ++i) {
+    const auto weights = __builtin_bit_cast(int8x16x2_t, kCentred<Format> ? quants[i] ^ 0x80808080U : quants[i]);
+    const int8x16_t inputs = vreinterpretq_s8_s32(vdupq_n_s32(load_unaligned<int32_t>(x + 4 * i)));
+    for (int half = 0; half < 2; ++half) sums.val[half] = add_dots(sums.val[half], weights.val[half], inputs);
+  }
+  return __builtin_bit_cast(Words, sums);
+}
 #else
+const char* target_name() { return "portable"; }
+
 template <class Format>
 constexpr bool kCentred = false;
 
@@ -92,6 +112,13 @@ HWY_NOINLINE Words dot(const Words* quants, const int8_t* x) {
   Words total{};
   for (int i = 0; i < Format::kGroup; ++i) total += byte_of(quants[i / 4], i % 4) * static_cast<uint32_t>(x[i]);
   return total;
+}
+#endif
+
+#if !FRIT_AVX512
+template <class Format>
+HWY_INLINE Reals scaled_dot(const Words* quants, const int8_t* x, Reals scale) {
+  return PanelBlock<Format>::real(dot<Format>(quants, x)) * scale;
 }
 #endif
 
@@ -113,9 +140,9 @@ HWY_INLINE void multiply_group(PanelBlock<Format> block, int group, const Rounde
   for (int64_t token = 0; token < tokens; ++token) {
     const RoundedGroup& input = x[token];
     Reals sum = sums[token];
-    Reals products = block.real(dot<Format>(quants, input.quants)) * scales[0];
+    Reals products = scaled_dot<Format>(quants, input.quants, scales[0]);
     if constexpr (kParts == 2) {
-      products += block.real(dot<Format>(quants + 4, input.quants + Format::kGroup)) * scales[1];
+      products += scaled_dot<Format>(quants + 4, input.quants + Format::kGroup, scales[1]);
       sum -= offsets[0] * input.half_sums[0];
       sum -= offsets[1] * input.half_sums[1];
     } else if constexpr (!kCentred<Format>) {
@@ -127,33 +154,41 @@ HWY_INLINE void multiply_group(PanelBlock<Format> block, int group, const Rounde
 
 /// With one token the sums stay in a register.
 template <class Format, int kMaxTokens>
-HWY_NOINLINE void multiply(const std::byte* panel, int64_t columns, const RoundedGroup* x, int64_t count,
-                           Tile<float> y) {
-  constexpr int kGroups = Format::kValues / kRoundedValues;
-  constexpr int kBytes = kRows * kBlockBytes<Format>;
+HWY_NOINLINE void multiply(Panels panels, int64_t columns, const RoundedGroup* x, int64_t count, Tile<float> y,
+                           int64_t outputs_apart) {
   constexpr int kPrefetchDistance = 2048;
-  constexpr int kCacheLine = 64;
   const int64_t tokens = kMaxTokens == 1 ? 1 : count;
   Reals sums[kMaxTokens];
   std::fill_n(sums, tokens, Reals{});
-  for (int64_t column = 0; column < columns; column += Format::kValues, panel += kBytes) {
+  PanelBlock<Format> block{};
+  for (int i = 0; i < kPanels; ++i) block.starts[i] = panels.data + (i < panels.count ? i * panels.byte_stride : 0);
+  for (int64_t column = 0; column < columns; column += Format::kValues, block.advance()) {
 #pragma GCC unroll 8
-    for (int group = 0; group < kGroups; ++group, x += tokens) {
-#pragma GCC unroll 8
-      for (int line = 0; line < kBytes / kGroups; line += kCacheLine) {
-        __builtin_prefetch(panel + (kPrefetchDistance + group * kBytes / kGroups + line));
-      }
-      multiply_group<Format>({panel}, group, x, tokens, sums);
+    for (int group = 0; group < PanelBlock<Format>::kGroups; ++group, x += tokens) {
+      block.template prefetch<3>(group, kPrefetchDistance);
+      multiply_group<Format>(block, group, x, tokens, sums);
     }
   }
-  for (int64_t token = 0; token < tokens; ++token) std::memcpy(y[token], &sums[token], sizeof(Reals));
+  for (int64_t token = 0; token < tokens; ++token) {
+    for (int64_t i = 0; i < kPanels && i < panels.count; ++i) {
+      std::memcpy(y[token] + i * outputs_apart, reinterpret_cast<const float*>(&sums[token]) + i * kRows,
+                  kRows * sizeof(float));
+    }
+  }
 }
 
-void multiply_panel(DType dtype, const std::byte* panel, int64_t columns, const RoundedGroup* x, int64_t tokens,
-                    Tile<float> y) {
+/// Where a vector holds two panels, they come from the two halves of the run, and memory sees two straight streams.
+void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedGroup* x, int64_t tokens,
+                     Tile<float> y) {
+  const int64_t rounds = (panels.count + kPanels - 1) / kPanels;
   with_format(dtype, [&]<class Format>(Format) HWY_ATTR {
-    if (tokens == 1) return multiply<Format, 1>(panel, columns, x, tokens, y);
-    multiply<Format, kMaxPanelTokens>(panel, columns, x, tokens, y);
+    for (int64_t i = 0; i < rounds; ++i) {
+      const Panels some{panels.data + i * panels.byte_stride, rounds * panels.byte_stride,
+                        i + rounds < panels.count ? kPanels : 1};
+      const Tile<float> sums{y.data + i * kRows, y.stride};
+      tokens == 1 ? multiply<Format, 1>(some, columns, x, tokens, sums, rounds * kRows)
+                  : multiply<Format, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
+    }
   });
 }
 
@@ -189,12 +224,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace frit::cpu {
 
-HWY_EXPORT(multiply_panel);
+HWY_EXPORT(target_name);
+HWY_EXPORT(multiply_panels);
 HWY_EXPORT(round_activations);
 
-void multiply_panel(DType dtype, const std::byte* panel, int64_t columns, const RoundedGroup* x, int64_t tokens,
-                    Tile<float> y) {
-  HWY_DYNAMIC_DISPATCH(multiply_panel)(dtype, panel, columns, x, tokens, y);
+std::string choose_vector_target() {
+  const std::string wanted = lower_case(environment("FRIT_CPU"));
+  require(wanted.empty() || wanted == "portable" || wanted == "avx2" || wanted == "avx512",
+          "FRIT_CPU is '{}', expected 'portable', 'avx2', 'avx512' or nothing", wanted);
+  if (wanted == "portable") hwy::DisableTargets(~int64_t{HWY_STATIC_TARGET});
+  if (wanted == "avx2") hwy::DisableTargets(~int64_t{HWY_STATIC_TARGET | HWY_AVX2});
+  return HWY_DYNAMIC_DISPATCH(target_name)();
+}
+
+void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedGroup* x, int64_t tokens,
+                     Tile<float> y) {
+  HWY_DYNAMIC_DISPATCH(multiply_panels)(dtype, panels, columns, x, tokens, y);
 }
 
 void round_activations(const float* x, int64_t columns, RoundedGroup* groups, int64_t stride) {

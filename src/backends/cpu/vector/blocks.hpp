@@ -20,8 +20,17 @@ void round_activations(const float* x, int64_t columns, RoundedGroup* groups, in
 
 inline constexpr int kMaxPanelTokens = 64;
 
-/// Multiplies a panel by activations laid out as [group][token], and writes eight values to each token's row of `y`.
-void multiply_panel(DType dtype, const std::byte* panel, int64_t columns, const RoundedGroup* x, int64_t tokens,
-                    Tile<float> y);
+struct Panels {
+  const std::byte* data;
+  int64_t byte_stride;
+  int64_t count;
+};
+
+/// Multiplies panels by activations laid out as [group][token], and writes eight values for each to each token's row of
+/// `y`.
+void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedGroup* x, int64_t tokens, Tile<float> y);
+
+/// Limits the instruction sets as FRIT_CPU says, and names the best that is left.
+std::string choose_vector_target();
 
 }  // namespace frit::cpu

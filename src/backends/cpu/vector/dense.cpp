@@ -11,25 +11,42 @@
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-/// Six rows by two vectors fill 12 of AVX2's 16 registers with sums, and load 8 values for 12 multiplications.
-template <int kRows, class T>
+template <int kRows, int kVectors, class T>
 HWY_INLINE void multiply_block(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t k) {
-  Lanes<T> sums[kRows][2] = {};
+  Lanes<T> sums[kRows][kVectors] = {};
   for (int row = 0; row < kRows; ++row) __builtin_prefetch(c[row], 1);
 #pragma GCC unroll 4
   for (int64_t i = 0; i < k; ++i) {
-    const Lanes<T> left = load_lanes(b[i]);
-    const Lanes<T> right = load_lanes(b[i] + kLanesOf<T>);
+    Lanes<T> columns[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) columns[v] = load_lanes(b[i] + v * kLanesOf<T>);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      sums[row][0] += a[row][i] * left;
-      sums[row][1] += a[row][i] * right;
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[row][v] += a[row][i] * columns[v];
     }
   }
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
-    store_lanes(c[row], load_lanes(c[row]) + sums[row][0]);
-    store_lanes(c[row] + kLanesOf<T>, load_lanes(c[row] + kLanesOf<T>) + sums[row][1]);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      T* result = c[row] + v * kLanesOf<T>;
+      store_lanes(result, load_lanes(result) + sums[row][v]);
+    }
+  }
+}
+
+/// Six rows by two vectors fill 12 of AVX2's 16 registers with sums. AVX-512 has room for four vectors, which may reach
+/// past the padding, so it ends a row with single ones.
+template <int kRows, class T>
+HWY_INLINE void multiply_rows(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t n, int64_t k) {
+  constexpr int kVectors = FRIT_AVX512 ? 4 : 2;
+  for (int64_t column = 0; column < n;) {
+    const bool is_wide = !FRIT_AVX512 || n - column > (kVectors - 1) * kLanesOf<T>;
+    const Tile<const T> right{b.data + column, b.stride};
+    const Tile<T> result{c.data + column, c.stride};
+    is_wide ? multiply_block<kRows, kVectors>(a, right, result, k) : multiply_block<kRows, 1>(a, right, result, k);
+    column += (is_wide ? kVectors : 1) * kLanesOf<T>;
   }
 }
 
@@ -37,14 +54,11 @@ template <class T>
 void multiply_add(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t m, int64_t n, int64_t k) {
   for (int64_t row = 0; row < m;) {
     const int64_t rows = m - row >= 6 ? 6 : m - row >= 4 ? 4 : 1;
-    for (int64_t column = 0; column < n; column += 2 * kLanesOf<T>) {
-      const Tile<const T> left{a[row], a.stride};
-      const Tile<const T> right{b.data + column, b.stride};
-      const Tile<T> result{c[row] + column, c.stride};
-      if (rows == 6) multiply_block<6>(left, right, result, k);
-      if (rows == 4) multiply_block<4>(left, right, result, k);
-      if (rows == 1) multiply_block<1>(left, right, result, k);
-    }
+    const Tile<const T> left{a[row], a.stride};
+    const Tile<T> result{c[row], c.stride};
+    if (rows == 6) multiply_rows<6>(left, b, result, n, k);
+    if (rows == 4) multiply_rows<4>(left, b, result, n, k);
+    if (rows == 1) multiply_rows<1>(left, b, result, n, k);
     row += rows;
   }
 }
@@ -194,13 +208,21 @@ void transpose_words(const void* from, int64_t from_stride, int64_t rows, int64_
   HWY_DYNAMIC_DISPATCH(transpose_words)(from, from_stride, rows, columns, to, to_stride);
 }
 
+/// For stretches that are too short for the processor to see coming.
+static void prefetch(const std::byte* start, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(start + at);
+}
+
 void transpose_rows(shared::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch) {
   if (rows.first.dtype == DType::f32) {
     return transpose_words(rows.first.data, 4 * rows.stride, count, length, columns.data, 4 * columns.stride);
   }
   for (int64_t first = 0; first < count; first += 8) {
     const int64_t height = std::min<int64_t>(8, count - first);
-    for (int64_t row = 0; row < height; ++row) widen(rows[first + row], length, scratch + row * length);
+    for (int64_t row = 0; row < height; ++row) {
+      prefetch(rows[first + row + 8].data, 2 * length);
+      widen(rows[first + row], length, scratch + row * length);
+    }
     transpose_words(scratch, 4 * length, height, length, columns.data + first, 4 * columns.stride);
   }
 }

@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "cpu/threads.hpp"
 #include "shared/element.hpp"
 
 namespace frit::cpu {

@@ -11,7 +11,9 @@
 #include "shared/element.hpp"
 
 #undef FRIT_AVX2
-#define FRIT_AVX2 (HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2)
+#define FRIT_AVX2 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#undef FRIT_AVX512
+#define FRIT_AVX512 (HWY_ARCH_X86 && HWY_TARGET == HWY_AVX3_DL)
 
 // An output is either apart from an input or the very same run, so no step of a loop depends on another.
 #ifdef __clang__
@@ -34,12 +36,14 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kTag, value); }
 HWY_INLINE Vector load(const float* x) { return hn::LoadU(kTag, x); }
 HWY_INLINE float sum_lanes(Vector v) { return hn::GetLane(hn::SumOfLanes(kTag, v)); }
 
+inline constexpr int kRegisterBytes = FRIT_AVX512 ? 64 : FRIT_AVX2 ? 32 : 16;
+
 /// A register's worth of any number type, with the compiler's own operators. Highway 1.0 lacks several for integers.
 template <class T>
-inline constexpr int kLanesOf = (FRIT_AVX2 ? 32 : 16) / sizeof(T);
+inline constexpr int kLanesOf = kRegisterBytes / sizeof(T);
 template <class T>
 struct LanesType {
-  typedef T Type __attribute__((vector_size(FRIT_AVX2 ? 32 : 16)));
+  typedef T Type __attribute__((vector_size(kRegisterBytes)));
 };
 template <class T>
 using Lanes = typename LanesType<T>::Type;
@@ -75,6 +79,8 @@ HWY_INLINE Vector load_as(const std::byte* x) {
   } else {
 #if FRIT_AVX2
     return Vector{_mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(x)))};
+#elif HWY_ARCH_ARM_A64
+    return Vector{vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(reinterpret_cast<const uint16_t*>(x))))};
 #else
     // Highway's own conversion does not keep infinities on every target.
     float values[kLanes];

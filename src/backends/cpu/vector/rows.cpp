@@ -16,8 +16,6 @@ using shared::Floats;
 
 using shared::kInfinity;
 
-const char* target_name() { return FRIT_AVX2 ? "AVX2" : "portable"; }
-
 template <DType kDType>
 void widen_from(Floats x, int64_t count, float* y) {
   int64_t i = 0;
@@ -101,7 +99,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace frit::cpu {
 
-HWY_EXPORT(target_name);
 HWY_EXPORT(widen_halves);
 HWY_EXPORT(narrow_to_halves);
 
@@ -110,13 +107,6 @@ HWY_EXPORT(sum_squared_distances);
 HWY_EXPORT(max_row);
 HWY_EXPORT(exp_row);
 HWY_EXPORT(affine_row);
-
-std::string choose_vector_target() {
-  const std::string wanted = lower_case(environment("FRIT_CPU"));
-  require(wanted.empty() || wanted == "portable", "FRIT_CPU is '{}', expected 'portable' or nothing", wanted);
-  if (!wanted.empty()) hwy::DisableTargets(~int64_t{HWY_STATIC_TARGET});
-  return HWY_DYNAMIC_DISPATCH(target_name)();
-}
 
 void widen(shared::Floats x, int64_t count, float* buffer) {
   if (x.dtype != DType::f32) return HWY_DYNAMIC_DISPATCH(widen_halves)(x, count, buffer);

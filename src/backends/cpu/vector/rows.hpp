@@ -7,9 +7,6 @@
 
 namespace frit::cpu {
 
-/// Applies FRIT_CPU, and names the instructions that will be used.
-std::string choose_vector_target();
-
 /// `count` values as f32: `x` itself if it is f32, else `buffer`, filled from it.
 const float* widened(shared::Floats x, int64_t count, float* buffer);
 /// Always fills `buffer`.

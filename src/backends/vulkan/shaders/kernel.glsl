@@ -89,12 +89,12 @@ int64_t quotient(int64_t value, int64_t divisor) {
   return value / divisor;
 }
 
-const uint kTakeIndex = 1, kEmbeddingId = 2, kRopePosition = 3, kCachePosition = 4, kCachePage = 5, kKeyLength = 6;
+const uint kTakeIndex = 1,  kRopePosition = 3, kCachePosition = 4, kCachePage = 5, kKeyLength = 6;
 
 /// Whether `index` is in [0, count). If not, the stream whose error word is at `faults` will report `fault`.
 bool check(int64_t faults, int64_t index, int64_t count, uint fault) {
   if (index >= 0 && index < count) return true;
   const int64_t largest = (1l << 55) - 1;
-  store_bits(8, faults, uint64_t(clamp(index, -largest, largest) * 256 + fault));
+  if (load_bits(8, faults) == 0) store_bits(8, faults, uint64_t(clamp(index, -largest, largest) * 256 + fault));
   return false;
 }

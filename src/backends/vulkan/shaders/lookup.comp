@@ -18,6 +18,7 @@ ARGUMENTS {
   int64_t table_rows;
   int64_t faults;
   uint columns;
+  uint fault;
 };
 
 void main() {
@@ -27,7 +28,7 @@ void main() {
   if (row >= rows) return;
   int64_t id = row;
   if (ids.at != 0) id = load_index(ids, row);
-  if (!check(faults, id, table_rows, kEmbeddingId)) return;
+  if (!check(faults, id, table_rows, fault)) return;
   const mat4 values = weights_at(kTable, kAligned, table.at + id * table.strides[0], column, columns);
   [[unroll]] for (int i = 0; i < 2; ++i) {
     store_some(kAligned, dtype_of(y, kY), y.at + row * y.strides[0], column + 8 * i, columns, Octet(values[2 * i], values[2 * i + 1]));

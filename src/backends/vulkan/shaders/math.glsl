@@ -30,8 +30,9 @@ const Real kLn2High = BY_WIDTH(0.693145751953125, 0.69314718036912381649lf);
 const Real kLn2Low = BY_WIDTH(1.42860682030941723e-6, 1.90821492927058770002e-10lf);
 
 bool is_finite(Real x) { return (BITS_OF(x) & kInfinityBits) != kInfinityBits; }
-Real with_sign(Real size, Real sign) { return REAL_OF(BITS_OF(size) & ~kSignBit | BITS_OF(sign) & kSignBit); }
 Real negated(Real x) { return REAL_OF(BITS_OF(x) ^ kSignBit); }
+/// Merging the bits would be simpler, but lavapipe compiles that wrongly for f64 on AVX-512.
+Real with_sign(Real size, Real sign) { return (BITS_OF(size) ^ BITS_OF(sign)) < 0 ? negated(size) : size; }
 Real power_of_two(int exponent) { return REAL_OF(Bits(exponent + kBias) << kFraction); }
 Real larger(Real a, Real b) { return isnan(a) || a > b ? a : b; }
 Real smaller(Real a, Real b) { return isnan(a) || a < b ? a : b; }

@@ -1,0 +1,119 @@
+#include "ops/collectives/exchange.hpp"
+
+#include "core/mail.hpp"
+#include "core/negotiation.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::ops {
+namespace {
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return TensorAccess::storage(a) == TensorAccess::storage(b) && TensorAccess::offset(a) == TensorAccess::offset(b) &&
+         a.byte_strides() == b.byte_strides();
+}
+
+}  // namespace
+
+Exchange::Post& Exchange::post_of(const Group& group) {
+  const auto known = std::ranges::find(posts_, &group.state(), [](const Post& each) { return &each.group.state(); });
+  return known != posts_.end() ? *known : posts_.emplace_back(Post{group});
+}
+
+void Exchange::send(const Group& group, int peer, const Tensor& x) {
+  if (x.elements() > 0) post_of(group).sends.push_back({peer, x});
+}
+
+void Exchange::receive(const Group& group, int peer, const Tensor& into) {
+  if (into.elements() > 0) post_of(group).receives.push_back({peer, into});
+}
+
+/// A direct transport keeps them, since it copies beside the stream's kernels.
+void Exchange::copy_own_messages(Post& post) const {
+  const bool is_direct = post.group.state().direct_to(plan_->device()) != nullptr;
+  const auto is_own = [&](const Item& item) { return item.peer == post.group.rank(); };
+  auto target = post.receives.begin();
+  for (Item& source : post.sends) {
+    if (!is_own(source)) continue;
+    target = std::find_if(target, post.receives.end(), is_own);
+    if (target == post.receives.end()) fail(ErrorKind::runtime, "it sends itself a message that it does not receive");
+    const bool is_there = is_same_view(source.tensor, target->tensor);
+    if (!is_there && !is_direct) copy_into(*plan_, source.tensor, target->tensor);
+    if (is_there || !is_direct) source.tensor = target->tensor = Tensor();
+    ++target;
+  }
+  for (auto* items : {&post.sends, &post.receives})
+    std::erase_if(*items, [](const Item& item) { return !item.tensor; });
+}
+
+void Exchange::start(const Post& post) const {
+  const auto addressed = [](const Run& run, const std::vector<Item>& items, const GroupState* direct) {
+    std::vector<Message> messages;
+    messages.reserve(items.size());
+    for (const auto& [peer, tensor] : items) {
+      messages.push_back(
+          {direct != nullptr ? direct->members[peer].direct_address : peer, run.data(tensor), tensor.bytes()});
+    }
+    return messages;
+  };
+  Transport* direct = post.group.state().direct_to(plan_->device());
+  Step step = [=, own_timeout = plan_->negotiation().timeout](const Run& run) {
+    const GroupState* state = direct != nullptr ? &post.group.state() : nullptr;
+    const Messages messages{addressed(run, post.sends, state), addressed(run, post.receives, state)};
+    const double timeout = own_timeout.value_or(post.group.timeout());
+    post.group.state().require_usable();
+    direct != nullptr ? direct->start(messages, run.queue, timeout)
+                      : send_off(post.group, messages, run.queue, timeout);
+  };
+  direct != nullptr ? plan_->launch(std::move(step)) : plan_->on_host(std::move(step));
+}
+
+void Exchange::start() {
+  for (Post& post : posts_) {
+    copy_own_messages(post);
+    const Item* previous = nullptr;
+    Tensor previous_view;
+    for (Item& item : post.sends) {
+      const bool repeats = previous != nullptr && is_same_view(item.tensor, previous_view) &&
+                           item.tensor.shape() == previous_view.shape();
+      previous_view = item.tensor;
+      item.tensor = repeats ? previous->tensor : contiguous(*plan_, item.tensor);
+      previous = &item;
+    }
+    for (auto& [peer, target] : post.receives) {
+      if (target.is_contiguous()) continue;
+      target = staged_.emplace_back(plan_->temporary(target.shape(), target.dtype()), target).first;
+    }
+  }
+  std::erase_if(posts_, [](const Post& post) { return post.sends.empty() && post.receives.empty(); });
+  for (const Post& post : posts_) start(post);
+}
+
+void Exchange::finish() {
+  for (const Post& post : posts_) {
+    if (Transport* direct = post.group.state().direct_to(plan_->device())) {
+      plan_->launch([direct](const Run& run) { direct->finish(run.queue); });
+    } else {
+      plan_->on_host([](const Run& run) { collect_mail(run.queue); });
+    }
+  }
+  for (const auto& [arrived, target] : staged_) copy_into(*plan_, arrived, target);
+}
+
+void overlap(PlanBuilder& plan, int64_t chunks, const std::vector<Stage>& stages) {
+  // What a stage sends in one tick travels during the next, so the stage after it is two ticks behind.
+  constexpr int64_t kLag = 2;
+  Exchange under_way(plan);
+  for (int64_t tick = 0; tick < chunks + kLag * (std::ssize(stages) - 1); ++tick) {
+    Exchange next(plan);
+    for (int64_t stage = 0; stage < std::ssize(stages); ++stage) {
+      const int64_t chunk = tick - kLag * stage;
+      if (chunk >= 0 && chunk < chunks) stages[stage]({chunk, chunks}, next);
+    }
+    under_way.finish();
+    next.start();
+    under_way = std::move(next);
+  }
+  under_way.finish();
+}
+
+}  // namespace frit::ops

@@ -1,0 +1,175 @@
+#include "ops/experts/experts.hpp"
+
+#include <utility>
+
+#include "args/ops/arange.hpp"
+#include "args/ops/argsort.hpp"
+#include "args/ops/cumulative_sum.hpp"
+#include "args/ops/embedding.hpp"
+#include "args/ops/equal.hpp"
+#include "args/ops/floor_divide.hpp"
+#include "args/ops/greater_equal.hpp"
+#include "args/ops/less.hpp"
+#include "args/ops/linear.hpp"
+#include "args/ops/logical_and.hpp"
+#include "args/ops/not_equal.hpp"
+#include "args/ops/softmax.hpp"
+#include "args/ops/sum.hpp"
+#include "args/ops/take.hpp"
+#include "args/ops/take_along_axis.hpp"
+#include "args/ops/top_k.hpp"
+#include "args/ops/where.hpp"
+
+#include "ops/staging.hpp"
+#include "ops/term.hpp"
+
+namespace frit::ops {
+namespace {
+
+constexpr int64_t kMaxExperts = 1 << 16;
+
+Tensor filled(PlanBuilder& plan, const Shape& shape, double value) {
+  Tensor tensor = plan.temporary(shape, DType::f32);
+  copy_into(plan, Operand(value).broadcast_to(shape), tensor);
+  return tensor;
+}
+
+Tensor is_below(PlanBuilder& plan, const Tensor& indices, int64_t count) {
+  return plan(LogicalAnd{plan(GreaterEqual{indices, Operand(0)}), plan(Less{indices, Operand(count)})});
+}
+
+Tensor weight_of(const GroupedMatmul& op, int64_t expert) {
+  const int64_t outputs = op.y.size(1);
+  return op.weight.rank() == 3 ? op.weight.select(0, expert)
+                               : op.weight.slice(0, expert * outputs, (expert + 1) * outputs);
+}
+
+}  // namespace
+
+void check_counts(int64_t experts, int64_t rows) {
+  require(experts >= 1 && experts <= kMaxExperts, "there are {} experts, expected 1 to {}", experts, kMaxExperts);
+  require(rows <= INT32_MAX, "there are {} rows, above the limit of 2^31 - 1", rows);
+}
+
+void check_choices(const Check& check, const Tensor& x, const Tensor& expert_ids, const Tensor& mask) {
+  check.rank(x, 2, "[tokens, width]");
+  check.rank(expert_ids, 2, "[tokens, k]");
+  if (x) check.shape(expert_ids, expert_ids.shape().with(0, x.size(0)), "one row for each token");
+  check.shape(mask, mask.rank() == 1 ? Shape{expert_ids.size(0)} : expert_ids.shape(), "[tokens] or [tokens, k]");
+}
+
+Tensor choice_mask(const Tensor& mask, const Tensor& expert_ids) {
+  return mask.rank() == 1 ? mask.expand_dims(1).broadcast_to(expert_ids.shape()) : mask;
+}
+
+/// Each is looked up in a table of that length.
+void report_unless_below(PlanBuilder& plan, const Tensor& indices, int64_t count, Fault fault) {
+  const PlanBuilder::Scope scope(plan);
+  const Tensor table = filled(plan, {1, 1}, 0).broadcast_to({count, 1});
+  const Fault usual = std::exchange(plan.lookup_fault, fault);
+  plan(Embedding{.ids = indices, .table = table});
+  plan.lookup_fault = usual;
+}
+
+Tensor counted_choices(PlanBuilder& plan, const Tensor& expert_ids, const Tensor& mask, int64_t experts) {
+  report_unless_below(plan, mask ? plan(Where{mask, expert_ids, Operand(0)}) : expert_ids, experts, Fault::expert_id);
+  const Tensor in_range = is_below(plan, expert_ids, experts);
+  return mask ? plan(LogicalAnd{in_range, mask}) : in_range;
+}
+
+void infer(MoeRoute& op, const Check& check) {
+  check.min_rank(op.logits, 1, "[..., experts]");
+  check_counts(op.logits.size(-1), 0);
+  require(op.k >= 1 && op.k <= op.logits.size(-1), "k is {}, expected 1 to the {} experts", op.k, op.logits.size(-1));
+  check.output(op.gates, op.logits.shape().with(-1, op.k));
+  check.output(op.expert_ids, op.gates.shape());
+}
+
+void decompose(const MoeRoute& op, PlanBuilder& plan) {
+  const Term logits(plan, op.logits);
+  const Tensor chosen = plan.temporary(op.gates.shape(), DType::i64);
+  plan(TopK{.x = logits.tensor(), .k = op.k, .indices = chosen});
+  const Tensor scores = op.scoring == "softmax" ? plan(Softmax{logits.tensor()}) : sigmoid(logits).tensor();
+  const Term gates(plan, plan(TakeAlongAxis{scores, chosen}));
+  (op.renormalize ? gates / gates.sum({-1}) : gates).into(op.gates);
+  copy_into(plan, chosen, op.expert_ids);
+}
+
+void infer(MoePermute& op, const Check& check) {
+  check_choices(check, op.x, op.expert_ids, op.mask);
+  check_counts(op.experts, op.expert_ids.elements());
+  check.output(op.rows, {op.expert_ids.elements(), op.x.size(1)});
+  check.output(op.counts, {op.experts});
+  check.output(op.route, op.expert_ids.shape());
+}
+
+void decompose(const MoePermute& op, PlanBuilder& plan) {
+  const int64_t choices = op.expert_ids.elements();
+  const Tensor counted = counted_choices(plan, op.expert_ids, choice_mask(op.mask, op.expert_ids), op.experts);
+  // The choices that do not count sort after all experts.
+  const Tensor keys = plan(Where{counted, op.expert_ids, Operand(op.experts)}).try_reshape({choices});
+  const Tensor order = plan(Argsort{keys});
+  copy_into(plan, plan(Where{counted, plan(Argsort{order}).try_reshape(counted.shape()), Operand(-1)}), op.route);
+  const Tensor matches = plan(Equal{plan(Arange{.start = op.experts}).expand_dims(1), keys});
+  plan(Sum{.x = matches, .axis = Shape{1}, .dtype = DType::i32, .y = op.counts});
+  if (choices == 0) return;
+  const Tensor is_used = plan(Take{.x = counted.try_reshape({choices}), .indices = order});
+  const Tensor tokens = plan(Where{is_used, plan(FloorDivide{order, Operand(op.expert_ids.size(1))}), Operand(-1)});
+  plan(MoeUnpermute{.rows = op.x, .route = tokens.expand_dims(1), .y = op.rows});
+}
+
+void infer(MoeUnpermute& op, const Check& check) {
+  check.rank(op.rows, 2, "[rows, width]");
+  check.rank(op.route, 2, "[tokens, k]");
+  check.shape(op.gates, op.route.shape(), "the shape of route");
+  const Shape shape{op.route.size(0), op.rows.size(1)};
+  check.shape(op.shared, shape, "[tokens, width]");
+  check.output(op.y, shape);
+}
+
+void decompose(const MoeUnpermute& op, PlanBuilder& plan) {
+  Term total(plan, op.shared ? op.shared : filled(plan, op.y.shape(), 0));
+  if (op.rows.size(0) == 0) return total.into(op.y);
+  const Tensor asked = plan(Where{plan(NotEqual{op.route, Operand(-1)}), op.route, Operand(0)});
+  report_unless_below(plan, asked, op.rows.size(0), Fault::expert_row);
+  const Tensor counted = is_below(plan, op.route, op.rows.size(0));
+  Term terms(plan, plan(Embedding{plan(Where{counted, op.route, Operand(0)}), op.rows, DType::f32}));
+  if (op.gates) terms = terms * op.gates.expand_dims(2);
+  (total + where(terms.with(counted.expand_dims(2)), terms, 0).sum({1}).tensor().select(1, 0)).into(op.y);
+}
+
+void infer(GroupedMatmul& op, const Check& check) {
+  check.rank(op.x, 2, "[rows, inputs]");
+  check.rank(op.counts, 1, "[experts]");
+  const int64_t experts = op.counts.size(0);
+  check_counts(experts, op.x.size(0));
+  const bool is_matrix = op.weight.rank() == 2;
+  check.rank(op.weight, is_matrix ? 2 : 3, "[experts, outputs, inputs]");
+  const int64_t outputs = is_matrix ? op.weight.size(0) / experts : op.weight.size(1);
+  check.shape(op.weight, is_matrix ? Shape{experts * outputs, op.x.size(1)} : Shape{experts, outputs, op.x.size(1)},
+              "a matrix for each count, with rows as long as those of x");
+  require(!op.weight.is_packed() || outputs % kPanelRows == 0,
+          "weight is packed, but an expert has {} outputs, expected a multiple of {}", outputs, kPanelRows);
+  check.shape(op.bias, {experts, outputs}, "[experts, outputs]");
+  check.output(op.y, {op.x.size(0), outputs});
+}
+
+/// The counts are not known while planning, so every expert meets every row, and the later ones are chosen first.
+void decompose(const GroupedMatmul& op, PlanBuilder& plan) {
+  const int64_t rows = op.x.size(0);
+  const Tensor ends = plan(CumulativeSum{.x = op.counts, .axis = 0});
+  report_unless_below(plan, ends, rows + 1, Fault::expert_count);
+  report_unless_below(plan, op.counts, rows + 1, Fault::expert_count);
+  const Tensor x = widened(plan, op.x);
+  const Tensor bias = widened(plan, op.bias);
+  const Tensor places = plan(Arange{.start = rows}).expand_dims(1);
+  const Tensor y = filled(plan, op.y.shape(), 0);
+  for (int64_t expert = op.counts.size(0) - 1; expert >= 0; --expert) {
+    const PlanBuilder::Scope scope(plan);
+    const Tensor product = plan(Linear{x, weight_of(op, expert), bias ? bias.select(0, expert) : bias});
+    plan(Where{plan(Less{places, ends.select(0, expert)}), product, y, y});
+  }
+  copy_into(plan, y, op.y);
+}
+
+}  // namespace frit::ops

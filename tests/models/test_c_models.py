@@ -1,0 +1,86 @@
+"""The C interface to models, called as another language would call it."""
+
+import ctypes as c
+
+import numpy as np
+import pytest
+
+import frit
+from support import program, reference
+
+C = c.CDLL("libfrit.so.0")
+C.frit_last_error.restype = c.c_char_p
+OnText = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_char_p, c.c_size_t)
+OnProgress = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_char_p, c.c_int64, c.c_int64)
+
+
+def struct(*members):
+    fields = [(f"m{i}", type(member)) for i, member in enumerate([c.c_size_t(), *members])]
+    kind = type("Options", (c.Structure,), {"_fields_": fields})
+    return c.byref(kind(c.sizeof(kind), *members))
+
+
+def call(name, *arguments):
+    status = getattr(C, f"frit_{name}")(*arguments)
+    if status:
+        raise RuntimeError(f"{status}: {C.frit_last_error().decode()}")
+
+
+def made(name, *arguments):
+    call(name, *arguments, c.byref(handle := c.c_void_p()))
+    return handle
+
+
+def test_the_c_example_prints_what_python_does(llama_gguf, device):
+    printed = program.run(llama_gguf, "Once upon", program="example_generate", FRIT_DEVICE=device.id)[0]
+    ids = " ".join(map(str, frit.Tokenizer.load(llama_gguf).encode("Once upon")))
+    assert printed == f"{ids}\n{frit.Model.load(llama_gguf, device).generate('Once upon', max_tokens=32)}"
+
+
+def test_a_cuda_program_lends_its_memory_and_its_stream(device):
+    if not device.id.startswith("cuda"):
+        pytest.skip("it is for CUDA")
+    printed = program.run(program="example_cuda_stream")[0]
+    np.testing.assert_allclose(np.float64(printed.split()), -reference.rms_norm(np.arange(1.0, 5)), atol=1e-4)
+
+
+def test_a_session_appends_rewinds_samples_and_generates(llama_gguf):
+    model = made("model_load", bytes(llama_gguf), None)
+    session = made("session_create", model, struct(c.c_int64(64)))
+    C.frit_model_destroy(model)
+    call("session_append", session, (c.c_int32 * 3)(5, 6, 7), c.c_size_t(3))
+    call("session_rewind", session, c.c_int64(1))
+    expected = frit.Model.load(llama_gguf).logits([5, 6]).numpy()[-1]
+    logits, got = made("session_logits", session), np.zeros_like(expected)
+    call("tensor_read", logits, c.c_void_p(got.ctypes.data), c.c_size_t(got.nbytes), None)
+    np.testing.assert_allclose(got, expected, atol=1e-4)
+    call("session_sample", session, None, c.byref(token := c.c_int32()))
+    assert token.value == expected.argmax()
+    # These options end after max_tokens, as those of an older header would.
+    report = (c.c_int64 * 5)()
+    call("session_generate", session, b"a", struct(c.c_int64(3)), OnText(lambda *_: True), None, report)
+    assert (report[0] & 0xFFFFFFFF, report[2]) == (2, 3)
+    with pytest.raises(RuntimeError, match=r"the options set something that frit .* does not have"):
+        call("session_sample", session, struct((c.c_int64 * 20)(*[0] * 19, 1)), c.byref(token))
+    with pytest.raises(RuntimeError, match="struct_size is 0"):
+        call("session_sample", session, (c.c_int64 * 20)(), c.byref(token))
+    C.frit_tensor_destroy(logits)
+    C.frit_session_destroy(session)
+
+
+def test_a_tokenizer_round_trips_text(llama_gguf):
+    tokenizer, text = made("tokenizer_load", bytes(llama_gguf), None), "café \0 ☕".encode()
+    ids, count, decoded, size = c.c_void_p(), c.c_size_t(), c.c_void_p(), c.c_size_t()
+    call("tokenizer_encode", tokenizer, text, c.c_size_t(len(text)), 0, c.byref(ids), c.byref(count))
+    call("tokenizer_decode", tokenizer, ids, count, c.byref(decoded), c.byref(size))
+    assert c.string_at(decoded, size.value) == text
+    C.frit_free(ids)
+    C.frit_free(decoded)
+    C.frit_tokenizer_destroy(tokenizer)
+
+
+def test_loading_can_be_cancelled_and_converting_is_asked_for_by_name(folders, llama_gguf, tmp_path):
+    with pytest.raises(RuntimeError, match=r"^6: "):
+        made("model_load", bytes(llama_gguf), struct(c.c_char_p(), c.c_char_p(), OnProgress(lambda *_: False)))
+    call("convert", bytes(folders["llama"]), bytes(tmp_path / "out.gguf"), struct(c.c_char_p(b"bf16")))
+    assert frit.bfloat16 in {tensor.dtype for tensor in frit.load(tmp_path / "out.gguf").values()}

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+
+import frit
+from support import blocks
+from support.tensors import BF16, assert_close, each_float, normal, put, relative_error, run, scattered, wide
+
+
+def routed(logits, k, scoring="softmax", renormalize=True):
+    logits = wide(logits)
+    ids = np.argsort(-logits, axis=-1, kind="stable")[..., :k]
+    powers = np.exp(logits - logits.max(-1, keepdims=True))
+    scores = powers / powers.sum(-1, keepdims=True) if scoring == "softmax" else 1 / (1 + np.exp(-logits))
+    gates = np.take_along_axis(scores, ids, -1)
+    return gates / gates.sum(-1, keepdims=True) if renormalize else gates, ids
+
+
+def grouped(x, weights, counts, bias=None):
+    y = np.zeros((len(x), weights.shape[1]))
+    for expert, (count, end) in enumerate(zip(counts, np.cumsum(counts))):
+        y[end - count : end] = wide(x[end - count : end]) @ weights[expert].T + (
+            0 if bias is None else wide(bias[expert])
+        )
+    return y
+
+
+@each_float
+@pytest.mark.parametrize(("shape", "k"), [((19, 8), 2), ((2, 3, 111), 7), ((5,), 5), ((0, 4), 1)])
+@pytest.mark.parametrize("options", [{}, {"renormalize": False}, {"scoring": "sigmoid"}])
+def test_route(device, path, dtype, shape, k, options):
+    logits = np.round(normal(shape) * 2).astype(dtype)  # Many are equal.
+    gates, ids = frit.moe_route(put(device, logits), k, **options)
+    expected_gates, expected_ids = routed(logits, k, **options)
+    np.testing.assert_array_equal(ids.numpy(), np.int32(expected_ids), strict=True)
+    assert_close(gates.numpy(), expected_gates, f32_steps=64)
+
+
+def test_route_gives_distinct_experts_whatever_the_logits(device, path):
+    logits = np.float32([[np.nan, 1, np.nan, np.inf], [-np.inf] * 4, [0, -0.0, 0, -np.inf]])
+    assert frit.moe_route(put(device, logits), 3)[1].numpy().tolist() == [[0, 2, 3], [0, 1, 2], [0, 1, 2]]
+
+
+CHOICES = {
+    "even": np.random.default_rng(0).integers(0, 5, (301, 3)),
+    "one expert": np.full((19, 1), 3, np.int32),
+    "an expert with none": np.int32([[4, 0], [0, 4], [2, 2]]),
+    "no tokens": np.zeros((0, 2), np.int32),
+}
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(np.float32, 111), (BF16, 64)])
+@pytest.mark.parametrize("masked", [None, "tokens", "choices"])
+@pytest.mark.parametrize("case", CHOICES)
+def test_permute_and_back(device, path, dtype, width, masked, case):
+    ids = CHOICES[case].copy()
+    x = normal((len(ids), width), dtype)
+    mask = masked and normal(ids.shape[: 1 + (masked == "choices")]) > -1
+    counted = np.broadcast_to(True if mask is None else mask.reshape(len(ids), *mask.shape[1:] or [1]), ids.shape)
+    ids[~counted] = 99
+    rows, counts, route = frit.moe_permute(*put(device, x, ids), 5, mask=put(device, mask))
+    order = np.argsort(ids.ravel(), kind="stable")
+    np.testing.assert_array_equal(counts.numpy(), np.bincount(ids[counted], minlength=5))
+    np.testing.assert_array_equal(route.numpy(), np.where(counted, np.argsort(order).reshape(ids.shape), -1))
+    np.testing.assert_array_equal(wide(rows.numpy()), wide(x)[order // ids.shape[1]] * counted.ravel()[order, None])
+
+    gates, shared = np.where(counted, normal(ids.shape), np.float32("nan")), normal(x.shape, dtype, seed=1)
+    terms = np.nan_to_num(wide(gates))[..., None] * wide(x)[:, None]
+    y = run(frit.moe_unpermute, rows, route, *put(device, gates, shared))
+    assert_close(y, wide(shared) + terms.sum(1), size=np.abs(wide(shared)) + np.abs(terms).sum(1))
+
+
+def test_awkward_views_and_working_in_place(device, path):
+    x, ids = normal((7, 16)), np.int32(normal((7, 2)) > 0)
+    rows, _, route = frit.moe_permute(scattered(device, x), scattered(device, ids), 2)
+    total = scattered(device, x)
+    frit.moe_unpermute(rows, route, None, total, out=total)
+    assert_close(total.numpy(), 3 * wide(x))
+
+
+@each_float
+@pytest.mark.parametrize(
+    ("counts", "rows", "outputs", "inputs"),
+    [
+        ([1, 0, 2], 3, 19, 111),
+        ([5, 0, 1, 9], 17, 72, 64),
+        ([0, 300, 41], 350, 263, 200),
+        ([0, 0], 20, 8, 8),
+        ([2], 2, 3, 0),
+    ],
+)
+def test_dense_grouped_matmul(device, path, dtype, counts, rows, outputs, inputs):
+    x, weights = normal((rows, inputs), dtype), normal((len(counts), outputs, inputs), dtype, 1)
+    x[sum(counts) :] = np.nan
+    for bias in (None, normal((len(counts), outputs))):
+        y = run(frit.grouped_matmul, *put(device, x, weights, np.int32(counts), bias))
+        size = grouped(np.abs(x), np.abs(wide(weights)), counts, None if bias is None else np.abs(bias))
+        assert_close(y, grouped(x, wide(weights), counts, bias), size=size)
+
+
+@blocks.each_weight
+@pytest.mark.parametrize("counts", [[1, 0, 1], [70, 0, 33]])
+@pytest.mark.parametrize("packed", [False, True])
+def test_grouped_matmul_in_each_format(device, kind, counts, packed):
+    weight, values = blocks.weight(device, kind, (3 * 24, 512), packed=packed)
+    x = normal((sum(counts) + 1, 512))
+    y = run(
+        frit.grouped_matmul,
+        put(device, x),
+        weight if packed else frit.reshape(weight, (3, 24, 512)),
+        put(device, np.int64(counts)),
+    )
+    assert relative_error(y, grouped(x, values.reshape(3, 24, 512), counts)) < (1e-5 if kind in blocks.DENSE else 2e-2)
+
+
+def test_one_graph_serves_any_routing(device):
+    weights, logits = normal((4, 16, 16), scale=1), put(device, normal((9, 4)))
+    x, experts = put(device, normal((9, 16)), weights)
+
+    with frit.Stream.current(device).capture() as graph:
+        gates, ids = frit.moe_route(logits, 2)
+        rows, counts, route = frit.moe_permute(x, ids, 4)
+        y = frit.moe_unpermute(frit.grouped_matmul(rows, experts, counts), route, gates)
+    for values in (normal((9, 4), seed=1), np.tile(np.float32([0, 3, 1, 0]), (9, 1))):
+        logits[...] = put(device, values)
+        graph.replay()
+        expected_gates, chosen = routed(values, 2)
+        expected = np.einsum("tk,tkoi,ti->to", expected_gates, wide(weights)[chosen], wide(x.numpy()))
+        assert relative_error(y.numpy(), expected) < 1e-5
+
+
+def test_what_only_a_kernel_can_see_is_reported(device, path):
+    x, weights = put(device, normal((2, 8)), normal((2, 8, 8)))
+    for call, message in [
+        (lambda: frit.moe_permute(x, [[0], [2]], 2)[0], "expert id 2 is out of range"),
+        (lambda: frit.moe_permute(x, [[-1], [0]], 2)[0], "expert id -1 is out of range"),
+        (lambda: frit.moe_unpermute(x, [[-2]]), "moe_unpermute: row -2 is out of range"),
+        (lambda: frit.grouped_matmul(x, weights, [2, 1]), "grouped_matmul: a count, or a sum of counts, of 3 is out"),
+        (lambda: frit.grouped_matmul(x, weights, [1, -1]), "grouped_matmul: a count, or a sum of counts, of -1 is out"),
+        (lambda: frit.grouped_matmul(x, weights, [1, 0, 1]), r"weight has shape \[2, 8, 8\], expected \[3, 8, 8\]"),
+        (lambda: frit.moe_route(x, 9), "moe_route: k is 9, expected 1 to the 8 experts"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call().numpy()

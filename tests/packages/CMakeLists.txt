@@ -1,0 +1,11 @@
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/test-packages)
+frit_add_package(probe FOLDER probe)
+frit_add_package(rival FOLDER rival)
+
+function(add_future_package name)
+  add_library(frit-ops-${name} MODULE future.c)
+  target_compile_definitions(frit-ops-${name} PRIVATE ${ARGN})
+  target_link_libraries(frit-ops-${name} PRIVATE frit::headers)
+endfunction()
+add_future_package(future REVISION=1 NEEDS="99.1")
+add_future_package(revised REVISION=99 NEEDS="0.1")
