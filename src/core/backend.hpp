@@ -1,6 +1,7 @@
 // What a backend provides: devices, queues and kernels.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -16,11 +17,17 @@
 namespace frit {
 
 class Queue;
+struct Run;
+
+/// One kernel launch. It holds its tensors, which keeps them alive.
+using Step = std::function<void(const Run&)>;
 
 /// What a step learns only when its plan runs.
 struct Run {
   Queue& queue;
   std::byte* workspace;
+  /// The steps that follow this one, if its queue tells of them.
+  std::span<const Step> later{};
 
   /// The tensor's address; null for an absent one.
   template <class T = std::byte>
@@ -36,9 +43,6 @@ struct Run {
     return base == nullptr ? nullptr : base + offset;
   }
 };
-
-/// One kernel launch. It holds its tensors, which keeps them alive.
-using Step = std::function<void(const Run&)>;
 
 /// A compute shader that a package brings, with its block of arguments and the memory that it touches.
 struct ShaderLaunch {
@@ -170,6 +174,8 @@ class FRIT_API DeviceRuntime {
   Pool pool_;
   std::once_flag stream_made_;
   std::optional<Stream> stream_;
+  /// Asking this is quicker than asking the flag.
+  std::atomic<bool> has_stream_ = false;
 };
 
 /// Lists a backend's devices, or throws the reason why it has none.

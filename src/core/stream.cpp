@@ -164,7 +164,9 @@ Stream::Stream(Device device, std::optional<uintptr_t> handle)
     : state_(std::make_shared<StreamState>(device, handle)) {}
 
 const Stream& DeviceRuntime::shared_stream() {
+  if (has_stream_) return *stream_;
   std::call_once(stream_made_, [this] { stream_.emplace(Device(*this)); });
+  has_stream_ = true;
   return *stream_;
 }
 

@@ -114,10 +114,12 @@ def test_a_nan_reaches_its_own_row_only(device, kind, tokens):
     assert np.isfinite(actual[2:]).all()
 
 
-def test_the_cpu_does_not_round_a_weight_that_gives_logits():
-    weight, values = blocks.weight("cpu", "q6_k", (4000, 256))
-    x = 127 * np.eye(40, 256, dtype=np.float32)
-    assert relative_error(frit.linear(put("cpu", x), weight).numpy(), x @ values.T) < 1e-5
+def test_a_weight_that_gives_logits_is_not_rounded_to_bf16(device):
+    # The CPU keeps it exact. Eleven bits leave an error of 2e-4, and the eight of bf16 one of 1.7e-3.
+    tokens, limit = (40, 1e-5) if device.id == "cpu" else (200, 1e-3)
+    weight, values = blocks.weight(device, "q6_k", (4001, 256))
+    x = 127 * np.eye(tokens, 256, dtype=np.float32)
+    assert relative_error(frit.linear(put(device, x), weight).numpy(), x @ values.T) < limit
 
 
 @pytest.mark.parametrize("tokens", [1, 40])

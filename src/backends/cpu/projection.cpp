@@ -8,6 +8,7 @@
 #include "cpu/vector/amx.hpp"
 #include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
+#include "ops/linear/linear.hpp"
 #include "shared/experts.hpp"
 
 namespace frit::cpu {
@@ -111,13 +112,11 @@ class Projection {
     int64_t expert;
   };
 
-  /// A weight of many more rows than columns gives logits, whose errors no later sum evens out. Rounding it to bf16
-  /// would add 2% to GPT-2's perplexity, and 8-bit products keep it exact.
+  /// AMX rounds weights to bf16, where 8-bit products keep them exact.
   bool suits_amx(int64_t experts) const {
-    constexpr int64_t kLogitsPerColumn = 8;
     return x_.size(0) > kFewForAmx * experts && std::ranges::all_of(products_, [&](const Product& product) {
              return product.weight.is_packed() && (!product.up_weight || product.up_weight.is_packed()) &&
-                    product.y.size(1) < kLogitsPerColumn * x_.size(1);
+                    !ops::gives_logits(product.y.size(1), x_.size(1));
            });
   }
 

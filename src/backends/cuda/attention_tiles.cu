@@ -13,33 +13,8 @@ constexpr int kThreads = kWarps * kWarp;
 constexpr int kTileQueries = 16 * kWarps;
 constexpr int kTileKeys = 64;
 
-/// Copies 16 bytes, or writes zeros.
-__device__ void copy_async(void* to, const void* from, bool real) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(real ? 16 : 0));
-}
-__device__ void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
-/// Four 8 x 8 matrices, whose rows the lanes point to.
-template <bool kTransposed>
-__device__ void load_fragments(uint32_t (&f)[4], const void* row) {
-  if (kTransposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                 : "r"(shared_address(row)));
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                 : "r"(shared_address(row)));
-  }
-}
-
-/// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
 template <int kDim>
-struct KeyTile {
-  uint16_t keys[kTileKeys][kDim + kOctet];
-  uint16_t values[kTileKeys][kDim + kOctet];
-};
+using KeyTile = KeysAndValues<kTileKeys, kDim>;
 
 template <DType kDType, int kDim>
 class Queries : public QueryRows<kDType, kDim> {
@@ -188,11 +163,10 @@ bool plan_attention_tiles(const shared::AttentionCall& call, PlanBuilder& plan) 
   constexpr int kLeastTokens = 8;
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
-  const int64_t tiles_per_head = ceil_div(sizes.tokens * sizes.share, kTileQueries);
-  const int64_t blocks = sizes.sequences * (sizes.heads / sizes.share) * tiles_per_head;
-  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || blocks > kMaxBlocks)
+  const TileCount tiles(sizes, kTileQueries);
+  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || tiles.total > kMaxBlocks)
     return false;
-  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, blocks, tiles_per_head);
+  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, tiles.total, tiles.per_head);
   return true;
 }
 

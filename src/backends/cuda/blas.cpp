@@ -81,13 +81,17 @@ struct Operand {
   uint32_t alignment;
 };
 
+enum class Rounding : uint8_t { none, tf32 };
+
 /// The descriptors of one product, and the algorithm chosen for it.
 struct Product {
-  Product(cublasLtHandle_t blas, const std::array<Operand, 3>& operands, int32_t batch) : handle(blas) {
+  Product(cublasLtHandle_t blas, const std::array<Operand, 3>& operands, int32_t batch, Rounding rounding)
+      : handle(blas) {
     const DType summed = is_float(operands[2].dtype) ? result_type(operands[2].dtype, DType::f32) : DType::i32;
-    const cublasComputeType_t compute = summed == DType::f32   ? CUBLAS_COMPUTE_32F
-                                        : summed == DType::f64 ? CUBLAS_COMPUTE_64F
-                                                               : CUBLAS_COMPUTE_32I;
+    const cublasComputeType_t compute = rounding == Rounding::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                        : summed == DType::f32     ? CUBLAS_COMPUTE_32F
+                                        : summed == DType::f64     ? CUBLAS_COMPUTE_64F
+                                                                   : CUBLAS_COMPUTE_32I;
     one = shared::element_bits(1, summed);
     FRIT_BLAS(cublasLtMatmulDescInit_internal, &operation, sizeof operation, compute, data_type(summed));
     for (const int i : {0, 1}) {
@@ -128,8 +132,9 @@ struct Product {
   cublasLtMatmulHeuristicResult_t choice{};
 };
 
-std::shared_ptr<Product> find_product(const Gpu& gpu, const std::array<Operand, 3>& operands, int32_t batch) {
-  const auto key = std::tuple(gpu.ordinal(), batch, operands[0].key(), operands[1].key(), operands[2].key());
+std::shared_ptr<Product> find_product(const Gpu& gpu, const std::array<Operand, 3>& operands, int32_t batch,
+                                      Rounding rounding) {
+  const auto key = std::tuple(gpu.ordinal(), batch, rounding, operands[0].key(), operands[1].key(), operands[2].key());
   static std::mutex mutex;
   static std::map<int, cublasLtHandle_t> handles;
   static std::map<std::remove_const_t<decltype(key)>, std::shared_ptr<Product>> products;
@@ -139,7 +144,7 @@ std::shared_ptr<Product> find_product(const Gpu& gpu, const std::array<Operand, 
   cublasLtHandle_t& handle = handles[gpu.ordinal()];
   if (handle == nullptr) FRIT_BLAS(cublasLtCreate, &handle);
   if (products.size() == kMaxCachedProducts) products.clear();
-  return products.emplace(key, std::make_shared<Product>(handle, operands, batch)).first->second;
+  return products.emplace(key, std::make_shared<Product>(handle, operands, batch, rounding)).first->second;
 }
 
 Tensor usable(PlanBuilder& plan, const Tensor& x) {
@@ -149,9 +154,7 @@ Tensor usable(PlanBuilder& plan, const Tensor& x) {
   return copy;
 }
 
-}  // namespace
-
-void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+void plan_rounded_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y, Rounding rounding) {
   if (a.size(2) == 0) {
     plan(ops::Zeros{.shape = y.shape(), .y = y});
     return;
@@ -163,14 +166,24 @@ void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Ten
   const Tensor right = usable(plan, b);
   const bool direct = Operand::fits(y, 2, 1);
   const Tensor result = direct ? y : plan.temporary(y.shape(), y.dtype());
-  const auto product =
-      find_product(Gpu::of(plan), {Operand(right), Operand(left), Operand(result)}, static_cast<int32_t>(y.size(0)));
+  const auto product = find_product(Gpu::of(plan), {Operand(right), Operand(left), Operand(result)},
+                                    static_cast<int32_t>(y.size(0)), rounding);
   const Tensor workspace = plan.temporary({static_cast<int64_t>(product->choice.workspaceSize)}, DType::u8);
   plan.launch([=](const Run& run) {
     product->launch(run.data(right), run.data(left), run.data(result), run.data(workspace),
                     LaunchTarget::of(run).stream);
   });
   if (!direct) ops::copy_into(plan, result, y);
+}
+
+}  // namespace
+
+void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+  plan_rounded_product(plan, a, b, y, Rounding::none);
+}
+
+void plan_tf32_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+  plan_rounded_product(plan, a, b, y, Rounding::tf32);
 }
 
 }  // namespace frit::cuda

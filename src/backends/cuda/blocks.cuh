@@ -1,7 +1,7 @@
 // The block formats on the device, and readers for packed_layout.hpp.
 #pragma once
 
-#include "cuda/launch.cuh"
+#include "cuda/octet.cuh"
 #include "cuda/packed_layout.hpp"
 
 namespace frit::cuda {
@@ -45,5 +45,20 @@ struct PackedBlock : ScalarReader {
   unsigned row;
   unsigned block;
 };
+
+/// Eight values of one row, from `column` on, of a matrix in either layout.
+template <class Format>
+__device__ Octet decode_octet(std::byte* matrix, int64_t row_bytes, bool is_packed, int64_t row, uint64_t column) {
+  const uint64_t block = column / Format::kValues;
+  Octet values;
+  if (is_packed) {
+    const PackedBlock<Format> reader(matrix, row_bytes, row, block);
+    decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
+  } else {
+    const FileBlock<Format> reader{{}, matrix + row * row_bytes + block * kBlockBytes<Format>};
+    decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
+  }
+  return values;
+}
 
 }  // namespace frit::cuda

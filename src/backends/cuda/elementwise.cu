@@ -34,6 +34,27 @@ DType lane_for(const shared::Map& map) {
   return wide || (map.dtype == DType::u32 && !map.is_copy()) ? DType::i64 : DType::i32;
 }
 
+template <class Walk>
+void plan_patches(const shared::Map& map, MapKernel<Walk> kernel, DType lane, int rows, PlanBuilder& plan) {
+  const shared::Walk& walk = map.walk;
+  const int group = 16 / info(lane).bytes;
+  const int spread = log_covering(ceil_div(walk.sizes[0], kGroups * group), std::min(kWarp, kPatchThreads >> rows));
+  MapCall<Walk> call{
+      Walk(walk), {}, {}, map.function, spread, rows, ceil_div(walk.sizes[0], kGroups * group << spread)};
+  for (int k = 0; k < map.count(); ++k) {
+    Layout& layout = call.layouts[k] = Layout(map.dtypes[k], group, walk.byte_strides[k][0], alignment_of(map, k));
+    layout.group_step = layout.step * (group << spread);
+    layout.number = map.numbers[k].value_or(0);
+    if (map.numbers[k]) layout.access = Access::number;
+  }
+  const int64_t threads = ceil_div(walk.lines, 1 << rows) * call.chunks << rows << spread;
+  plan.launch([call, kernel, threads, places = map.places()](const Run& run) {
+    MapCall<Walk> bound = call;
+    for (int k = 0; k < kMaxOperands; ++k) bound.data[k] = run.data(places[k]);
+    launch(run, kernel, {ceil_div(threads, kPatchThreads), kPatchThreads}, bound);
+  });
+}
+
 const shared::ElementwiseRegistration registration(kernels(), plan_map);
 
 }  // namespace
@@ -47,26 +68,12 @@ void plan_map(shared::Map&& map, PlanBuilder& plan) {
   const bool crossed = short_lines || walk.cross_transposed();
 
   const DType lane = lane_for(map);
-  const int group = 16 / info(lane).bytes;
-  const int rows = crossed ? log_covering(walk.sizes[1], kCrossedRows) : 0;
-  const int spread = log_covering(ceil_div(walk.sizes[0], kGroups * group), std::min(kWarp, kPatchThreads >> rows));
-  MapCall call{walk, {}, {}, map.function, spread, rows, ceil_div(walk.sizes[0], kGroups * group << spread)};
-  for (int k = 0; k < map.count(); ++k) {
-    Layout& layout = call.layouts[k] = Layout(map.dtypes[k], group, walk.byte_strides[k][0], alignment_of(map, k));
-    layout.group_step = layout.step * (group << spread);
-    layout.number = map.numbers[k].value_or(0);
-    if (map.numbers[k]) layout.access = Access::number;
-  }
   const int arity = map.count() - 1;
-  const MapKernel kernel = lane == DType::f32   ? map_kernel<float>(arity)
-                           : lane == DType::f64 ? map_kernel<double>(arity)
-                                                : integer_map_kernel(lane, arity);
-  const int64_t threads = ceil_div(walk.lines, 1 << rows) * call.chunks << rows << spread;
-  plan.launch([call, kernel, threads, places = map.places()](const Run& run) {
-    MapCall bound = call;
-    for (int k = 0; k < kMaxOperands; ++k) bound.data[k] = run.data(places[k]);
-    launch(run, kernel, {ceil_div(threads, kPatchThreads), kPatchThreads}, bound);
-  });
+  if (lane == DType::f32 && Line::covers(walk)) return plan_patches(map, map_kernel<float, Line>(arity), lane, 0, plan);
+  const MapKernel<> kernel = lane == DType::f32   ? map_kernel<float>(arity)
+                             : lane == DType::f64 ? map_kernel<double>(arity)
+                                                  : integer_map_kernel(lane, arity);
+  plan_patches(map, kernel, lane, crossed ? log_covering(walk.sizes[1], kCrossedRows) : 0, plan);
 }
 
 bool built_for_hopper() { return std::max({__CUDA_ARCH_LIST__}) >= 900; }

@@ -41,14 +41,7 @@ __device__ Octet weights_at(const Grouped& call, int64_t row, uint64_t column) {
   if constexpr (!is_block(kDType)) return load_octet(Floats{call.weights + row * call.row_bytes, call.dtype} + column);
   Octet values;
   with_format(kDType, [&]<class Format>(Format) {
-    const uint64_t block = column / Format::kValues;
-    if (call.packed) {
-      const PackedBlock<Format> reader(call.weights, call.row_bytes, row, block);
-      decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
-    } else {
-      const FileBlock<Format> reader{{}, call.weights + row * call.row_bytes + block * kBlockBytes<Format>};
-      decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
-    }
+    values = decode_octet<Format>(call.weights, call.row_bytes, call.packed, row, column);
   });
   return values;
 }

@@ -41,7 +41,10 @@ __device__ inline void take_turn() {
 
 __device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
-/// Asks the second-level cache for some bytes, where the GPU can. Both are multiples of 16.
+/// Asks the second-level cache for what lies at an address.
+__device__ inline void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
+/// The same for many bytes, where the GPU can. Both are multiples of 16.
 __device__ inline void prefetch(const std::byte* at, uint32_t bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
@@ -57,23 +60,6 @@ __device__ void warm_up(const Parameters& parameters) {
   for (int i = 0; i < sizeof parameters / 4; i += kLineWords) bits |= reinterpret_cast<const int*>(&parameters)[i];
   if (bits == 0) __nanosleep(0);
 }
-
-/// An index that is being loaded. Nothing waits for it until `get`.
-class PendingIndex {
- public:
-  __device__ explicit PendingIndex(int value) : low_(value) {}
-  __device__ PendingIndex(shared::Indices from, int64_t i) : is_wide_(from.wide) {
-    const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
-    low_ = words[0];
-    high_ = words[from.wide];
-  }
-  __device__ int64_t get() const { return is_wide_ ? int64_t{high_} << 32 | uint32_t(low_) : low_; }
-
- private:
-  int low_ = 0;
-  int high_ = 0;
-  bool is_wide_ = false;
-};
 
 struct Grid {
   int64_t blocks;
@@ -94,7 +80,8 @@ inline bool overlaps_previous(const Grid& grid) {
 }
 
 template <class... Parameters>
-void launch(const Run& run, void (*kernel)(Parameters...), Grid grid, std::type_identity_t<Parameters>... arguments) {
+void launch(const Run& run, void (*kernel)(Parameters...), Grid grid,
+            const std::type_identity_t<Parameters>&... arguments) {
   if (grid.blocks == 0) return;
   const LaunchTarget& target = LaunchTarget::of(run);
   cudaLaunchAttribute overlap{};
@@ -106,7 +93,8 @@ void launch(const Run& run, void (*kernel)(Parameters...), Grid grid, std::type_
                                   target.stream,
                                   &overlap,
                                   target.overlap && overlaps_previous(grid) ? 1U : 0U};
-  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+  void* addresses[] = {const_cast<Parameters*>(&arguments)...};
+  check(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses), "launch a kernel");
 }
 
 template <class Body>

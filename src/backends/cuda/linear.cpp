@@ -17,10 +17,18 @@ using shared::kWeights;
 constexpr int64_t kTileValues = int64_t{1} << 26;
 constexpr int64_t kTileRowMultiple = 256;
 
+/// So many rows of logits score a text. Fewer are a step of several sequences, where speed matters more.
+bool scores_text(const Tensor& x, const Tensor& weight) {
+  constexpr int64_t kMaxSequences = 128;
+  return is_block(weight.dtype()) && ops::gives_logits(weight.size(0), weight.size(1)) &&
+         ops::row_shape(x)[0] > kMaxSequences;
+}
+
 void plan_many_rows(const ops::Linear& op, PlanBuilder& plan) {
   const DType stored = op.weight.dtype();
-  // Unlike dtypes meet in f32, which loses nothing. Only a quantised product may round to bf16.
-  const DType common = is_block(stored) ? DType::bf16 : stored == op.x.dtype() ? stored : DType::f32;
+  // Unlike dtypes meet in f32, which loses nothing. Only a quantised product may round.
+  const bool is_tf32 = scores_text(op.x, op.weight);
+  const DType common = is_block(stored) && !is_tf32 ? DType::bf16 : stored == op.x.dtype() ? stored : DType::f32;
   const Tensor x = ops::as_dtype(plan, ops::input_rows(plan, op.x), common).expand_dims(0);
   const Tensor y = ops::output_rows(plan, op.y);
   const bool direct = y.dtype() == DType::f32 || (y.dtype() == common && !op.bias);
@@ -33,13 +41,15 @@ void plan_many_rows(const ops::Linear& op, PlanBuilder& plan) {
     const int64_t last = std::min(rows, first + tile);
     const Tensor part = op.weight.slice(0, first, last);
     const Tensor weight = is_block(stored) ? plan(ops::Dequantize{part, common}) : ops::as_dtype(plan, part, common);
-    plan_product(plan, x, weight.swap_axes(0, 1).expand_dims(0), sums.slice(1, first, last).expand_dims(0));
+    (is_tf32 ? plan_tf32_product : plan_product)(plan, x, weight.swap_axes(0, 1).expand_dims(0),
+                                                 sums.slice(1, first, last).expand_dims(0));
   }
   if (op.bias) return plan_map({ops::Function::add, {y, sums, op.bias}}, plan);
   if (!direct) ops::copy_into(plan, sums, y);
 }
 
 bool plan_projection(const ProjectionCall& call, PlanBuilder& plan) {
+  if (call.weights.size() == 1 && scores_text(call.x, call.weights[0])) return false;
   return plan_decoding_tiles(call, plan) || plan_matvec(call, plan);
 }
 

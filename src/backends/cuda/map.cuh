@@ -9,8 +9,30 @@
 
 namespace frit::cuda {
 
+/// A walk of one line. It is a tenth of the size, which makes a launch quicker.
+struct Line {
+  static constexpr int rank = 1;
+  static constexpr int64_t lines = 1;
+
+  explicit Line(const shared::Walk& walk) : sizes{walk.sizes[0]} {
+    for (int k = 0; k < kMaxOperands; ++k) steps[k] = walk.byte_strides[k][0];
+  }
+  static bool covers(const shared::Walk& walk) {
+    return walk.rank == 1 && std::ranges::all_of(walk.origins, [](int64_t origin) { return origin == 0; });
+  }
+
+  template <int kCount>
+  __device__ void locate(int64_t /*line*/, int64_t i, int64_t (&offsets)[kCount]) const {
+    for (int k = 0; k < kCount; ++k) offsets[k] = i * steps[k];
+  }
+
+  int64_t sizes[1];
+  int64_t steps[kMaxOperands];
+};
+
+template <class Walk>
 struct MapCall {
-  shared::Walk walk;
+  Walk walk;
   std::byte* data[kMaxOperands];
   Layout layouts[kMaxOperands];
   Function function;
@@ -39,10 +61,11 @@ __device__ void apply_to_all(Function function, auto& values, std::integer_seque
   (try_function<Function{kAll}>(function, values) || ...);
 }
 
-template <class T, int kArity>
-__global__ __launch_bounds__(kPatchThreads, kArity == 1   ? 5
-                                            : kArity == 2 ? 4
-                                                          : 3) void map_patches(const __grid_constant__ MapCall call) {
+template <class T, int kArity, class Walk>
+__global__ __launch_bounds__(kPatchThreads, kArity == 1 ? 5
+                                            : kArity == 2
+                                                ? 4
+                                                : 3) void map_patches(const __grid_constant__ MapCall<Walk> call) {
   const int64_t thread = int64_t{blockIdx.x} * kPatchThreads + threadIdx.x;
   const int64_t tile = thread >> call.spread >> call.rows;
   const int64_t band = call.walk.rank == 1 ? 0 : shared::quotient(tile, call.chunks);
@@ -65,14 +88,15 @@ __global__ __launch_bounds__(kPatchThreads, kArity == 1   ? 5
   Patch<T>().template store<kArity == 1>(values[0], call.layouts[0], call.data[0] + offsets[0], present);
 }
 
-using MapKernel = void (*)(MapCall);
+template <class Walk = shared::Walk>
+using MapKernel = void (*)(MapCall<Walk>);
 
-template <class T>
-MapKernel map_kernel(int arity) {
-  return std::array{map_patches<T, 1>, map_patches<T, 2>, map_patches<T, 3>}[arity - 1];
+template <class T, class Walk = shared::Walk>
+MapKernel<Walk> map_kernel(int arity) {
+  return std::array{map_patches<T, 1, Walk>, map_patches<T, 2, Walk>, map_patches<T, 3, Walk>}[arity - 1];
 }
 
 /// Compiled in a file of their own, beside those for reals.
-MapKernel integer_map_kernel(DType lane, int arity);
+MapKernel<> integer_map_kernel(DType lane, int arity);
 
 }  // namespace frit::cuda

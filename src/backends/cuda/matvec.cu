@@ -10,6 +10,7 @@
 // and copies its first packed weights while it waits.
 #include "cuda/matvec.hpp"
 
+#include "cuda/forecast.hpp"
 #include "cuda/spans.cuh"
 #include "shared/paging.hpp"
 #include "shared/rotation.hpp"
@@ -67,7 +68,7 @@ struct MatVec {
   Rotary rotary;
 };
 
-struct Panel {
+struct alignas(16) Panel {
   const std::byte* data;  ///< null past the end of the matrix
   int first_row;
   uint16_t unit_bytes;
@@ -112,7 +113,8 @@ class Feed {
  public:
   __device__ Feed(const MatVec& m, const BlockState& state, std::byte* room, int units)
       : m_(m), state_(state), room_(room + threadIdx.x / kPanelRows * m.slots * m.slot_bytes), units_(units) {
-    for (int i = 0; i < m.slots; ++i) start(threadIdx.x / kPanelRows + i * kTeams);
+#pragma unroll 1
+    for (int i = 0; i < m.slots; ++i) start<0>(threadIdx.x / kPanelRows + i * kTeams);
   }
 
   /// The slot is refilled as soon as the unit is in registers.
@@ -127,25 +129,34 @@ class Feed {
         held.template load<false>(panel.data + span * Span<Format>::kBytes, row);
       } else {
         held.template load<true>(slot_of(unit), row);
-        start(unit + m_.slots * kTeams);
+        start<Span<Format>::kBytes>(unit + m_.slots * kTeams);
       }
       return multiply_span(held, x);
     });
   }
 
  private:
-  __device__ std::byte* slot_of(int unit) const { return room_ + (unit / kTeams & (m_.slots - 1)) * m_.slot_bytes; }
+  __device__ std::byte* slot_of(unsigned unit) const {
+    return room_ + (unit / kTeams & (m_.slots - 1)) * m_.slot_bytes;
+  }
 
+  /// It is quickest for a unit of the likely size.
+  template <int kLikelyBytes>
   __device__ __forceinline__ void start(int unit) {
     const int index = panel_of(m_, unit);
-    if (unit < units_) {
-      const Panel panel = state_.panels[index];
-      if (panel.data != nullptr) {
-        stage_span(slot_of(unit), panel.data + (unit - index * m_.spans) * panel.unit_bytes,
-                   panel.unit_bytes / kPanelRows, threadIdx.x % kPanelRows);
-      }
+    const Panel panel = unit < units_ ? state_.panels[index] : Panel{};
+    const uint32_t slot = shared_address(slot_of(unit));
+    const std::byte* span = panel.data + unsigned(unit - index * m_.spans) * panel.unit_bytes;
+    if (kLikelyBytes > 0 && panel.data != nullptr && panel.unit_bytes == kLikelyBytes) [[likely]] {
+      stage_span(slot, span, kLikelyBytes / kPanelRows, threadIdx.x % kPanelRows);
+    } else if (panel.data != nullptr) {
+      stage_any_span(slot, span, panel.unit_bytes / kPanelRows);
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
+  }
+
+  __device__ __noinline__ static void stage_any_span(uint32_t slot, const std::byte* span, unsigned row_bytes) {
+    stage_span(slot, span, row_bytes, threadIdx.x % kPanelRows);
   }
 
   const MatVec& m_;
@@ -187,35 +198,45 @@ __device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, co
   return mine;
 }
 
+/// Calls `load` with a dtype of the same width that is known when compiling.
+__device__ __forceinline__ void with_width(Floats x, const auto& load) {
+  x.dtype == DType::f32 ? load(Floats{x.data, DType::f32}) : load(Floats{x.data, DType::f16});
+}
+
 /// Brings the token's input, times the norm's weight, into shared memory. The norm's scale is applied at the end.
 template <bool kIsNormed, class InputSpan>
 __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state) {
   constexpr int kAtOnce = kIsNormed ? 4 : 8;
   const Floats x = m.x[blockIdx.y];
-  const int step = (kThreads - m.preparers) * kOctet;
+  const unsigned step = (kThreads - m.preparers) * kOctet;
+  const unsigned end = m.spans * kSpanValues;
   float squares = 0;
-  for (int first = (threadIdx.x - m.preparers) * kOctet; first < m.spans * kSpanValues; first += kAtOnce * step) {
+  for (unsigned first = (threadIdx.x - m.preparers) * kOctet; first < end; first += kAtOnce * step) {
     RawOctet raw[kAtOnce];
     RawOctet raw_weights[kAtOnce];
+    with_width(x, [&](Floats values) {
 #pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      if (first + k * step >= m.spans * kSpanValues) break;
-      // The lanes in a short span's padding load the last octet again, which keeps the warp together.
-      const int column = ::min(first + k * step, m.columns - kOctet);
-      raw[k] = RawOctet(x + column);
-      if (kIsNormed) raw_weights[k] = RawOctet(m.norm_weight + column);
-    }
-#pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      const unsigned column = first + k * step;
-      if (column >= unsigned(m.spans * kSpanValues)) break;
-      Octet values = raw[k].as(x.dtype);
-      for (int i = 0; i < kOctet; ++i) values[i] = column < unsigned(m.columns) ? values[i] : 0;
-      if (kIsNormed) {
-        const Octet weights = raw_weights[k].as(m.norm_weight.dtype);
-        for (int i = 0; i < kOctet; ++i) squares += values[i] * values[i], values[i] *= weights[i];
+      for (int k = 0; k < kAtOnce; ++k) {
+        if (first + k * step < m.columns) raw[k] = RawOctet(values + (first + k * step));
       }
-      stage_input(values, column % kSpanValues, input[column / kSpanValues]);
+    });
+    with_width(m.norm_weight, [&](Floats weights) {
+#pragma unroll
+      for (int k = 0; k < kAtOnce; ++k) {
+        if (kIsNormed && first + k * step < m.columns) raw_weights[k] = RawOctet(weights + (first + k * step));
+      }
+    });
+#pragma unroll
+    for (int k = 0; k < kAtOnce; k += kStagedTogether) {
+      const unsigned columns[] = {first + k * step, first + (k + 1) * step};
+      if (columns[0] >= end) break;
+      Octet values[] = {raw[k].as(x.dtype), raw[k + 1].as(x.dtype)};
+#pragma unroll
+      for (int j = 0; j < (kIsNormed ? kStagedTogether : 0); ++j) {
+        const Octet weights = raw_weights[k + j].as(m.norm_weight.dtype);
+        for (int i = 0; i < kOctet; ++i) squares += values[j][i] * values[j][i], values[j][i] *= weights[i];
+      }
+      stage_input(values, columns, end, input);
     }
   }
   if (!kIsNormed) return;
@@ -393,7 +414,7 @@ bool plan_matvec(const ProjectionCall& given, PlanBuilder& plan) {
                   .is_even = true};
   const auto kernel = blocks ? matvec<RoundedSpan> : matvec<WideSpan>;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), shared_bytes);
-  plan.launch([=](const Run& run) {
+  const auto step = [=](const Run& run) {
     MatVec m = sizes;
     m.x = shared::rows(run, call.x);
     m.norm_weight = shared::floats(run, call.norm_weight);
@@ -407,7 +428,9 @@ bool plan_matvec(const ProjectionCall& given, PlanBuilder& plan) {
     m.y = shared::rows(run, call.y);
     if (attention) m.rotary = bind_rotary(run, *attention);
     launch(run, kernel, grid, m);
-  });
+  };
+  const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * kTeams * sizes.slot_bytes;
+  plan.launch(blocks ? with_forecast(step, call.weights, early_bytes) : step);
   return true;
 }
 

@@ -70,16 +70,8 @@ __global__ __launch_bounds__(kDecodeThreads) void decode(const __grid_constant__
       for (int span = 0; span < kSpansPerBlock; ++span) {
         const uint64_t column = (tile - panel * across) * kTileColumns + span * kSpanValues + inside;
         if (column >= uint64_t(table.columns)) break;
-        const uint64_t block = column / Format::kValues;
-        Octet values;
-        if (table.packed) {
-          const PackedBlock<Format> reader(table.data, table.row_bytes, source, block);
-          decode_values<Format, kOctet>(reader, inside % Format::kValues, values.values);
-        } else {
-          const FileBlock<Format> reader{{}, table.data + source * table.row_bytes + block * kBlockBytes<Format>};
-          decode_values<Format, kOctet>(reader, inside % Format::kValues, values.values);
-        }
-        store_octet(call.y[row] + column, values);
+        store_octet(call.y[row] + column,
+                    decode_octet<Format>(table.data, table.row_bytes, table.packed, source, column));
       }
     });
   }

@@ -5,7 +5,7 @@
 // A narrower head is padded with zeros.
 #pragma once
 
-#include "cuda/octet.cuh"
+#include "cuda/fragments.cuh"
 #include "shared/attention.hpp"
 
 namespace frit::cuda {
@@ -13,27 +13,22 @@ namespace frit::cuda {
 using shared::AttentionView;
 using shared::KeyRange;
 
-__device__ inline int lane() { return threadIdx.x % kWarp; }
-
-/// `c += a @ b.T`, for 16 rows of `a` and 8 of `b`, over 16 columns.
+/// A query beyond f16's range is scaled down by this, and its scores up again. Some lanes each give their largest.
 template <DType kDType>
-__device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define FRIT_MMA(type)                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
-      "{%0, %1, %2, %3};"                                    \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])       \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if (kDType == DType::f16) FRIT_MMA("f16");
-  if (kDType == DType::bf16) FRIT_MMA("bf16");
-}
-
-/// A query beyond f16's range is scaled down by this, and its scores up again. Four lanes each give their largest.
-template <DType kDType>
-__device__ float excess_over(float magnitude) {
+__device__ float excess_over(float magnitude, int lanes = 4) {
   constexpr float kLargestHalf = 65500;
-  return kDType == DType::f16 ? fmaxf(1, reduce_lanes(magnitude, Larger(), 4) * (1 / kLargestHalf)) : 1;
+  return kDType == DType::f16 ? fmaxf(1, reduce_lanes(magnitude, Larger(), lanes) * (1 / kLargestHalf)) : 1;
 }
+
+/// How many tiles a call's queries make: for each key head of a sequence, and in all.
+struct TileCount {
+  TileCount(const AttentionView& sizes, int queries)
+      : per_head(ceil_div(sizes.tokens * sizes.share, queries)),
+        total(sizes.sequences * (sizes.heads / sizes.share) * per_head) {}
+
+  int64_t per_head;
+  int64_t total;
+};
 
 struct QueryTile {
   int64_t sequence;

@@ -107,8 +107,6 @@ __device__ __forceinline__ void fold_patch(const FoldCall& call, const std::byte
   }
 }
 
-__device__ void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
 template <template <class> class State, class T, bool kByColumns, bool kWholeGroups>
 __global__ __launch_bounds__(kPatchThreads, resident_blocks<State<T>>(kByColumns, kWholeGroups)) void fold_parts(
     const __grid_constant__ FoldCall call) {

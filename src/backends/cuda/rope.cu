@@ -1,5 +1,6 @@
 // rope. A block owns a token, and keeps its sines and cosines in shared memory for all of its heads. A thread owns
-// eight pairs where the layout allows it, and otherwise one.
+// eight pairs where the layout allows it, and otherwise one. It loads its first ones before the sines and cosines are
+// found, so that the block waits for memory once.
 #include "cuda/octet.cuh"
 #include "shared/rotation.hpp"
 
@@ -9,53 +10,96 @@ namespace {
 using shared::Turn;
 
 constexpr int kThreads = 128;
+/// The most on a multiprocessor that leave each thread its registers.
+constexpr int kBlocks = 10;
 constexpr int kMaxPairs = 4096;
 
-__device__ void turn_eight(const shared::RopeView& r, Floats x, Floats y, int pair, const Turn* turns) {
-  const int first = r.interleaved ? 2 * pair : pair;
-  const int second = first + (r.interleaved ? kOctet : r.pairs);
-  const RawOctet raw[2] = {RawOctet(x + first), RawOctet(x + second)};
-  Octet values[2] = {raw[0].as(x.dtype), raw[1].as(x.dtype)};
-  const auto turn = [&](int i, float& a, float& b) {
-    const float turned = turns[pair + i].first(a, b);
-    b = turns[pair + i].second(a, b);
-    a = turned;
-  };
-  if (r.interleaved) {
-    for (int i = 0; i < kOctet; ++i) turn(i, values[i / 4][2 * i % kOctet], values[i / 4][2 * i % kOctet + 1]);
-  } else {
-    for (int i = 0; i < kOctet; ++i) turn(i, values[0][i], values[1][i]);
-  }
-  store_octet(y + first, values[0]);
-  store_octet(y + second, values[1]);
-}
-
-__device__ void turn_one(const shared::RopeView& r, Floats x, Floats y, int pair, const Turn* turns) {
-  const int first = r.interleaved ? 2 * pair : pair;
-  const int second = first + (r.interleaved ? 1 : r.pairs);
-  const float a = x[first];
-  const float b = x[second];
-  y.set(first, turns[pair].first(a, b));
-  y.set(second, turns[pair].second(a, b));
-}
-
+/// Where the `kPairs` pairs numbered `i` are in a token's row.
 template <int kPairs>
-__global__ __launch_bounds__(kThreads) void rotate(const __grid_constant__ shared::RopeView r, int64_t tokens) {
+struct PairPlace {
+  __device__ PairPlace(const shared::RopeView& r, int64_t i) {
+    const int per_head = unsigned(r.pairs) / kPairs;
+    const int64_t head = quotient(i, per_head);
+    pair = (i - head * per_head) * kPairs;
+    first = head * r.dim + (r.interleaved ? 2 * pair : pair);
+    second = first + (r.interleaved ? kPairs : r.pairs);
+  }
+
+  int pair;
+  int64_t first;
+  int64_t second;
+};
+
+struct EightPairs {
+  static constexpr int kPairs = kOctet;
+
+  __device__ void load(Floats x, PairPlace<kPairs> at) {
+    raw[0] = RawOctet(x + at.first), raw[1] = RawOctet(x + at.second);
+  }
+  __device__ void turn_into(Floats y, PairPlace<kPairs> at, const Turn* turns, bool interleaved) const {
+    Octet values[2] = {raw[0].as(y.dtype), raw[1].as(y.dtype)};
+    const auto turn = [&](int i, float& a, float& b) {
+      const float turned = turns[at.pair + i].first(a, b);
+      b = turns[at.pair + i].second(a, b);
+      a = turned;
+    };
+    if (interleaved) {
+      for (int i = 0; i < kOctet; ++i) turn(i, values[i / 4][2 * i % kOctet], values[i / 4][2 * i % kOctet + 1]);
+    } else {
+      for (int i = 0; i < kOctet; ++i) turn(i, values[0][i], values[1][i]);
+    }
+    store_octet(y + at.first, values[0]);
+    store_octet(y + at.second, values[1]);
+  }
+
+  RawOctet raw[2];
+};
+
+struct OnePair {
+  static constexpr int kPairs = 1;
+
+  __device__ void load(Floats x, PairPlace<kPairs> at) { a = x[at.first], b = x[at.second]; }
+  __device__ void turn_into(Floats y, PairPlace<kPairs> at, const Turn* turns, bool /*interleaved*/) const {
+    y.set(at.first, turns[at.pair].first(a, b));
+    y.set(at.second, turns[at.pair].second(a, b));
+  }
+
+  float a;
+  float b;
+};
+
+/// Without this, the tables' loads would queue behind those of the token.
+__device__ void ask_for_tables(const shared::RopeView& r, int64_t token) {
+  constexpr int kSectorBytes = 32;
+  const int offset = threadIdx.x / 2 * kSectorBytes;
+  if (!r.has_tables || offset >= r.pairs * shared::float_bytes(r.cos.first.dtype)) return;
+  const int64_t position = r.position(token);
+  if (position >= 0 && position < r.table_rows)
+    prefetch((threadIdx.x % 2 == 0 ? r.cos : r.sin)[position].data + offset);
+}
+
+template <class Share>
+__global__ __launch_bounds__(kThreads, kBlocks) void rotate(const __grid_constant__ shared::RopeView r,
+                                                            int64_t tokens) {
   extern __shared__ float2 storage[];
   auto* turns = reinterpret_cast<Turn*>(storage);
   take_turn();
-  const int per_head = r.pairs / kPairs;
+  const int64_t shares = r.heads * (unsigned(r.pairs) / Share::kPairs);
   const int64_t kept = r.dim - 2 * r.pairs;
   for (int64_t token = blockIdx.x; token < tokens; token += gridDim.x) {
-    __syncthreads();
-    for (int pair = threadIdx.x; pair < r.pairs; pair += kThreads) turns[pair] = r.turn(token, pair);
-    __syncthreads();
+    ask_for_tables(r, token);
     const Floats x = r.x[token];
     const Floats y = r.y[token];
-    for (int64_t i = threadIdx.x; i < r.heads * per_head; i += kThreads) {
-      const int64_t head = quotient(i, per_head);
-      const int pair = (i - head * per_head) * kPairs;
-      (kPairs == kOctet ? turn_eight : turn_one)(r, x + head * r.dim, y + head * r.dim, pair, turns);
+    for (int64_t done = 0; done < shares; done += kThreads) {
+      const int64_t i = done + threadIdx.x;
+      Share share;
+      if (i < shares) share.load(x, {r, i});
+      if (done == 0) {
+        if (token != blockIdx.x) __syncthreads();
+        for (int pair = threadIdx.x; pair < r.pairs; pair += kThreads) turns[pair] = r.turn(token, pair);
+        __syncthreads();
+      }
+      if (i < shares) share.turn_into(y, {r, i}, turns, r.interleaved);
     }
     for (int64_t i = threadIdx.x; i < r.heads * kept; i += kThreads) {
       const int64_t at = i + (quotient(i, kept) + 1) * 2 * r.pairs;
@@ -70,7 +114,7 @@ bool plan_rope(const ops::Rope& op, PlanBuilder& plan) {
   const bool octets = fits_octets(call.x()) && fits_octets(call.y()) && (call.pairs() | op.x.size(-1)) % kOctet == 0;
   plan.launch([=](const Run& run) {
     const int64_t tokens = call.x().size(0);
-    launch(run, octets ? rotate<kOctet> : rotate<1>, {tokens, kThreads, int(call.pairs() * sizeof(Turn))},
+    launch(run, octets ? rotate<EightPairs> : rotate<OnePair>, {tokens, kThreads, int(call.pairs() * sizeof(Turn))},
            call.bind(run), tokens);
   });
   return true;

@@ -71,8 +71,7 @@ class CudaQueue final : public Launcher {
 
   void run(std::span<const Step> steps, std::byte* workspace) override {
     const DeviceGuard guard(gpu_.ordinal());
-    const Run run{*this, workspace};
-    for (const Step& step : steps) step(run);
+    for (size_t i = 0; i < steps.size(); ++i) steps[i]({*this, workspace, steps.subspan(i + 1)});
   }
 
   std::function<void()> instantiate(std::span<const Step> steps, std::byte* workspace) override {

@@ -25,27 +25,58 @@ __device__ inline int dot4(uint32_t quants, int inputs, int sum) {
   return sum;
 }
 
-/// A whole warp calls this, with consecutive octets.
-__device__ inline void stage_input(const Octet& x, int at, RoundedSpan& span) {
-  constexpr float kLeastTop = 0x1p-120F;
-  // As integers, magnitudes sort with NaN on top, so a NaN reaches the scale and through it the result.
-  int bits = __float_as_int(kLeastTop);
-  for (int i = 0; i < kOctet; ++i) bits = ::max(bits, __float_as_int(fabsf(x[i])));
-  const float top = __int_as_float(reduce_lanes(
-      bits, [](int a, int b) { return ::max(a, b); }, 4));
-  const float scale = top * (1.0F / 127);
-  const float factor = __fdividef(1, scale);
-  uint32_t words[2] = {};
-  for (int i = 0; i < kOctet; ++i) words[i / 4] |= (__float2int_rn(x[i] * factor) & 0xFFU) << i % 4 * 8;
-  reinterpret_cast<uint2*>(span.quants)[at / kOctet] = {words[0], words[1]};
-  const int half = reduce_lanes(dot4(0x01010101, words[0], dot4(0x01010101, words[1], 0)), Add(), 2);
-  const int other = shuffle_xor(half, 2);
-  if (at % kGroupValues == 0)
-    span.groups[at / kGroupValues] = {scale, scale * (half + other), scale * half, scale * other};
+/// The larger of two magnitudes. A NaN wins, and so reaches the scale and through it the result.
+__device__ inline float larger_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(fabsf(a)), "f"(fabsf(b)));
+  return a;
 }
 
-__device__ inline void stage_input(const Octet& x, int at, WideSpan& span) {
-  store_octet({reinterpret_cast<std::byte*>(span.values + at), DType::f32}, x);
+/// Four values times `factor`, rounded to a byte each.
+__device__ inline uint32_t round_to_bytes(const float* x, float factor) {
+  // Beside this, the last place of a float counts 1.
+  constexpr float kBase = 0x1.8p23F;
+  const auto rounded = [&](int i) { return __float_as_uint(fmaf(x[i], factor, kBase)); };
+  return __byte_perm(__byte_perm(rounded(0), rounded(1), 0x40), __byte_perm(rounded(2), rounded(3), 0x40), 0x5410);
+}
+
+/// Octets are staged two at a time, so that each hides the other's shuffles.
+inline constexpr int kStagedTogether = 2;
+
+/// A whole warp calls this, with consecutive octets. Those from the column `end` on are left out.
+__device__ __forceinline__ void stage_input(const Octet (&x)[kStagedTogether],
+                                            const unsigned (&columns)[kStagedTogether], unsigned end,
+                                            RoundedSpan* spans) {
+  constexpr float kLeastTop = 0x1p-120F;
+  const auto for_each = [](const auto& visit) { visit(0), visit(1); };
+  float tops[] = {kLeastTop, kLeastTop};
+  for (int i = 0; i < kOctet; ++i) for_each([&](int k) { tops[k] = larger_or_nan(tops[k], x[k][i]); });
+  for (const int distance : {1, 2})
+    for_each([&](int k) { tops[k] = larger_or_nan(tops[k], shuffle_xor(tops[k], distance)); });
+  uint2 words[kStagedTogether];
+  int halves[kStagedTogether];
+  int others[kStagedTogether];
+  for_each([&](int k) {
+    const float factor = __fdividef(1, tops[k] * (1.0F / 127));
+    words[k] = {round_to_bytes(x[k].values, factor), round_to_bytes(x[k].values + 4, factor)};
+    halves[k] = dot4(0x01010101, words[k].x, dot4(0x01010101, words[k].y, 0));
+  });
+  for_each([&](int k) { halves[k] += shuffle_xor(halves[k], 1); });
+  for_each([&](int k) { others[k] = shuffle_xor(halves[k], 2); });
+  for_each([&](int k) {
+    RoundedSpan& span = spans[columns[k] / kSpanValues];
+    const unsigned at = columns[k] % kSpanValues;
+    const float scale = tops[k] * (1.0F / 127);
+    if (columns[k] < end) reinterpret_cast<uint2*>(span.quants)[at / kOctet] = words[k];
+    if (columns[k] < end && at % kGroupValues == 0)
+      span.groups[at / kGroupValues] = {scale, scale * (halves[k] + others[k]), scale * halves[k], scale * others[k]};
+  });
+}
+
+__device__ __forceinline__ void stage_input(const Octet (&x)[kStagedTogether],
+                                            const unsigned (&columns)[kStagedTogether], unsigned end, WideSpan* spans) {
+  for (int k = 0; k < kStagedTogether; ++k) {
+    if (columns[k] < end) store_octet(Floats{reinterpret_cast<std::byte*>(spans), DType::f32} + columns[k], x[k]);
+  }
 }
 
 /// Weights are read once, so they are kept out of the first-level cache.
@@ -60,28 +91,26 @@ __device__ inline uint4 load_streaming(const std::byte* at) {
 /// A copy of a span in shared memory has a whole word for each row's loose f16.
 inline constexpr int kStagingSlack = 16;
 
-/// Starts to copy the pieces of a span that one row has, which only the same thread then reads.
-__device__ inline void stage_span(std::byte* to, const std::byte* span, int row_bytes, int row) {
+/// Starts to copy the pieces of a span that one row has, which only the same thread then reads. With `row_bytes` known
+/// when compiling, that takes an instruction for each piece.
+__device__ __forceinline__ void stage_span(uint32_t to, const std::byte* span, unsigned row_bytes, unsigned row) {
   // Weights that pass through the second-level cache should not push out what is read again.
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  const auto copy_word = [&](int place, int from) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to + place)), "l"(span + from)
-                 : "memory");
+  const auto copy_word = [&](unsigned place, unsigned from) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to + place), "l"(span + from) : "memory");
   };
-  const auto copy_line = [&](int line) {
-    const int at = (line * kPanelRows + row) * 16;
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to + at)),
-                 "l"(span + at), "l"(policy)
+  uint32_t own_place = to + row * 16;
+  const std::byte* own_piece = span + row * 16;
+  // This keeps the compiler from working out every line's addresses ahead of the caller's loop, in registers.
+  asm("" : "+r"(own_place), "+l"(own_piece));
+  for (unsigned line = 0; line < row_bytes / 16; ++line) {
+    const unsigned at = line * kPanelRows * 16;
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(own_place + at),
+                 "l"(own_piece + at), "l"(policy)
                  : "memory");
-  };
-  constexpr int kMostLines = 17;
-#pragma unroll
-  for (int line = 0; line < kMostLines; ++line) {
-    if (line < row_bytes / 16) copy_line(line);
   }
-#pragma unroll 1
-  for (int word = row_bytes / 16 * 4; word < row_bytes / 4; ++word)
+  for (unsigned word = row_bytes / 16 * 4; word < row_bytes / 4; ++word)
     copy_word((word * kPanelRows + row) * 4, (word * kPanelRows + row) * 4);
   if (row_bytes % 4 != 0) copy_word((row_bytes / 4 * kPanelRows + row) * 4, (row_bytes / 4 * kPanelRows + row / 2) * 4);
 }
@@ -132,6 +161,8 @@ __device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, con
     const typename HeldSpan<Format>::Block block{{}, span, group * kGroupValues / Format::kValues};
     const int first = group * kGroupValues % Format::kValues;
     const float4 input = x.groups[group];
+    // High nibbles that are left in their place need no shift.
+    const int lift = std::is_same_v<Format, Q4_K> ? group % 2 * 4 : 0;
     int dots[kParts] = {};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -139,13 +170,13 @@ __device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, con
       const int inputs[4] = {four.x, four.y, four.z, four.w};
       int& dot = dots[half % kParts];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) dot = dot4(Format::quants(block, first / 4 + 4 * half + i), inputs[i], dot);
+      for (int i = 0; i < 4; ++i) dot = dot4(Format::quants(block, first / 4 + 4 * half + i) << lift, inputs[i], dot);
     }
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
       const int index = first / Format::kGroup + part;
       const float scale = Format::scale(block, index);
-      sum += scale * input.x * float(dots[part]);
+      sum += scale * input.x * (float(dots[part]) * (1.0F / (1 << lift)));
       sum -= offset_of<Format>(block, index, scale) * (kParts == 1 ? input.y : part == 0 ? input.z : input.w);
     }
   }

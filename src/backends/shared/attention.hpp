@@ -75,6 +75,11 @@ struct AttentionView {
       if (lengths) last = lengths[sequence];
       place = token + (has_offset ? offset : last - tokens);
     }
+    return range_from(place, last);
+  }
+
+  /// Those of the first `last` keys that a query in this place sees.
+  FRIT_ANYWHERE KeyRange range_from(int64_t place, int64_t last) const {
     if (causal && place < last) last = place + 1;
     const int64_t first = window > 0 && place >= window ? place - window + 1 : 0;
     return first < last ? KeyRange{static_cast<int>(first), static_cast<int>(last)} : KeyRange{};

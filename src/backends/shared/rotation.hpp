@@ -4,6 +4,7 @@
 #include "ops/rope/rope.hpp"
 #include "ops/staging.hpp"
 #include "shared/binding.hpp"
+#include "shared/walk.hpp"
 
 namespace frit::shared {
 
@@ -23,7 +24,8 @@ struct Turn {
 struct RopeView {
   Rows x;  ///< one row for each token, with its heads side by side
   Rows y;
-  Indices positions;
+  Indices positions;  ///< if absent, each sequence counts from 0
+  int64_t tokens_per_sequence;
   Floats frequencies;
   Rows cos;
   Rows sin;
@@ -36,11 +38,20 @@ struct RopeView {
   bool interleaved;
   Faults faults;
 
+  FRIT_ANYWHERE int64_t position(int64_t token) const {
+    return positions ? positions[token] : token - quotient(token, tokens_per_sequence) * tokens_per_sequence;
+  }
+
   FRIT_ANYWHERE Turn turn(int64_t token, int64_t pair) const {
-    const int64_t position = positions[token];
+    const int64_t position = this->position(token);
     if (has_tables) {
       if (!faults.check(position, table_rows, Fault::rope_position)) return {};
-      return {cos[position][pair], sin[position][pair]};
+      // With the dtype known, a GPU waits for both loads at once.
+      const auto read = [&](DType dtype) {
+        return Turn{load_float(dtype, (cos[position] + pair).data), load_float(dtype, (sin[position] + pair).data)};
+      };
+      const DType stored = cos.first.dtype;
+      return stored == DType::f32 ? read(DType::f32) : stored == DType::f16 ? read(DType::f16) : read(DType::bf16);
     }
     const float frequency =
         frequencies ? frequencies[pair] : static_cast<float>(exp2(log2_ratio * static_cast<double>(pair)));
@@ -54,7 +65,7 @@ class RopeCall {
     const Shape matrix{op.x.shape().without(-1).without(-1).elements(), op.x.size(-2) * op.x.size(-1)};
     x_ = ops::dense_rows(plan, ops::reshaped(plan, op.x, matrix));
     y_ = ops::output_as(plan, op.y, matrix);
-    op_.positions = ops::token_positions(plan, op);
+    if (op.positions) op_.positions = ops::token_positions(plan, op);
     for (Tensor* table : {&op_.frequencies, &op_.cos, &op_.sin}) *table = ops::dense_rows(plan, *table);
   }
 
@@ -68,6 +79,7 @@ class RopeCall {
     return {.x = rows(run, x_),
             .y = rows(run, y_),
             .positions = indices(run, op_.positions),
+            .tokens_per_sequence = op_.x.size(-3),
             .frequencies = floats(run, op_.frequencies),
             .cos = rows(run, op_.cos),
             .sin = rows(run, op_.sin),

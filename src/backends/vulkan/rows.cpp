@@ -1,4 +1,5 @@
 // Planning the norms, softmax, rope and sample.
+#include "args/ops/arange.hpp"
 #include "shared/norm.hpp"
 #include "shared/rotation.hpp"
 #include "shared/sampling.hpp"
@@ -44,7 +45,9 @@ bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
 
 bool plan_rope(const ops::Rope& given, PlanBuilder& plan) {
   constexpr int64_t kThreadsWanted = 1 << 17;
-  plan.launch([call = shared::RopeCall(given, plan)](const Run& run) {
+  ops::Rope placed = given;
+  if (!given.positions) placed.positions = plan(ops::Arange{.start = given.x.size(-3)});
+  plan.launch([call = shared::RopeCall(placed, plan)](const Run& run) {
     const ops::Rope& op = call.op();
     const int64_t tokens = call.x().size(0);
     const int64_t heads = op.x.size(-2);

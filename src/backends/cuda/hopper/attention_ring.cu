@@ -238,15 +238,14 @@ bool plan_attention_ring(const shared::AttentionCall& call, PlanBuilder& plan) {
   constexpr int kLeastTokens = 32;
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
-  const int64_t tiles_per_head = ceil_div(sizes.tokens * sizes.share, kTileQueries);
-  const int64_t tiles = sizes.sequences * (sizes.heads / sizes.share) * tiles_per_head;
+  const TileCount tiles(sizes, kTileQueries);
   if (!Gpu::of(plan).is_hopper() || call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128)
     return false;
   // A tile must lie in one page, and no key may be unseen between others that are seen.
   if (call.mask || (call.page_table && (call.keys.size(2) % kTileKeys != 0 || sizes.window > 0))) return false;
-  if (!(sizes.scale > 0) || tiles > INT32_MAX || call.capacity() > INT32_MAX - kTileKeys) return false;
+  if (!(sizes.scale > 0) || tiles.total > INT32_MAX || call.capacity() > INT32_MAX - kTileKeys) return false;
   if (!is_walkable(call.keys) || !is_walkable(call.values)) return false;
-  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, tiles, tiles_per_head);
+  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, tiles.total, tiles.per_head);
   return true;
 }
 
