@@ -142,6 +142,31 @@ def test_many_sequences_of_different_lengths_decode_together(device, page_size):
     assert_attention(run(frit.paged_attention, *given).swapaxes(1, 2), q, k, v, bias_of(visible))
 
 
+def test_a_long_sequence_of_wide_heads_decodes(device):
+    q, k, v = inputs(np.dtype(np.float16), 1, 2560, heads=(12, 1), dim=128, batch=1)
+    caches = [each.reshape(10, 1, 256, 128)[::-1].copy() for each in (k, v)]
+    given = put(device, q.swapaxes(1, 2), *caches, 9 - np.arange(10)[None], np.array([[2500]]))
+    assert_attention(run(frit.paged_attention, *given).swapaxes(1, 2), q, k, v, bias_of(np.arange(2560) <= 2500))
+
+
+@pytest.mark.parametrize("late", ["table", "positions"])
+def test_attention_sees_the_indices_that_the_operator_before_it_wrote(device, late):
+    # With more sequences than a GPU has multiprocessors, attention starts while the sum still runs.
+    count = 160
+    q, k, v = inputs(np.dtype(np.float16), 1, 32, heads=(1, 1), batch=count)
+    right = {"table": np.arange(count)[:, None], "positions": np.full((count, 1), 29)}
+    indices = {name: put(device, each // 2 if name == late else each) for name, each in right.items()}
+    terms = put(device, right[late] * (np.arange(2048) == 0))
+    given, y = put(device, q.swapaxes(1, 2), k, v), put(device, np.zeros_like(q.swapaxes(1, 2)))
+
+    def work():
+        frit.sum(terms, axis=1, keepdims=True, out=indices[late])
+        frit.paged_attention(*given, indices["table"], indices["positions"], out=y)
+
+    frit.Stream.current(device).capture(work).replay()
+    assert_attention(y.numpy().swapaxes(1, 2), q, k, v, bias_of(np.arange(32) <= 29))
+
+
 @pytest.mark.parametrize("tokens", [1, 9])
 @pytest.mark.parametrize(("page", "position", "message"), [(2, 0, "page 2"), (-1, 0, "page -1"), (0, 8, "position 8")])
 def test_a_faulty_page_table_is_reported_and_damages_nothing(device, tokens, page, position, message):

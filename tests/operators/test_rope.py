@@ -42,6 +42,14 @@ def test_given_frequencies_set_the_width_and_hold_at_far_positions(device, path,
 
 
 @each_float
+def test_each_sequence_counts_from_zero_in_tables_of_its_own_dtype(device, path, dtype):
+    x = normal((3, 5, 19, 128), dtype)
+    quarters = np.random.default_rng(0).integers(0, 4, (5, 64))
+    cos, sin = put(device, *(np.round(each(quarters * np.pi / 2)).astype(dtype) for each in (np.cos, np.sin)))
+    assert_turned(run(frit.rope, put(device, x), cos=cos, sin=sin), x, quarters * np.pi / 2, "half")
+
+
+@each_float
 @each_style
 def test_tables_are_indexed_by_position(device, path, dtype, style):
     x, angles = normal((6, 3, 32), dtype), wide(normal((10, 16)))

@@ -1,24 +1,21 @@
 // Attention for a decoding step, on the tensor cores.
 //
 // A block owns one token's heads that share a key head, up to eight, and one split of their keys, which are so read
-// once. A warp takes 16 keys at a time, straight from memory into its fragments: a sum does not mind the order of its
-// terms, so each lane can load whole octets. Scores have a head in each row. The values are summed transposed, with a
-// head in each column, which takes half of the registers. The last split to finish combines them all, in a fixed order.
+// once. A warp takes 16 keys at a time, through a tile of its own. Scores have a head in each row. The values are
+// summed transposed, with a head in each column, which takes half of the registers. The last split to finish combines
+// them all, in a fixed order.
 #include "cuda/attention_heads.hpp"
 #include "cuda/forecast.hpp"
-#include "cuda/query_rows.cuh"
+#include "cuda/key_feed.cuh"
 
 namespace frit::cuda {
 namespace {
 
-constexpr int kWarps = 8;
+constexpr int kWarps = kKeyWarps;
 constexpr int kThreads = kWarps * kWarp;
-constexpr int kHeads = 8;
-constexpr int kWarpKeys = 16;
-constexpr int kBlockKeys = kWarps * kWarpKeys;
-/// Fewer keys are not worth splitting.
-constexpr int kUnsplitKeys = 3 * kBlockKeys;
-/// More keys keep memory busy by themselves.
+/// A warp stages the query of each.
+constexpr int kHeads = kWarps;
+/// More keys keep memory busy, so a forecast waits until they have come.
 constexpr int kFewKeys = 2048;
 
 struct Work {
@@ -30,14 +27,6 @@ struct Work {
   /// [groups, splits, kHeads, the kernel's dim / 4 + 1]
   float4* partials;
   Forecast forecast;
-};
-
-struct HeadGroup {
-  int sequence;
-  int token;
-  int kv_head;
-  int first_head;
-  int heads;
 };
 
 /// Four values of one head, summed over some keys. `top` is a power of 2.
@@ -79,109 +68,12 @@ struct WarpSums {
   float2 softmax[kHeads];
 };
 
-/// An index that is being loaded. Nothing waits for it until `get`, and the first-level cache keeps no copy.
-class PendingIndex {
- public:
-  __device__ explicit PendingIndex(int value) : low_(value) {}
-  __device__ PendingIndex(shared::Indices from, int64_t i) : is_wide_(from.wide) {
-    const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
-    low_ = __ldcg(words);
-    high_ = __ldcg(words + from.wide);
-  }
-  __device__ int64_t get() const { return is_wide_ ? int64_t{high_} << 32 | uint32_t(low_) : low_; }
-
- private:
-  int low_ = 0;
-  int high_ = 0;
-  bool is_wide_ = false;
-};
-
-/// Where a warp's 16 keys are, which may be beyond those that the table is valid for.
-class KeyPlace {
- public:
-  __device__ KeyPlace(const shared::Paging& paging, int sequence, int first) : page_(sequence), index_(first) {
-    if (!paging.paged) return;
-    const int entry = unsigned(first) / unsigned(paging.page_size);
-    index_ -= entry * int(paging.page_size);
-    page_ = entry < paging.table_width ? PendingIndex(paging.table, sequence * paging.table_width + entry)
-                                       : PendingIndex(-1);
-  }
-  __device__ shared::Slot get() const { return {page_.get(), index_}; }
-
- private:
-  PendingIndex page_;
-  int index_;
-};
-
-/// The keys of one warp: 16 from `first` on, and again every `stride()`.
-struct KeyShare {
-  __device__ KeyShare(const Work& work, KeyRange seen, int split) : range(seen) {
-    const int start = range.first / kWarpKeys * kWarpKeys;
-    splits =
-        range.last - start <= kUnsplitKeys ? 1 : ::min(work.splits, (range.last - start + kBlockKeys - 1) / kBlockKeys);
-    first = split < splits ? start + split * kBlockKeys + threadIdx.x / kWarp * kWarpKeys : range.last;
-  }
-  __device__ int stride() const { return splits * kBlockKeys; }
-  __device__ bool is_empty() const { return first >= range.last; }
-
-  KeyRange range;
-  /// Those that have any keys.
-  int splits;
-  int first;
-};
-
-/// One lane asks the second-level cache for the keys, and its neighbour for the values, if they lie together.
-template <int kDim>
-__device__ void ask_for(const AttentionView& a, const HeadGroup& group, int first, int last) {
-  const shared::Cache& cache = lane() % 2 == 0 ? a.keys : a.values;
-  if (first >= last || first + kWarpKeys > a.paging.capacity() || cache.slot_stride != kDim) return;
-  const shared::Slot slot = KeyPlace(a.paging, group.sequence, first).get();
-  if (slot.page >= 0 && slot.page < a.paging.pages) prefetch(cache.at(slot, group.kv_head).data, 2 * kWarpKeys * kDim);
-}
-
 __device__ void ask_for(const Forecast& forecast) {
   const int stripe = blockIdx.x + gridDim.x * (threadIdx.x / Forecast::kWeights);
   const Stripes& weight = forecast.weights[threadIdx.x % Forecast::kWeights];
   if (stripe < Forecast::kStripes && weight.bytes > 0)
     prefetch(weight.data + size_t{weight.stride} * stripe, weight.bytes);
 }
-
-template <int kDim>
-using KeyTile = KeysAndValues<kWarpKeys, kDim>;
-
-/// A lane's first octets of a warp's keys and values.
-template <DType kDType, int kDim>
-class TileSource {
- public:
-  __device__ TileSource(const AttentionView& a, const HeadGroup& group, shared::Slot slot) {
-    const auto find = [&](shared::Cache cache) {
-      cache.first.dtype = kDType;
-      return reinterpret_cast<const uint16_t*>(cache.at({slot.page, slot.index + key()}, group.kv_head).data) +
-             column();
-    };
-    keys_ = find(a.keys);
-    values_ = find(a.values);
-  }
-
-  /// A key outside the range is never loaded, so it does not matter what it holds.
-  __device__ __forceinline__ void start_loading(const AttentionView& a, KeyTile<kDim>& tile, int first,
-                                                KeyRange range) const {
-#pragma unroll
-    for (int i = 0; i < kWarpKeys; i += kWarp / kLanes) {
-      const bool is_seen = range.contains(first + key() + i);
-      copy_async(&tile.keys[key() + i][column()], keys_ + i * int(a.keys.slot_stride), is_seen);
-      copy_async(&tile.values[key() + i][column()], values_ + i * int(a.values.slot_stride), is_seen);
-    }
-  }
-
- private:
-  static constexpr int kLanes = kDim / kOctet;
-  __device__ static int key() { return lane() / kLanes; }
-  __device__ static int column() { return lane() % kLanes * kOctet; }
-
-  const uint16_t* keys_;
-  const uint16_t* values_;
-};
 
 /// The group's queries in the keys' dtype, and what takes a product with each to a score.
 template <int kDim>
@@ -220,7 +112,7 @@ class WarpAttention {
   }
 
   /// The tile has the 16 keys from `first` on.
-  __device__ __forceinline__ void meet(const KeyTile<kDim>& tile, int first, KeyRange range) {
+  __device__ __forceinline__ void meet(const WarpTile<kDim>& tile, int first, KeyRange range) {
     float scores[2][4] = {};
 #pragma unroll
     for (int j = 0; j < kDim / 32; ++j) {
@@ -269,7 +161,7 @@ class WarpAttention {
 template <int kDim>
 struct BlockMemory {
   union {
-    KeyTile<kDim> tile;
+    WarpTile<kDim> tile;
     WarpSums<kDim> sums;
   } of_warps[kWarps];
   QueryHeads<kDim> queries;
@@ -292,71 +184,12 @@ __device__ HeadGroup find_group(const Work& work, unsigned number) {
           ::min(kHeads, a.share - before)};
 }
 
-template <DType kDType, int kDim>
-__global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constant__ Work work) {
-  extern __shared__ int4 storage[];
-  auto& memory = *reinterpret_cast<BlockMemory<kDim>*>(storage);
-  KeyTile<kDim>& tile = memory.of_warps[threadIdx.x / kWarp].tile;
-  const AttentionView& a = work.view;
+/// Adds up the warps' sums, and in the last split to get here those of all splits. A thread owns four values of a head.
+template <int kDim>
+__device__ __forceinline__ void finish(const Work& work, const HeadGroup& group, const BlockMemory<kDim>& memory,
+                                       int active) {
   const int number = blockIdx.x % work.groups;
   const int split = blockIdx.x / work.groups;
-  const HeadGroup group = find_group(work, number);
-  const auto read_position = [&] {
-    return a.paging.paged ? PendingIndex(a.positions, group.sequence * a.tokens + group.token) : PendingIndex(-1);
-  };
-  release_next();
-  warm_up(work);
-
-  // The launch before this one seldom writes the position or the page table, so what they hold now is a good guess.
-  const int64_t guessed_position = read_position().get();
-  bool is_sound = guessed_position >= 0 && guessed_position < a.paging.capacity();
-  KeyShare share(work, is_sound ? a.range_from(guessed_position, a.paging.capacity()) : KeyRange{}, split);
-  const shared::Slot guessed_slot = KeyPlace(a.paging, group.sequence, share.first).get();
-  is_sound = is_sound && (share.is_empty() || (guessed_slot.page >= 0 && guessed_slot.page < a.paging.pages));
-  const TileSource<kDType, kDim> guessed_source(a, group, guessed_slot);
-  const Floats query_source = QueryHeads<kDim>::source(a, group);
-  if (lane() < 2) ask_for<kDim>(a, group, share.first, share.range.last);
-  if (share.range.last - share.range.first <= kFewKeys) ask_for(work.forecast);
-  await_previous();
-  if (split >= work.splits) return;
-
-  const RawOctet query(query_source);
-  const PendingIndex position = read_position();
-  const KeyPlace place(a.paging, group.sequence, share.first);
-  if (is_sound && !share.is_empty()) guessed_source.start_loading(a, tile, share.first, share.range);
-  const auto start_loading = [&](int first, shared::Slot slot) {
-    if (!a.paging.faults.check(slot.page, a.paging.pages, Fault::cache_page)) slot.page = 0;
-    TileSource<kDType, kDim>(a, group, slot).start_loading(a, tile, first, share.range);
-  };
-  if (!is_sound || position.get() != guessed_position || place.get().page != guessed_slot.page) [[unlikely]] {
-    await_copies();
-    share = KeyShare(work, a.range(group.sequence, group.token), split);
-    if (!share.is_empty()) start_loading(share.first, KeyPlace(a.paging, group.sequence, share.first).get());
-  }
-  const int active = share.splits;
-  if (split >= active) return;
-  memory.queries.template put<kDType>(query.as(query_source.dtype), a.scale);
-  __syncthreads();
-
-  WarpAttention<kDType, kDim> attention(memory.queries);
-#pragma unroll 1
-  for (int first = share.first; first < share.range.last; first += share.stride()) {
-    const int next = first + share.stride();
-    shared::Slot slot{};
-    if (next < share.range.last) {
-      const KeyPlace next_place(a.paging, group.sequence, next);
-      if (lane() < 2) ask_for<kDim>(a, group, next, share.range.last);
-      slot = next_place.get();
-    }
-    await_copies();
-    __syncwarp();
-    attention.meet(tile, first, share.range);
-    __syncwarp();
-    if (next < share.range.last) start_loading(next, slot);
-  }
-  attention.publish(memory.of_warps[threadIdx.x / kWarp].sums);
-  __syncthreads();
-
   constexpr int kQuads = kDim / 4;
   const int head = threadIdx.x / kQuads;
   const int quad = threadIdx.x % kQuads;
@@ -385,10 +218,40 @@ __global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constan
   if (!is_real) return;
   const float scale = sums.total == 0 ? 0 : __fdividef(1, sums.total);
   const float4 result{sums.values.x * scale, sums.values.y * scale, sums.values.z * scale, sums.values.w * scale};
-  const Floats y = a.y.at(group.sequence, group.token, group.first_head + head) + 4 * quad;
+  const Floats y = work.view.y.at(group.sequence, group.token, group.first_head + head) + 4 * quad;
   if (y.dtype == DType::f32) shared::store(y.data, result);
   if (y.dtype != DType::f32)
     shared::store(y.data, uint2{narrow_pair(y.dtype, result.x, result.y), narrow_pair(y.dtype, result.z, result.w)});
+}
+
+template <DType kDType, int kDim>
+__global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constant__ Work work) {
+  extern __shared__ int4 storage[];
+  auto& memory = *reinterpret_cast<BlockMemory<kDim>*>(storage);
+  auto& own = memory.of_warps[threadIdx.x / kWarp];
+  const int split = blockIdx.x / work.groups;
+  const HeadGroup group = find_group(work, blockIdx.x % work.groups);
+  release_next();
+  warm_up(work);
+  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tile);
+  const KeyShare& share = feed.share();
+  const Floats query_source = QueryHeads<kDim>::source(work.view, group);
+  const bool has_few_keys = share.range.last - share.range.first <= kFewKeys;
+  if (has_few_keys) ask_for(work.forecast);
+  await_previous();
+  if (split >= work.splits) return;
+
+  const RawOctet query(query_source);
+  feed.begin();
+  if (split >= share.splits) return;
+  memory.queries.template put<kDType>(query.as(query_source.dtype), work.view.scale);
+  __syncthreads();
+  WarpAttention<kDType, kDim> attention(memory.queries);
+  feed.for_each_tile([&](int first) { attention.meet(own.tile, first, share.range); });
+  if (!has_few_keys) ask_for(work.forecast);
+  attention.publish(own.sums);
+  __syncthreads();
+  finish(work, group, memory, share.splits);
 }
 
 }  // namespace

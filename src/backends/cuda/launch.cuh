@@ -20,7 +20,8 @@ inline constexpr int64_t kMaxBlocks = INT32_MAX;
 
 // On Hopper a launch begins while the one before it still runs. So every kernel calls `await_previous` before it reads
 // or writes global memory, and in every block, which makes the order hold through a whole chain. Only packed weights
-// may be read sooner, as they never change and nothing overlaps their packing, and what merely steers a prefetch.
+// may be read sooner, as they never change and nothing overlaps their packing, and what merely steers a prefetch or
+// makes a guess that is checked after the wait.
 
 __device__ inline void release_next() {
 #if __CUDA_ARCH__ >= 900
