@@ -151,16 +151,16 @@ def test_a_long_sequence_of_wide_heads_decodes(device):
 
 @pytest.mark.parametrize("late", ["table", "positions"])
 def test_attention_sees_the_indices_that_the_operator_before_it_wrote(device, late):
-    # With more sequences than a GPU has multiprocessors, attention starts while the sum still runs.
+    # With more sequences than a GPU has multiprocessors, attention starts while the slow `sample` still runs.
     count = 160
     q, k, v = inputs(np.dtype(np.float16), 1, 32, heads=(1, 1), batch=count)
     right = {"table": np.arange(count)[:, None], "positions": np.full((count, 1), 29)}
     indices = {name: put(device, each // 2 if name == late else each) for name, each in right.items()}
-    terms = put(device, right[late] * (np.arange(2048) == 0))
+    logits = put(device, np.float32(right[late] == np.arange(4096)))
     given, y = put(device, q.swapaxes(1, 2), k, v), put(device, np.zeros_like(q.swapaxes(1, 2)))
 
     def work():
-        frit.sum(terms, axis=1, keepdims=True, out=indices[late])
+        frit.sample(logits, temperature=1, top_k=1, top_p=0.5, out=indices[late][:, 0])
         frit.paged_attention(*given, indices["table"], indices["positions"], out=y)
 
     frit.Stream.current(device).capture(work).replay()
