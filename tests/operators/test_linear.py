@@ -205,19 +205,23 @@ def test_a_norm_fuses_with_gate_and_up_and_with_the_output(device, path, kinds, 
 @each_mixture
 @each_batch
 @pytest.mark.parametrize(
-    ("style", "dim", "pairs", "dtype"),
+    ("style", "dim", "pairs", "dtype", "norms_heads"),
     [
-        ("half", 64, 32, np.float32),
-        ("interleaved", 128, 48, np.float16),
-        ("half", 32, 8, BF16),
-        ("interleaved", 6, 3, np.float32),
+        ("half", 64, 32, np.float32, False),
+        ("interleaved", 128, 48, np.float16, False),
+        ("half", 32, 8, BF16, False),
+        ("interleaved", 6, 3, np.float32, False),
+        ("half", 80, 36, np.float32, True),
     ],
 )
-def test_norm_qkv_rope_returns_queries_and_stores_the_rest(device, path, kinds, batch, style, dim, pairs, dtype):
+def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
+    device, path, kinds, batch, style, dim, pairs, dtype, norms_heads
+):
     x, norm, frequencies = normal((*batch, 256), dtype), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
     heads = (6, 2, 2)
     weights = [blocks.weight(device, kinds[i], (heads[i] * dim, 256), seed=i) for i in range(3)]
     biases = [normal(heads[i] * dim, seed=i) for i in range(3)]
+    head_norms = {f"{name}_norm_weight": normal(dim, seed=3 + i) for i, name in enumerate("qk") if norms_heads}
     table = np.random.default_rng(0).permutation(12)[: 4 * batch[0]].reshape(-1, 4).astype(np.int32)
     positions = np.arange(batch[1]) + 7 * np.arange(1, batch[0] + 1)[:, None]
     positions[1:, -1] = -1
@@ -229,11 +233,14 @@ def test_norm_qkv_rope_returns_queries_and_stores_the_rest(device, path, kinds, 
         *caches,
         *put(device, table, positions, frequencies),
         **dict(zip(["q_bias", "k_bias", "v_bias"], put(device, *biases))),
+        **{name: put(device, weight) for name, weight in head_norms.items()},
         style=style,
     )
 
     h = reference.rms_norm(x, norm)
     results = [(h @ values.T + bias).reshape(*batch, -1, dim) for (_, values), bias in zip(weights, biases)]
+    for i, weight in enumerate(head_norms.values()):
+        results[i] = reference.rms_norm(results[i], weight)
     for i in (0, 1):
         results[i] = reference.rope(results[i], positions[..., None] * wide(frequencies), style)
     size = (np.abs(h) @ np.abs(weights[0][1].T)).max()

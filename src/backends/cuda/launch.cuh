@@ -62,6 +62,23 @@ __device__ void warm_up(const Parameters& parameters) {
   if (bits == 0) __nanosleep(0);
 }
 
+/// An index that is being loaded. Nothing waits for it until `get`, and the first-level cache keeps no copy.
+class PendingIndex {
+ public:
+  __device__ explicit PendingIndex(int value) : low_(value) {}
+  __device__ PendingIndex(shared::Indices from, int64_t i) : is_wide_(from.wide) {
+    const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
+    low_ = __ldcg(words);
+    high_ = __ldcg(words + from.wide);
+  }
+  __device__ int64_t get() const { return is_wide_ ? int64_t{high_} << 32 | uint32_t(low_) : low_; }
+
+ private:
+  int low_ = 0;
+  int high_ = 0;
+  bool is_wide_ = false;
+};
+
 struct Grid {
   int64_t blocks;
   int threads;

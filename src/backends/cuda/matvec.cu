@@ -11,8 +11,8 @@
 #include "cuda/matvec.hpp"
 
 #include "cuda/forecast.hpp"
+#include "cuda/rotary.hpp"
 #include "cuda/spans.cuh"
-#include "shared/paging.hpp"
 #include "shared/rotation.hpp"
 
 namespace frit::cuda {
@@ -35,17 +35,6 @@ struct Matrix {
   int unit_bytes;
   DType dtype;
   Floats bias;
-};
-
-struct Rotary {
-  int dim;
-  bool interleaved;
-  int pairs;
-  Floats frequencies;
-  shared::Indices positions;
-  int tokens_per_sequence;
-  shared::Paging paging;
-  shared::Cache caches[2];
 };
 
 struct MatVec {
@@ -352,19 +341,7 @@ bool covers(const ProjectionCall& call) {
   const ops::NormQkvRope& op = *call.attention;
   if (op.q_norm_weight || op.k_norm_weight) return false;  // A head is spread over several blocks.
   const int64_t dim = op.key_cache.size(3);
-  return dim % 16 == 0 && (op.style == "interleaved" || 2 * op.frequencies.size(0) == dim) &&
-         ops::has_dense_rows(op.key_cache) && ops::has_dense_rows(op.value_cache);
-}
-
-Rotary bind_rotary(const Run& run, const ops::NormQkvRope& op) {
-  return {int(op.key_cache.size(3)),
-          op.style == "interleaved",
-          int(op.frequencies.size(0)),
-          shared::floats(run, op.frequencies),
-          shared::indices(run, op.positions),
-          int(op.x.size(1)),
-          shared::bind_paging(run, op.key_cache, op.page_table),
-          {shared::bind_cache(run, op.key_cache), shared::bind_cache(run, op.value_cache)}};
+  return dim % 16 == 0 && (op.style == "interleaved" || 2 * op.frequencies.size(0) == dim) && Rotary::covers(op);
 }
 
 }  // namespace
@@ -383,11 +360,7 @@ bool plan_matvec(const ProjectionCall& given, PlanBuilder& plan) {
   call.residual = ops::input_rows(plan, call.residual);
   call.y = ops::output_as(plan, call.y, {call.x.size(0), call.weights[0].size(0)});
   std::optional<ops::NormQkvRope> attention;
-  if (given.attention != nullptr) {
-    attention = *given.attention;
-    for (Tensor* x : {&attention->frequencies, &attention->positions, &attention->page_table})
-      *x = ops::contiguous(plan, *x);
-  }
+  if (given.attention != nullptr) attention = Rotary::staged(*given.attention, plan);
   MatVec sizes{};
   sizes.eps = call.eps;
   sizes.columns = call.x.size(1);
@@ -426,7 +399,7 @@ bool plan_matvec(const ProjectionCall& given, PlanBuilder& plan) {
     }
     m.residual = shared::rows(run, call.residual);
     m.y = shared::rows(run, call.y);
-    if (attention) m.rotary = bind_rotary(run, *attention);
+    if (attention) m.rotary = Rotary::bind(run, *attention);
     launch(run, kernel, grid, m);
   };
   const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * kTeams * sizes.slot_bytes;

@@ -12,7 +12,7 @@
 #include "cuda/hopper/decoding_tiles.hpp"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/octet.cuh"
-#include "ops/layer/layer.hpp"
+#include "cuda/rotary.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -375,7 +375,7 @@ bool covers(const ProjectionCall& call, const PlanBuilder& plan) {
   const Shape x = ops::row_shape(call.x);
   const auto fits = [](const Tensor& weight) { return is_block(weight.dtype()) && weight.size(0) <= kMaxExtent; };
   return Gpu::of(plan).is_hopper() && x[0] > 1 && x[0] <= kMaxTokens && x[1] > 0 && x[1] <= kMaxExtent &&
-         std::ranges::all_of(call.weights, fits) &&
+         std::ranges::all_of(call.weights, fits) && (call.attention == nullptr || Rotary::covers(*call.attention)) &&
          (call.weights.size() != 2 || call.weights[0].dtype() == call.weights[1].dtype());
 }
 
@@ -452,10 +452,9 @@ bool plan_decoding_tiles(const ProjectionCall& given, PlanBuilder& plan) {
     return plan.temporary({call.x.size(0), weight.size(0)}, DType::f32);
   };
   if (given.attention != nullptr) {
-    const Tensor q = ops::query_buffer(plan, *given.attention);
-    const std::vector outputs{q.try_reshape(ops::row_shape(q)), room_for(call.weights[1]), room_for(call.weights[2])};
+    const std::vector outputs{room_for(call.weights[0]), room_for(call.weights[1]), room_for(call.weights[2])};
     plan_products(call, outputs, plan);
-    ops::rotate_and_store(plan, *given.attention, q, outputs[1], outputs[2]);
+    plan_rotary(*given.attention, outputs, plan);
     return true;
   }
   const Tensor y = ops::output_rows(plan, given.y);
