@@ -114,6 +114,15 @@ def test_a_nan_reaches_its_own_row_only(device, kind, tokens):
     assert np.isfinite(actual[2:]).all()
 
 
+def test_an_infinite_input_does_not_change_its_sign(device):
+    block = np.concatenate([np.float16([1, 1]).view(np.uint8), np.full(16, 0x33, np.uint8)])  # Every weight is 4.
+    weight = frit.pack(blocks.to_tensor(device, "q4_1", np.tile(block, (16, 8)), (16, 256)))
+    x = np.zeros((1, 256), np.float32)
+    x[0, 5] = np.inf
+    actual = frit.linear(put(device, x), weight).numpy()
+    assert (np.isnan(actual) | (actual == np.inf)).all()
+
+
 def test_a_weight_that_gives_logits_is_not_rounded_to_bf16(device):
     # The CPU keeps it exact. Eleven bits leave an error of 2e-4, and the eight of bf16 one of 1.7e-3.
     tokens, limit = (40, 1e-5) if device.id == "cpu" else (200, 1e-3)
@@ -252,3 +261,12 @@ def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
         assert_product(stored[page, :, slot], result[sequence, token], kinds, size)
         stored[page, :, slot] = 9
         assert (stored == 9).all()
+
+
+def test_norm_qkv_rope_takes_no_tokens(device, path):
+    weights = [blocks.weight(device, "q4_k", (64, 256))[0]] * 3
+    caches = [put(device, np.full((1, 1, 16, 64), 9, np.float32)) for _ in range(2)]
+    rotation = put(device, np.zeros((1, 1), np.int32), np.zeros((1, 0), np.int32), normal(32))
+    q = frit.norm_qkv_rope(*put(device, normal((1, 0, 256)), normal(256)), *weights, *caches, *rotation)
+    assert q.numpy().shape == (1, 0, 1, 64)
+    assert all((cache.numpy() == 9).all() for cache in caches)

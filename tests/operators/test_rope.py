@@ -42,10 +42,14 @@ def test_given_frequencies_set_the_width_and_hold_at_far_positions(device, path,
 
 
 @each_float
-def test_each_sequence_counts_from_zero_in_tables_of_its_own_dtype(device, path, dtype):
+@pytest.mark.parametrize("wide_table", [None, np.cos, np.sin])
+def test_each_sequence_counts_from_zero_in_tables_of_either_dtype(device, path, dtype, wide_table):
     x = normal((3, 5, 19, 128), dtype)
     quarters = np.random.default_rng(0).integers(0, 4, (5, 64))
-    cos, sin = put(device, *(np.round(each(quarters * np.pi / 2)).astype(dtype) for each in (np.cos, np.sin)))
+    cos, sin = (
+        put(device, np.round(each(quarters * np.pi / 2)).astype(np.float32 if each is wide_table else dtype))
+        for each in (np.cos, np.sin)
+    )
     assert_turned(run(frit.rope, put(device, x), cos=cos, sin=sin), x, quarters * np.pi / 2, "half")
 
 

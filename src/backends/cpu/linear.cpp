@@ -35,6 +35,7 @@ const Kernel<ops::NormGateUp> norm_gate_up(kWeights, [](const ops::NormGateUp& o
 });
 
 const Kernel<ops::NormQkvRope> norm_qkv_rope(kWeights, [](const ops::NormQkvRope& op, PlanBuilder& plan) {
+  if (op.positions.elements() == 0) return false;
   const Shape kv_shape = op.x.shape().with(-1, op.k_weight.size(0));
   const Tensor q = ops::query_buffer(plan, op);
   const Tensor k = plan.temporary(kv_shape, DType::f32);

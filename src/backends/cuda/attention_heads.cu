@@ -69,7 +69,7 @@ struct WarpSums {
 };
 
 __device__ void ask_for(const Forecast& forecast) {
-  const int stripe = blockIdx.x + gridDim.x * (threadIdx.x / Forecast::kWeights);
+  const int64_t stripe = blockIdx.x + int64_t{gridDim.x} * (threadIdx.x / Forecast::kWeights);
   const Stripes& weight = forecast.weights[threadIdx.x % Forecast::kWeights];
   if (stripe < Forecast::kStripes && weight.bytes > 0)
     prefetch(weight.data + size_t{weight.stride} * stripe, weight.bytes);

@@ -100,7 +100,7 @@ inline bool overlaps_previous(const Grid& grid) {
 template <class... Parameters>
 void launch(const Run& run, void (*kernel)(Parameters...), Grid grid,
             const std::type_identity_t<Parameters>&... arguments) {
-  if (grid.blocks == 0) return;
+  if (grid.blocks == 0 || grid.layers == 0) return;
   const LaunchTarget& target = LaunchTarget::of(run);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -72,10 +72,10 @@ struct OnePair {
 __device__ void ask_for_tables(const shared::RopeView& r, int64_t token) {
   constexpr int kSectorBytes = 32;
   const int offset = threadIdx.x / 2 * kSectorBytes;
-  if (!r.has_tables || offset >= r.pairs * shared::float_bytes(r.cos.first.dtype)) return;
+  const Rows& table = threadIdx.x % 2 == 0 ? r.cos : r.sin;
+  if (!r.has_tables || offset >= r.pairs * shared::float_bytes(table.first.dtype)) return;
   const int64_t position = r.position(token);
-  if (position >= 0 && position < r.table_rows)
-    prefetch((threadIdx.x % 2 == 0 ? r.cos : r.sin)[position].data + offset);
+  if (position >= 0 && position < r.table_rows) prefetch(table[position].data + offset);
 }
 
 template <class Share>

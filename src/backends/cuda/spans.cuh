@@ -65,7 +65,8 @@ __device__ __forceinline__ void stage_input(const Octet (&x)[kStagedTogether],
   for_each([&](int k) {
     RoundedSpan& span = spans[columns[k] / kSpanValues];
     const unsigned at = columns[k] % kSpanValues;
-    const float scale = tops[k] * (1.0F / 127);
+    // An infinity has no quant, so it makes the scale NaN too.
+    const float scale = fmaf(tops[k], 0, tops[k] * (1.0F / 127));
     if (columns[k] < end) reinterpret_cast<uint2*>(span.quants)[at / kOctet] = words[k];
     if (columns[k] < end && at % kGroupValues == 0)
       span.groups[at / kGroupValues] = {scale, scale * (halves[k] + others[k]), scale * halves[k], scale * others[k]};

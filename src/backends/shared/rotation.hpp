@@ -46,12 +46,12 @@ struct RopeView {
     const int64_t position = this->position(token);
     if (has_tables) {
       if (!faults.check(position, table_rows, Fault::rope_position)) return {};
-      // With the dtype known, a GPU waits for both loads at once.
-      const auto read = [&](DType dtype) {
-        return Turn{load_float(dtype, (cos[position] + pair).data), load_float(dtype, (sin[position] + pair).data)};
+      // With the dtypes known, a GPU waits for both loads at once.
+      const auto read = [&](DType of_cos, DType of_sin) {
+        return Turn{load_float(of_cos, (cos[position] + pair).data), load_float(of_sin, (sin[position] + pair).data)};
       };
-      const DType stored = cos.first.dtype;
-      return stored == DType::f32 ? read(DType::f32) : stored == DType::f16 ? read(DType::f16) : read(DType::bf16);
+      if (cos.first.dtype == DType::f32 && sin.first.dtype == DType::f32) return read(DType::f32, DType::f32);
+      return read(cos.first.dtype, sin.first.dtype);
     }
     const float frequency =
         frequencies ? frequencies[pair] : static_cast<float>(exp2(log2_ratio * static_cast<double>(pair)));

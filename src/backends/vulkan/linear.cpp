@@ -72,6 +72,7 @@ bool plan_fused_heads(const ops::NormQkvRope& op, PlanBuilder& plan) {
 
 /// The three products depend on nothing of each other's, so no barrier stands between them.
 bool plan_norm_qkv_rope(const ops::NormQkvRope& op, PlanBuilder& plan) {
+  if (op.positions.elements() == 0) return false;
   if (plan_fused_heads(op, plan)) return true;
   const Shape kv_shape = op.x.shape().with(-1, op.k_weight.size(0));
   std::array calls{normalised(op, op.q_weight, ops::query_buffer(plan, op), op.q_bias),
