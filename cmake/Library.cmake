@@ -3,7 +3,7 @@
 # C keeps one symbol version for ever. C++ is stable only as source, so its version follows the headers that fix its
 # layout: the loader then refuses a program or a backend's module of another build, where it would have crashed.
 function(frit_export_symbols target)
-  file(GLOB headers ${PROJECT_SOURCE_DIR}/include/frit/*.hpp ${PROJECT_SOURCE_DIR}/src/core/*.hpp
+  file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/include/frit/*.hpp ${PROJECT_SOURCE_DIR}/src/core/*.hpp
        ${FRIT_GENERATED}/private/args/ops/*.hpp)
   foreach(header ${headers})
     file(MD5 ${header} hash)
@@ -45,7 +45,7 @@ endfunction()
 # A backend or a transport that is loaded on first use, unless the library is static.
 function(frit_module name)
   add_library(frit-${name} MODULE)
-  target_link_libraries(frit-${name} PRIVATE frit_${name} ${FRIT_MORE_OF_${name}} frit_shared frit)
+  target_link_libraries(frit-${name} PRIVATE frit_${name} ${FRIT_MORE_OF_${name}} frit_kernels frit)
   file(CONFIGURE OUTPUT nothing.map CONTENT "{ local: *; };\n")
   target_link_options(frit-${name} PRIVATE LINKER:--no-undefined LINKER:--gc-sections
                       LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/nothing.map)

@@ -3,21 +3,21 @@ find_package(fmt)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway IMPORTED_TARGET libhwy libhwy-contrib)
 frit_require(fmt Highway)
-set(registered frit_core frit_ops frit_shared frit_cpu)
+set(registered frit_core frit_ops frit_kernels frit_cpu)
 # What a program adds to a static library.
 set(links ${Highway_LDFLAGS} -lfmt -lstdc++ -lm -ldl -lpthread)
 
 frit_layer(core FOLDER core LIBRARIES ${CMAKE_DL_LIBS})
 target_link_libraries(frit_core_headers INTERFACE fmt::fmt)
-set_source_files_properties(core/device.cpp PROPERTIES COMPILE_DEFINITIONS "FRIT_BACKEND_NAMES=\"cpu\",\"cuda\",\"vulkan\"")
+set_source_files_properties(core/runtime/device.cpp PROPERTIES COMPILE_DEFINITIONS "FRIT_BACKEND_NAMES=\"cpu\",\"cuda\",\"vulkan\"")
 
 frit_layer(ops FOLDER ops USES core)
 target_sources(frit_ops PRIVATE ${FRIT_GENERATED_SOURCES})
 target_include_directories(frit_ops_headers INTERFACE ${FRIT_GENERATED}/private)
 
-frit_layer(shared FOLDER backends/shared USES ops)
+frit_layer(kernels FOLDER kernels USES ops)
 
-frit_layer(cpu FOLDER backends/cpu USES shared LIBRARIES PkgConfig::Highway Threads::Threads)
+frit_layer(cpu FOLDER backends/cpu USES kernels LIBRARIES PkgConfig::Highway Threads::Threads)
 # Of Highway's x86 targets only AVX2 and the portable one are built, and for products AVX-512 with VNNI.
 # On Arm there is only the baseline, which is NEON. Vectors never cross a file, so their ABI is moot.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

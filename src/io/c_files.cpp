@@ -1,5 +1,5 @@
 // The C functions of files.h.
-#include "core/c_bridge.hpp"
+#include "core/c_api/bridge.hpp"
 #include "frit/files.h"
 #include "frit/files.hpp"
 

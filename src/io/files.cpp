@@ -4,9 +4,9 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "io/npy.hpp"
-#include "io/npz.hpp"
-#include "io/safetensors.hpp"
+#include "io/formats/npy.hpp"
+#include "io/formats/npz.hpp"
+#include "io/formats/safetensors.hpp"
 #include "io/transfer.hpp"
 
 namespace frit {

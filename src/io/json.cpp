@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "core/fail.hpp"
-#include "io/impostors.hpp"
+#include "io/formats/impostors.hpp"
 
 namespace frit::io {
 namespace {

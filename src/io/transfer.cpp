@@ -5,7 +5,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "core/backend.hpp"
+#include "core/runtime/backend.hpp"
 #include "frit/ops/movement.hpp"
 
 namespace frit::io {

@@ -1,5 +1,5 @@
 // The C functions of model.h.
-#include "core/c_bridge.hpp"
+#include "core/c_api/bridge.hpp"
 #include "frit/model.h"
 #include "frit/session.hpp"
 

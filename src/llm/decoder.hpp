@@ -3,7 +3,7 @@
 
 #include "frit/error.hpp"
 #include "frit/stream.hpp"
-#include "llm/weights.hpp"
+#include "llm/loading/weights.hpp"
 
 namespace frit {
 

@@ -1,10 +1,10 @@
 #include "core/fail.hpp"
-#include "core/negotiation.hpp"
+#include "core/ranks/negotiation.hpp"
 #include "frit/session.hpp"
 #include "frit/stream.hpp"
 #include "llm/decoder.hpp"
-#include "llm/source.hpp"
-#include "llm/tokenizer_state.hpp"
+#include "llm/loading/source.hpp"
+#include "llm/text/tokenizer_state.hpp"
 
 namespace frit {
 namespace {

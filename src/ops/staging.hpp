@@ -2,7 +2,7 @@
 // and otherwise goes through the workspace. An absent optional tensor stays absent.
 #pragma once
 
-#include "core/plan_builder.hpp"
+#include "core/dispatch/plan_builder.hpp"
 
 namespace frit::ops {
 

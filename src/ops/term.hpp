@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "core/plan_builder.hpp"
+#include "core/dispatch/plan_builder.hpp"
 
 namespace frit::ops {
 

@@ -74,7 +74,7 @@ def test_it_has_those_operators_what_they_use_and_nothing_else(project, tmp_path
     library = next(prefix.rglob("libfrit.so"))
     assert not re.findall(r"ops::(?:Softmax|Linear) const|plan_softmax|multiply_panel", run("nm", "-C", library))
     assert not re.findall("NEEDED.*(?:curl|zip|pcre)", run("objdump", "-p", library))
-    assert not list(project.build.rglob("backends/cpu/matmul.cpp.o"))
+    assert not list(project.build.rglob("backends/cpu/array/matmul.cpp.o"))
     check_example(run(compile_c99(EXAMPLE, prefix, tmp_path / "plan")))
 
 
@@ -89,8 +89,8 @@ def test_a_static_library_keeps_its_kernels_and_loads_packages(project, example_
 
 
 def test_editing_a_kernel_rebuilds_one_object(project):
-    project.edit("src/backends/cpu/norm.cpp", "1 / std::sqrt", "1.0F / std::sqrt")
-    assert project.rebuild() == {"cpu/norm.cpp"}
+    project.edit("src/backends/cpu/rows/norm.cpp", "1 / std::sqrt", "1.0F / std::sqrt")
+    assert project.rebuild() == {"cpu/rows/norm.cpp"}
 
 
 def test_a_binary_and_a_package_outlive_a_new_version_of_their_operator(project, example_package, tmp_path):
@@ -110,7 +110,7 @@ def test_a_binary_and_a_package_outlive_a_new_version_of_their_operator(project,
         "normalised(Term(plan, op.x), op.weight, op.eps)",
         "(normalised(Term(plan, op.x), op.weight, op.eps) * op.gain)",
     )
-    own = {"src/norm.cpp", "norm/norm.cpp", "cpu/norm.cpp", "src/schema_table.cpp"}
+    own = {"src/norm.cpp", "norm/norm.cpp", "rows/norm.cpp", "src/schema_table.cpp"}
     # Two other families plan rms_norm, and the program includes its header.
     assert project.rebuild() == own | {"layer/layer.cpp", "tensor_parallel/tensor_parallel.cpp", "plan.dir/plan.c"}
     project.install(tmp_path)

@@ -98,7 +98,7 @@ def source(family: Family) -> str:
     operators = [op for op in family.operators if op.c_api != "custom"]
     includes = "".join(f'#include "{header_path(op, "frit")}"\n' for op in operators)
     entry_points = "\n".join(entry_point(op, version) for op in operators for version in op.versions)
-    return f'\n#include "core/c_bridge.hpp"\n{includes}\nusing namespace frit::c;\n\n{entry_points}'
+    return f'\n#include "core/c_api/bridge.hpp"\n{includes}\nusing namespace frit::c;\n\n{entry_points}'
 
 
 def master_header(families: list[Family], vendor: str) -> str:

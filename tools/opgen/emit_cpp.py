@@ -205,8 +205,8 @@ def source(family: Family) -> str:
     return f"""#include "frit/ops/{family.name}.hpp"
 
 #include "args/{family.name}.hpp"
-#include "core/check.hpp"
-#include "core/dispatch.hpp"
+#include "core/dispatch/check.hpp"
+#include "core/dispatch/dispatch.hpp"
 
 // The structs have no bases, so their offsets are plain constants.
 #pragma GCC diagnostic ignored "-Winvalid-offsetof"
@@ -231,7 +231,7 @@ def schema_table(families: list[Family]) -> str:
     operators = sorted(operators_of(families), key=lambda op: op.name)
     includes = "".join(f'#include "args/ops/{op.name}.hpp"\n' for op in operators)
     entries = "".join(f"      &ops::{op.struct}::schema,\n" for op in operators)
-    return f"""{includes}#include "core/registry.hpp"
+    return f"""{includes}#include "core/dispatch/registry.hpp"
 
 std::span<const frit::Schema* const> frit::built_in_operators() {{
   static constexpr const Schema* kAll[] = {{

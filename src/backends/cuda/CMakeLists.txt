@@ -1,18 +1,18 @@
 # The module libfrit-cuda.so. It carries the CUDA runtime inside it, and opens cuBLASLt when that is first needed.
 find_package(CUDAToolkit 12.5 REQUIRED)
 
-frit_layer(cuda FOLDER . USES shared LIBRARIES CUDA::cudart_static)
+frit_layer(cuda FOLDER . USES kernels LIBRARIES CUDA::cudart_static)
 target_compile_definitions(frit_cuda_headers INTERFACE FRIT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 # fmt 9 turns constexpr off under nvcc, and nvcc cannot run its check of format strings.
 target_compile_definitions(frit_cuda_headers INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:FMT_USE_CONSTEXPR=1;FMT_CONSTEVAL=>")
 target_compile_options(frit_cuda_headers INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
 set(FRIT_CUDA_LINKS -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt PARENT_SCOPE)
 
-# hopper/ uses instructions that only that generation has, so it is compiled for that one alone.
+# Files with `hopper` in their path use instructions that only that generation has, and are compiled for it alone.
 get_target_property(sources frit_cuda SOURCES)
 set(hopper_sources ${sources})
-list(FILTER sources EXCLUDE REGEX "/hopper/[^/]+$")
-list(FILTER hopper_sources INCLUDE REGEX "/hopper/[^/]+$")
+list(FILTER sources EXCLUDE REGEX "(/hopper/[^/]+|_hopper.cu)$")
+list(FILTER hopper_sources INCLUDE REGEX "(/hopper/[^/]+|_hopper.cu)$")
 if(hopper_sources)
   set_property(TARGET frit_cuda PROPERTY SOURCES ${sources})
   add_library(frit_hopper OBJECT ${hopper_sources})

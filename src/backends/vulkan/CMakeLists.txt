@@ -1,7 +1,7 @@
 # The module libfrit-vulkan.so. It opens the loader when it is first used, and carries its shaders as SPIR-V.
 set(shader_folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)
 file(MAKE_DIRECTORY ${shader_folder})
-set(glslc ${FRIT_GLSLC} --target-env=vulkan1.2 -Werror -I${FRIT_GENERATED}/private)
+set(glslc ${FRIT_GLSLC} --target-env=vulkan1.2 -Werror -I${CMAKE_CURRENT_SOURCE_DIR}/glsl -I${FRIT_GENERATED}/private)
 
 # Compiles and validates one shader for each of the types that it computes in. The name `matvec+integer_dot` stands for
 # matvec.comp with INTEGER_DOT defined, which is then called matvec_integer_dot.
@@ -12,7 +12,7 @@ function(frit_shader given)
     string(REGEX REPLACE "^${file}" "-DLANE_${lane}" definitions ${given})
     string(REPLACE "+" ";-D" definitions ${definitions})
     string(TOUPPER "${definitions}" definitions)
-    set(source ${CMAKE_CURRENT_SOURCE_DIR}/shaders/${file}.comp)
+    file(GLOB source ${CMAKE_CURRENT_SOURCE_DIR}/*/${file}.comp)
     set(stem ${shader_folder}/${name}_${lane})
     add_custom_command(
       OUTPUT ${stem}.words
@@ -45,7 +45,7 @@ else()
 endif()
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.inc CONTENT "${shader_arrays}constexpr Shader kShaders[] = {\n${shader_rows}};\n")
 
-frit_layer(vulkan FOLDER . USES shared LIBRARIES ${CMAKE_DL_LIBS})
+frit_layer(vulkan FOLDER . USES kernels LIBRARIES ${CMAKE_DL_LIBS})
 target_sources(frit_vulkan PRIVATE ${shader_words})
 target_compile_definitions(frit_vulkan PRIVATE FRIT_COOPERATIVE_SHADER=$<NOT:$<BOOL:${too_old}>>)
 target_include_directories(frit_vulkan PRIVATE ${shader_folder})

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "core/fail.hpp"
-#include "core/transport.hpp"
+#include "core/ranks/transport.hpp"
 
 namespace frit::mpi {
 namespace {

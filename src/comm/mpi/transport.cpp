@@ -1,5 +1,5 @@
 // Messages through MPI. No call here waits, and the communicators return their errors.
-#include "core/transport.hpp"
+#include "core/ranks/transport.hpp"
 
 #include <mpi.h>
 

@@ -3,7 +3,7 @@
 
 #include <nccl.h>
 
-#include "cuda/toolkit.hpp"
+#include "cuda/runtime/toolkit.hpp"
 
 namespace frit::nccl {
 

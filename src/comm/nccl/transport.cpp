@@ -1,5 +1,5 @@
 // Messages through NCCL. They go on a stream of their own, so that they overlap the kernels of the caller's.
-#include "core/transport.hpp"
+#include "core/ranks/transport.hpp"
 
 #include <bit>
 #include <charconv>

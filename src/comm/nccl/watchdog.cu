@@ -1,6 +1,6 @@
 #include <chrono>
 
-#include "core/fault.hpp"
+#include "core/runtime/fault.hpp"
 #include "nccl/watchdog.hpp"
 
 namespace frit::nccl {

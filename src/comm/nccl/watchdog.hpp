@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "cuda/toolkit.hpp"
+#include "cuda/runtime/toolkit.hpp"
 
 namespace frit::nccl {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "args/attention.hpp"
-#include "core/check.hpp"
+#include "core/dispatch/check.hpp"
 
 namespace frit::ops {
 

@@ -1,8 +1,8 @@
 // The pieces that the plain collectives and the fused ones have in common.
 #pragma once
 
-#include "core/group_state.hpp"
-#include "core/negotiation.hpp"
+#include "core/ranks/group_state.hpp"
+#include "core/ranks/negotiation.hpp"
 #include "ops/collectives/traffic.hpp"
 
 namespace frit::ops {

@@ -1,7 +1,7 @@
 #include "ops/collectives/exchange.hpp"
 
-#include "core/mail.hpp"
-#include "core/negotiation.hpp"
+#include "core/ranks/host_messages.hpp"
+#include "core/ranks/negotiation.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {

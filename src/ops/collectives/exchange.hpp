@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "core/plan_builder.hpp"
+#include "core/dispatch/plan_builder.hpp"
 #include "frit/group.hpp"
 
 namespace frit::ops {

@@ -2,7 +2,7 @@
 // The ranks gather their counts, and each host reads the table and then plans the messages.
 #pragma once
 
-#include "core/negotiation.hpp"
+#include "core/ranks/negotiation.hpp"
 #include "ops/collectives/traffic.hpp"
 
 namespace frit::ops {

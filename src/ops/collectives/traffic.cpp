@@ -1,6 +1,6 @@
 #include "ops/collectives/traffic.hpp"
 
-#include "core/group_state.hpp"
+#include "core/ranks/group_state.hpp"
 
 namespace frit::ops {
 

@@ -8,7 +8,7 @@
 #include "args/ops/less_equal.hpp"
 #include "args/ops/where.hpp"
 #include "core/integers.hpp"
-#include "core/promotion.hpp"
+#include "core/tensor/promotion.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {

@@ -1,6 +1,6 @@
 #include "args/movement.hpp"
 
-#include "core/promotion.hpp"
+#include "core/tensor/promotion.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {

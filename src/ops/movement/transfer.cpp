@@ -1,6 +1,6 @@
 // The methods of Tensor that move data. They stand here because a strided tensor needs an operator to move.
 #include "core/fail.hpp"
-#include "core/stream_state.hpp"
+#include "core/runtime/stream_state.hpp"
 #include "frit/ops/movement.hpp"
 
 namespace frit {

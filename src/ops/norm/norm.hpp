@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/check.hpp"
+#include "core/dispatch/check.hpp"
 
 namespace frit::ops {
 

@@ -1,5 +1,5 @@
 // The hand-written C functions of this family. An operator that a tailored build leaves out has no public header.
-#include "core/c_bridge.hpp"
+#include "core/c_api/bridge.hpp"
 #include "frit/ops/quantized.hpp"
 
 #if __has_include("frit/ops/pack.h")

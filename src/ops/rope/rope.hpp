@@ -1,7 +1,7 @@
 #pragma once
 
 #include "args/rope.hpp"
-#include "core/plan_builder.hpp"
+#include "core/dispatch/plan_builder.hpp"
 
 namespace frit::ops {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/check.hpp"
+#include "core/dispatch/check.hpp"
 
 namespace frit::ops {
 

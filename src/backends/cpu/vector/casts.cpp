@@ -1,6 +1,6 @@
 #include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
-#include "shared/number.hpp"
+#include "kernels/formats/number.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector/casts.cpp"

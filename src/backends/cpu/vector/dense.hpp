@@ -3,8 +3,8 @@
 
 #include <tuple>
 
-#include "cpu/threads.hpp"
-#include "shared/element.hpp"
+#include "cpu/runtime/threads.hpp"
+#include "kernels/formats/element.hpp"
 
 namespace frit::cpu {
 

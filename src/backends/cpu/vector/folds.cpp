@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "cpu/transfer.hpp"
+#include "cpu/array/transfer.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector/folds.cpp"
@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-#include "shared/folds.inl"
+#include "kernels/array/folds.inl"
 
 /// Vectors in a batch: enough to pay for merging it, and few enough to stay in registers.
 constexpr int kBatch = 8;

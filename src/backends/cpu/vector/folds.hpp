@@ -1,7 +1,7 @@
 // The reduction engine's work on one thread, compiled for each instruction set.
 #pragma once
 
-#include "shared/reduction.hpp"
+#include "kernels/array/reduction.hpp"
 
 namespace frit::cpu {
 

@@ -8,7 +8,7 @@
 
 #include <hwy/highway.h>
 
-#include "shared/element.hpp"
+#include "kernels/formats/element.hpp"
 
 #undef FRIT_AVX2
 #define FRIT_AVX2 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "args/functions.hpp"
-#include "shared/element.hpp"
+#include "kernels/formats/element.hpp"
 
 namespace frit::cpu {
 

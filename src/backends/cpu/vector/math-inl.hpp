@@ -11,7 +11,7 @@
 
 #include "args/functions.hpp"
 #include "cpu/vector/lanes-inl.hpp"
-#include "shared/lane.hpp"
+#include "kernels/array/lane.hpp"
 
 #undef FRIT_LIBMVEC
 #if FRIT_AVX2 && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
@@ -100,7 +100,7 @@ HWY_INLINE bool any_lane(Mask mask) {
   return any != 0;
 }
 
-#include "shared/functions.inl"
+#include "kernels/array/functions.inl"
 
 }  // namespace frit::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

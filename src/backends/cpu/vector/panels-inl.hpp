@@ -6,7 +6,7 @@
 #define FRIT_CPU_PANELS_INL
 #endif
 
-#include "core/storage.hpp"
+#include "core/tensor/storage.hpp"
 #include "cpu/vector/blocks.hpp"
 #include "cpu/vector/lanes-inl.hpp"
 
@@ -15,7 +15,7 @@ namespace frit::cpu::HWY_NAMESPACE {
 
 #undef FRIT_BLOCK_FUNCTION
 #define FRIT_BLOCK_FUNCTION HWY_INLINE
-#include "shared/block_formats.inl"
+#include "kernels/formats/block_formats.inl"
 
 inline constexpr int kRows = kPanelRows;
 inline constexpr int kPanels = FRIT_AVX512 ? 2 : 1;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "shared/element.hpp"
+#include "kernels/formats/element.hpp"
 
 namespace frit::cpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shared/sources.hpp"
+#include "kernels/array/sources.hpp"
 
 namespace frit::cpu {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/hopper/tensor_map.hpp"
-#include "cuda/launch.cuh"
+#include "cuda/runtime/launch.cuh"
 
 namespace frit::cuda {
 

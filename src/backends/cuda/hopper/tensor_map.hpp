@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "cuda/runtime.hpp"
+#include "cuda/runtime/runtime.hpp"
 
 namespace frit::cuda {
 

@@ -1,0 +1,93 @@
+// The elementwise engine. A task owns some tiles of the walk's two innermost axes. It brings each input's tile to a
+// dense run of the type that is computed in, so one loop for each function and type serves every layout.
+#include "kernels/array/elementwise.hpp"
+
+#include "cpu/array/transfer.hpp"
+#include "cpu/runtime/kernel.hpp"
+#include "cpu/vector/maps.hpp"
+
+namespace frit::cpu {
+namespace {
+
+/// From this length on, a line is better computed where it lies than gathered with others.
+constexpr int64_t kLongLine = 128;
+/// Where an operand is transposed, tiles are squares of this side.
+constexpr int64_t kSquareSide = 32;
+
+class Mapping {
+ public:
+  explicit Mapping(const shared::Map& map) : map_(map), places_(map.places()) {
+    const shared::Walk& walk = map_.walk;
+    const bool crossed = map_.walk.cross_transposed();
+    lane_ = map.dtype == DType::boolean ? DType::u8
+            : is_float(map.dtype)       ? result_type(map.dtype, DType::f32)
+                                        : map.dtype;
+    // A cast needs no buffers of its own, so it takes longer runs.
+    const int64_t buffered = kTileElements * std::max(1, 4 / info(lane_).bytes);
+    const int64_t room = crossed ? kTileElements : map.function == ops::Function::identity ? kTaskElements : buffered;
+    width_ = std::min(walk.sizes[0], crossed ? room / std::min(kSquareSide, walk.sizes[1]) : room);
+    height_ = crossed || width_ < kLongLine ? std::min(walk.sizes[1], room / width_) : 1;
+    across_ = ceil_div(walk.sizes[0], width_);
+    down_ = ceil_div(walk.sizes[1], height_);
+  }
+
+  void operator()(const Run& run) const {
+    const int64_t tiles = across_ * down_ * (map_.walk.lines / map_.walk.sizes[1]);
+    for_each_range(tiles, width_ * height_, thread_count(),
+                   [&](int64_t first, int64_t last, int) { run_tiles(run, first, last); });
+  }
+
+ private:
+  void run_tiles(const Run& run, int64_t first, int64_t last) const {
+    const shared::Walk& walk = map_.walk;
+    Grid whole[kMaxOperands];
+    TileBuffer buffers[kMaxOperands];
+    for (int k = 0; k < map_.count(); ++k) {
+      const std::optional<uint64_t>& number = map_.numbers[k];
+      whole[k] = {number ? reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&*number)) : run.data(places_[k]),
+                  map_.dtypes[k], walk.byte_strides[k][0], walk.byte_strides[k][1]};
+      if (number && map_.function != ops::Function::identity) {
+        transfer(whole[k], Grid::dense(buffers[k].bytes, lane_), 1, width_ * height_);
+      }
+    }
+    for (int64_t tile = first; tile < last; ++tile) {
+      const int64_t band = shared::quotient(tile, across_);
+      const int64_t plane = shared::quotient(band, down_);
+      const int64_t column = (tile - band * across_) * width_;
+      const int64_t line = (band - plane * down_) * height_;
+      int64_t offsets[kMaxOperands];
+      walk.locate(plane * walk.sizes[1] + line, column, offsets);
+      Grid grids[kMaxOperands];
+      for (int k = 0; k < map_.count(); ++k) (grids[k] = whole[k]).data += offsets[k];
+      run_tile(grids, std::min(height_, walk.sizes[1] - line), std::min(width_, walk.sizes[0] - column), buffers);
+    }
+  }
+
+  void run_tile(Grid* grids, int64_t lines, int64_t columns, TileBuffer* buffers) const {
+    if (map_.function == ops::Function::identity) return transfer(grids[1], grids[0], lines, columns);
+    const void* inputs[kMaxOperands - 1];
+    for (int k = 1; k < map_.count(); ++k) {
+      if (grids[k].dtype == DType::boolean) grids[k].dtype = DType::u8;
+      inputs[k - 1] = map_.numbers[k] ? buffers[k].bytes : read_run(grids[k], lane_, lines, columns, buffers[k]);
+    }
+    const DType result = shared::traits(map_.function).is_predicate ? DType::boolean : lane_;
+    const bool direct = grids[0].is_run(result, lines, columns);
+    map_row(map_.function, lane_, inputs, lines * columns, direct ? grids[0].data : buffers[0].bytes);
+    if (!direct) transfer(Grid::dense(buffers[0].bytes, result, columns), grids[0], lines, columns);
+  }
+
+  shared::MapForm map_;
+  shared::Map::Places places_;
+  DType lane_;
+  int64_t width_;
+  int64_t height_;
+  int64_t across_;
+  int64_t down_;
+};
+
+const shared::ElementwiseRegistration elementwise_kernels(kernels(), [](shared::Map&& map, PlanBuilder& plan) {
+  plan.launch(Mapping(map));
+});
+
+}  // namespace
+}  // namespace frit::cpu

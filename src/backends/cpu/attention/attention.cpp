@@ -1,0 +1,193 @@
+// Attention with a running softmax. A task owns a tile of the queries that share one key head, and meets the keys a
+// tile at a time. When there are fewer such tasks than threads, as in decoding, the keys are split between tasks too.
+#include "kernels/attention.hpp"
+
+#include <bitset>
+
+#include "cpu/runtime/kernel.hpp"
+#include "cpu/vector/dense.hpp"
+#include "cpu/vector/rows.hpp"
+
+namespace frit::cpu {
+namespace {
+
+using shared::AttentionView;
+using shared::KeyRange;
+using shared::kInfinity;
+
+constexpr int kTileQueries = 96;
+constexpr int kTileKeys = 64;
+/// Up to this many queries, dot products are quicker than transposing the keys.
+constexpr int kFewQueries = 4;
+constexpr int64_t kLeastSplitKeys = 256;
+
+/// A query's running sums: its values, padded, then these two.
+struct Running {
+  static int64_t floats(const AttentionView& view) { return round_up(view.value_dim, kTileColumns) + kTileColumns; }
+  static float& top(Tile<float> sums, int64_t query) { return sums[query + 1][-2]; }
+  static float& total(Tile<float> sums, int64_t query) { return sums[query + 1][-1]; }
+};
+
+/// Queries are numbered by token, then by head within the group.
+class QueryTile {
+ public:
+  static int64_t tiles_per_head(const AttentionView& view) { return ceil_div(view.tokens * view.share, kTileQueries); }
+  static int64_t count(const AttentionView& view) {
+    return view.sequences * (view.heads / view.share) * tiles_per_head(view);
+  }
+  static int64_t scratch_floats(const AttentionView& view) {
+    return int64_t{kTileQueries} * (view.dim + kTileKeys) + (kTileKeys + 8) * (view.dim + Running::floats(view));
+  }
+
+  QueryTile(const AttentionView& view, int64_t number) : view_(view) {
+    const int64_t tiles = tiles_per_head(view);
+    // The last tokens see the most keys, and go first.
+    first_ = (tiles - 1 - number % tiles) * kTileQueries;
+    queries_ = std::min<int64_t>(kTileQueries, view.tokens * view.share - first_);
+    kv_head_ = number / tiles % (view.heads / view.share);
+    sequence_ = number / tiles / (view.heads / view.share);
+  }
+
+  /// Sums part `split` of the keys.
+  void attend(int split, int splits, Tile<float> sums, float* scratch) {
+    q_ = {scratch, view_.dim};
+    scores_ = {q_[kTileQueries], kTileKeys};
+    KeyRange all;
+    for (int64_t i = 0; i < queries_; ++i) {
+      ranges_[i] = view_.range(sequence_, token(i));
+      all = all.join(ranges_[i]);
+      affine_row(widened(view_.q.at(sequence_, token(i), head(i)), view_.dim, q_[i]), view_.dim, 0, view_.scale,
+                 nullptr, nullptr, q_[i]);
+      std::fill_n(sums[i], sums.stride, 0.0F);
+      Running::top(sums, i) = -kInfinity;
+    }
+    const KeyRange mine = all.part(split, splits, kTileKeys);
+    for (int key = mine.first; key < mine.last;) {
+      const shared::Slot slot = view_.paging.slot_to_read(sequence_, key);
+      const auto keys = std::min<int64_t>({kTileKeys, mine.last - key, view_.paging.page_size - slot.index});
+      meet_keys(slot, {key, key + static_cast<int>(keys)}, sums, scores_[kTileQueries]);
+      key += static_cast<int>(keys);
+    }
+  }
+
+  /// Folds the sums of a later part of the keys into `sums`.
+  void merge(Tile<float> sums, Tile<float> later) const {
+    for (int64_t i = 0; i < queries_; ++i) {
+      if (Running::total(later, i) == 0) continue;
+      raise_top(sums, i, Running::top(later, i));
+      const float factor = std::exp(Running::top(later, i) - Running::top(sums, i));
+      for (int d = 0; d < view_.value_dim; ++d) sums[i][d] += factor * later[i][d];
+      Running::total(sums, i) += factor * Running::total(later, i);
+    }
+  }
+
+  void write(Tile<float> sums) const {
+    for (int64_t i = 0; i < queries_; ++i) {
+      const float total = Running::total(sums, i);
+      affine_row(sums[i], view_.value_dim, 0, 1 / total, nullptr, nullptr, sums[i]);
+      if (total == 0) std::fill_n(sums[i], view_.value_dim, 0.0F);
+      narrow(sums[i], view_.value_dim, view_.y.at(sequence_, token(i), head(i)));
+    }
+  }
+
+ private:
+  int64_t token(int64_t i) const { return (first_ + i) / view_.share; }
+  int64_t head(int64_t i) const { return kv_head_ * view_.share + (first_ + i) % view_.share; }
+
+  void raise_top(Tile<float> sums, int64_t i, float top) const {
+    float& old = Running::top(sums, i);
+    if (top <= old) return;
+    const float factor = std::exp(old - top);
+    affine_row(sums[i], view_.value_dim, 0, factor, nullptr, nullptr, sums[i]);
+    Running::total(sums, i) *= factor;
+    old = top;
+  }
+
+  void score(Rows keys, int count, float* scratch) const {
+    if (queries_ <= kFewQueries) {
+      for (int64_t i = 0; i < queries_; ++i) dot_rows(keys, count, q_[i], view_.dim, scores_[i]);
+      return;
+    }
+    const Tile<float> columns{scratch, kTileKeys};
+    if (count < kTileKeys) std::fill_n(scratch, int64_t{kTileKeys} * view_.dim, 0.0F);
+    transpose_rows(keys, count, view_.dim, columns, columns[view_.dim]);
+    std::fill_n(scores_.data, queries_ * kTileKeys, 0.0F);
+    products<float>().multiply_add(q_, columns, scores_, queries_, count, view_.dim);
+  }
+
+  /// Applies query i's range and mask to its scores, and returns the keys that it sees.
+  std::bitset<kTileKeys> hide_keys(int64_t i, KeyRange keys) const {
+    std::bitset<kTileKeys> seen;
+    if (view_.mask == nullptr && ranges_[i].first <= keys.first && ranges_[i].last >= keys.last) return seen.set();
+    for (int key = keys.first; key < keys.last; ++key) {
+      float bias = ranges_[i].contains(key) ? 0 : -kInfinity;
+      if (view_.mask != nullptr && bias == 0) bias = view_.bias(sequence_, token(i), head(i), key);
+      float& score = scores_[i][key - keys.first];
+      seen[key - keys.first] = bias != -kInfinity;
+      score = bias == -kInfinity ? bias : score + bias;
+    }
+    return seen;
+  }
+
+  void meet_keys(shared::Slot slot, KeyRange keys, Tile<float> sums, float* scratch) const {
+    const int count = keys.last - keys.first;
+    score({view_.keys.at(slot, kv_head_), view_.keys.slot_stride}, count, scratch);
+    std::bitset<kTileKeys> seen;
+    for (int64_t i = 0; i < queries_; ++i) {
+      seen |= hide_keys(i, keys);
+      raise_top(sums, i, max_row(scores_[i], count));
+      const float top = Running::top(sums, i);
+      Running::total(sums, i) += exp_row(scores_[i], count, top == -kInfinity ? 0 : top);
+    }
+    // A value that no query sees may hold NaN, which a weight of 0 would not remove.
+    const Tile<float> values{scratch, round_up(view_.value_dim, kTileColumns)};
+    const Rows source{view_.values.at(slot, kv_head_), view_.values.slot_stride};
+    for (int key = 0; key < count; ++key) {
+      const int64_t kept = seen[key] ? view_.value_dim : 0;
+      widen(source[key], kept, values[key]);
+      std::fill(values[key] + kept, values[key + 1], 0.0F);
+    }
+    products<float>().multiply_add(scores_, values, sums, queries_, view_.value_dim, count);
+  }
+
+  const AttentionView& view_;
+  int64_t sequence_;
+  int64_t kv_head_;
+  int64_t first_;
+  int64_t queries_;
+  Tile<float> q_{};
+  Tile<float> scores_{};
+  KeyRange ranges_[kTileQueries];
+};
+
+bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
+  const int64_t tiles = QueryTile::count(call.sizes);
+  const auto splits =
+      static_cast<int>(std::clamp<int64_t>(call.capacity() / kLeastSplitKeys, 1, ceil_div(thread_count(), tiles)));
+  const Workers workers(plan, tiles * splits, QueryTile::scratch_floats(call.sizes));
+  // Split tasks each keep their sums until all have finished. Otherwise a worker reuses its own.
+  const int64_t stride = Running::floats(call.sizes);
+  const Tensor sums = plan.temporary({splits > 1 ? tiles * splits : workers.count(), kTileQueries, stride}, DType::f32);
+  plan.launch([=](const Run& run) {
+    const AttentionView view = call.bind(run);
+    const auto sums_at = [&](int64_t i) { return Tile<float>{run.data<float>(sums) + i * sums.stride(0), stride}; };
+    parallel_for(tiles * splits, workers.count(), [&](int64_t task, int worker) {
+      QueryTile tile(view, task / splits);
+      const Tile<float> mine = sums_at(splits > 1 ? task : worker);
+      tile.attend(static_cast<int>(task % splits), splits, mine, workers.scratch(run, worker));
+      if (splits == 1) tile.write(mine);
+    });
+    for (int64_t number = 0; splits > 1 && number < tiles; ++number) {
+      const QueryTile tile(view, number);
+      for (int split = 1; split < splits; ++split)
+        tile.merge(sums_at(number * splits), sums_at(number * splits + split));
+      tile.write(sums_at(number * splits));
+    }
+  });
+  return true;
+}
+
+const shared::AttentionRegistration attention_kernels(kernels(), plan_attention, 1);
+
+}  // namespace
+}  // namespace frit::cpu

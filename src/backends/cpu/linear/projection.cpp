@@ -1,0 +1,250 @@
+// Matrix products. A task owns a tile of tokens by a chunk of weight rows, sums it in f32 in its own scratch, and
+// finishes it (bias, gate, residual, rounding) while it is still in cache. Consecutive tasks share their tokens, which
+// so stay in the second-level cache while the weights stream past.
+#include "cpu/linear/projection.hpp"
+
+#include "core/ranks/host_messages.hpp"
+#include "cpu/linear/panel.hpp"
+#include "cpu/vector/amx.hpp"
+#include "cpu/vector/maps.hpp"
+#include "cpu/vector/rows.hpp"
+#include "kernels/experts.hpp"
+#include "ops/linear/linear.hpp"
+
+namespace frit::cpu {
+namespace {
+
+constexpr int64_t kChunkRows = 64;
+/// Dense weights are transposed this many columns at a time, which a tall tile of tokens then pays for.
+constexpr int64_t kDenseDepth = 256;
+constexpr int64_t kDenseTokens = 264;
+/// Up to this many tokens, dot products are quicker than transposing.
+constexpr int64_t kFewTokens = 4;
+constexpr int64_t kRoundedTileBytes = 256 << 10;
+/// Up to this many tokens for each weight, 8-bit products are quicker than decoding it for AMX.
+constexpr int64_t kFewForAmx = 24;
+/// AMX outruns the third-level cache, unless a task is about this many tokens by as many rows.
+constexpr int64_t kAmxTaskSide = 256;
+
+struct SerialLoop {
+  static void launch(const Run& /*run*/, int64_t count, const auto& body) {
+    for (int64_t i = 0; i < count; ++i) body(i);
+  }
+};
+
+/// The tokens [token, token + tokens) by the weight rows [row, row + rows), which give the outputs from `output` on.
+struct Task {
+  int64_t token;
+  int64_t tokens;
+  int64_t row;
+  int64_t rows;
+  int64_t output;
+};
+
+class Projection {
+ public:
+  Projection(PlanBuilder& plan, const Tensor& x, std::vector<Product> products, const Tensor& counts)
+      : x_(ops::input_rows(plan, ops::widened(plan, x))), products_(std::move(products)) {
+    bool any_blocks = false;
+    for (Product& product : products_) {
+      for (Tensor* weight : {&product.weight, &product.up_weight}) {
+        any_blocks = any_blocks || (*weight && is_block(weight->dtype()));
+        if (*weight && !weight->is_packed() && !is_transposed(*weight)) *weight = ops::dense_rows(plan, *weight);
+      }
+      product.bias = ops::dense_rows(plan, ops::widened(plan, product.bias));
+      product.residual = ops::input_rows(plan, product.residual);
+      product.y = ops::output_rows(plan, product.y);
+    }
+    if (suits_amx(counts ? counts.size(0) : 1)) amx_ = claim_amx();
+    if (amx_ != nullptr) {
+      prepare_for_amx(plan);
+    } else if (any_blocks) {
+      prepare_for_blocks(plan);
+    }
+    chunks_ = count_chunks();
+    tile_tokens_ = std::min(tile_tokens_, x_.size(0));
+    if (counts) expert_tiles_ = shared::plan_row_tiles<SerialLoop>(plan, counts, x_.size(0), tile_tokens_);
+  }
+
+  int64_t tasks() const { return tiles() * chunks_; }
+  int64_t scratch_floats() const {
+    if (amx_ != nullptr) return 2 * tile_floats() + kAmxScratchFloats;
+    // Eight rows of the widest format take less room than three of f32.
+    return 2 * tile_floats() + std::max((kChunkRows + kPanelRows) * kDenseDepth, rounded_ ? 3 * x_.size(1) : 0);
+  }
+
+  void round_input(const Run& run, int workers) const {
+    if (!rounded_) return;
+    for_each_item(tiles() * tile_tokens_, x_.size(1), workers, [&](int64_t item, int) {
+      const Tokens tile = tile_at(run, item / tile_tokens_);
+      const int64_t i = item % tile_tokens_;
+      if (i >= tile.count) return;
+      const float* row = input(run)[tile.first + i];
+      if (amx_ != nullptr) return narrow(row, x_.size(1), shared::rows(run, rounded_)[tile.first + i]);
+      round_activations(row, x_.size(1), rounded_tile(run, tile.first) + i, tile.count);
+    });
+  }
+
+  void run_task(const Run& run, int64_t number, float* scratch) const {
+    const auto [token, tokens, expert] = tile_at(run, number / chunks_);
+    int64_t output = number % chunks_ * chunk_rows_;
+    const Product* product = products_.data();
+    for (; output >= product->y.size(1); ++product) output -= round_up(product->y.size(1), chunk_rows_);
+    const int64_t outputs = product->y.size(1);
+    const Task task{token, tokens, expert * outputs + output, std::min(chunk_rows_, outputs - output), output};
+    if (expert < 0) {
+      std::fill_n(scratch, task.rows, 0.0F);
+      for (int64_t i = 0; i < tokens; ++i)
+        narrow(scratch, task.rows, shared::rows(run, product->y)[token + i] + output);
+      return;
+    }
+    const Tile<float> sums{scratch, sum_stride()};
+    const Tile<float> up_sums{scratch + tile_floats(), sum_stride()};
+    multiply(run, product->weight, task, sums, scratch + 2 * tile_floats());
+    if (product->up_weight) multiply(run, product->up_weight, task, up_sums, scratch + 2 * tile_floats());
+    for (int64_t i = 0; i < task.tokens; ++i) finish(run, *product, task, token + i, sums[i], up_sums[i]);
+  }
+
+ private:
+  struct Tokens {
+    int64_t first;
+    int64_t count;
+    int64_t expert;
+  };
+
+  /// AMX rounds weights to bf16, where 8-bit products keep them exact.
+  bool suits_amx(int64_t experts) const {
+    return x_.size(0) > kFewForAmx * experts && std::ranges::all_of(products_, [&](const Product& product) {
+             return product.weight.is_packed() && (!product.up_weight || product.up_weight.is_packed()) &&
+                    !ops::gives_logits(product.y.size(1), x_.size(1));
+           });
+  }
+
+  void prepare_for_blocks(PlanBuilder& plan) {
+    const int64_t token_bytes = groups() * static_cast<int64_t>(sizeof(RoundedGroup));
+    tile_tokens_ = token_bytes * kMaxPanelTokens <= kRoundedTileBytes ? kMaxPanelTokens : kMaxPanelTokens / 2;
+    rounded_ = plan.temporary({x_.size(0), token_bytes}, DType::u8);
+  }
+
+  /// Rows here and in `sum_stride` are a cache line longer than their values, so that they fall into different sets.
+  void prepare_for_amx(PlanBuilder& plan) {
+    constexpr int64_t kTasksEach = 2;
+    tile_tokens_ = chunk_rows_ = kAmxTaskSide;
+    const int64_t least_chunks = ceil_div(kTasksEach * thread_count(), ceil_div(x_.size(0), tile_tokens_));
+    while (chunk_rows_ > kAmxSide && count_chunks() < least_chunks) chunk_rows_ /= 2;
+    rounded_ = plan.temporary({x_.size(0) + kAmxSide, x_.size(1) + kCacheLine / 2}, DType::bf16);
+  }
+
+  int64_t count_chunks() const {
+    int64_t chunks = 0;
+    for (const Product& product : products_) chunks += ceil_div(product.y.size(1), chunk_rows_);
+    return chunks;
+  }
+
+  int64_t tiles() const { return expert_tiles_ ? expert_tiles_.size(0) : ceil_div(x_.size(0), tile_tokens_); }
+  Tokens tile_at(const Run& run, int64_t index) const {
+    if (!expert_tiles_) return {index * tile_tokens_, std::min(tile_tokens_, x_.size(0) - index * tile_tokens_), 0};
+    const shared::RowTile tile = run.data<shared::RowTile>(expert_tiles_)[index];
+    return {tile.first, tile.rows, tile.expert};
+  }
+
+  /// A dense weight whose columns are contiguous needs no transposing.
+  static bool is_transposed(const Tensor& weight) {
+    return !is_block(weight.dtype()) && weight.stride(0) == 1 && weight.stride(1) != 1;
+  }
+  int64_t groups() const { return x_.size(1) / kRoundedValues; }
+
+  int64_t sum_stride() const { return amx_ != nullptr ? chunk_rows_ + kCacheLine / 4 : chunk_rows_; }
+  int64_t tile_floats() const { return round_up(tile_tokens_, amx_ != nullptr ? kAmxSide : 1) * sum_stride(); }
+  Tile<const float> input(const Run& run) const { return {run.data<float>(x_), x_.stride(0)}; }
+  RoundedGroup* rounded_tile(const Run& run, int64_t first) const {
+    return run.data<RoundedGroup>(rounded_) + first * groups();
+  }
+
+  void multiply(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums, float* scratch) const {
+    if (x_.size(1) > 0 && is_block(weight.dtype())) return multiply_blocks(run, weight, task, sums, scratch);
+    if (x_.size(1) == 0 || task.tokens > kFewTokens || is_transposed(weight)) {
+      return multiply_dense(run, weight, task, sums, scratch);
+    }
+    const Rows rows = shared::rows(run, weight);
+    for (int64_t i = 0; i < task.tokens; ++i) {
+      dot_rows({rows[task.row], rows.stride}, task.rows, input(run)[task.token + i], x_.size(1), sums[i]);
+    }
+  }
+
+  void multiply_blocks(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums, float* scratch) const {
+    const int64_t stride = weight.byte_strides()[0];
+    const std::byte* first = run.data(weight) + task.row * stride;
+    const auto multiply = [&](Panels panels, int64_t row) {
+      multiply_panels(weight.dtype(), panels, x_.size(1), rounded_tile(run, task.token), task.tokens,
+                      {sums.data + row, sums.stride});
+    };
+    const Panels all{first, kPanelRows * stride, ceil_div(task.rows, kPanelRows)};
+    if (amx_ != nullptr) {
+      const Tile<const uint16_t> x{run.data<uint16_t>(rounded_) + task.token * rounded_.stride(0), rounded_.stride(0)};
+      return amx_(weight.dtype(), all, x_.size(1), x, task.tokens, sums, scratch);
+    }
+    if (weight.is_packed()) return multiply(all, 0);
+    auto* packed = reinterpret_cast<std::byte*>(scratch);
+    for (int64_t row = 0; row < task.rows; row += kPanelRows) {
+      pack_panel(weight.dtype(), first + row * stride, stride, std::min<int64_t>(kPanelRows, task.rows - row),
+                 x_.size(1), packed);
+      multiply({packed, 0, 1}, row);
+    }
+  }
+
+  void multiply_dense(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums, float* scratch) const {
+    const Tile<float> columns{scratch, kChunkRows};
+    std::fill_n(sums.data, task.tokens * kChunkRows, 0.0F);
+    if (task.rows < kChunkRows) std::fill_n(columns.data, kChunkRows * kDenseDepth, 0.0F);
+    for (int64_t first = 0; first < x_.size(1); first += kDenseDepth) {
+      const int64_t depth = std::min(kDenseDepth, x_.size(1) - first);
+      const Floats corner = shared::floats(run, weight) + (task.row * weight.stride(0) + first * weight.stride(1));
+      if (is_transposed(weight)) {
+        for (int64_t k = 0; k < depth; ++k) widen(corner + k * weight.stride(1), task.rows, columns[k]);
+      } else {
+        transpose_rows({corner, weight.stride(0)}, task.rows, depth, columns, columns[kDenseDepth]);
+      }
+      products<float>().multiply_add({input(run)[task.token] + first, x_.stride(0)}, columns, sums, task.tokens,
+                                     task.rows, depth);
+    }
+  }
+
+  static void finish(const Run& run, const Product& product, const Task& task, int64_t token, float* sums, float* up) {
+    const auto combine = [&](ops::Function function, const float* other) {
+      const void* inputs[] = {sums, other};
+      map_row(function, DType::f32, inputs, task.rows, sums);
+    };
+    if (product.bias) combine(ops::Function::add, run.data<float>(product.bias) + task.row);
+    if (product.up_weight) combine(ops::Function::silu_mul, up);
+    if (product.residual) {
+      combine(ops::Function::add, widened(shared::rows(run, product.residual)[token] + task.output, task.rows, up));
+    }
+    narrow(sums, task.rows, shared::rows(run, product.y)[token] + task.output);
+  }
+
+  Tensor x_;
+  std::vector<Product> products_;
+  Tensor rounded_;
+  Tensor expert_tiles_;
+  int64_t tile_tokens_ = kDenseTokens;
+  int64_t chunk_rows_ = kChunkRows;
+  int64_t chunks_ = 0;
+  AmxProduct amx_ = nullptr;
+};
+
+}  // namespace
+
+void plan_projection(PlanBuilder& plan, const Tensor& x, std::vector<Product> products, const Tensor& counts) {
+  Projection projection(plan, x, std::move(products), counts);
+  const Workers workers(plan, projection.tasks(), projection.scratch_floats());
+  plan.launch([projection = std::move(projection), workers](const Run& run) {
+    projection.round_input(run, workers.count());
+    parallel_for(projection.tasks(), workers.count(), [&](int64_t task, int worker) {
+      if (worker == 0) advance_mail();
+      projection.run_task(run, task, workers.scratch(run, worker));
+    });
+  });
+}
+
+}  // namespace frit::cpu

@@ -1,0 +1,74 @@
+// Creation and gathers.
+#include "cuda/array/thread_tile.cuh"
+#include "kernels/array/gather.hpp"
+#include "kernels/array/sources.hpp"
+
+namespace frit::cuda {
+namespace {
+
+/// A block owns a stretch of the output, and a thread one patch of that.
+template <class Source>
+__global__ __launch_bounds__(kPatchThreads) void generate(const Source source, const Layout layout, std::byte* y,
+                                                          int64_t count) {
+  using T = typename Source::Lane;
+  const int64_t group = int64_t{blockIdx.x} * kGroups * kPatchThreads + threadIdx.x;
+  T values[kPatchOf<T>];
+  FRIT_UNROLL
+  for (int g = 0; g < kGroups; ++g) source(group + g * kPatchThreads, values + g * kGroupOf<T>);
+  take_turn();
+  Patch<T>().template store<true>(values, layout, y + group * kGroupOf<T> * layout.bytes,
+                                  Presence<T>::along(count - group * kGroupOf<T>, kGroupOf<T> * kPatchThreads));
+}
+
+template <class Source>
+void plan_with(const Source& source, const Tensor& y, PlanBuilder& plan) {
+  Layout layout(y.dtype(), Source::kGroup, info(y.dtype()).bytes, ops::address_bits(y));
+  layout.group_step = layout.step * Source::kGroup * kPatchThreads;
+  plan.launch([=](const Run& run) {
+    const int64_t blocks = ceil_div(y.size(0), kGroups * Source::kGroup * kPatchThreads);
+    launch(run, generate<Source>, {blocks, kPatchThreads}, source, layout, run.data(y), y.size(0));
+  });
+}
+
+void plan_source(const shared::AnySource& any, const Tensor& y, PlanBuilder& plan) {
+  std::visit([&](const auto& source) { plan_with(source, y, plan); }, any);
+}
+
+template <class Word>
+struct TakeOne : shared::Taking {
+  __device__ void operator()(int64_t i) const {
+    int64_t at[3];
+    walk.locate(i, at);
+    auto index = shared::load_as<int64_t>(index_dtype, indices + at[2]);
+    if (resolve(index)) shared::store(y + at[0], shared::load<Word>(x + at[1] + index * byte_stride));
+  }
+};
+
+void take(const Run& run, const ops::TakeAlongAxis& op) {
+  shared::Taking taking = shared::bind_taking(run, op);
+  shared::Walk& walk = taking.walk;
+  const int bytes = info(op.y.dtype()).bytes;
+  const uintptr_t alignment = reinterpret_cast<uintptr_t>(taking.x) | reinterpret_cast<uintptr_t>(taking.y) |
+                              stride_bits(walk, 0, 1) | stride_bits(walk, 1, 1) | taking.byte_stride |
+                              walk.sizes[0] * bytes;
+  const auto with = [&]<class Word>(Word) { Loop::launch(run, walk.elements(), TakeOne<Word>{taking}); };
+  if (taking.takes_runs(bytes) && alignment % sizeof(uint4) == 0) {
+    walk.sizes[0] /= sizeof(uint4) / bytes;
+    walk.byte_strides[0][0] = walk.byte_strides[1][0] = sizeof(uint4);
+    return with(uint4{});
+  }
+  bytes == 1 ? with(uint8_t{}) : bytes == 2 ? with(uint16_t{}) : bytes == 4 ? with(uint32_t{}) : with(uint64_t{});
+}
+
+bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
+  plan.launch([op](const Run& run) { take(run, op); });
+  return true;
+}
+
+const shared::SourceRegistration sources(kernels(), plan_source);
+const Kernel<ops::TakeAlongAxis> take_along_axis(shared::kElements, plan_take);
+const Kernel<ops::WriteCache> write_cache(shared::kFloats, shared::plan_write_cache<Loop>);
+
+}  // namespace
+
+}  // namespace frit::cuda

@@ -1,0 +1,198 @@
+// Attention for whatever the kernels on the tensor cores cannot take.
+//
+// A block owns one query and one split of its keys. A team of lanes owns a key, with an octet of it in each lane, and
+// has several keys and values in flight at once. Each team keeps its own running softmax, and they meet at the end.
+// The number of splits is fixed, as a graph needs, and those beyond the keys that there are have nothing to do. The
+// last split to finish combines them all, always in the same order.
+#include "cuda/attention/prefill.hpp"
+
+#include <bit>
+
+#include "cuda/attention/decode.hpp"
+#include "cuda/attention/prefill_hopper.hpp"
+#include "cuda/runtime/vec8.cuh"
+
+namespace frit::cuda {
+namespace {
+
+using shared::AttentionView;
+using shared::KeyRange;
+
+constexpr int kThreads = 256;
+constexpr int kMaxDim = kWarp * kOctet;
+/// Splits are multiples of this many keys, so a short sequence needs no combining.
+constexpr int kSplitKeys = 128;
+
+struct Query {
+  int64_t sequence;
+  int64_t token;
+  int head;
+};
+
+/// A running softmax over some keys. Each thread has a part of the values.
+template <int kValues>
+struct Running {
+  float top = -kInfinity;
+  float total = 0;
+  float values[kValues] = {};
+
+  __device__ void raise_top(float candidate) {
+    if (!(candidate > top)) return;
+    const float factor = __expf(top - candidate);
+    total *= factor;
+    for (float& value : values) value *= factor;
+    top = candidate;
+  }
+  __device__ float weight(float score) const { return score == -kInfinity ? 0 : __expf(score - top); }
+};
+
+template <DType kDType>
+__device__ Running<kOctet> attend(const AttentionView& a, Query query, KeyRange keys, int team_size) {
+  constexpr int kAtOnce = kDType == DType::f32 ? 4 : 8;
+  const int teams = kThreads / team_size;
+  const int column = threadIdx.x % team_size * kOctet;
+  const int kv_head = query.head / a.share;
+  const Octet q = column < a.dim ? load_octet(a.q.at(query.sequence, query.token, query.head) + column) : Octet{};
+  shared::Cache key_cache = a.keys;
+  shared::Cache value_cache = a.values;
+  key_cache.first.dtype = value_cache.first.dtype = kDType;
+  Running<kOctet> running;
+  for (int first = keys.first; first < keys.last; first += kAtOnce * teams) {
+    float scores[kAtOnce];
+    shared::Slot slots[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int key = first + i * teams + threadIdx.x / team_size;
+      scores[i] = key >= keys.last    ? -kInfinity
+                  : a.mask != nullptr ? a.bias(query.sequence, query.token, query.head, key)
+                                      : 0;
+      slots[i] = a.paging.slot_to_read(query.sequence, ::min(key, keys.last - 1));
+    }
+    RawOctet raw_keys[kAtOnce];
+    RawOctet raw_values[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      // A hidden key is never loaded, so it does not matter what it holds.
+      if (scores[i] != -kInfinity && column < a.dim) raw_keys[i] = RawOctet(key_cache.at(slots[i], kv_head) + column);
+      if (scores[i] != -kInfinity && column < a.value_dim)
+        raw_values[i] = RawOctet(value_cache.at(slots[i], kv_head) + column);
+    }
+    float top = -kInfinity;
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const Octet key = raw_keys[i].as(kDType);
+      float dot = 0;
+      for (int k = 0; k < kOctet; ++k) dot += q[k] * key[k];
+      dot = reduce_lanes(dot, Add(), team_size);
+      if (scores[i] != -kInfinity) scores[i] += dot * a.scale;
+      top = fmaxf(top, scores[i]);
+    }
+    running.raise_top(top);
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const float weight = running.weight(scores[i]);
+      const Octet value = raw_values[i].as(kDType);
+      running.total += weight;
+      for (int k = 0; k < kOctet; ++k) running.values[k] += weight * value[k];
+    }
+  }
+  return running;
+}
+
+/// Afterwards thread i has value i.
+__device__ Running<1> combine_teams(Running<kOctet> mine, int team_size) {
+  __shared__ alignas(16) float values[kThreads * kOctet];
+  __shared__ float totals[kThreads];
+  Running<1> all;
+  all.top = reduce_block(mine.top, Larger());
+  mine.raise_top(all.top);
+  for (int k = 0; k < kOctet; ++k) values[threadIdx.x * kOctet + k] = mine.values[k];
+  totals[threadIdx.x] = mine.total;
+  __syncthreads();
+  for (int first = 0; first < kThreads && threadIdx.x < team_size * kOctet; first += team_size) {
+    all.values[0] += values[first * kOctet + threadIdx.x];
+    all.total += totals[first];
+  }
+  return all;
+}
+
+struct Splits {
+  int count;
+  int* arrived;     ///< for each query
+  float* partials;  ///< [queries, count, value_dim + 2]
+};
+
+/// Publishes this split's sums. True in the block that is the last to do so, which then has those of all splits.
+__device__ bool combine_splits(Running<1>& sums, const Splits& splits, int64_t query, int split, int active, int dim) {
+  float* first = splits.partials + query * splits.count * (dim + 2);
+  float* mine = first + split * (dim + 2);
+  if (threadIdx.x < dim) mine[threadIdx.x] = sums.values[0];
+  if (threadIdx.x == 0) mine[dim] = sums.top, mine[dim + 1] = sums.total;
+  __threadfence();
+  __syncthreads();
+  if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(splits.arrived + query, 1) == active - 1)) return false;
+  __threadfence();
+  if (threadIdx.x == 0) splits.arrived[query] = 0;
+  sums = {};
+#pragma unroll 4
+  for (const float* other = first; other < first + active * (dim + 2); other += dim + 2) {
+    const float top = __ldcg(other + dim);
+    sums.raise_top(top);
+    sums.total += sums.weight(top) * __ldcg(other + dim + 1);
+    sums.values[0] += sums.weight(top) * __ldcg(other + ::min(int(threadIdx.x), dim));
+  }
+  return true;
+}
+
+template <DType kDType>
+__global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant__ AttentionView a, Splits splits,
+                                                          int team_size) {
+  take_turn();
+  const int64_t queries = a.sequences * a.tokens * a.heads;
+  for (int64_t item = blockIdx.x; item < queries * splits.count; item += gridDim.x) {
+    const int split = quotient(item, queries);
+    const int64_t number = item - split * queries;
+    const int64_t row = quotient(number, a.heads);
+    const int64_t sequence = quotient(row, a.tokens);
+    const Query query{sequence, row - sequence * a.tokens, int(number - row * a.heads)};
+    const KeyRange all = a.range(query.sequence, query.token);
+    const int length = all.part(0, splits.count, kSplitKeys).last - all.first;
+    const int active = length == 0 ? 1 : (all.last - all.first + length - 1) / length;
+    if (split >= active) continue;
+    const KeyRange keys = all.part(split, splits.count, kSplitKeys);
+    Running<1> sums = combine_teams(attend<kDType>(a, query, keys, team_size), team_size);
+    if (active > 1 && !combine_splits(sums, splits, number, split, active, a.value_dim)) continue;
+    if (threadIdx.x >= a.value_dim) continue;
+    a.y.at(query.sequence, query.token, query.head).set(threadIdx.x, sums.total == 0 ? 0 : sums.values[0] / sums.total);
+  }
+}
+
+bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
+  const AttentionView& sizes = call.sizes;
+  const int widest = std::max(sizes.dim, sizes.value_dim);
+  if ((sizes.dim | sizes.value_dim) % kOctet != 0 || widest > kMaxDim) return false;
+  if (plan_attention_ring(call, plan) || plan_attention_tiles(call, plan) || plan_attention_heads(call, plan))
+    return true;
+  const int64_t queries = sizes.sequences * sizes.tokens * sizes.heads;
+  const int multiprocessors = std::min(Gpu::of(plan).multiprocessors(), LaunchTarget::kCounters);
+  const int splits = std::max<int64_t>(1, std::min(multiprocessors / queries, ceil_div(call.capacity(), kSplitKeys)));
+  const Tensor partials = plan.temporary({splits > 1 ? queries * splits : 0, sizes.value_dim + 2}, DType::f32);
+  const DType dtype = call.keys.dtype();
+  const auto kernel = dtype == DType::f32   ? attend_one<DType::f32>
+                      : dtype == DType::f16 ? attend_one<DType::f16>
+                                            : attend_one<DType::bf16>;
+  // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
+  const Grid grid{.blocks = std::max<int64_t>(queries * splits, multiprocessors),
+                  .threads = kThreads,
+                  .is_even = queries <= multiprocessors};
+  plan.launch([=](const Run& run) {
+    launch(run, kernel, grid, call.bind(run), Splits{splits, LaunchTarget::of(run).counters, run.data<float>(partials)},
+           std::bit_ceil(unsigned(widest / kOctet)));
+  });
+  return true;
+}
+
+const shared::AttentionRegistration registration(kernels(), plan_attention, kOctetAlignment);
+
+}  // namespace
+}  // namespace frit::cuda

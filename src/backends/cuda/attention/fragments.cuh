@@ -1,0 +1,51 @@
+// From memory, through tiles in shared memory, to the fragments that a warp multiplies on the tensor cores.
+#pragma once
+
+#include "cuda/runtime/vec8.cuh"
+
+namespace frit::cuda {
+
+__device__ inline int lane() { return threadIdx.x % kWarp; }
+
+/// `c += a @ b.T`, for 16 rows of `a` and 8 of `b`, over 16 columns.
+template <DType kDType>
+__device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#define FRIT_MMA(type)                                       \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
+      "{%0, %1, %2, %3};"                                    \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])       \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if (kDType == DType::f16) FRIT_MMA("f16");
+  if (kDType == DType::bf16) FRIT_MMA("bf16");
+}
+
+/// Copies 16 bytes, or writes zeros.
+__device__ inline void copy_async(void* to, const void* from, bool real) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(real ? 16 : 0));
+}
+__device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+/// Four 8 x 8 matrices, whose rows the lanes point to.
+template <bool kTransposed>
+__device__ void load_fragments(uint32_t (&f)[4], const void* row) {
+  if (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                 : "r"(shared_address(row)));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                 : "r"(shared_address(row)));
+  }
+}
+
+/// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
+template <int kKeys, int kDim>
+struct KeysAndValues {
+  uint16_t keys[kKeys][kDim + kOctet];
+  uint16_t values[kKeys][kDim + kOctet];
+};
+
+}  // namespace frit::cuda

@@ -1,0 +1,172 @@
+// How each warp of decode.cu finds its keys and values, and brings them into shared memory.
+#pragma once
+
+#include "cuda/attention/query_rows.cuh"
+
+namespace frit::cuda {
+
+inline constexpr int kKeyWarps = 8;
+inline constexpr int kWarpKeys = 16;
+inline constexpr int kBlockKeys = kKeyWarps * kWarpKeys;
+/// Fewer keys are not worth splitting.
+inline constexpr int kUnsplitKeys = 3 * kBlockKeys;
+
+/// One token's heads that share a key head.
+struct HeadGroup {
+  int sequence;
+  int token;
+  int kv_head;
+  int first_head;
+  int heads;
+};
+
+/// Where a warp's 16 keys are, which may be beyond those that the table is valid for.
+class KeyPlace {
+ public:
+  __device__ KeyPlace(const shared::Paging& paging, int sequence, int first) : page_(sequence), index_(first) {
+    if (!paging.paged) return;
+    const int entry = unsigned(first) / unsigned(paging.page_size);
+    index_ -= entry * int(paging.page_size);
+    page_ = entry < paging.table_width ? PendingIndex(paging.table, sequence * paging.table_width + entry)
+                                       : PendingIndex(-1);
+  }
+  __device__ shared::Slot get() const { return {page_.get(), index_}; }
+
+ private:
+  PendingIndex page_;
+  int index_;
+};
+
+/// The keys of one warp: 16 from `first` on, and again every `stride()`.
+struct KeyShare {
+  __device__ KeyShare(KeyRange seen, int split, int most_splits) : range(seen) {
+    const int start = range.first / kWarpKeys * kWarpKeys;
+    splits =
+        range.last - start <= kUnsplitKeys ? 1 : ::min(most_splits, (range.last - start + kBlockKeys - 1) / kBlockKeys);
+    first = split < splits ? start + split * kBlockKeys + threadIdx.x / kWarp * kWarpKeys : range.last;
+  }
+  __device__ int stride() const { return splits * kBlockKeys; }
+  __device__ bool is_empty() const { return first >= range.last; }
+
+  KeyRange range;
+  /// Those that have any keys.
+  int splits;
+  int first;
+};
+
+template <int kDim>
+using WarpTile = KeysAndValues<kWarpKeys, kDim>;
+
+/// A lane's first octets of a warp's keys and values.
+template <DType kDType, int kDim>
+class TileSource {
+ public:
+  __device__ TileSource(const AttentionView& a, const HeadGroup& group, shared::Slot slot) {
+    const auto find = [&](shared::Cache cache) {
+      cache.first.dtype = kDType;
+      return reinterpret_cast<const uint16_t*>(cache.at({slot.page, slot.index + key()}, group.kv_head).data) +
+             column();
+    };
+    keys_ = find(a.keys);
+    values_ = find(a.values);
+  }
+
+  /// A key outside the range is never loaded, so it does not matter what it holds.
+  __device__ __forceinline__ void start_loading(const AttentionView& a, WarpTile<kDim>& tile, int first,
+                                                KeyRange range) const {
+#pragma unroll
+    for (int i = 0; i < kWarpKeys; i += kWarp / kLanes) {
+      const bool is_seen = range.contains(first + key() + i);
+      copy_async(&tile.keys[key() + i][column()], keys_ + i * int(a.keys.slot_stride), is_seen);
+      copy_async(&tile.values[key() + i][column()], values_ + i * int(a.values.slot_stride), is_seen);
+    }
+  }
+
+ private:
+  static constexpr int kLanes = kDim / kOctet;
+  __device__ static int key() { return lane() / kLanes; }
+  __device__ static int column() { return lane() % kLanes * kOctet; }
+
+  const uint16_t* keys_;
+  const uint16_t* values_;
+};
+
+/// The launch before this one seldom writes the position or the page table. So a feed guesses, ahead of its turn, that
+/// they stay as they are, and checks that while its first keys are on their way.
+template <DType kDType, int kDim>
+class KeyFeed {
+ public:
+  __device__ __forceinline__ KeyFeed(const AttentionView& a, const HeadGroup& group, int split, int splits,
+                                     WarpTile<kDim>& tile)
+      : a_(a),
+        group_(group),
+        split_(split),
+        splits_(splits),
+        tile_(tile),
+        guessed_position_(read_position().get()),
+        share_(is_position(guessed_position_) ? a.range_from(guessed_position_, a.paging.capacity()) : KeyRange{},
+               split, splits),
+        guessed_slot_(place_of(share_.first).get()),
+        guessed_source_(a, group, guessed_slot_) {
+    // One lane asks the second-level cache for the keys, and its neighbour for the values, if they lie together.
+    const shared::Cache& cache = lane() == 0 ? a.keys : a.values;
+    if (lane() < 2 && guessed_keys() && cache.slot_stride == kDim)
+      prefetch(cache.at(guessed_slot_, group.kv_head).data, 2 * kWarpKeys * kDim);
+  }
+
+  /// Starts to load the first keys. From here on, `share` is no guess.
+  __device__ __forceinline__ void begin() {
+    const PendingIndex position = read_position();
+    const KeyPlace place = place_of(share_.first);
+    if (guessed_keys()) guessed_source_.start_loading(a_, tile_, share_.first, share_.range);
+    const bool is_sound = is_position(guessed_position_) && (share_.is_empty() || guessed_keys());
+    if (is_sound && position.get() == guessed_position_ && place.get().page == guessed_slot_.page) [[likely]]
+      return;
+    await_copies();
+    share_ = KeyShare(a_.range(group_.sequence, group_.token), split_, splits_);
+    if (!share_.is_empty()) start_loading(share_.first, place_of(share_.first).get());
+  }
+
+  /// Calls `meet(first)` each time that the tile has the 16 keys from `first` on.
+  __device__ __forceinline__ void for_each_tile(const auto& meet) const {
+#pragma unroll 1
+    for (int first = share_.first; first < share_.range.last; first += share_.stride()) {
+      const int next = first + share_.stride();
+      const shared::Slot slot = next < share_.range.last ? place_of(next).get() : shared::Slot{};
+      await_copies();
+      __syncwarp();
+      meet(first);
+      __syncwarp();
+      if (next < share_.range.last) start_loading(next, slot);
+    }
+  }
+
+  __device__ const KeyShare& share() const { return share_; }
+
+ private:
+  /// Without pages there is nothing to guess from.
+  __device__ PendingIndex read_position() const {
+    return a_.paging.paged ? PendingIndex(a_.positions, group_.sequence * a_.tokens + group_.token) : PendingIndex(-1);
+  }
+  __device__ KeyPlace place_of(int first) const { return {a_.paging, group_.sequence, first}; }
+  __device__ bool is_position(int64_t position) const { return position >= 0 && position < a_.paging.capacity(); }
+  __device__ bool guessed_keys() const {
+    return !share_.is_empty() && guessed_slot_.page >= 0 && guessed_slot_.page < a_.paging.pages;
+  }
+  __device__ __forceinline__ void start_loading(int first, shared::Slot slot) const {
+    if (!a_.paging.faults.check(slot.page, a_.paging.pages, Fault::cache_page)) slot.page = 0;
+    TileSource<kDType, kDim>(a_, group_, slot).start_loading(a_, tile_, first, share_.range);
+  }
+
+  const AttentionView& a_;
+  HeadGroup group_;
+  int split_;
+  int splits_;
+  WarpTile<kDim>& tile_;
+  int64_t guessed_position_;
+  KeyShare share_;
+  shared::Slot guessed_slot_;
+  TileSource<kDType, kDim> guessed_source_;
+};
+
+}  // namespace frit::cuda

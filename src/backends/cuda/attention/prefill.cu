@@ -1,0 +1,173 @@
+// Attention for many queries, on the tensor cores, with a running softmax.
+//
+// A block owns 64 queries of one key head. Keys and values come through shared memory 64 at a time, the next tile
+// loading while this one is used.
+#include "cuda/attention/prefill.hpp"
+#include "cuda/attention/query_rows.cuh"
+
+namespace frit::cuda {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kWarp;
+constexpr int kTileQueries = 16 * kWarps;
+constexpr int kTileKeys = 64;
+
+template <int kDim>
+using KeyTile = KeysAndValues<kTileKeys, kDim>;
+
+template <DType kDType, int kDim>
+class Queries : public QueryRows<kDType, kDim> {
+  using Base = QueryRows<kDType, kDim>;
+  using Base::a_, Base::tile_, Base::rows_, Base::q_, Base::sums_;
+
+ public:
+  using Base::Base;
+
+  /// The keys that any of the block's queries sees.
+  __device__ KeyRange keys() const {
+    const auto join = [](KeyRange x, KeyRange y) { return x.join(y); };
+    return reduce_block(rows_[0].keys.join(rows_[1].keys), join);
+  }
+
+  __device__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
+    constexpr int kPieces = kDim / kOctet;
+    const int column = threadIdx.x % kPieces * kOctet;
+    const shared::Slot start = a_.paging.slot_to_read(tile_.sequence, first);
+#pragma unroll
+    for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
+      const bool real = first + i < last;
+      shared::Slot slot{start.page, start.index + (real ? i : 0)};
+      if (slot.index >= a_.paging.page_size) slot = a_.paging.slot_to_read(tile_.sequence, first + i);
+      const auto copy = [&](uint16_t* to, shared::Cache cache, int dim) {
+        cache.first.dtype = kDType;
+        copy_async(to + column, (cache.at(slot, tile_.kv_head) + (column < dim ? column : 0)).data,
+                   real && column < dim);
+      };
+      copy(tile.keys[i], a_.keys, a_.dim);
+      copy(tile.values[i], a_.values, a_.value_dim);
+    }
+  }
+
+  __device__ void meet(KeyTile<kDim>& tile, int first) {
+    float scores[kTileKeys / 8][4] = {};
+#pragma unroll
+    for (int k = 0; k < kDim / 16; ++k) {
+#pragma unroll
+      for (int n = 0; n < kTileKeys / 16; ++n) {
+        uint32_t b[4];
+        load_fragments<false>(b, &tile.keys[16 * n + lane() / 16 * 8 + lane() % 8][16 * k + lane() / 8 % 2 * 8]);
+        multiply_add<kDType>(scores[2 * n], q_[k], b[0], b[1]);
+        multiply_add<kDType>(scores[2 * n + 1], q_[k], b[2], b[3]);
+      }
+    }
+    const uint64_t seen = hide_keys(scores, first);
+    // Only these can leave a key unseen between others that are seen.
+    if (a_.mask != nullptr || (a_.paging.paged && a_.window > 0)) clear_unseen_values(tile, seen);
+    soften(scores);
+#pragma unroll
+    for (int k = 0; k < kTileKeys / 16; ++k) {
+      uint32_t weights[4];
+      as_left_operand<kDType>(scores, k, weights);
+#pragma unroll
+      for (int n = 0; n < kDim / 16; ++n) {
+        uint32_t b[4];
+        load_fragments<true>(b, &tile.values[16 * k + lane() % 16][16 * n + lane() / 16 * 8]);
+        multiply_add<kDType>(sums_[2 * n], weights, b[0], b[1]);
+        multiply_add<kDType>(sums_[2 * n + 1], weights, b[2], b[3]);
+      }
+    }
+  }
+
+ private:
+  /// Turns products into scores, and returns one bit for each key that this thread saw.
+  __device__ uint64_t hide_keys(float (&scores)[kTileKeys / 8][4], int first) const {
+    uint64_t seen = 0;
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const QueryRow& row = rows_[r];
+      const auto for_each_score = [&](const auto& visit) {
+#pragma unroll
+        for (int i = 0; i < kTileKeys / 4; ++i) visit(scores[i / 2][2 * r + i % 2], i / 2 * 8 + lane() % 4 * 2 + i % 2);
+      };
+      for_each_score([&](float& score, int) { score *= row.scale; });
+      if (a_.mask == nullptr && row.keys.first <= first && row.keys.last >= first + kTileKeys) {
+        seen = ~uint64_t{0};
+        continue;
+      }
+      for_each_score([&](float& score, int key) {
+        float bias = row.keys.contains(first + key) ? 0 : -kInfinity;
+        if (a_.mask != nullptr && bias == 0) bias = mask_bias(a_, tile_.sequence, row.token, row.head, first + key);
+        score = bias == -kInfinity ? bias : score + bias;
+        seen |= uint64_t{bias != -kInfinity} << key;
+      });
+    }
+    return seen;
+  }
+
+  __device__ __noinline__ static float mask_bias(const AttentionView& a, int64_t sequence, int64_t token, int head,
+                                                 int key) {
+    return a.bias(sequence, token, head, key);
+  }
+
+  /// A value that no query sees may hold NaN, which a weight of 0 would not remove.
+  __device__ static void clear_unseen_values(KeyTile<kDim>& tile, uint64_t seen) {
+    seen = reduce_block(seen, [](uint64_t x, uint64_t y) { return x | y; });
+    for (int i = threadIdx.x; i < kTileKeys * kDim / kOctet; i += kThreads) {
+      const int key = i / (kDim / kOctet);
+      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kDim / kOctet)] = {};
+    }
+    __syncthreads();
+  }
+
+  /// Turns scores into weights, and rescales the sums for the new largest score.
+  __device__ void soften(float (&scores)[kTileKeys / 8][4]) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const float factor = rows_[r].soften(scores, r, kLog2E);
+      for (auto& four : sums_) four[2 * r] *= factor, four[2 * r + 1] *= factor;
+    }
+  }
+};
+
+template <DType kDType, int kDim>
+__global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a,
+                                                           int tiles_per_head) {
+  extern __shared__ int4 storage[];
+  auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
+  take_turn();
+  Queries<kDType, kDim> queries(a, QueryTile::at(a, blockIdx.x, tiles_per_head, kTileQueries));
+  const KeyRange keys = queries.keys();
+  if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
+  for (int first = keys.first, stage = 0; first < keys.last; first += kTileKeys, stage ^= 1) {
+    await_copies();
+    __syncthreads();
+    if (first + kTileKeys < keys.last) queries.start_loading(tiles[stage ^ 1], first + kTileKeys, keys.last);
+    queries.meet(tiles[stage], first);
+  }
+  queries.write();
+}
+
+template <int kDim>
+void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, int64_t blocks, int tiles_per_head) {
+  const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
+  Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel));
+  plan.launch([=](const Run& run) {
+    launch(run, kernel, {blocks, kThreads, 2 * sizeof(KeyTile<kDim>)}, call.bind(run), tiles_per_head);
+  });
+}
+
+}  // namespace
+
+bool plan_attention_tiles(const shared::AttentionCall& call, PlanBuilder& plan) {
+  constexpr int kLeastTokens = 8;
+  const AttentionView& sizes = call.sizes;
+  const int widest = std::max(sizes.dim, sizes.value_dim);
+  const TileCount tiles(sizes, kTileQueries);
+  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || tiles.total > kMaxBlocks)
+    return false;
+  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, tiles.total, tiles.per_head);
+  return true;
+}
+
+}  // namespace frit::cuda

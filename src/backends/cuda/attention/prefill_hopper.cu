@@ -1,0 +1,252 @@
+// Attention for many queries on Hopper.
+//
+// A block takes 128 queries of one key head at a time, which two warpgroups hold in registers. A third gives up most of
+// its registers to them, and has the copy engine fill rings of keys and of values, 128 at a time. A warpgroup turns one
+// tile's scores into weights while the tensor cores add up the values of the tile before, and the two take turns to
+// start their products, so that one's exponentials run beside the other's products.
+#include "cuda/attention/prefill_hopper.hpp"
+#include "cuda/attention/query_rows.cuh"
+#include "cuda/hopper/ring.cuh"
+
+namespace frit::cuda {
+namespace {
+
+constexpr int kMultipliers = 2 * kWarpgroup;
+constexpr int kThreads = kMultipliers + kWarpgroup;
+constexpr int kTileQueries = 128;
+constexpr int kTileKeys = 128;
+constexpr int kSlots = 3;
+/// A tile is stored as slabs of 64 columns.
+constexpr int kSlabBytes = kTileKeys * 2 * kTileDepth;
+
+struct Work {
+  CUtensorMap keys;
+  CUtensorMap values;
+  AttentionView view;
+  int tiles_per_head;
+  unsigned tiles;
+};
+
+/// The keys that any of the block's queries sees. Each warp works it out for itself.
+__device__ KeyRange keys_of_block(const AttentionView& a, const QueryTile& tile) {
+  const int64_t last = ::min(a.tokens - 1, quotient(tile.first + kTileQueries - 1, a.share));
+  KeyRange keys;
+  for (int64_t token = quotient(tile.first, a.share) + threadIdx.x % kWarp; token <= last; token += kWarp) {
+    keys = keys.join(a.range(tile.sequence, token));
+  }
+  keys = reduce_lanes(keys, [](KeyRange x, KeyRange y) { return x.join(y); });
+  // This tells the compiler that the loop over the keys is the same in all lanes.
+  return {__shfl_sync(kAllLanes, keys.first, 0), __shfl_sync(kAllLanes, keys.last, 0)};
+}
+
+/// Calls `body` for each of the block's tiles. Blocks take them in alternating order, which evens out their keys.
+__device__ __forceinline__ void for_each_tile(const Work& work, const auto& body) {
+#pragma unroll 1
+  for (unsigned round = 0;; ++round) {
+    const unsigned number = round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
+    if (number >= work.tiles) return;
+    const QueryTile tile = QueryTile::at(work.view, number, work.tiles_per_head, kTileQueries);
+    body(tile, keys_of_block(work.view, tile));
+  }
+}
+
+__device__ void ask_for_queries(const AttentionView& a, const QueryTile& tile) {
+#pragma unroll 1
+  for (int64_t number = tile.first + lane(); number < tile.first + kTileQueries; number += kWarp) {
+    const int64_t token = quotient(number, a.share);
+    const Floats q = a.q.at(tile.sequence, token, tile.kv_head * a.share + (number - token * a.share));
+    if (token < a.tokens) prefetch(q.data, a.dim * shared::float_bytes(q.dtype));
+  }
+}
+
+template <int kDim>
+__device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ring& keys, Ring& values) {
+  for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
+    const shared::Slot slot = work.view.paging.slot_to_read(tile.sequence, first);
+    const auto fill = [&](Ring& ring, const CUtensorMap& cache) {
+      const auto [to, filled] = ring.await_room();
+      filled.arrive_expecting(kDim / kTileDepth * kSlabBytes);
+      for (int slab = 0; slab < kDim / kTileDepth; ++slab) {
+        copy_tile(to + slab * kSlabBytes, cache, slot.page, tile.kv_head, slot.index, slab * kTileDepth, filled);
+      }
+    };
+    fill(keys, work.keys);
+    fill(values, work.values);
+  }
+}
+
+__device__ int warpgroup() { return threadIdx.x / kWarpgroup; }
+__device__ void await_turn() { meet_threads<kMultipliers>(1 + warpgroup()); }
+__device__ void pass_turn() { arrive_with_threads<kMultipliers>(2 - warpgroup()); }
+
+template <DType kDType, int kDim>
+class Queries : public QueryRows<kDType, kDim> {
+ public:
+  using QueryRows<kDType, kDim>::QueryRows;
+
+  __device__ __forceinline__ void meet(KeyRange range, Ring& keys, Ring& values) {
+    int first = range.first / kTileKeys * kTileKeys;
+
+    const std::byte* key_tile = keys.await_data();
+    await_turn();
+    start_scores(key_tile);
+    pass_turn();
+    await_products<0>();
+    keys.release();
+    soften(first);
+    keep_weights();
+#pragma unroll 1
+    for (; first + kTileKeys < range.last; first += kTileKeys) {
+      const std::byte* value_tile = await_values(values, first, range);
+      key_tile = keys.await_data();
+      await_turn();
+      start_scores(key_tile);
+      start_sums(value_tile);
+      pass_turn();
+      await_products<1>();
+      keys.release();
+      const float2 factors = soften(first + kTileKeys);
+      pin(scores_);
+      await_products<0>();
+      pin(this->sums_);
+      values.release();
+#pragma unroll
+      for (int i = 0; i < kDim / 2; ++i) this->sums_[i / 4][i % 4] *= i % 4 < 2 ? factors.x : factors.y;
+      keep_weights();
+    }
+    start_sums(await_values(values, first, range));
+    await_products<0>();
+    pin(this->sums_);
+    values.release();
+  }
+
+ private:
+  /// A value that no query sees may hold NaN, which a weight of 0 would not remove. Both warpgroups clear them all.
+  __device__ static const std::byte* await_values(Ring& values, int first, KeyRange range) {
+    auto* tile = reinterpret_cast<uint4*>(values.await_data());
+    if (first < range.first || first + kTileKeys > range.last) {
+      constexpr int kRowPieces = kTileDepth / kOctet;
+#pragma unroll 1
+      for (int i = threadIdx.x % kWarpgroup; i < kTileKeys * kDim / kOctet; i += kWarpgroup) {
+        if (!range.contains(first + i / kRowPieces % kTileKeys)) tile[i] = {};
+      }
+      publish_to_tensor_cores();
+      meet_threads<kWarpgroup>(3 + warpgroup());
+    }
+    return reinterpret_cast<const std::byte*>(tile);
+  }
+
+  __device__ __forceinline__ void start_scores(const std::byte* keys) {
+    const uint64_t tile = tile_descriptor(keys);
+    begin_products();
+    multiply_add<kDType, Product::first>(scores_, this->q_[0], tile);
+#pragma unroll
+    for (int k = 1; k < kDim / 16; ++k)
+      multiply_add<kDType>(scores_, this->q_[k], further(tile, k / 4 * kSlabBytes + k % 4 * 32));
+    commit_products();
+  }
+
+  __device__ __forceinline__ void start_sums(const std::byte* values) {
+    const uint64_t tile = tile_descriptor(values, kSlabBytes);
+    begin_products();
+#pragma unroll
+    for (int k = 0; k < kTileKeys / 16; ++k) {
+      multiply_add<kDType, Product::transposed>(this->sums_, weights_[k], further(tile, 2 * k * kSwizzleBytes));
+    }
+    commit_products();
+  }
+
+  /// Turns products into weights, and gives the factor of each row's earlier sums.
+  __device__ __forceinline__ float2 soften(int first) {
+    pin(scores_);
+    float factors[2];
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      QueryRow& row = this->rows_[r];
+      if (row.keys.first > first || row.keys.last < first + kTileKeys) {
+        const int before = first + threadIdx.x % 4 * 2 - row.keys.first;
+        const unsigned count = row.keys.last - row.keys.first;
+#pragma unroll
+        for (int i = 0; i < kTileKeys / 4; ++i) {
+          if (unsigned(before + i / 2 * 8 + i % 2) >= count) scores_[i / 2][2 * r + i % 2] = -kInfinity;
+        }
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < 2; ++r) factors[r] = this->rows_[r].soften(scores_, r, this->rows_[r].scale * kLog2E);
+    return {factors[0], factors[1]};
+  }
+
+  __device__ __forceinline__ void keep_weights() {
+#pragma unroll
+    for (int k = 0; k < kTileKeys / 16; ++k) as_left_operand<kDType>(scores_, k, weights_[k]);
+    pin(weights_);
+    pin(this->sums_);
+  }
+
+  float scores_[kTileKeys / 8][4];
+  uint32_t weights_[kTileKeys / 16][4];
+};
+
+template <int kDim>
+constexpr int kRingBytes = kSlots* kDim / kTileDepth* kSlabBytes;
+
+template <DType kDType, int kDim>
+__global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant__ Work work) {
+  __shared__ RingBarriers barriers[2];
+  Ring keys(barriers[0], tile_memory(), kRingBytes<kDim> / kSlots, kSlots);
+  Ring values(barriers[1], tile_memory() + kRingBytes<kDim>, kRingBytes<kDim> / kSlots, kSlots);
+  for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
+  __syncthreads();
+  take_turn();
+  if (warp_number() >= kMultipliers / kWarp) {
+    keep_registers<40>();
+    if (warp_number() > kMultipliers / kWarp) return;
+    for_each_tile(work, [&](const QueryTile& tile, KeyRange range) {
+      ask_for_queries(work.view, tile);
+      if (lane() == 0) feed<kDim>(work, tile, range, keys, values);
+      __syncwarp();
+    });
+  } else {
+    claim_registers<232>();
+    if (warpgroup() == 1) pass_turn();
+    for_each_tile(work, [&](const QueryTile& tile, KeyRange range) {
+      Queries<kDType, kDim> queries(work.view, tile);
+      if (range.first < range.last) queries.meet(range, keys, values);
+      queries.write();
+    });
+    if (warpgroup() == 0) await_turn();
+  }
+}
+
+template <int kDim>
+void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, unsigned tiles, int tiles_per_head) {
+  constexpr int kSharedBytes = 2 * kRingBytes<kDim> + kSwizzleBytes;
+  const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
+  Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel), kSharedBytes);
+  const Grid grid{std::min<int64_t>(tiles, Gpu::of(plan).multiprocessors()), kThreads, kSharedBytes};
+  plan.launch([=](const Run& run) {
+    launch(run, kernel, grid,
+           {map_of(run, call.keys, kTileKeys), map_of(run, call.values, kTileKeys), call.bind(run), tiles_per_head,
+            tiles});
+  });
+}
+
+}  // namespace
+
+bool plan_attention_ring(const shared::AttentionCall& call, PlanBuilder& plan) {
+  constexpr int kLeastTokens = 32;
+  const AttentionView& sizes = call.sizes;
+  const int widest = std::max(sizes.dim, sizes.value_dim);
+  const TileCount tiles(sizes, kTileQueries);
+  if (!Gpu::of(plan).is_hopper() || call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128)
+    return false;
+  // A tile must lie in one page, and no key may be unseen between others that are seen.
+  if (call.mask || (call.page_table && (call.keys.size(2) % kTileKeys != 0 || sizes.window > 0))) return false;
+  if (!(sizes.scale > 0) || tiles.total > INT32_MAX || call.capacity() > INT32_MAX - kTileKeys) return false;
+  if (!is_walkable(call.keys) || !is_walkable(call.values)) return false;
+  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, tiles.total, tiles.per_head);
+  return true;
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,161 @@
+// Queries in the fragments of the tensor cores, with their running softmax.
+//
+// Those of one key head are numbered by token and then by head within the group, so that grouped heads share each load.
+// A warp owns 16 of them: a thread has rows lane / 4 and lane / 4 + 8, and two neighbouring columns in every eight.
+// A narrower head is padded with zeros.
+#pragma once
+
+#include "cuda/attention/fragments.cuh"
+#include "kernels/attention.hpp"
+
+namespace frit::cuda {
+
+using shared::AttentionView;
+using shared::KeyRange;
+
+/// A query beyond f16's range is scaled down by this, and its scores up again. Some lanes each give their largest.
+template <DType kDType>
+__device__ float excess_over(float magnitude, int lanes = 4) {
+  constexpr float kLargestHalf = 65500;
+  return kDType == DType::f16 ? fmaxf(1, reduce_lanes(magnitude, Larger(), lanes) * (1 / kLargestHalf)) : 1;
+}
+
+/// How many tiles a call's queries make: for each key head of a sequence, and in all.
+struct TileCount {
+  TileCount(const AttentionView& sizes, int queries)
+      : per_head(ceil_div(sizes.tokens * sizes.share, queries)),
+        total(sizes.sequences * (sizes.heads / sizes.share) * per_head) {}
+
+  int64_t per_head;
+  int64_t total;
+};
+
+struct QueryTile {
+  int64_t sequence;
+  int kv_head;
+  int64_t first;
+
+  /// The last tokens see the most keys, and go first.
+  __device__ static QueryTile at(const AttentionView& a, unsigned number, int tiles_per_head, int queries) {
+    const unsigned kv_heads = a.heads / a.share;
+    const unsigned groups = a.sequences * kv_heads;
+    return {number % groups / kv_heads, int(number % kv_heads),
+            int64_t{tiles_per_head - 1 - number / groups} * queries};
+  }
+};
+
+struct RunningSoftmax {
+  float top = -kInfinity;
+  float total = 0;  ///< of this thread's columns
+
+  /// Turns row `r` of the scores into weights, as powers of 2 of `exponent_scale` times each. It gives the factor of
+  /// the earlier sums.
+  template <int kOctets>
+  __device__ __forceinline__ float soften(float (&scores)[kOctets][4], int r, float exponent_scale) {
+    float tops[2] = {top, top};
+#pragma unroll
+    for (int i = 0; i < 2 * kOctets; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
+    const float new_top = reduce_lanes(fmaxf(tops[0], tops[1]), Larger(), 4);
+    const float shift = new_top == -kInfinity ? 0 : new_top;
+    const float factor = power_of_two((top - shift) * exponent_scale);
+    float totals[2] = {total * factor, 0};
+#pragma unroll
+    for (int i = 0; i < 2 * kOctets; ++i) {
+      float& score = scores[i / 2][2 * r + i % 2];
+      totals[i % 2] += score = power_of_two((score - shift) * exponent_scale);
+    }
+    top = new_top;
+    total = totals[0] + totals[1];
+    return factor;
+  }
+};
+
+struct QueryRow : RunningSoftmax {
+  int64_t token;
+  int head;
+  bool real;
+  KeyRange keys;
+  float scale;  ///< takes a product to a score
+};
+
+/// The `k`-th 16 columns of a product's result, as the left operand of the next.
+template <DType kDType, int kOctets>
+__device__ __forceinline__ void as_left_operand(const float (&result)[kOctets][4], int k, uint32_t (&fragment)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    fragment[i] = narrow_pair(kDType, result[2 * k + i / 2][i % 2 * 2], result[2 * k + i / 2][i % 2 * 2 + 1]);
+  }
+}
+
+template <DType kDType, int kDim>
+class QueryRows {
+ public:
+  __device__ __forceinline__ QueryRows(const AttentionView& a, const QueryTile& tile) : a_(a), tile_(tile) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int64_t number = tile.first + threadIdx.x / kWarp * 16 + r * 8 + lane() / 4;
+      QueryRow& row = rows_[r];
+      row.token = quotient(number, a.share);
+      row.head = tile.kv_head * a.share + (number - row.token * a.share);
+      row.real = row.token < a.tokens;
+      row.keys = row.real ? a.range(tile.sequence, row.token) : KeyRange{};
+      load_query(r);
+    }
+  }
+
+  __device__ __forceinline__ void write() const {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const float total = reduce_lanes(rows_[r].total, Add(), 4);
+      if (!rows_[r].real) continue;
+      const Floats y = a_.y.at(tile_.sequence, rows_[r].token, rows_[r].head) + lane() % 4 * 2;
+      const float scale = 1 / total;
+#pragma unroll
+      for (int n = 0; n < kDim / 8; ++n) {
+        if (8 * n >= a_.value_dim) break;
+        const float2 pair = total == 0 ? float2{} : float2{sums_[n][2 * r] * scale, sums_[n][2 * r + 1] * scale};
+        if (y.dtype == DType::f32) shared::store((y + 8 * n).data, pair);
+        if (y.dtype != DType::f32) shared::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
+      }
+    }
+  }
+
+ protected:
+  const AttentionView& a_;
+  QueryTile tile_;
+  QueryRow rows_[2];
+  uint32_t q_[kDim / 16][4];
+  float sums_[kDim / 8][4] = {};
+
+ private:
+  __device__ __forceinline__ void load_query(int r) {
+    QueryRow& row = rows_[r];
+    const Floats q = a_.q.at(tile_.sequence, row.token, row.head) + lane() % 4 * 2;
+    float2 pairs[kDim / 8] = {};
+#pragma unroll
+    for (int n = 0; n < kDim / 8; ++n) {
+      if (!row.real || 8 * n >= a_.dim) continue;
+      if (q.dtype == DType::f32) pairs[n] = shared::load<float2>((q + 8 * n).data);
+      if (q.dtype != DType::f32) pairs[n].x = shared::load<float>((q + 8 * n).data);
+    }
+    float top = 0;
+#pragma unroll
+    for (int n = 0; n < kDim / 8; ++n) {
+      float2& pair = pairs[n];
+      if (q.dtype != DType::f32) {
+        RawOctet raw;
+        raw.low.x = __float_as_uint(pair.x);
+        pair = {raw.as(q.dtype)[0], raw.as(q.dtype)[1]};
+      }
+      top = fmaxf(top, fmaxf(fabsf(pair.x), fabsf(pair.y)));
+    }
+    const float excess = excess_over<kDType>(top);
+    row.scale = a_.scale * excess;
+    const float shrink = 1 / excess;
+#pragma unroll
+    for (int n = 0; n < kDim / 8; ++n)
+      q_[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
+  }
+};
+
+}  // namespace frit::cuda

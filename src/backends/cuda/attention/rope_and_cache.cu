@@ -1,0 +1,101 @@
+// A warp owns one head of a token's queries, keys or values, and a lane every 32nd of its pairs.
+#include "cuda/attention/rope_and_cache.hpp"
+#include "cuda/runtime/launch.cuh"
+#include "kernels/rope.hpp"
+
+namespace frit::cuda {
+namespace {
+
+constexpr int kWarps = 4;
+
+struct TokenHeads {
+  Rotary rotary;
+  const float* products[3];
+  Floats norm_weights[3];
+  Rows q;
+  float eps;
+  int query_heads;
+  int kv_heads;
+};
+
+__global__ __launch_bounds__(kWarps* kWarp) void turn_and_store(const __grid_constant__ TokenHeads call) {
+  const Rotary& r = call.rotary;
+  const int lane = threadIdx.x % kWarp;
+  const int token = blockIdx.y;
+  const int number = blockIdx.x * kWarps + threadIdx.x / kWarp;
+  const int matrix = number < call.query_heads ? 0 : number < call.query_heads + call.kv_heads ? 1 : 2;
+  const int head = matrix == 0 ? number : number - call.query_heads - (matrix - 1) * call.kv_heads;
+  const int heads = matrix == 0 ? call.query_heads : call.kv_heads;
+  const float* x = call.products[matrix] + (int64_t{token} * heads + head) * r.dim;
+  const Floats norm_weight = call.norm_weights[matrix];
+  warm_up(call);
+  take_turn();
+  if (head >= heads) return;
+
+  // Even without a norm, this brings the head into the cache while the position is on its way.
+  const PendingIndex pending(r.positions, token);
+  float squares = 0;
+#pragma unroll 4
+  for (int i = lane; i < r.dim; i += kWarp) squares += x[i] * x[i];
+  const float scale = rsqrtf(reduce_lanes(squares, Add()) / r.dim + call.eps);
+  const auto value = [&](int i) { return norm_weight ? x[i] * scale * norm_weight[i] : x[i]; };
+  const int64_t position = pending.get();
+  Floats y = call.q[token] + int64_t{head} * r.dim;
+  if (matrix > 0) {
+    const shared::Slot slot = r.paging.slot_to_write(token / r.tokens_per_sequence, position);
+    if (slot.page < 0) return;
+    y = r.caches[matrix - 1].at(slot, head);
+  }
+  const int pairs = matrix < 2 ? r.pairs : 0;
+  for (int pair = lane; pair < pairs; pair += kWarp) {
+    const int first = r.interleaved ? 2 * pair : pair;
+    const int second = first + (r.interleaved ? 1 : pairs);
+    const auto turn = shared::Turn::by(position * r.frequencies[pair]);
+    const float a = value(first);
+    const float b = value(second);
+    y.set(first, turn.first(a, b));
+    y.set(second, turn.second(a, b));
+  }
+  for (int i = 2 * pairs + lane; i < r.dim; i += kWarp) y.set(i, value(i));
+}
+
+}  // namespace
+
+bool Rotary::covers(const ops::NormQkvRope& op) {
+  return ops::has_dense_rows(op.key_cache) && ops::has_dense_rows(op.value_cache);
+}
+
+ops::NormQkvRope Rotary::staged(ops::NormQkvRope op, PlanBuilder& plan) {
+  for (Tensor* x : {&op.frequencies, &op.positions, &op.page_table}) *x = ops::contiguous(plan, *x);
+  return op;
+}
+
+Rotary Rotary::bind(const Run& run, const ops::NormQkvRope& op) {
+  return {int(op.key_cache.size(3)),
+          op.style == "interleaved",
+          int(op.frequencies.size(0)),
+          shared::floats(run, op.frequencies),
+          shared::indices(run, op.positions),
+          int(op.x.size(1)),
+          shared::bind_paging(run, op.key_cache, op.page_table),
+          {shared::bind_cache(run, op.key_cache), shared::bind_cache(run, op.value_cache)}};
+}
+
+void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products, PlanBuilder& plan) {
+  ops::NormQkvRope op = Rotary::staged(given, plan);
+  for (Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight}) *weight = ops::dense_rows(plan, *weight);
+  const Tensor y = ops::output_as(plan, op.q, products[0].shape());
+  plan.launch([op, y, q = products[0], k = products[1], v = products[2]](const Run& run) {
+    const TokenHeads call{Rotary::bind(run, op),
+                          {run.data<float>(q), run.data<float>(k), run.data<float>(v)},
+                          {shared::floats(run, op.q_norm_weight), shared::floats(run, op.k_norm_weight)},
+                          shared::rows(run, y),
+                          float(op.eps),
+                          int(op.q.size(2)),
+                          int(op.key_cache.size(1))};
+    const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps);
+    launch(run, turn_and_store, {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
+  });
+}
+
+}  // namespace frit::cuda

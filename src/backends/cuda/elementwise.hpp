@@ -1,9 +1,0 @@
-#pragma once
-
-#include "shared/elementwise.hpp"
-
-namespace frit::cuda {
-
-void plan_map(shared::Map&& map, PlanBuilder& plan);
-
-}  // namespace frit::cuda

@@ -1,0 +1,64 @@
+// The block formats on the device, and readers for packed_layout.hpp.
+#pragma once
+
+#include "cuda/linear/packed_layout.hpp"
+#include "cuda/runtime/vec8.cuh"
+
+namespace frit::cuda {
+
+#define FRIT_BLOCK_FUNCTION __device__ __forceinline__
+#include "kernels/formats/block_formats.inl"
+
+template <class Format>
+struct Span {
+  static constexpr int kBlocks = kSpanValues / Format::kValues;
+  static constexpr int kWords = kBlocks * Format::kWords;
+  static constexpr int kBytes = kPanelRows * kBlocks * kBlockBytes<Format>;
+  /// These come 16 bytes at a time, and any others a word at a time.
+  static constexpr int kWideWords = kWords / 4 * 4;
+
+  /// Both count from the start of the span.
+  __device__ static int word_offset(int row, int word) {
+    if (kWideWords < kWords && word >= kWideWords) return (word * kPanelRows + row) * 4;
+    return (word / 4 * kPanelRows + row) * 16 + word % 4 * 4;
+  }
+  __device__ static int half_offset(int row, int block) {
+    return 4 * kWords * kPanelRows + 2 * (row * kBlocks + block);
+  }
+};
+
+/// One block of a packed matrix, read from memory a word at a time.
+template <class Format>
+struct PackedBlock : ScalarReader {
+  __device__ PackedBlock(std::byte* matrix, int64_t row_bytes, int64_t matrix_row, int64_t row_block)
+      : row(matrix_row % kPanelRows), block(row_block % Span<Format>::kBlocks) {
+    span = matrix + (matrix_row - row) * row_bytes + row_block / Span<Format>::kBlocks * Span<Format>::kBytes;
+  }
+  __device__ std::byte* word_address(int i) const {
+    return span + Span<Format>::word_offset(row, block * Format::kWords + i);
+  }
+  __device__ std::byte* half_address() const { return span + Span<Format>::half_offset(row, block); }
+  __device__ uint32_t word(int i) const { return shared::load<uint32_t>(word_address(i)); }
+  __device__ float half() const { return f16(shared::load<uint16_t>(half_address())); }
+
+  std::byte* span;
+  unsigned row;
+  unsigned block;
+};
+
+/// Eight values of one row, from `column` on, of a matrix in either layout.
+template <class Format>
+__device__ Octet decode_octet(std::byte* matrix, int64_t row_bytes, bool is_packed, int64_t row, uint64_t column) {
+  const uint64_t block = column / Format::kValues;
+  Octet values;
+  if (is_packed) {
+    const PackedBlock<Format> reader(matrix, row_bytes, row, block);
+    decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
+  } else {
+    const FileBlock<Format> reader{{}, matrix + row * row_bytes + block * kBlockBytes<Format>};
+    decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
+  }
+  return values;
+}
+
+}  // namespace frit::cuda

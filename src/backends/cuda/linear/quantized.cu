@@ -1,0 +1,143 @@
+// Packing, unpacking and decoding weights.
+#include "cuda/linear/blocks.cuh"
+#include "cuda/runtime/vec8.cuh"
+#include "kernels/formats/lookup.hpp"
+#include "kernels/formats/quantize.hpp"
+
+namespace frit::cuda {
+namespace {
+
+using shared::load;
+using shared::store;
+
+struct Table {
+  std::byte* data;
+  int64_t row_bytes;
+  int64_t rows;
+  int64_t columns;
+  DType dtype;
+  bool packed;
+};
+
+Table bind_table(const Run& run, const Tensor& x) {
+  return {run.data(x), x.byte_strides()[0], x.size(0), x.size(1), x.dtype(), x.is_packed()};
+}
+
+struct Lookup {
+  Table table;
+  shared::Indices ids;
+  Rows y;
+  shared::Faults faults;
+  Fault fault;
+
+  /// The table's row for a row of the output, or -1.
+  __device__ int64_t source_of(int64_t row) const {
+    if (!ids) return row;
+    return faults.check(ids[row], table.rows, fault) ? ids[row] : -1;
+  }
+};
+
+/// A thread owns one element.
+struct FetchDense : Lookup {
+  __device__ void operator()(int64_t i) const {
+    const int64_t row = quotient(i, table.columns);
+    const int64_t column = i - row * table.columns;
+    const int64_t source = source_of(row);
+    if (source >= 0) y[row].set(column, Floats{table.data + source * table.row_bytes, table.dtype}[column]);
+  }
+};
+
+constexpr int kDecodeThreads = kPanelRows * kWarp;
+constexpr int kSpansPerBlock = 4;
+constexpr int kFirstFormat = static_cast<int>(DType::q4_0);
+
+/// A block owns a few spans of eight rows. A lane decodes eight values at a time, and four neighbours write 32 in a
+/// row, so that a warp reads whole lines of a packed panel and writes whole sectors.
+template <DType kDType>
+__global__ __launch_bounds__(kDecodeThreads) void decode(const __grid_constant__ Lookup call, int64_t rows) {
+  take_turn();
+  const Table& table = call.table;
+  constexpr int kTileColumns = kSpansPerBlock * kSpanValues;
+  const int64_t across = (table.columns + kTileColumns - 1) / kTileColumns;
+  for (int64_t tile = blockIdx.x; tile < (rows + kPanelRows - 1) / kPanelRows * across; tile += gridDim.x) {
+    const int64_t panel = quotient(tile, across);
+    const int64_t row = panel * kPanelRows + threadIdx.x / 4 % kPanelRows;
+    const int64_t source = row < rows ? call.source_of(row) : -1;
+    if (source < 0) continue;
+    const unsigned inside = threadIdx.x / kWarp * 32 + threadIdx.x % 4 * kOctet;
+    with_format(kDType, [&]<class Format>(Format) {
+#pragma unroll
+      for (int span = 0; span < kSpansPerBlock; ++span) {
+        const uint64_t column = (tile - panel * across) * kTileColumns + span * kSpanValues + inside;
+        if (column >= uint64_t(table.columns)) break;
+        store_octet(call.y[row] + column,
+                    decode_octet<Format>(table.data, table.row_bytes, table.packed, source, column));
+      }
+    });
+  }
+}
+
+/// Each format has a kernel of its own, so that none pays for another's registers.
+template <int... kAll>
+auto decode_kernel(DType dtype, std::integer_sequence<int, kAll...>) {
+  return std::array{decode<static_cast<DType>(kFirstFormat + kAll)>...}[static_cast<int>(dtype) - kFirstFormat];
+}
+
+void plan_rows(const shared::LookupCall& call, PlanBuilder& plan) {
+  plan.launch([=](const Run& run) {
+    const Lookup lookup{bind_table(run, call.table), shared::indices(run, call.ids), shared::rows(run, call.y),
+                        shared::faults(run), call.fault};
+    if (!is_block(call.table.dtype())) return Loop::launch(run, call.y.elements(), FetchDense{lookup});
+    const int64_t tiles = ceil_div(call.y.size(0), kPanelRows) * ceil_div(call.y.size(1), kSpansPerBlock * kSpanValues);
+    launch(run, decode_kernel(call.table.dtype(), std::make_integer_sequence<int, kDTypes.size() - kFirstFormat>()),
+           {tiles, kDecodeThreads}, lookup, call.y.size(0));
+  });
+}
+
+/// A thread owns two bytes of the packed matrix, which is all that a file's blocks are aligned to.
+struct Relayout {
+  Table packed;
+  Table plain;
+  bool packing;
+
+  __device__ void operator()(int64_t i) const {
+    with_format(packed.dtype, [&]<class Format>(Format) {
+      const int64_t row = quotient(2 * i, packed.row_bytes);
+      const int64_t in_row = 2 * i - row * packed.row_bytes;
+      const int64_t block = in_row / kBlockBytes<Format>;
+      const int byte = in_row % kBlockBytes<Format>;
+      const PackedBlock<Format> place(packed.data, packed.row_bytes, row, block);
+      const int in_words = byte - Format::kWordsAt;
+      std::byte* there =
+          byte == Format::kHalfAt ? place.half_address() : place.word_address(in_words / 4) + in_words % 4;
+      std::byte* here = plain.data + row * plain.row_bytes + in_row;
+      const bool padding = row >= plain.rows || block * Format::kValues >= plain.columns;
+      if (packing) store<uint16_t>(there, padding ? 0 : load<uint16_t>(here));
+      if (!packing && !padding) store(here, load<uint16_t>(there));
+    });
+  }
+};
+
+/// Later launches begin only when the ones before this have ended.
+__global__ void end_overlap() {}
+
+void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan) {
+  plan.launch([=](const Run& run) {
+    const Tensor& packed = to.is_packed() ? to : from;
+    const Relayout body{bind_table(run, packed), bind_table(run, to.is_packed() ? from : to), to.is_packed()};
+    Loop::launch(run, TensorAccess::footprint(packed) / 2, body);
+    if (to.is_packed()) launch(run, end_overlap, {.blocks = 1, .threads = 1, .may_overlap = false});
+  });
+}
+
+template <class Op>
+constexpr auto plan_lookup = shared::plan_lookup<Op, plan_rows, kOctetAlignment>;
+
+const Kernel<ops::Quantize> quantize(shared::kWrittenBlocks, shared::plan_quantize<Loop>);
+const Kernel<ops::Dequantize> dequantize(shared::kBlocks, plan_lookup<ops::Dequantize>);
+const Kernel<ops::Embedding> embedding(shared::kWeights, plan_lookup<ops::Embedding>);
+const Kernel<ops::Pack> pack(shared::kWeights, shared::plan_pack<plan_layout_change>);
+const Kernel<ops::Unpack> unpack(shared::kWeights, shared::plan_unpack<plan_layout_change>);
+
+}  // namespace
+}  // namespace frit::cuda

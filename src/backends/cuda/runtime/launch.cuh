@@ -1,0 +1,193 @@
+// Launching kernels, and what most of them are made of.
+#pragma once
+
+#include <utility>
+
+#include "cuda/runtime/runtime.hpp"
+#include "kernels/array/walk.hpp"
+
+namespace frit::cuda {
+
+using shared::Floats;
+using shared::kInfinity;
+using shared::quotient;
+using shared::Rows;
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
+/// A grid has at most this many blocks. A kernel loops over it if memory could hold more work.
+inline constexpr int64_t kMaxBlocks = INT32_MAX;
+
+// On Hopper a launch begins while the one before it still runs. So every kernel calls `await_previous` before it reads
+// or writes global memory, and in every block, which makes the order hold through a whole chain. Only packed weights
+// may be read sooner, as they never change and nothing overlaps their packing, and what merely steers a prefetch or
+// makes a guess that is checked after the wait.
+
+__device__ inline void release_next() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ inline void await_previous() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
+
+__device__ inline void take_turn() {
+  release_next();
+  await_previous();
+}
+
+__device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
+
+/// Asks the second-level cache for what lies at an address.
+__device__ inline void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
+/// The same for many bytes, where the GPU can. Both are multiples of 16.
+__device__ inline void prefetch(const std::byte* at, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
+#endif
+}
+
+/// Brings a kernel's parameters into the constant cache, which would otherwise miss line by line after the wait.
+template <class Parameters>
+__device__ void warm_up(const Parameters& parameters) {
+  constexpr int kLineWords = 16;
+  int bits = 0;
+#pragma unroll
+  for (int i = 0; i < sizeof parameters / 4; i += kLineWords) bits |= reinterpret_cast<const int*>(&parameters)[i];
+  if (bits == 0) __nanosleep(0);
+}
+
+/// An index that is being loaded. Nothing waits for it until `get`, and the first-level cache keeps no copy.
+class PendingIndex {
+ public:
+  __device__ explicit PendingIndex(int value) : low_(value) {}
+  __device__ PendingIndex(shared::Indices from, int64_t i) : is_wide_(from.wide) {
+    const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
+    low_ = __ldcg(words);
+    high_ = __ldcg(words + from.wide);
+  }
+  __device__ int64_t get() const { return is_wide_ ? int64_t{high_} << 32 | uint32_t(low_) : low_; }
+
+ private:
+  int low_ = 0;
+  int high_ = 0;
+  bool is_wide_ = false;
+};
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+  int layers = 1;  ///< the grid's extent in y
+  bool may_overlap = true;
+  /// It takes half of every multiprocessor.
+  bool is_even = false;
+};
+
+/// A block moves in where one of an earlier launch leaves. So if two of an even launch ever share a multiprocessor, two
+/// of every later one do, and hold all others up. A chain of them therefore starts on an empty GPU.
+inline bool overlaps_previous(const Grid& grid) {
+  thread_local bool was_even = false;
+  const bool starts_chain = !std::exchange(was_even, grid.is_even) && grid.is_even;
+  return grid.may_overlap && !starts_chain;
+}
+
+template <class... Parameters>
+void launch(const Run& run, void (*kernel)(Parameters...), Grid grid,
+            const std::type_identity_t<Parameters>&... arguments) {
+  if (grid.blocks == 0 || grid.layers == 0) return;
+  const LaunchTarget& target = LaunchTarget::of(run);
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{dim3(std::min(grid.blocks, kMaxBlocks), grid.layers),
+                                  dim3(grid.threads),
+                                  size_t(grid.shared_bytes),
+                                  target.stream,
+                                  &overlap,
+                                  target.overlap && overlaps_previous(grid) ? 1U : 0U};
+  void* addresses[] = {const_cast<Parameters*>(&arguments)...};
+  check(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses), "launch a kernel");
+}
+
+template <class Body>
+__global__ void for_each_index(int64_t count, const __grid_constant__ Body body) {
+  take_turn();
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += int64_t{gridDim.x} * blockDim.x) {
+    body(i);
+  }
+}
+
+/// One thread calls `body(i)` for each i below `count`.
+struct Loop {
+  template <class Body>
+  static void launch(const Run& run, int64_t count, const Body& body) {
+    constexpr int kThreads = 256;
+    cuda::launch(run, for_each_index<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
+  }
+};
+
+inline constexpr float kLog2E = 1.44269504F;
+
+/// Within 2 units in the last place. A result below the normal range is 0.
+__device__ inline float power_of_two(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+/// The compiler knows that all lanes have the same, and so keeps what follows from it in uniform registers.
+__device__ inline int warp_number() { return __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0); }
+
+struct Add {
+  template <class T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+/// It ignores NaN.
+struct Larger {
+  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
+template <class T>
+__device__ T shuffle_xor(T value, int distance, unsigned lanes = kAllLanes) {
+  static_assert(sizeof(T) % 4 == 0);
+  uint32_t words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof value);
+  for (uint32_t& word : words) word = __shfl_xor_sync(lanes, word, distance);
+  memcpy(&value, words, sizeof value);
+  return value;
+}
+
+/// Over each aligned group of `width` lanes. They all get the result. `combine` must commute.
+template <class T, class Combine>
+__device__ T reduce_lanes(T value, Combine combine, int width = kWarp, unsigned lanes = kAllLanes) {
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    if (distance < width) value = combine(value, shuffle_xor(value, distance, lanes));
+  }
+  return value;
+}
+
+/// Over a block whose size is a power of two. All threads get the result.
+template <class T, class Combine>
+__device__ T reduce_block(T value, Combine combine) {
+  __shared__ alignas(T) std::byte storage[kWarp * sizeof(T)];
+  T* of_warps = reinterpret_cast<T*>(storage);
+  value = reduce_lanes(value, combine);
+  const int warps = blockDim.x / kWarp;
+  if (warps == 1) return value;
+  __syncthreads();
+  if (threadIdx.x % kWarp == 0) of_warps[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  return reduce_lanes(of_warps[threadIdx.x & (warps - 1)], combine, warps);
+}
+
+}  // namespace frit::cuda

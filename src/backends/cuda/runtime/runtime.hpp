@@ -1,0 +1,62 @@
+// CUDA devices and their streams.
+#pragma once
+
+#include "core/integers.hpp"
+#include "cuda/runtime/toolkit.hpp"
+#include "kernels/binding.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::cuda {
+
+KernelTable& kernels();
+
+template <class Op>
+using Kernel = KernelRegistration<Op, kernels>;
+
+/// Whether the kernels were compiled with the waits that overlapped launches rely on.
+bool built_for_hopper();
+
+/// Every kernel may ask for this much shared memory, which all devices since Ampere have.
+inline constexpr int kMaxSharedBytes = 92 << 10;
+
+class Gpu final : public DeviceRuntime {
+ public:
+  Gpu(int ordinal, const cudaDeviceProp& properties);
+  static Gpu& of(const PlanBuilder& plan) { return static_cast<Gpu&>(plan.device().runtime()); }
+
+  std::byte* allocate(size_t bytes) override;
+  void release(std::byte* data, size_t bytes) noexcept override;
+  void wait_until_idle() noexcept override;
+  std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) override;
+  int64_t packed_row_bytes(DType dtype, int64_t columns) const override;
+  bool reaches(const void* data) override;
+
+  void allow_shared_memory(const void* kernel, int bytes = kMaxSharedBytes) const;
+
+  int ordinal() const { return ordinal_; }
+  int multiprocessors() const { return multiprocessors_; }
+  /// From Hopper on, a launch may begin before the one ahead of it has ended.
+  bool overlaps_launches() const { return overlaps_launches_; }
+  /// The kernels of hopper/ run on no other generation, not even a later one.
+  bool is_hopper() const { return is_hopper_; }
+
+ private:
+  int ordinal_;
+  int multiprocessors_;
+  bool overlaps_launches_;
+  bool is_hopper_;
+};
+
+/// What kernels need of the stream that they are launched on.
+struct LaunchTarget {
+  static constexpr int kCounters = 4096;
+
+  cudaStream_t stream = nullptr;
+  bool overlap = false;
+  /// `kCounters` integers on the device. A kernel finds them at zero, and leaves them so.
+  int* counters = nullptr;
+
+  static const LaunchTarget& of(const Run& run);
+};
+
+}  // namespace frit::cuda

@@ -1,0 +1,158 @@
+// Planning tiled products, on the matrix units and without them.
+#include "args/elementwise.hpp"
+#include "kernels/formats/lookup.hpp"
+#include "vulkan/linear/products.hpp"
+#include "vulkan/runtime/dispatch.hpp"
+
+namespace frit::vulkan {
+namespace {
+
+/// This many weights are converted at a time.
+constexpr int64_t kHalvedValues = int64_t{1} << 26;
+constexpr int64_t kTileSide = 128;
+/// A longer sum takes several dispatches, so that none runs for long.
+constexpr int64_t kMaxDepth = 16384;
+
+/// How a tile's runs of four lie in `x` [batch, rows, depth], as matmul.comp numbers the ways.
+uint32_t runs_of(const Tensor& x) {
+  const Shape& strides = x.byte_strides();
+  const int axis = std::abs(strides[1]) < std::abs(strides[2]) && x.size(1) > 1 ? 1 : 2;
+  const bool whole =
+      x.size(axis) % 4 == 0 &&
+      fits_fours(x.dtype(), strides[axis], ops::address_bits(x) | (x.size(0) > 1 ? strides[0] : 0) | strides[3 - axis]);
+  return (axis == 1 ? 1 : 0) + (whole ? 2 : 0);
+}
+
+/// `y = a @ b.T + bias`, for [batch, m, k] and [batch, n, k]. With a layout of `blocks`, `b` is the bytes of a weight.
+void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y, const Tensor& bias,
+                uint32_t blocks = 0) {
+  const int64_t m = y.size(1);
+  const int64_t n = y.size(2);
+  require(std::max(m, n) <= INT32_MAX, "a product of shape {} has an extent above the limit of 2^31 - 1", y.shape());
+  plan.launch([=, is_gpu = !adapter_of(plan.device()).is_software()](const Run& run) {
+    Dispatch(run, "matmul", lane_of(y.dtype()))
+        .specialised(is_gpu)
+        .reads(a)
+        .reads(b)
+        .writes(y)
+        .reads(bias)
+        .add(static_cast<int>(m), static_cast<int>(n), static_cast<int>(a.size(2)))
+        .options(runs_of(a), blocks != 0 ? 0 : runs_of(b), blocks)
+        .launch(y.size(0) * ceil_div(m, kTileSide) * ceil_div(n, kTileSide));
+  });
+}
+
+/// f16 [batch, rows, depth] with aligned rows, and perhaps what each row is to be multiplied by.
+struct Halves {
+  Tensor values;
+  Tensor scales{};
+};
+
+Halves halved(PlanBuilder& plan, const Tensor& x) {
+  Halves y{plan.temporary(x.shape(), DType::f16).expand_dims(0), plan.temporary({x.size(0)}, DType::f32)};
+  plan.launch([=](const Run& run) {
+    Dispatch(run, "halve")
+        .reads(x)
+        .writes(y.values.select(0, 0))
+        .writes(y.scales)
+        .add_words(x.size(1))
+        .options(layout_of(x))
+        .launch(x.size(0));
+  });
+  return y;
+}
+
+void plan_cooperative(PlanBuilder& plan, const Halves& a, const Halves& b, const Tensor& y, const Tensor& bias = {},
+                      const Tensor& residual = {}) {
+  plan.launch([=](const Run& run) {
+    Dispatch(run, "cooperative")
+        .reads(a.values)
+        .reads(b.values)
+        .writes(y)
+        .reads(a.scales)
+        .reads(b.scales)
+        .reads(bias)
+        .reads(residual)
+        .add_words(y.size(1), y.size(2), a.values.size(2))
+        .launch(y.size(0) * ceil_div(y.size(1), kTileSide) * ceil_div(y.size(2), kTileSide));
+  });
+}
+
+bool fits_matrix_units(const PlanBuilder& plan, int64_t m, int64_t n, int64_t depth) {
+  return adapter_of(plan.device()).uses_matrix_units && n % 8 == 0 && depth % 8 == 0 && depth > 0 &&
+         std::max({m, n, depth}) <= INT32_MAX / 2;
+}
+
+Tensor part_of(const Tensor& x, int64_t first, int64_t last) { return x ? x.slice(-1, first, last) : x; }
+
+}  // namespace
+
+bool plan_on_matrix_units(std::span<const Projection> calls, PlanBuilder& plan) {
+  const Shape shape = ops::row_shape(calls[0].x);
+  for (const Projection& call : calls) {
+    if (!is_block(call.weight.dtype()) || !fits_matrix_units(plan, shape[0], call.weight.size(0), shape[1]))
+      return false;
+  }
+  const Halves x = halved(plan, ops::input_rows(plan, calls[0].x, 16));
+  std::vector<Projection> staged;
+  int64_t most_rows = 0;
+  for (const Projection& call : calls) {
+    staged.push_back({.weight = shared::weight_rows(plan, call.weight),
+                      .y = ops::output_rows(plan, call.y, 16).expand_dims(0),
+                      .bias = ops::dense_rows(plan, call.bias, 16),
+                      .residual = ops::input_rows(plan, call.residual, 16)});
+    most_rows = std::max(most_rows, call.weight.size(0));
+  }
+  // All conversions come first, so that no barrier stands between the products.
+  const int64_t tile = round_up(ceil_div(kHalvedValues, shape[1]), kTileSide);
+  for (int64_t first = 0; first < most_rows; first += tile) {
+    const PlanBuilder::Scope scope(plan);
+    std::erase_if(staged, [&](const Projection& call) { return call.weight.size(0) <= first; });
+    std::vector<Halves> weights;
+    weights.reserve(staged.size());
+    for (const Projection& call : staged)
+      weights.push_back(halved(plan, call.weight.slice(0, first, std::min(call.weight.size(0), first + tile))));
+    for (size_t i = 0; i < staged.size(); ++i) {
+      const int64_t last = first + weights[i].values.size(1);
+      plan_cooperative(plan, x, weights[i], part_of(staged[i].y, first, last), part_of(staged[i].bias, first, last),
+                       part_of(staged[i].residual, first, last));
+    }
+  }
+  return true;
+}
+
+bool plan_tiles(const Projection& call, PlanBuilder& plan) {
+  if (call.x.size(-1) > 2 * kMaxDepth) return false;
+  const Tensor& weight = call.weight;
+  const Tensor x = ops::reshaped(plan, call.x, ops::row_shape(call.x)).expand_dims(0);
+  const Tensor y = ops::output_rows(plan, call.y).expand_dims(0);
+  if (is_block(weight.dtype())) {
+    const Shape shape{1, weight.size(0), weight.size(1) / info(weight.dtype()).values * info(weight.dtype()).bytes};
+    plan_plain(plan, x, TensorAccess::bytes_of(weight, shape, {0, weight.byte_strides()[0], 1}), y, call.bias,
+               layout_of(weight));
+  } else if (call.bias) {
+    plan_plain(plan, x, weight.expand_dims(0), y, call.bias);
+  } else {
+    plan_dense(plan, x, weight.expand_dims(0), y);
+  }
+  return true;
+}
+
+void plan_dense(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+  const int64_t depth = a.size(2);
+  const bool are_halves = a.dtype() == DType::f16 && b.dtype() == DType::f16 && lane_of(y.dtype()) == DType::f32;
+  if (are_halves && is_aligned(y) && fits_matrix_units(plan, y.size(1), y.size(2), depth))
+    return plan_cooperative(plan, {ops::dense_rows(plan, a, 16)}, {ops::dense_rows(plan, b, 16)}, y);
+  if (depth <= kMaxDepth) return plan_plain(plan, a, b, y, {});
+  const PlanBuilder::Scope scope(plan);
+  const Tensor total = plan.temporary(y.shape(), lane_of(y.dtype()));
+  const Tensor part = plan.temporary(y.shape(), total.dtype());
+  for (int64_t first = 0; first < depth; first += kMaxDepth) {
+    const int64_t last = std::min(depth, first + kMaxDepth);
+    plan_plain(plan, a.slice(2, first, last), b.slice(2, first, last), first == 0 ? total : part, {});
+    if (first > 0) plan(ops::Add{total, part, total});
+  }
+  ops::copy_into(plan, total, y);
+}
+
+}  // namespace frit::vulkan

@@ -1,0 +1,59 @@
+#include "vulkan/runtime/api.hpp"
+
+#include <dlfcn.h>
+
+#include "core/fail.hpp"
+
+namespace frit::vulkan {
+namespace {
+
+PFN_vkGetInstanceProcAddr entry_point() {
+  static const auto found = [] {
+    void* loader = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
+    void* function = loader != nullptr ? dlsym(loader, "vkGetInstanceProcAddr") : nullptr;
+    if (function == nullptr)
+      fail(ErrorKind::runtime, "the Vulkan loader could not be opened ({}): install libvulkan1", dlerror());
+    return reinterpret_cast<PFN_vkGetInstanceProcAddr>(function);
+  }();
+  return found;
+}
+
+VkInstance create_instance() {
+  const VkApplicationInfo application{
+      .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "frit", .apiVersion = VK_API_VERSION_1_2};
+  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+  VkInstance made = nullptr;
+  const VkResult result =
+      reinterpret_cast<PFN_vkCreateInstance>(entry_point()(nullptr, "vkCreateInstance"))(&info, nullptr, &made);
+  if (result == VK_ERROR_INCOMPATIBLE_DRIVER) fail(ErrorKind::runtime, "no Vulkan driver was found");
+  check(result, "start");
+  return made;
+}
+
+}  // namespace
+
+VkInstance instance() {
+  static VkInstance made = create_instance();
+  return made;
+}
+
+PFN_vkVoidFunction find_function(const char* name) {
+  const PFN_vkVoidFunction function = entry_point()(instance(), name);
+  if (function == nullptr) fail(ErrorKind::runtime, "the Vulkan loader has no {}: it is older than version 1.2", name);
+  return function;
+}
+
+void check(VkResult result, const char* action) {
+  switch (result) {
+    case VK_SUCCESS:
+    case VK_INCOMPLETE: return;
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY: fail(ErrorKind::memory, "Vulkan could not {}: out of memory", action);
+    case VK_ERROR_DEVICE_LOST:
+      fail(ErrorKind::runtime,
+           "Vulkan could not {}: the device was lost, with its tensors, and this process cannot use it again", action);
+    default: fail(ErrorKind::runtime, "Vulkan could not {}: error {}", action, static_cast<int>(result));
+  }
+}
+
+}  // namespace frit::vulkan

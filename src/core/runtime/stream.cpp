@@ -1,0 +1,252 @@
+#include "frit/stream.hpp"
+
+#include <utility>
+
+#include "core/fail.hpp"
+#include "core/ranks/host_messages.hpp"
+#include "core/runtime/fault.hpp"
+#include "core/runtime/stream_state.hpp"
+
+namespace frit {
+namespace {
+
+/// The streams that this thread made current, the latest last.
+thread_local const auto scoped_streams = std::make_shared<std::vector<Stream>>();
+
+void report_fault(int64_t word) {
+  const int64_t value = word >> kFaultBits;
+  constexpr ErrorKind kKind = ErrorKind::value;
+  switch (static_cast<Fault>(word & ((1 << kFaultBits) - 1))) {
+    case Fault::none: return;
+    case Fault::take_index: fail(kKind, "take: index {} is out of range", value);
+    case Fault::embedding_id: fail(kKind, "embedding: id {} is out of range for the table", value);
+    case Fault::rope_position: fail(kKind, "rope: position {} is out of range for the cos and sin tables", value);
+    case Fault::cache_position: fail(kKind, "paged cache: position {} is out of range for the page table", value);
+    case Fault::cache_page: fail(kKind, "paged cache: page {} is out of range for the cache", value);
+    case Fault::key_length: fail(kKind, "attention: key length {} is out of range for the keys", value);
+    case Fault::expert_id: fail(kKind, "expert id {} is out of range", value);
+    case Fault::expert_row: fail(kKind, "moe_unpermute: row {} is out of range", value);
+    case Fault::expert_count:
+      fail(kKind, "grouped_matmul: a count, or a sum of counts, of {} is out of range for the rows", value);
+    case Fault::dispatch_overflow:
+      fail(kKind, "moe_dispatch: one rank has {} rows for another, above the capacity", value);
+    case Fault::peer_timeout: fail(ErrorKind::runtime, "timed out waiting for another rank, and the group is unusable");
+  }
+}
+
+uint64_t next_order() {
+  static std::atomic<uint64_t> made = 0;
+  return ++made;
+}
+
+/// Calls `on_device` for each stretch of steps that a queue runs, and `on_host` for each step between them.
+void for_each_stretch(const Program& program, const auto& on_device, const auto& on_host) {
+  const std::span steps(program.steps);
+  size_t first = 0;
+  for (const size_t place : program.host_steps) {
+    if (place > first) on_device(steps.subspan(first, place - first));
+    on_host(steps[place]);
+    first = place + 1;
+  }
+  if (first < steps.size()) on_device(steps.subspan(first));
+}
+
+/// Steps on the host may allocate for this stream, and may leave messages under way if they fail.
+void with_host_steps(StreamState& stream, const auto& body) {
+  const StreamScope scope{Stream(stream.shared_from_this())};
+  try {
+    body();
+  } catch (const std::exception& error) {
+    abandon_mail(error.what());
+    throw;
+  }
+}
+
+std::function<void()> instantiate(StreamState& stream, const Program& program, std::byte* workspace) {
+  Queue& queue = *stream.queue;
+  if (program.host_steps.empty()) return queue.instantiate(program.steps, workspace);
+  std::vector<std::function<void()>> parts;
+  for_each_stretch(
+      program, [&](std::span<const Step> steps) { parts.push_back(queue.instantiate(steps, workspace)); },
+      [&](const Step& step) { parts.emplace_back([&step, &queue, workspace] {
+                                step({queue, workspace});
+                              }); });
+  return [&stream, parts = std::move(parts)] {
+    with_host_steps(stream, [&] {
+      for (const auto& part : parts) part();
+    });
+  };
+}
+
+}  // namespace
+
+void* Queue::launch_stream() const { fail(ErrorKind::runtime, "only a CUDA kernel has a stream to launch on"); }
+
+void Queue::run_tasks(int64_t /*count*/, void (* /*task*/)(void*, int64_t), void* /*state*/) {
+  fail(ErrorKind::runtime, "only a CPU kernel has threads to run tasks on");
+}
+
+void Queue::dispatch(const ShaderLaunch& /*launch*/) {
+  fail(ErrorKind::runtime, "only a Vulkan kernel can dispatch a shader");
+}
+
+StreamState::StreamState(Device owner_device, std::optional<uintptr_t> handle)
+    : device(owner_device), queue(device.runtime().make_queue(handle)), order(device.is_cpu() ? 0 : next_order()) {}
+
+StreamState::~StreamState() {
+  queue.reset();  // This waits for its work.
+  if (order != 0) device.runtime().pool().share(order);
+}
+
+void StreamState::submit(const Program& program, void* workspace) {
+  if (capturing()) {
+    for (const size_t place : program.host_steps) captured.host_steps.push_back(captured.steps.size() + place);
+    captured.steps.insert(captured.steps.end(), program.steps.begin(), program.steps.end());
+    captured.workspace_bytes = std::max(captured.workspace_bytes, program.workspace_bytes);
+    return;
+  }
+  const size_t padding = -reinterpret_cast<uintptr_t>(workspace) % kWorkspaceAlignment;
+  run(program, program.workspace_bytes == 0 ? nullptr : static_cast<std::byte*>(workspace) + padding);
+}
+
+void StreamState::run(const Program& program, std::byte* workspace) {
+  if (program.host_steps.empty()) return queue->run(program.steps, workspace);
+  with_host_steps(*this, [&] {
+    for_each_stretch(
+        program, [&](std::span<const Step> steps) { queue->run(steps, workspace); },
+        [&](const Step& step) {
+          step({*queue, workspace});
+        });
+  });
+}
+
+void StreamState::submit(const Program& program) {
+  if (program.workspace_bytes == 0 || capturing()) return submit(program, nullptr);
+  submit(program, Storage::allocate(device, program.workspace_bytes)->data);
+}
+
+void StreamState::refuse_while_capturing(const char* action) const {
+  if (capturing()) fail(ErrorKind::runtime, "cannot {} while the stream is capturing a graph", action);
+}
+
+void StreamState::upload(const Tensor& contiguous, const void* host) {
+  refuse_while_capturing("copy from the host");
+  TensorAccess::storage(contiguous)->note_use(order);
+  if (contiguous.bytes() > 0) queue->upload(contiguous.data(), host, contiguous.bytes());
+}
+
+void StreamState::download(const Tensor& contiguous, void* host) {
+  refuse_while_capturing("read to the host");
+  if (contiguous.bytes() == 0) return synchronize();
+  queue->download(host, contiguous.data(), contiguous.bytes());
+  report_fault(queue->take_fault());
+}
+
+void StreamState::synchronize() {
+  refuse_while_capturing("wait");
+  queue->wait();
+  report_fault(queue->take_fault());
+}
+
+struct GraphState {
+  Stream stream;
+  Program program;
+  std::shared_ptr<Storage> workspace;
+  std::function<void()> replay;
+};
+
+void Graph::replay() const {
+  state_->stream.state().refuse_while_capturing("replay a graph");
+  state_->replay();
+}
+
+Stream::Stream(Device device, std::optional<uintptr_t> handle)
+    : state_(std::make_shared<StreamState>(device, handle)) {}
+
+const Stream& DeviceRuntime::shared_stream() {
+  if (has_stream_) return *stream_;
+  std::call_once(stream_made_, [this] { stream_.emplace(Device(*this)); });
+  has_stream_ = true;
+  return *stream_;
+}
+
+const Stream& current_stream(Device device) {
+  const std::vector<Stream>& scoped = *scoped_streams;
+  for (auto stream = scoped.rbegin(); stream != scoped.rend(); ++stream) {
+    if (stream->device() == device) return *stream;
+  }
+  if (!device.is_cpu()) return device.runtime().shared_stream();
+  // CPU work needs no ordering between threads, and this way each thread hears only of its own faults.
+  thread_local const Stream own(device);
+  return own;
+}
+
+Stream Stream::current(Device device) { return current_stream(device); }
+
+Device Stream::device() const { return state_->device; }
+
+uintptr_t Stream::handle() const { return state_->queue->handle(); }
+
+void Stream::lend(const Tensor& tensor) const {
+  state_->refuse_while_capturing("lend a tensor");
+  if (state_->order != 0) TensorAccess::storage(tensor)->used_elsewhere = true;
+}
+
+void Stream::synchronize() const { state_->synchronize(); }
+
+bool Stream::has_fault() const { return __atomic_load_n(state_->queue->fault_word(), __ATOMIC_RELAXED) != 0; }
+
+void Stream::wait_for(const Stream& other) const {
+  state_->refuse_while_capturing("wait for another stream");
+  if (other.device() == device()) return state_->queue->wait_for(*other.state_->queue);
+  other.state_->queue->wait();
+}
+
+void Stream::begin_capture() const {
+  std::thread::id nobody;
+  if (!state_->capturer.compare_exchange_strong(nobody, std::this_thread::get_id())) {
+    fail(ErrorKind::runtime, "the stream is already capturing a graph");
+  }
+}
+
+bool Stream::is_capturing() const { return state_->capturing(); }
+
+void Stream::cancel_capture() const noexcept {
+  if (!state_->capturing()) return;
+  state_->captured = {};
+  state_->capturer = std::thread::id();
+}
+
+Graph Stream::end_capture() const {
+  if (!state_->capturing()) fail(ErrorKind::runtime, "this thread is not capturing a graph on the stream");
+  Program program = std::move(state_->captured);
+  cancel_capture();
+  const StreamScope scope(*this);
+  auto workspace = Storage::allocate(device(), program.workspace_bytes);
+  auto graph = std::make_shared<GraphState>(GraphState{*this, std::move(program), std::move(workspace), {}});
+  graph->replay = instantiate(*state_, graph->program, graph->workspace->data);
+  return Graph(std::move(graph));
+}
+
+Graph Stream::capture(const std::function<void()>& body) const {
+  const StreamScope scope(*this);
+  begin_capture();
+  try {
+    body();
+  } catch (...) {
+    cancel_capture();
+    throw;
+  }
+  return end_capture();
+}
+
+StreamScope::StreamScope(const Stream& stream) : stream_(stream), open_(scoped_streams) { open_->push_back(stream); }
+
+StreamScope::~StreamScope() {
+  // Scopes held by coroutines need not end in the order that they began.
+  const auto mine = std::find_if(open_->rbegin(), open_->rend(),
+                                 [this](const Stream& stream) { return &stream.state() == &stream_.state(); });
+  if (mine != open_->rend()) open_->erase(std::next(mine).base());
+}
+
+}  // namespace frit

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "core/runtime/backend.hpp"
+
+namespace frit {
+
+/// Steps and the workspace that they need.
+struct Program {
+  std::vector<Step> steps;
+  size_t workspace_bytes = 0;
+  /// The places of the steps that the host does itself. A graph is built of the stretches between them.
+  std::vector<size_t> host_steps;
+};
+
+/// Temporaries start at multiples of this, counted from an address that is one too.
+inline constexpr size_t kWorkspaceAlignment = 256;
+
+struct FRIT_API StreamState : std::enable_shared_from_this<StreamState> {
+  StreamState(Device owner_device, std::optional<uintptr_t> handle);
+  ~StreamState();
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+
+  /// Runs the program, or records it while capturing. A graph brings its own workspace.
+  void submit(const Program& program, void* workspace);
+  /// The same, with workspace from the pool.
+  void submit(const Program& program);
+  void run(const Program& program, std::byte* workspace);
+
+  void upload(const Tensor& contiguous, const void* host);
+  void download(const Tensor& contiguous, void* host);
+  void synchronize();
+  void refuse_while_capturing(const char* action) const;
+
+  Device device;
+  std::unique_ptr<Queue> queue;
+  /// Streams with the same number see each other's work as finished.
+  uint64_t order;
+
+  bool capturing() const { return capturer == std::this_thread::get_id(); }
+  std::atomic<std::thread::id> capturer;
+  /// Only the capturing thread touches it.
+  Program captured;
+};
+
+/// `Stream::current` without the copy. The reference lasts until this thread opens or closes a scope.
+const Stream& current_stream(Device device);
+
+}  // namespace frit

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "io/formats/tensor_file.hpp"
+
+namespace frit::io {
+
+bool looks_like_safetensors(std::string_view file);
+Header read_safetensors(std::string_view file);
+void write_safetensors(const NewFile& file, const TensorMap& tensors,
+                       const std::map<std::string, std::string>& metadata);
+
+}  // namespace frit::io

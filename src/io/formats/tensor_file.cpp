@@ -1,0 +1,82 @@
+#include "io/formats/tensor_file.hpp"
+
+#include "io/formats/gguf.hpp"
+#include "io/formats/impostors.hpp"
+#include "io/formats/npy.hpp"
+#include "io/formats/safetensors.hpp"
+
+namespace frit::io {
+namespace {
+
+Header read_header(std::string_view bytes) {
+  if (bytes.starts_with("GGUF")) return read_gguf(bytes);
+  if (looks_like_npy(bytes)) return read_npy(bytes);
+  refuse_impostors(bytes);
+  if (looks_like_safetensors(bytes)) return read_safetensors(bytes);
+  require(!bytes.starts_with("PK\3\4"),
+          "this is a zip archive, such as a PyTorch checkpoint: expected GGUF or safetensors");
+  for (const char* magic : {"lmgg", "fmgg", "tjgg"}) {
+    require(!bytes.starts_with(magic), "this is a GGML file from before GGUF: convert it to GGUF");
+  }
+  require(bytes.size() > sizeof(uint64_t), "the file is cut off: it has only {} bytes", bytes.size());
+  std::string start;
+  for (const char c : bytes.substr(0, 8)) start += fmt::format(" {:02x}", static_cast<uint8_t>(c));
+  fail(ErrorKind::value, "this is not a GGUF, safetensors, NPY or NPZ file: it starts with the bytes{}", start);
+}
+
+}  // namespace
+
+Shape StoredTensor::stored_shape() const {
+  Shape stored;
+  for (const int64_t extent : shape) stored.insert(column_major ? 0 : stored.rank(), extent);
+  return stored;
+}
+
+Tensor StoredTensor::oriented(const Tensor& stored) const {
+  Tensor view = stored;
+  for (int axis = 0; column_major && axis < shape.rank() / 2; ++axis) view = view.swap_axes(axis, -1 - axis);
+  return view;
+}
+
+void swap_bytes(const Tensor& tensor) {
+  const size_t width = info(tensor.dtype()).bytes;
+  auto* bytes = static_cast<std::byte*>(tensor.data());
+  for (size_t at = 0, end = tensor.bytes(); at < end; at += width) std::reverse(bytes + at, bytes + at + width);
+}
+
+TensorFile::TensorFile(const fs::path& path) {
+  with_subject(path.string(), [&] {
+    file_ = std::make_shared<MappedFile>(path);
+    header_ = read_header(file_->bytes());
+    const size_t size = file_->bytes().size();
+    for (const auto& entry : header_.tensors) {
+      const StoredTensor& tensor = entry.second;
+      const size_t bytes = with_subject("tensor " + entry.first, [&] { return tensor.bytes(); });
+      const uint64_t end = header_.data_start + std::min<uint64_t>(tensor.offset, INT64_MAX) + bytes;
+      require(end <= size, "the file is cut off: it has {} bytes, but tensor {} ends at byte {}", size, entry.first,
+              end);
+    }
+    file_->release(file_->bytes().data(), header_.data_start);
+  });
+}
+
+bool TensorFile::can_map(const std::string& name) const {
+  require(has(name), "there is no tensor called {}", name);
+  const StoredTensor& stored = header_.tensors.at(name);
+  if (!stored.dtype) fail(ErrorKind::type, "tensor {} has type {}, which frit cannot read", name, stored.dtype_name);
+  const int alignment = is_block(*stored.dtype) ? 2 : info(*stored.dtype).bytes;
+  return !stored.big_endian && (header_.data_start + stored.offset) % alignment == 0;
+}
+
+Tensor TensorFile::view(const std::string& name) const {
+  const bool mapped = can_map(name);
+  const StoredTensor& stored = header_.tensors.at(name);
+  void* data = const_cast<char*>(file_->bytes().data()) + header_.data_start + stored.offset;
+  const Tensor dense = mapped ? Tensor::borrow(data, stored.stored_shape(), *stored.dtype, Device::cpu(),
+                                               {.owner = file_, .read_only = true})
+                              : Tensor::from_host(data, stored.stored_shape(), *stored.dtype, Device::cpu());
+  if (stored.big_endian) swap_bytes(dense);
+  return stored.oriented(dense);
+}
+
+}  // namespace frit::io

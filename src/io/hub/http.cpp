@@ -1,0 +1,111 @@
+#include "io/hub/http.hpp"
+
+#include "frit/config.h"
+
+#if FRIT_HAS_HUB
+#include <curl/curl.h>
+
+#include <memory>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "frit/device.hpp"
+
+namespace frit::io {
+namespace {
+
+constexpr long kMaxRedirects = 10;
+constexpr long kPatienceSeconds = 30;
+
+/// What libcurl's callbacks share. An exception cannot pass through C, so it waits here.
+struct Transfer {
+  const Request& request;
+  Response response{};
+  std::exception_ptr thrown{};
+
+  bool attempt(const std::function<void()>& action) noexcept {
+    try {
+      action();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+    return !thrown;
+  }
+};
+
+size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const std::string_view line(data, size);
+  const size_t colon = line.find(':');
+  const auto keep = [&] {
+    transfer.response.headers.emplace_back(lower_case(line.substr(0, colon)), trimmed(line.substr(colon + 1)));
+  };
+  return colon == std::string_view::npos || transfer.attempt(keep) ? size : 0;
+}
+
+size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  return transfer.attempt([&] { transfer.request.on_data({data, size}); }) ? size : 0;
+}
+
+int on_progress(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  return !transfer.request.on_tick || transfer.attempt(transfer.request.on_tick) ? 0 : 1;
+}
+
+void configure(CURL* curl, Transfer& transfer) {
+  const Request& request = transfer.request;
+  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, request.url.starts_with("https") ? "https" : "http,https");
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
+  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, fmt::format("frit/{}", version()).c_str());
+  curl_easy_setopt(curl, CURLOPT_NOBODY, request.on_data ? 0L : 1L);
+  curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(request.first_byte));
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  if (!request.token.empty()) {
+    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+  // The curl program and Python's clients read these, so people behind a proxy have one set. libcurl does not.
+  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
+    if (const std::string bundle = environment(name); !bundle.empty()) {
+      curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
+    }
+  }
+}
+
+}  // namespace
+
+Response perform(const Request& request) {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
+  if (started != CURLE_OK || curl == nullptr) fail(ErrorKind::runtime, "libcurl cannot start");
+  Transfer transfer{request};
+  configure(curl.get(), transfer);
+  const CURLcode result = curl_easy_perform(curl.get());
+  if (transfer.thrown) std::rethrow_exception(transfer.thrown);
+  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &transfer.response.status);
+  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR) transfer.response.failure = curl_easy_strerror(result);
+  transfer.response.range_ignored = result == CURLE_RANGE_ERROR;
+  return std::move(transfer.response);
+}
+
+}  // namespace frit::io
+#else
+frit::io::Response frit::io::perform(const Request& /*request*/) {
+  return {.headers = {}, .failure = "this frit was built without downloads (FRIT_HUB)"};
+}
+#endif

@@ -1,0 +1,62 @@
+#include "kernels/array/sources.hpp"
+
+#include "args/creation.hpp"
+#include "kernels/array/order.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::shared {
+namespace {
+
+/// The largest value of a float dtype that is below `limit`.
+double just_below(double limit, DType dtype) {
+  uint64_t bits = element_bits(limit, dtype);
+  const auto value = [&] { return load_as<double>(dtype, reinterpret_cast<const std::byte*>(&bits)); };
+  const Order<uint64_t> order(dtype, false);
+  if (value() >= limit) bits = order.bits(order.key(bits) - 1);
+  return value();
+}
+
+AnySource source_of(const ops::Arange& op) {
+  if (is_float(op.y.dtype()) || op.start.is_real() || op.step.is_real()) {
+    return Counting<double>{{}, op.start.real(), op.step.real()};
+  }
+  return Counting<uint64_t>{{}, static_cast<uint64_t>(op.start.integer()), static_cast<uint64_t>(op.step.integer())};
+}
+
+AnySource source_of(const ops::Linspace& op) {
+  const int64_t steps = std::max<int64_t>(op.endpoint ? op.num - 1 : op.num, 1);
+  return Counting<double>{{}, op.start, (op.stop - op.start) / static_cast<double>(steps), steps, op.stop};
+}
+
+/// The source in f64 for an f64 output, and otherwise in f32.
+template <template <class> class Random>
+AnySource random_source(const auto& op, auto... parameters) {
+  const auto seed = static_cast<uint64_t>(op.seed);
+  if (op.y.dtype() == DType::f64) return Random<double>{{}, seed, parameters...};
+  return Random<float>{{}, seed, static_cast<float>(parameters)...};
+}
+
+AnySource source_of(const ops::Uniform& op) {
+  return random_source<Uniform>(op, op.low, op.high - op.low, std::max(op.low, just_below(op.high, op.y.dtype())));
+}
+
+AnySource source_of(const ops::Normal& op) { return random_source<Normal>(op, op.mean, op.std); }
+
+template <class Op>
+void enter(KernelTable& table, SourcePlanner planner) {
+  enter_kernel<Op>(table, kElements, [planner](const Op& op, PlanBuilder& plan) {
+    planner(source_of(op), ops::output_as(plan, op.y, {op.y.elements()}), plan);
+    return true;
+  });
+}
+
+}  // namespace
+
+SourceRegistration::SourceRegistration(KernelTable& table, SourcePlanner planner) {
+  enter<ops::Arange>(table, planner);
+  enter<ops::Linspace>(table, planner);
+  enter<ops::Uniform>(table, planner);
+  enter<ops::Normal>(table, planner);
+}
+
+}  // namespace frit::shared

@@ -1,0 +1,14 @@
+// From tensors to the plain views that kernels take. An absent tensor gives a view that is false.
+#pragma once
+
+#include "core/runtime/backend.hpp"
+#include "kernels/formats/element.hpp"
+
+namespace frit::shared {
+
+inline Floats floats(const Run& run, const Tensor& x) { return {run.data(x), x.dtype()}; }
+inline Rows rows(const Run& run, const Tensor& matrix) { return {floats(run, matrix), matrix ? matrix.stride(0) : 0}; }
+inline Indices indices(const Run& run, const Tensor& x) { return {run.data(x), x.dtype() == DType::i64}; }
+inline Faults faults(const Run& run) { return {run.queue.fault_word()}; }
+
+}  // namespace frit::shared

@@ -1,0 +1,217 @@
+// The operators of a mixture of experts, as the CPU's and CUDA's kernels see them.
+#pragma once
+
+#include "core/integers.hpp"
+#include "kernels/array/order.hpp"
+#include "kernels/binding.hpp"
+#include "ops/experts/experts.hpp"
+#include "ops/staging.hpp"
+
+namespace frit::shared {
+
+struct Routing {
+  Rows logits;
+  float* gates;
+  int32_t* expert_ids;
+  int experts;
+  int k;
+  bool is_softmax;
+  bool renormalize;
+  Order<uint32_t> order;
+
+  /// `Lanes` share the token's experts, and has their `first`, their `step`, and their `largest` and `total`.
+  template <class Lanes>
+  FRIT_ANYWHERE void route(int64_t token, Lanes lanes) const {
+    const Floats row = logits[token];
+    float top = 0;
+    float scale = 1;
+    float chosen_total = 0;
+    uint64_t previous = ~uint64_t{0};
+    for (int place = 0; place < k; ++place) {
+      previous = next_below(previous, row, lanes);
+      const int expert = experts - static_cast<int>(previous & UINT32_MAX);
+      if (place == 0 && is_softmax) {
+        top = row[expert];
+        float total = 0;
+        for (int e = lanes.first(); e < experts; e += lanes.step()) total += expf(row[e] - top);
+        scale = 1 / lanes.total(total);
+      }
+      const float gate = is_softmax ? expf(row[expert] - top) * scale : 1 / (1 + expf(-row[expert]));
+      chosen_total += gate;
+      if (lanes.first() != 0) continue;
+      gates[token * k + place] = gate;
+      expert_ids[token * k + place] = expert;
+    }
+    for (int place = 0; renormalize && lanes.first() == 0 && place < k; ++place)
+      gates[token * k + place] /= chosen_total;
+  }
+
+  /// A key holds a logit's order above its expert's, so no two are equal.
+  template <class Lanes>
+  FRIT_ANYWHERE uint64_t next_below(uint64_t limit, Floats row, Lanes lanes) const {
+    uint64_t best = 0;
+    for (int e = lanes.first(); e < experts; e += lanes.step()) {
+      const uint64_t key = uint64_t{order.key(same_bits<uint32_t>(row[e]))} << 32 | static_cast<uint32_t>(experts - e);
+      if (key < limit && key > best) best = key;
+    }
+    return lanes.largest(best);
+  }
+};
+
+/// `Launch(run, tokens, routing)` routes every token.
+template <void (*Launch)(const Run&, int64_t, const Routing&)>
+bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
+  const Tensor logits = ops::input_rows(plan, op.logits);
+  const Tensor gates = ops::output_as(plan, op.gates, {op.gates.elements()});
+  const Tensor ids = ops::output_as(plan, op.expert_ids, gates.shape());
+  plan.launch([=](const Run& run) {
+    Launch(run, logits.size(0),
+           {rows(run, logits),
+            run.data<float>(gates),
+            run.data<int32_t>(ids),
+            static_cast<int>(logits.size(1)),
+            static_cast<int>(op.k),
+            op.scoring == "softmax",
+            op.renormalize,
+            {DType::f32, false}});
+  });
+  return true;
+}
+
+/// A stable counting sort of the choices by expert. Those that do not count come last, as one more expert.
+struct Grouping {
+  Indices expert_ids;
+  const uint8_t* mask;
+  int32_t* counts;
+  int32_t* route;
+  /// For each row, its token, or -1.
+  int32_t* tokens;
+  int choices;
+  int k;
+  int experts;
+  Faults faults;
+
+  FRIT_ANYWHERE int group_of(int choice) const {
+    if (mask != nullptr && mask[choice] == 0) return experts;
+    const int64_t id = expert_ids[choice];
+    return faults.check(id, experts, Fault::expert_id) ? static_cast<int>(id) : experts;
+  }
+  FRIT_ANYWHERE void place(int choice, int group, int row) const {
+    route[choice] = group < experts ? row : -1;
+    tokens[row] = group < experts ? choice / k : -1;
+  }
+};
+
+/// `Launch` also gets room for a number for each group.
+template <void (*Launch)(const Run&, const Grouping&, int32_t*)>
+bool plan_permute(const ops::MoePermute& op, PlanBuilder& plan) {
+  const int64_t choices = op.expert_ids.elements();
+  const Tensor ids = ops::contiguous(plan, op.expert_ids);
+  const Tensor mask = ops::contiguous(plan, ops::choice_mask(op.mask, op.expert_ids));
+  const Tensor counts = ops::output_as(plan, op.counts, op.counts.shape());
+  const Tensor route = ops::output_as(plan, op.route, {choices});
+  const Tensor tokens = plan.temporary({choices, 1}, DType::i32);
+  const Tensor scratch = plan.temporary({op.experts + 1}, DType::i32);
+  plan.launch([=](const Run& run) {
+    Launch(run,
+           {indices(run, ids), run.data<uint8_t>(mask), run.data<int32_t>(counts), run.data<int32_t>(route),
+            run.data<int32_t>(tokens), static_cast<int>(choices), static_cast<int>(ids.size(1)),
+            static_cast<int>(counts.size(0)), faults(run)},
+           run.data<int32_t>(scratch));
+  });
+  plan(ops::MoeUnpermute{.rows = op.x, .route = tokens, .y = op.rows});
+  return true;
+}
+
+struct Combining {
+  Rows rows;
+  Indices route;
+  Floats gates;
+  Rows shared;
+  Rows y;
+  int64_t row_count;
+  int64_t k;
+  int64_t width;
+  Faults faults;
+
+  /// Calls `add(row, gate)` for each of the token's choices that counts.
+  template <class Add>
+  FRIT_ANYWHERE void for_each_choice(int64_t token, const Add& add) const {
+    for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
+      const int64_t row = route[choice];
+      if (row != -1 && faults.check(row, row_count, Fault::expert_row)) add(rows[row], gates ? gates[choice] : 1.0F);
+    }
+  }
+};
+
+inline ops::MoeUnpermute staged(const ops::MoeUnpermute& op, PlanBuilder& plan) {
+  return {ops::dense_rows(plan, op.rows), ops::contiguous(plan, op.route), ops::contiguous(plan, op.gates),
+          ops::dense_rows(plan, op.shared), ops::output_rows(plan, op.y)};
+}
+
+inline Combining bind_combining(const Run& run, const ops::MoeUnpermute& op) {
+  return {rows(run, op.rows), indices(run, op.route), floats(run, op.gates), rows(run, op.shared), rows(run, op.y),
+          op.rows.size(0),    op.route.size(1),       op.y.size(1),          faults(run)};
+}
+
+/// Some rows of one expert. The rows after the last expert's have the expert -1, and an unused tile has no rows.
+struct RowTile {
+  int32_t first;
+  int32_t rows;
+  int32_t expert;
+};
+
+/// Cuts each expert's rows into tiles of at most `height`. It is called for each expert, and once more for the rest.
+struct TileCutter {
+  Indices counts;
+  RowTile* tiles;
+  int64_t tile_count;
+  int64_t experts;
+  int64_t rows;
+  int height;
+  Faults faults;
+
+  FRIT_ANYWHERE void operator()(int64_t expert) const {
+    int64_t first = 0;
+    int64_t next = 0;
+    for (int64_t earlier = 0; earlier < expert; ++earlier) {
+      const int count = count_of(earlier, first);
+      first += count;
+      next += count / height + (count % height != 0 ? 1 : 0);
+    }
+    const int64_t end = expert < experts ? first + count_of(expert, first) : rows;
+    for (; first < end; first += height) {
+      tiles[next++] = {static_cast<int32_t>(first), static_cast<int32_t>(end - first < height ? end - first : height),
+                       static_cast<int32_t>(expert < experts ? expert : -1)};
+    }
+    while (expert == experts && next < tile_count) tiles[next++] = {0, 0, -1};
+  }
+
+  /// A count that does not fit is a fault, and is taken as 0.
+  FRIT_ANYWHERE int count_of(int64_t expert, int64_t first) const {
+    const int64_t count = counts[expert];
+    const bool fits = faults.check(count, rows + 1, Fault::expert_count) &&
+                      faults.check(first + count, rows + 1, Fault::expert_count);
+    return fits ? static_cast<int>(count) : 0;
+  }
+};
+
+/// Plans the cutting, and gives the tiles as [as many as any counts can make, 3].
+template <class Loop>
+Tensor plan_row_tiles(PlanBuilder& plan, const Tensor& given, int64_t rows, int64_t height) {
+  const Tensor counts = ops::contiguous(plan, given);
+  Tensor tiles = plan.temporary({std::min(rows, rows / height + counts.size(0) + 1), 3}, DType::i32);
+  plan.launch([=](const Run& run) {
+    Loop::launch(run, counts.size(0) + 1,
+                 TileCutter{indices(run, counts), run.data<RowTile>(tiles), tiles.size(0), counts.size(0), rows,
+                            static_cast<int>(height), faults(run)});
+  });
+  return tiles;
+}
+
+/// The weights of all experts as one matrix: packed, or with dense rows.
+inline Tensor stacked_weights(PlanBuilder& plan, const Tensor& weight, int alignment = 1) {
+  return weight.is_packed() ? weight : ops::input_rows(plan, weight, alignment);
+}
+
+}  // namespace frit::shared

@@ -1,0 +1,170 @@
+// Reading, writing and converting single elements, in the same way on the host and in CUDA kernels.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "core/runtime/fault.hpp"
+#include "frit/dtype.hpp"
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#define FRIT_ANYWHERE __host__ __device__ __forceinline__
+#else
+#define FRIT_ANYWHERE inline __attribute__((always_inline))
+#endif
+
+#ifdef __CUDA_ARCH__
+#define FRIT_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define FRIT_UNROLL
+#else
+#define FRIT_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace frit::shared {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr DTypeSet kFloats{DType::f16, DType::bf16, DType::f32};
+inline constexpr DTypeSet kElements =
+    kFloats | DTypeSet{DType::boolean, DType::u8,  DType::u16, DType::u32, DType::u64,
+                       DType::i8,      DType::i16, DType::i32, DType::i64, DType::f64};
+inline constexpr DTypeSet kBlocks{DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
+                                  DType::q2_k, DType::q3_k, DType::q4_k, DType::q5_k, DType::q6_k};
+inline constexpr DTypeSet kWeights = kFloats | kBlocks;
+
+template <class To, class From>
+FRIT_ANYWHERE To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+/// An aligned access. On the host it may alias anything; on the device, memcpy would go byte by byte.
+template <class T>
+FRIT_ANYWHERE T load(const std::byte* at) {
+#ifdef __CUDA_ARCH__
+  return *reinterpret_cast<const T*>(at);
+#else
+  T value;
+  memcpy(&value, at, sizeof value);
+  return value;
+#endif
+}
+
+template <class T>
+FRIT_ANYWHERE void store(std::byte* at, T value) {
+#ifdef __CUDA_ARCH__
+  *reinterpret_cast<T*>(at) = value;
+#else
+  memcpy(at, &value, sizeof value);
+#endif
+}
+
+FRIT_ANYWHERE float from_f16(uint16_t bits) {
+#ifdef __CUDA_ARCH__
+  return __half2float(__ushort_as_half(bits));
+#else
+  const uint32_t rest = bits & 0x7FFFU;
+  const float size = rest >= 0x7C00  ? same_bits<float>(rest << 13 | 0x7F800000U)
+                     : rest < 0x0400 ? static_cast<float>(rest) * 0x1p-24F
+                                     : same_bits<float>((rest << 13) + ((127U - 15U) << 23));
+  return (bits & 0x8000U) != 0 ? -size : size;
+#endif
+}
+
+FRIT_ANYWHERE uint16_t to_f16(float value) {
+#ifdef __CUDA_ARCH__
+  return __half_as_ushort(__float2half_rn(value));
+#else
+  const uint32_t sign = same_bits<uint32_t>(value) >> 16 & 0x8000U;
+  const float size = std::fabs(value);
+  const auto bits = same_bits<uint32_t>(size);
+  if (size != size) return sign | 0x7E00U;
+  if (size >= 65520.0F) return sign | 0x7C00U;
+  // The last place of 0.5 is that of a subnormal f16, so this addition does the rounding.
+  if (size < 0x1p-14F) return sign | (same_bits<uint32_t>(size + 0.5F) & 0x7FFU);
+  return sign | (bits - ((127U - 15U) << 23) + 0xFFFU + (bits >> 13 & 1U)) >> 13;
+#endif
+}
+
+FRIT_ANYWHERE float from_bf16(uint16_t bits) { return same_bits<float>(uint32_t{bits} << 16); }
+
+FRIT_ANYWHERE uint16_t to_bf16(float value) {
+#ifdef __CUDA_ARCH__
+  return __bfloat16_as_ushort(__float2bfloat16_rn(value));
+#else
+  const auto bits = same_bits<uint32_t>(value);
+  return value != value ? bits >> 16 | 0x40U : (bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16;
+#endif
+}
+
+FRIT_ANYWHERE int float_bytes(DType dtype) { return dtype == DType::f32 ? 4 : 2; }
+
+/// `dtype` is f32, f16, bf16 or bool.
+FRIT_ANYWHERE float load_float(DType dtype, const std::byte* at) {
+  if (dtype == DType::f32) return load<float>(at);
+  if (dtype == DType::boolean) return load<uint8_t>(at) != 0 ? 1.0F : 0.0F;
+  return dtype == DType::f16 ? from_f16(load<uint16_t>(at)) : from_bf16(load<uint16_t>(at));
+}
+
+FRIT_ANYWHERE void store_float(DType dtype, std::byte* at, float value) {
+  if (dtype == DType::f32) return store(at, value);
+
+  store(at, dtype == DType::f16 ? to_f16(value) : to_bf16(value));
+}
+
+/// A dense run of f32, f16 or bf16. It is false when the tensor is absent.
+struct Floats {
+  std::byte* data = nullptr;
+  DType dtype = DType::f32;
+
+  FRIT_ANYWHERE explicit operator bool() const { return data != nullptr; }
+  FRIT_ANYWHERE Floats operator+(int64_t count) const { return {data + count * float_bytes(dtype), dtype}; }
+  FRIT_ANYWHERE float operator[](int64_t i) const { return load_float(dtype, (*this + i).data); }
+  FRIT_ANYWHERE void set(int64_t i, float value) const { store_float(dtype, (*this + i).data, value); }
+};
+
+/// A matrix of floats with dense rows.
+struct Rows {
+  Floats first;
+  int64_t stride = 0;
+
+  FRIT_ANYWHERE explicit operator bool() const { return first.data != nullptr; }
+  FRIT_ANYWHERE Floats operator[](int64_t row) const { return first + row * stride; }
+};
+
+/// A dense run of i32 or i64.
+struct Indices {
+  const std::byte* data = nullptr;
+  bool wide = false;
+
+  FRIT_ANYWHERE explicit operator bool() const { return data != nullptr; }
+  FRIT_ANYWHERE int64_t operator[](int64_t i) const {
+    return wide ? load<int64_t>(data + 8 * i) : load<int32_t>(data + 4 * i);
+  }
+};
+
+/// A stream's error word.
+struct Faults {
+  int64_t* word = nullptr;
+
+  /// Whether `index` is in [0, count). If not, the stream will report `fault`, unless an earlier one may be its cause.
+  FRIT_ANYWHERE bool check(int64_t index, int64_t count, Fault fault) const {
+    if (index >= 0 && index < count) return true;
+#ifdef __CUDA_ARCH__
+    if (*static_cast<volatile int64_t*>(word) == 0) *static_cast<volatile int64_t*>(word) = fault_word(fault, index);
+#else
+    if (__atomic_load_n(word, __ATOMIC_RELAXED) == 0)
+      __atomic_store_n(word, fault_word(fault, index), __ATOMIC_RELAXED);
+#endif
+    return false;
+  }
+};
+
+}  // namespace frit::shared

@@ -1,0 +1,71 @@
+// Finding a key in a paged cache.
+#pragma once
+
+#include "kernels/binding.hpp"
+
+namespace frit::shared {
+
+struct Slot {
+  int64_t page;
+  int64_t index;
+};
+
+/// [pages, heads, page_size, dim], with dense rows.
+struct Cache {
+  Floats first;
+  int64_t page_stride = 0;
+  int64_t head_stride = 0;
+  int64_t slot_stride = 0;
+
+  FRIT_ANYWHERE Floats at(Slot slot, int64_t head) const {
+    return first + (slot.page * page_stride + head * head_stride + slot.index * slot_stride);
+  }
+};
+
+/// Without a table, each sequence has one page: its own entry of a batch.
+struct Paging {
+  bool paged = false;
+  Indices table;
+  int64_t table_width = 1;
+  int64_t page_size = 0;
+  int64_t pages = 0;
+  Faults faults;
+
+  FRIT_ANYWHERE int64_t capacity() const { return table_width * page_size; }
+
+  /// `key` is below the capacity. The page is -1 if the table is at fault.
+  FRIT_ANYWHERE Slot find(int64_t sequence, int64_t key) const {
+    if (!paged) return {sequence, key};
+    const uint32_t entry = static_cast<uint32_t>(key) / static_cast<uint32_t>(page_size);
+    const int64_t page = table[sequence * table_width + entry];
+    return {faults.check(page, pages, Fault::cache_page) ? page : -1, key - entry * page_size};
+  }
+
+  /// After a fault this is a slot of page 0, which is safe to read.
+  FRIT_ANYWHERE Slot slot_to_read(int64_t sequence, int64_t key) const {
+    const Slot slot = find(sequence, key);
+    return {slot.page < 0 ? 0 : slot.page, slot.index};
+  }
+
+  /// The page is -1 if nothing should be written.
+  FRIT_ANYWHERE Slot slot_to_write(int64_t sequence, int64_t position) const {
+    if (position < 0 || !faults.check(position, capacity(), Fault::cache_position)) return {-1, 0};
+    return find(sequence, position);
+  }
+};
+
+inline Cache bind_cache(const Run& run, const Tensor& cache) {
+  return {floats(run, cache), cache.stride(0), cache.stride(1), cache.stride(2)};
+}
+
+/// `table` is contiguous, or absent.
+inline Paging bind_paging(const Run& run, const Tensor& cache, const Tensor& table) {
+  return {static_cast<bool>(table),
+          indices(run, table),
+          table ? table.size(1) : 1,
+          cache.size(2),
+          cache.size(0),
+          faults(run)};
+}
+
+}  // namespace frit::shared

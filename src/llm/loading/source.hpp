@@ -1,0 +1,43 @@
+#pragma once
+
+#include "io/formats/tensor_file.hpp"
+#include "io/hub/hub.hpp"
+
+namespace frit::llm {
+
+using io::Json;
+
+/// Where a model's parts are: in one GGUF file, in a Hugging Face folder, or on the hub.
+class Source {
+ public:
+  Source(const std::string& name, const Progress& progress);
+
+  const std::string& name() const { return name_; }
+  /// Null for a folder. Of a split model, the first part, which has the metadata.
+  const io::TensorFile* gguf() const { return gguf_.get(); }
+  /// Every file that holds weights.
+  std::vector<io::TensorFile> weight_files();
+
+  // These are for a folder.
+
+  std::optional<io::fs::path> find(const std::string& file);
+  Json json(const std::string& file);
+  /// For a file that a model can do without. A hub that cannot be asked about it does not stop a cached model.
+  std::optional<io::fs::path> find_extra(const std::string& file);
+  /// Null if there is no such extra file.
+  Json optional_json(const std::string& file);
+
+ private:
+  io::fs::path required(const std::string& file);
+  void open_gguf(const std::string& file);
+
+  std::string name_;
+  std::shared_ptr<const io::TensorFile> gguf_;
+  std::string gguf_file_;
+  io::fs::path folder_;
+  /// Stands for tokenizer.json when the source was a JSON file.
+  io::fs::path tokenizer_file_;
+  std::optional<io::HubRepository> hub_;
+};
+
+}  // namespace frit::llm
