@@ -1,10 +1,10 @@
 // Tokenizers, models and sessions.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 
 #include "bindings.hpp"
 #include "frit/batch.hpp"
+#include "interrupts.hpp"
 
 namespace frit::python {
 namespace {
@@ -13,18 +13,7 @@ using Ids = std::vector<Token>;
 using MessageDicts = std::vector<std::map<std::string, std::string>>;
 using PromptLike = std::variant<std::string, MessageDicts>;
 using Stops = std::optional<std::variant<std::string, std::vector<std::string>>>;
-using Watcher = std::optional<std::function<void(std::string_view, int64_t, int64_t)>>;
 using Path = const std::filesystem::path&;
-
-/// Long work runs without the GIL. This lets Ctrl-C end it, with KeyboardInterrupt.
-Progress interruptible(const Watcher& watcher = {}) {
-  return [watcher](std::string_view task, int64_t done, int64_t total) {
-    if (watcher) (*watcher)(task, done, total);
-    const nb::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    return true;
-  };
-}
 
 std::vector<Message> to_messages(const MessageDicts& dicts) {
   std::vector<Message> messages;
