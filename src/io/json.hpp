@@ -25,6 +25,14 @@ const Json& member(const Json& object, std::string_view key);
 /// `value` as int64_t, double, bool or std::string. `what` names it in the error.
 template <class T>
 T value_as(const Json& value, std::string_view what);
+template <>
+int64_t value_as(const Json& value, std::string_view what);
+template <>
+double value_as(const Json& value, std::string_view what);
+template <>
+bool value_as(const Json& value, std::string_view what);
+template <>
+std::string value_as(const Json& value, std::string_view what);
 
 template <class T>
 T get(const Json& object, std::string_view key) {
