@@ -21,7 +21,7 @@ program:
 	cmake --build $(BUILD)
 
 demo: program
-	$(BUILD)/bin/frit run $(DEMO_MODEL) -p "$(DEMO_PROMPT)" -n 96
+	$(BUILD)/bin/frit run $(DEMO_MODEL) -p "$(DEMO_PROMPT)" -n 96 </dev/null
 
 venv:
 	tools/install-packages build test
@@ -47,7 +47,7 @@ lint: everything
 	clang-format --dry-run --Werror $(SOURCES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen tools/tidy.py bench examples
+	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen tools/*.py bench examples
 	$(VENV)/bin/python tools/tidy.py $(BUILD)
 
 format: venv

@@ -47,7 +47,9 @@ def first_token(model: str, device: str) -> Iterator[str]:
     def seconds() -> float:
         command = [str(PROGRAM), "run", model, "-p", "Why is the sky blue?", "-n", "8", "--device", device]
         start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        ) as process:
             if process.stdout is None or not process.stdout.read(1):
                 raise SystemExit(process.communicate()[1].decode())
             waited = time.perf_counter() - start

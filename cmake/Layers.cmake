@@ -22,3 +22,14 @@ function(frit_layer name)
   add_library(frit_${name} OBJECT ${sources})
   target_link_libraries(frit_${name} PRIVATE frit_${name}_headers ${arg_LIBRARIES})
 endfunction()
+
+# Writes families.inc, which declares and lists the function that each file of src/llm/families defines.
+function(frit_list_families target)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/llm/families/*.cpp)
+  list(TRANSFORM files REPLACE ".*/(.+)[.]cpp$" "\\1" OUTPUT_VARIABLE names)
+  list(JOIN names "(), " declared)
+  list(JOIN names ", " listed)
+  file(CONFIGURE OUTPUT families/families.inc CONTENT
+       "namespace frit::llm::families {\nFamily ${declared}();\nconstexpr std::array kAll{${listed}};\n}\n")
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/families)
+endfunction()

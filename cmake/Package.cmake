@@ -6,7 +6,7 @@ function(frit_generate output declarations)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
   get_property(generator GLOBAL PROPERTY FRIT_GENERATOR)
   list(TRANSFORM declarations REPLACE "ops[.]toml$" "*.h" OUTPUT_VARIABLE headers)
-  file(GLOB read CONFIGURE_DEPENDS ${generator}/*.py ${headers})
+  file(GLOB read CONFIGURE_DEPENDS ${generator}/*.py ${generator}/*.toml ${headers})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${declarations} ${read})
   execute_process(COMMAND ${Python_EXECUTABLE} -B -m opgen ${output} ${declarations} ${ARGN}
                   WORKING_DIRECTORY ${generator}/.. ERROR_VARIABLE complaint RESULT_VARIABLE failed)
@@ -87,7 +87,7 @@ macro(frit_find_package_backends vendor sources)
 endmacro()
 
 # The targets and install rules of a package. `sources` are relative to `folder`.
-function(frit_build_package vendor folder needs sources)
+function(frit_build_package vendor folder needs sources no_install)
   include(GNUInstallDirs)
   get_property(built_in GLOBAL PROPERTY FRIT_BUILT_IN)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/${vendor}-generated)
@@ -116,18 +116,21 @@ function(frit_build_package vendor folder needs sources)
   target_link_libraries(${vendor}_headers INTERFACE frit::frit)
   add_dependencies(${vendor}_headers ${module})
 
+  if(no_install)
+    return()
+  endif()
   install(TARGETS ${module} LIBRARY DESTINATION lib)
   install(DIRECTORY ${generated}/include/ TYPE INCLUDE)
   install(FILES ${generated}/operators.json ${generated}/operators.md DESTINATION ${CMAKE_INSTALL_DATADIR}/${vendor})
 endfunction()
 
-# frit_add_package(<vendor> [FOLDER <folder>] [NEEDS <version>])
+# frit_add_package(<vendor> [FOLDER <folder>] [NEEDS <version>] [NO_INSTALL])
 #
 # Builds libfrit-ops-<vendor>.so from the subfolders of FOLDER (by default the current one): every ops.toml, .cpp, .cu
 # and .comp that lies directly in one. NEEDS is the oldest frit that may load it, by default the one at hand.
-# A program that links <vendor>::ops gets the package's headers, and frit.
+# A program that links <vendor>::ops gets the package's headers, and frit. NO_INSTALL leaves out the install rules.
 macro(frit_add_package vendor)
-  cmake_parse_arguments(frit_package "" "FOLDER;NEEDS" "" ${ARGN})
+  cmake_parse_arguments(frit_package "NO_INSTALL" "FOLDER;NEEDS" "" ${ARGN})
   if(frit_package_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "frit_add_package: unknown argument ${frit_package_UNPARSED_ARGUMENTS}")
   endif()
@@ -145,5 +148,6 @@ macro(frit_add_package vendor)
   endif()
   enable_language(CXX)
   frit_find_package_backends(${vendor} frit_package_sources)
-  frit_build_package(${vendor} ${frit_package_FOLDER} ${frit_package_NEEDS} "${frit_package_sources}")
+  frit_build_package(${vendor} ${frit_package_FOLDER} ${frit_package_NEEDS} "${frit_package_sources}"
+                     ${frit_package_NO_INSTALL})
 endmacro()

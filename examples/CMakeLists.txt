@@ -2,7 +2,7 @@ set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
 
 # The tests build it again, as its own project, against an installed frit.
-frit_add_package(acme FOLDER package)
+frit_add_package(acme FOLDER package NO_INSTALL)
 set_target_properties(frit-ops-acme PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/packages)
 
 set(examples embed.cpp plan.c generate.c package/examples/swish.c package/examples/swish.cpp)

@@ -9,11 +9,11 @@ set(links ${Highway_LDFLAGS} -lfmt -lstdc++ -lm -ldl -lpthread)
 
 frit_layer(core FOLDER core LIBRARIES ${CMAKE_DL_LIBS})
 target_link_libraries(frit_core_headers INTERFACE fmt::fmt)
+target_include_directories(frit_core_headers INTERFACE ${FRIT_GENERATED}/private)
 set_source_files_properties(core/runtime/device.cpp PROPERTIES COMPILE_DEFINITIONS "FRIT_BACKEND_NAMES=\"cpu\",\"cuda\",\"vulkan\"")
 
 frit_layer(ops FOLDER ops USES core)
 target_sources(frit_ops PRIVATE ${FRIT_GENERATED_SOURCES})
-target_include_directories(frit_ops_headers INTERFACE ${FRIT_GENERATED}/private)
 
 frit_layer(kernels FOLDER kernels USES ops)
 
@@ -54,6 +54,7 @@ if(FRIT_HAS_MODELS)
   pkg_check_modules(PCRE2 IMPORTED_TARGET libpcre2-8>=10.40)
   frit_require(PCRE2)
   frit_layer(llm FOLDER llm USES io LIBRARIES PkgConfig::PCRE2 PkgConfig::Utf8proc nlohmann_json::nlohmann_json)
+  frit_list_families(frit_llm)
   list(APPEND called frit_llm)
   list(APPEND links ${PCRE2_LDFLAGS})
 endif()

@@ -5,7 +5,7 @@ find_package(nlohmann_json REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(NOT FRIT_HAS_MODELS)
-  set(sources main.cpp listings.cpp terminal.cpp)
+  set(sources main.cpp check_devices.cpp known_answers.cpp known_inputs.cpp listings.cpp terminal.cpp)
 elseif(NOT FRIT_HAS_ALL_OPERATORS)
   list(FILTER sources EXCLUDE REGEX "/(bench_operators|operator_cases)[.]cpp$")
 endif()

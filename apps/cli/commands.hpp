@@ -23,6 +23,7 @@ struct ModelArguments : DeviceArguments {
   bool tensor_parallel = false;
   bool expert_parallel = false;
   std::string transport = "mpi";
+  bool shared = false;
 
   /// The processes that share the model. Only the first of them prints results.
   Group ranks() const;
@@ -36,9 +37,14 @@ struct RunArguments : ModelArguments {
   std::optional<std::string> prompt_file;
   std::optional<std::string> system;
   bool raw = false;
-  std::optional<int64_t> seed;
   SessionOptions session;
+  /// Its sampling has only the seed. The model's files decide what neither it nor the following say.
   GenerateOptions generation;
+  std::optional<double> temperature;
+  std::optional<int64_t> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
 };
 
 struct BenchOperatorsArguments : DeviceArguments {
@@ -56,6 +62,12 @@ struct BenchModelArguments : ModelArguments {
   int rounds = 5;
 };
 
+struct CheckArguments {
+  /// Empty for all of them.
+  std::string device;
+  std::vector<std::string> only;
+};
+
 /// A text file, or standard input for "-".
 std::string read_input(const std::string& file);
 
@@ -65,6 +77,7 @@ void score(const ModelArguments& arguments, const std::string& file, int64_t win
 void convert_model(const std::string& model, const std::string& output, ConvertOptions options);
 void list_file(const std::string& path, bool json);
 void list_devices(bool json);
+void check_devices(const CheckArguments& arguments, bool json);
 void list_operators(bool json);
 void bench_model(const BenchModelArguments& arguments, bool json);
 void bench_operators(const BenchOperatorsArguments& arguments, bool json);

@@ -76,7 +76,11 @@ void list_devices(bool json) {
     report["absent"].push_back({{"backend", backend}, {"reason", reason}});
     rows.push_back({backend, "absent: " + reason});
   }
-  json ? print_json(report) : print_table(rows);
+  if (json) {
+    print_json(report);
+  } else {
+    print_table(rows);
+  }
 }
 
 void list_operators(bool json) {

@@ -53,7 +53,8 @@ Model ModelArguments::load() const {
                                      .dtype = dtype.empty() ? std::nullopt : std::optional(parse_dtype(dtype)),
                                      .progress = progress_bar(),
                                      .tensor_parallel = if_asked(tensor_parallel),
-                                     .expert_parallel = if_asked(expert_parallel)});
+                                     .expert_parallel = if_asked(expert_parallel),
+                                     .shared = shared});
   const std::string others =
       group.size() > 1 ? fmt::format(", as one of {} ranks over {}", group.size(), group.transport(target)) : "";
   const std::string detail =

@@ -19,11 +19,13 @@ struct Arguments {
   RunArguments run;
   BenchModelArguments bench;
   BenchOperatorsArguments operators;
+  CheckArguments check;
   ModelArguments model;
   std::string file;
   bool no_special = false;
   bool json = false;
   bool describe = false;
+  bool checks = false;
   int64_t window = 512;
   ConvertOptions conversion;
 };
@@ -34,6 +36,16 @@ CLI::App& add_report(CLI::App& parent, Arguments& arguments, const char* name, c
   command.add_flag("--json", arguments.json, "Print JSON");
   command.callback(std::move(action));
   return command;
+}
+
+void add_devices(CLI::App& app, Arguments& a) {
+  CLI::App& command = add_report(app, a, "devices", "List the devices, and say why a backend is absent", [&] {
+    if (a.checks) return check_devices(a.check, a.json);
+    list_devices(a.json);
+  });
+  CLI::Option* check = command.add_flag("--check", a.checks, "Compare each device's results with known answers");
+  command.add_option("--device", a.check.device, "Check only this device")->needs(check);
+  command.add_option("--only", a.check.only, "Run only the checks with one of these in their names")->needs(check);
 }
 
 #if FRIT_HAS_MODELS
@@ -50,6 +62,7 @@ void add_model_options(CLI::App& command, ModelArguments& arguments) {
   command.add_option("model", arguments.model, kModelHelp)->required();
   add_device_options(command, arguments);
   command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
+  command.add_flag("--shared", arguments.shared, "On the CPU, use dense weights where their file is mapped");
   command.add_flag("--tensor-parallel", arguments.tensor_parallel,
                    "Split the matrices among the processes that mpirun started");
   command.add_flag("--expert-parallel", arguments.expert_parallel, "Deal the experts out among them");
@@ -61,10 +74,9 @@ void add_model_options(CLI::App& command, ModelArguments& arguments) {
 void add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App& command = *app.add_subcommand("run", "Answer a prompt, or chat");
   add_model_options(command, arguments);
-  Sampling& sampling = arguments.generation.sampling;
   command.add_option_function<std::string>(
       "-p,--prompt", [&](const std::string& text) { arguments.prompt = text; },
-      "The prompt. Without it, each line of input is one turn of a chat");
+      "The prompt, which any piped text follows. Without it, each line of input is one turn of a chat");
   command
       .add_option("-f,--file", arguments.prompt_file, "A file that holds the prompt, or - for all of standard input")
       ->excludes("--prompt");
@@ -76,12 +88,13 @@ void add_run(CLI::App& app, RunArguments& arguments) {
                   "chatml, llama2, llama3, mistral or zephyr, if the template is not recognised")
       ->excludes(raw);
   command.add_option("--context", arguments.session.context, "Tokens to keep: by default the model's, up to 4096");
-  command.add_option("--temperature", sampling.temperature, "0, the default, always picks the likeliest token");
-  command.add_option("--top-k", sampling.top_k, "Draw from this many likeliest tokens");
-  command.add_option("--top-p", sampling.top_p, "Draw from the likeliest tokens that make up this probability");
-  command.add_option("--min-p", sampling.min_p, "Leave out tokens less than this share as likely as the likeliest");
-  command.add_option("--repetition-penalty", sampling.repetition_penalty, "Above 1, earlier tokens get less likely");
-  command.add_option("--seed", arguments.seed, "Makes sampling repeatable");
+  command.add_option("--temperature", arguments.temperature,
+                     "0 always picks the likeliest token. By default, the model's files say how to sample");
+  command.add_option("--top-k", arguments.top_k, "Draw from this many likeliest tokens");
+  command.add_option("--top-p", arguments.top_p, "Draw from the likeliest tokens that make up this probability");
+  command.add_option("--min-p", arguments.min_p, "Leave out tokens less than this share as likely as the likeliest");
+  command.add_option("--repetition-penalty", arguments.repetition_penalty, "Above 1, earlier tokens get less likely");
+  command.add_option("--seed", arguments.generation.sampling.seed, "Makes sampling repeatable");
   command.add_option("--stop", arguments.generation.stop, "End before this text. May be repeated")
       ->allow_extra_args(false);
   command.callback([&] { run(arguments); });
@@ -145,9 +158,13 @@ int dispatch(int argc, char** argv) {
       .add_option("file", a.file)
       ->required();
 #endif
-  add_report(app, a, "devices", "List the devices, and say why a backend is absent", [&] { list_devices(a.json); });
+  add_devices(app, a);
   add_report(app, a, "ops", "List how each backend runs each operator", [&] {
-    a.describe ? print(describe_operators()) : list_operators(a.json);
+    if (a.describe) {
+      print(describe_operators());
+    } else {
+      list_operators(a.json);
+    }
   }).add_flag("--describe", a.describe, "Print JSON that also has each operator's fields, and every backend built");
   try {
     app.parse(argc, argv);

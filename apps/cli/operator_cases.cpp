@@ -251,8 +251,9 @@ class Cases {
         cube);
     add_plain("linear dense, 1 row", [](In in) { return std::vector{in.token(), in.floats({in.rows, kWidth})}; });
     const int64_t prompt = in_.device.is_cpu() ? 64 : 512;
-    for (auto number = static_cast<size_t>(DType::q4_0); number < kDTypes.size(); ++number) {
-      const auto format = static_cast<DType>(number);
+    for (const DTypeInfo& each : kDTypes) {
+      const DType format = each.dtype;
+      if (!is_block(format)) continue;
       add_plain(fmt::format("linear {}, 1 row", name(format)), [format](In in) {
         return std::vector{in.token(), in.weight(4 * in.rows, format)};
       });

@@ -1,9 +1,8 @@
 // frit run
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <iostream>
-#include <random>
 
 #include "commands.hpp"
 #include "frit/error.hpp"
@@ -25,15 +24,43 @@ std::string summary(const GenerationReport& report) {
                      rate(report.generated_tokens - 1, report.decode_seconds), ending);
 }
 
+/// What the flags ask for, and otherwise the model's files, which it then names. A temperature of 0 sets those aside.
+GenerateOptions chosen_options(const GenerationDefaults& defaults, const RunArguments& flags) {
+  if (!flags.temperature && !defaults.unsupported.empty()) {
+    throw Error(ErrorKind::value,
+                fmt::format("the model's files ask for {}, which is not supported: give a --temperature "
+                            "to do without",
+                            fmt::join(defaults.unsupported, " and ")));
+  }
+  const GenerateOptions model = flags.temperature == 0.0 ? GenerateOptions() : defaults.options;
+  GenerateOptions options = flags.generation;
+  std::vector<std::string> followed;
+  const auto choose = [&](const char* flag, auto Sampling::*setting, const auto& given) {
+    const auto value = options.sampling.*setting = given.value_or(model.sampling.*setting);
+    if (!given && value != Sampling().*setting)
+      followed.push_back(fmt::format("--{} {:g}", flag, static_cast<double>(value)));
+  };
+  choose("temperature", &Sampling::temperature, flags.temperature);
+  choose("top-k", &Sampling::top_k, flags.top_k);
+  choose("top-p", &Sampling::top_p, flags.top_p);
+  choose("min-p", &Sampling::min_p, flags.min_p);
+  choose("repetition-penalty", &Sampling::repetition_penalty, flags.repetition_penalty);
+  if (!options.max_tokens && model.max_tokens)
+    followed.push_back(fmt::format("-n {}", *(options.max_tokens = model.max_tokens)));
+  for (const std::string& text : flags.generation.stop.empty() ? model.stop : std::vector<std::string>()) {
+    followed.push_back(fmt::format("--stop '{}'", options.stop.emplace_back(text)));
+  }
+  if (!followed.empty()) note(fmt::format("using the model's own settings: {}", fmt::join(followed, " ")));
+  return options;
+}
+
 class Conversation {
  public:
   Conversation(const Model& model, const RunArguments& arguments)
       : session_(model, arguments.session),
-        options_(arguments.generation),
+        options_(chosen_options(model.generation_defaults(), arguments)),
         formatted_(!arguments.raw &&
                    (model.tokenizer().has_chat_format() || arguments.system || !options_.chat_format.empty())) {
-    const int64_t seed = arguments.seed ? *arguments.seed : int64_t{std::random_device()()};
-    options_.sampling.seed = std::stoll(from_first_rank(arguments.ranks(), std::to_string(seed)).value_or("0"));
     if (arguments.system) messages_.push_back({"system", *arguments.system});
   }
 
@@ -90,12 +117,29 @@ void chat(Conversation& conversation, const Group& ranks) {
   }
 }
 
+/// mpirun gives the first rank a pipe even at a terminal, so there its own input is what counts.
+bool has_piped_input(const Group& ranks) {
+  std::error_code ignored;
+  const auto input =
+      std::filesystem::status(ranks.size() > 1 ? fmt::format("/proc/{}/fd/0", getppid()) : "/dev/stdin", ignored);
+  const bool is_piped = is_fifo(input) || is_regular_file(input);
+  return from_first_rank(ranks, is_piped ? std::optional("") : std::nullopt).has_value();
+}
+
+std::optional<std::string> read_prompt(const RunArguments& arguments) {
+  std::optional<std::string> prompt = arguments.prompt_file ? arguments.read(*arguments.prompt_file) : arguments.prompt;
+  if (!prompt || arguments.prompt_file == "-" || !has_piped_input(arguments.ranks())) return prompt;
+  const std::string piped = arguments.read("-");
+  return piped.empty() || prompt->empty() ? *prompt + piped : *prompt + "\n\n" + piped;
+}
+
 }  // namespace
 
 void run(const RunArguments& arguments) {
-  const auto prompt = arguments.prompt_file ? arguments.read(*arguments.prompt_file) : arguments.prompt;
+  const std::optional<std::string> prompt = read_prompt(arguments);
   Conversation conversation(arguments.load(), arguments);
-  prompt ? conversation.answer(*prompt) : chat(conversation, arguments.ranks());
+  if (!prompt) return chat(conversation, arguments.ranks());
+  conversation.answer(*prompt);
 }
 
 }  // namespace frit::cli

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <iostream>
 #include <set>
 
 #include "command.hpp"
@@ -67,7 +68,12 @@ Packed into_nu(const Invocation& call) {
 TensorMap load_for(const Invocation& call, const std::filesystem::path& path) {
   const std::vector<TensorSummary> listed = inspect(path).tensors;
   const bool has_f64 = std::any_of(listed.begin(), listed.end(), [](const auto& each) { return each.dtype == "f64"; });
-  return load(path, call.device_for(has_f64 ? DType::f64 : DType::f32), {.shared = call.is_set("shared")});
+  // Nu shows what a plugin writes to standard error.
+  const auto warn = [](const std::string& /*name*/, const std::string& reason) {
+    std::cerr << "frit load: left out " << reason << '\n';
+  };
+  return load(path, call.device_for(has_f64 ? DType::f64 : DType::f32),
+              {.shared = call.is_set("shared"), .on_unreadable = warn});
 }
 
 /// The bytes that were piped in, as a file that lasts as long as this object does.

@@ -1,6 +1,4 @@
 // frit generate
-#include <random>
-
 #include "command.hpp"
 #include "frit/session.hpp"
 
@@ -11,8 +9,8 @@ GenerateOptions options_of(const Invocation& call) {
   const auto number = [&](const char* name, Scalar usual) { return number_in(call.flag(name)).value_or(usual); };
   GenerateOptions options{.sampling = {.temperature = number("temperature", 0).real(),
                                        .top_k = number("top-k", 0).integer(),
-                                       .top_p = number("top-p", 1).real(),
-                                       .seed = number("seed", std::random_device()()).integer()}};
+                                       .top_p = number("top-p", 1).real()}};
+  if (call.flag("seed")) options.sampling.seed = number("seed", 0).integer();
   if (call.flag("max-tokens")) options.max_tokens = number("max-tokens", 0).integer();
   if (call.flag("stop")) options.stop = {text_in(call.flag("stop"), "--stop")};
   return options;

@@ -34,7 +34,13 @@ void Handles::drop(Node handle) {
   decltype(tensors_)::node_type freed_after_the_lock;
   const std::lock_guard lock(mutex_);
   freed_after_the_lock = tensors_.extract(handle["data"].bytes());
-  if (freed_after_the_lock && tensors_.empty()) keep_running(false);
+  if (freed_after_the_lock && tensors_.empty() && !runs_for_good_) keep_running(false);
+}
+
+void Handles::keep_running_for_good() {
+  const std::lock_guard lock(mutex_);
+  runs_for_good_ = true;
+  keep_running(true);
 }
 
 }  // namespace frit::nu

@@ -18,6 +18,8 @@ class Handles {
   /// `handle` is the content of a custom value.
   Tensor find(Node handle);
   void drop(Node handle);
+  /// The process has other state to keep, so Nu must not stop it when the last handle goes.
+  void keep_running_for_good();
 
  private:
   /// Nu stops an idle plugin, unless it is told not to.
@@ -28,6 +30,7 @@ class Handles {
   std::string generation_;
   std::mutex mutex_;
   int64_t minted_ = 0;
+  bool runs_for_good_ = false;
   std::unordered_map<std::string, Tensor> tensors_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "command.hpp"
 #include "frit/ops/movement.hpp"
+#include "frit/random.hpp"
 #include "frit/schema.hpp"
 
 namespace frit::nu {
@@ -200,10 +201,20 @@ Packed run_by_name(const Invocation& call) {
   return Binder(find_operator(respelled(text_in(call.argument(0), "the name"), '-', '_')), call, 1).run();
 }
 
+Packed set_seed(const Invocation& call) {
+  seed(integer_in(call.argument(0), "the seed"));
+  call.plugin.handles.keep_running_for_good();
+  return call.values.nothing();
+}
+
 }  // namespace
 
 std::vector<Command> operator_commands() {
-  std::vector<Command> commands;
+  std::vector<Command> commands{{.name = "seed",
+                                 .description = "Make repeatable the random numbers of later commands without --seed.",
+                                 .required = {{"value", "Int", "Any integer"}},
+                                 .examples = {{"The same numbers each time", "frit seed 7; frit randn --shape 3"}},
+                                 .run = set_seed}};
   Command any{
       .name = "op",
       .description = "Run any operator by its name, even one whose name another command has.",

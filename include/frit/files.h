@@ -22,6 +22,7 @@ FRIT_API frit_status frit_load(const char* path, const char* device, uint32_t fl
 FRIT_API size_t frit_tensor_map_size(const frit_tensor_map* map);
 /* NULL past the end. A name is valid as long as the map is. */
 FRIT_API const char* frit_tensor_map_name(const frit_tensor_map* map, size_t index);
+/* A tensor whose type frit cannot read has its name in the map, and getting it fails with the reason. */
 FRIT_API frit_status frit_tensor_map_get(const frit_tensor_map* map, const char* name, frit_tensor** tensor);
 FRIT_API void frit_tensor_map_destroy(frit_tensor_map* map);
 

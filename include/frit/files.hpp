@@ -2,10 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "frit/progress.hpp"
 #include "frit/tensor.hpp"
 
 namespace frit {
@@ -17,6 +19,10 @@ struct ReadOptions {
   /// data that is misaligned or big-endian, is then refused. A GPU whose driver refuses the mapping gets a copy, which
   /// is not read-only.
   bool shared = false;
+  Progress progress{};
+  /// Hears of each tensor whose type frit cannot read, which is then left out. A map cannot say what it lacks, so
+  /// without this function such a tensor is an error. So is a file that has no other tensors.
+  std::function<void(const std::string& name, const std::string& reason)> on_unreadable{};
 };
 
 /// Every tensor of a GGUF, safetensors, NPZ or NPY file. That of an NPY file is called "arr_0".
@@ -29,9 +35,10 @@ struct SaveOptions {
   std::map<std::string, std::string> metadata{};
   /// For NPZ: deflate the arrays.
   bool compress = false;
+  Progress progress{};
 };
 
-/// Writes a .safetensors or .npz file. If that fails, what was at `path` is untouched.
+/// Writes a .safetensors or .npz file. If that fails or is cancelled, what was at `path` is untouched.
 FRIT_API void save(const std::filesystem::path& path, const TensorMap& tensors, const SaveOptions& options = {});
 /// The same for a .npy file.
 FRIT_API void save(const std::filesystem::path& path, const Tensor& tensor, const SaveOptions& options = {});
@@ -40,7 +47,7 @@ struct TensorSummary {
   std::string name;
   std::string dtype;  ///< it may be one that frit cannot read
   Shape shape;
-  size_t bytes;  ///< 0 for such a dtype
+  size_t bytes;
 };
 
 struct FileSummary {

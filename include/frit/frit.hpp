@@ -7,6 +7,7 @@
 #include "frit/group.hpp"
 #include "frit/ops.hpp"
 #include "frit/packages.hpp"
+#include "frit/random.hpp"
 #include "frit/schema.hpp"
 
 #if FRIT_HAS_FILES

@@ -37,6 +37,8 @@ typedef struct frit_load_options {
    * the same calls. */
   const frit_group* tensor_parallel;
   const frit_group* expert_parallel;
+  /* On the CPU, uses dense weights where their file is mapped. It must not be written to while the model lives. */
+  bool shared;
 } frit_load_options;
 
 enum {
@@ -106,11 +108,13 @@ typedef struct frit_generate_options {
   double top_p;
   double min_p;
   double repetition_penalty;
+  /* With 0, each answer is drawn afresh, unless `has_seed` is set. */
   int64_t seed;
   /* Generation ends before the first of these texts. */
   const char* const* stop;
   size_t stop_count;
   const char* chat_format;
+  bool has_seed;
 } frit_generate_options;
 
 enum {

@@ -21,6 +21,9 @@ struct LoadOptions {
   std::optional<Group> tensor_parallel{};
   /// Likewise, each loads its share of the experts. It may be the same group.
   std::optional<Group> expert_parallel{};
+  /// On the CPU, uses dense weights where their file is mapped, so that processes share one copy. The file must then
+  /// not be written to or cut short while the model lives.
+  bool shared = false;
 };
 
 struct ModelInfo {
@@ -49,11 +52,13 @@ class FRIT_API Model {
 
   const ModelInfo& info() const;
   Device device() const;
+  /// How its files say to generate. `generate` does not go by them unless they are passed to it.
+  const GenerationDefaults& generation_defaults() const;
   /// If the model has no tokenizer that frit can read, the error says why. Token ids work regardless.
   const Tokenizer& tokenizer() const;
 
   /// f32 [tokens, vocabulary], from an empty cache.
-  Tensor logits(std::span<const Token> ids) const;
+  Tensor logits(std::span<const Token> ids, const Progress& progress = {}) const;
   /// Continues a text, or answers a conversation, in a session of its own.
   std::string generate(std::string_view prompt, const GenerateOptions& options = {}) const;
   std::string generate(std::span<const Message> messages, const GenerateOptions& options = {}) const;

@@ -21,7 +21,8 @@ class FRIT_API Plan {
   /// The input or output called `name`.
   Tensor tensor(std::string_view name) const;
 
-  /// Enqueues the work. It neither allocates nor waits. `workspace` is memory on the plan's device.
+  /// Enqueues the work. It neither allocates nor waits for a GPU, and runs from several threads take turns.
+  /// `workspace` is memory on the plan's device.
   void run(void* workspace, size_t bytes, const Stream& stream) const;
   /// The same on the current stream, with workspace from the pool.
   void run() const;

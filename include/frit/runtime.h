@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "frit/dtype_table.h"
 #include "frit/export.h"
 
 FRIT_BEGIN_C
@@ -23,16 +24,8 @@ typedef enum frit_status {
   FRIT_CANCELLED
 } frit_status;
 
-/* One of the values below. It is an integer so that any value can be passed, and refused. */
+/* One of the values in dtype_table.h. It is an integer so that any value can be passed, and refused. */
 typedef int32_t frit_dtype;
-/* clang-format off */
-enum {
-  FRIT_DTYPE_DEFAULT = -1, /* where an operator's dtype is optional */
-  FRIT_BOOL, FRIT_U8, FRIT_U16, FRIT_U32, FRIT_U64, FRIT_I8, FRIT_I16, FRIT_I32, FRIT_I64,
-  FRIT_F16, FRIT_BF16, FRIT_F32, FRIT_F64,
-  FRIT_Q4_0, FRIT_Q4_1, FRIT_Q5_0, FRIT_Q5_1, FRIT_Q8_0, FRIT_Q2_K, FRIT_Q3_K, FRIT_Q4_K, FRIT_Q5_K, FRIT_Q6_K
-};
-/* clang-format on */
 
 /* Extents or axes. */
 typedef struct frit_ints {
@@ -91,6 +84,9 @@ FRIT_API frit_status frit_device_trim(const char* device);
 FRIT_API int frit_thread_count(void);
 FRIT_API frit_status frit_set_thread_count(int count);
 
+/* Makes repeatable, from here on, the numbers of the random operators that are given no seed. */
+FRIT_API void frit_seed(int64_t value);
+
 /* Tensors. */
 
 /* Uninitialised, in row-major order. */
@@ -137,7 +133,7 @@ FRIT_API frit_status frit_stream_current(const char* device, frit_stream** strea
 FRIT_API frit_status frit_stream_borrow(const char* device, void* cuda_stream, frit_stream** stream);
 /* The `cudaStream_t` of a CUDA stream, else NULL. */
 FRIT_API void* frit_stream_handle(const frit_stream* stream);
-/* Waits for all its work, then reports any fault that a kernel met. */
+/* Waits for all its work, then reports any fault that a GPU's kernel met. */
 FRIT_API frit_status frit_stream_synchronize(frit_stream* stream);
 /* Makes later work on `stream` wait for the work now enqueued on `other`. */
 FRIT_API frit_status frit_stream_wait_for(frit_stream* stream, const frit_stream* other);

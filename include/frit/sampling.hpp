@@ -15,7 +15,8 @@ struct Sampling {
   double min_p = 0;
   /// Applies to every token in the session.
   double repetition_penalty = 1;
-  int64_t seed = 0;
+  /// Without one, each answer is drawn afresh.
+  std::optional<int64_t> seed{};
 };
 
 struct GenerateOptions {
@@ -26,6 +27,13 @@ struct GenerateOptions {
   std::vector<std::string> stop{};
   /// "chatml", "llama2", "llama3", "mistral" or "zephyr". By default it is recognised from the model's template.
   std::string chat_format{};
+};
+
+/// What generation_config.json or GGUF's `general.sampling` keys ask for.
+struct GenerationDefaults {
+  GenerateOptions options{};
+  /// The settings among them that frit cannot follow, such as "num_beams = 4".
+  std::vector<std::string> unsupported{};
 };
 
 }  // namespace frit

@@ -47,6 +47,8 @@ struct Field {
   bool positional = false;
   /// The version of the operator that added it.
   int since = 1;
+  /// The version from which it may be left without a value, if it is optional.
+  int optional_since = 1;
 
   void* locate(void* arguments) const { return static_cast<std::byte*>(arguments) + offset; }
   bool is_required() const { return !optional && usual.empty(); }

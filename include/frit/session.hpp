@@ -7,7 +7,7 @@ namespace frit {
 struct SessionOptions {
   /// In tokens. The default is the smaller of 4,096 and the model's.
   std::optional<int64_t> context{};
-  /// The default is f32 for an f32 model, bf16 for a bf16 one, and otherwise f16.
+  /// The default is f32 for an f32 model. Otherwise it is f16, and turns into bf16 if the model's values overflow that.
   std::optional<DType> cache_dtype{};
 };
 

@@ -14,7 +14,7 @@ struct StreamState;
 /// Captured operators, replayed as one unit. It keeps every tensor that they use alive.
 class FRIT_API Graph {
  public:
-  /// Enqueues the operators on the stream that captured them.
+  /// Enqueues the operators on the stream that captured them. Replays from several threads take turns.
   void replay() const;
 
  private:
@@ -23,7 +23,7 @@ class FRIT_API Graph {
   std::shared_ptr<GraphState> state_;
 };
 
-/// An ordered queue of work on one device. Copies refer to the same queue.
+/// An ordered queue of work on one device, which threads may share. Copies refer to the same queue.
 class FRIT_API Stream {
  public:
   /// A new stream or, given its `handle`, a CUDA stream that the caller owns and keeps alive.
@@ -35,7 +35,7 @@ class FRIT_API Stream {
   Device device() const;
   /// The `cudaStream_t` of a CUDA stream, else 0.
   uintptr_t handle() const;
-  /// Waits for all enqueued work, then reports and clears any fault that a kernel met.
+  /// Waits for all enqueued work, then reports and clears any fault that a GPU's kernel met.
   void synchronize() const;
   /// Whether a kernel has met a fault that has yet to be reported. It does not wait.
   bool has_fault() const;

@@ -18,7 +18,7 @@ struct Message {
 };
 
 struct EncodeOptions {
-  /// Start with the beginning-of-text token, if the model wants one.
+  /// Add the tokens that the model wants round a text, such as its beginning-of-text token.
   bool add_special = false;
   /// Turn the text of a control token, such as "<|im_end|>", into that token.
   bool parse_special = true;
@@ -35,7 +35,7 @@ class FRIT_API Tokenizer {
 
   /// `text` must be UTF-8.
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
-  /// Bytes that do not form UTF-8 become U+FFFD.
+  /// Bytes that do not form UTF-8 become U+FFFD. An id of `size()` or more, which pads a model's table, has no text.
   std::string decode(std::span<const Token> ids) const;
 
   bool has_chat_format() const;

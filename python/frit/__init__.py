@@ -2,7 +2,7 @@
 
 import math
 
-from . import _core, _ops, _schemas
+from . import _core, _dtypes, _ops, _schemas
 from ._arrays import TensorLike, asarray
 from ._core import (
     Batch,
@@ -27,10 +27,12 @@ from ._core import (
     permute_dims,
     reshape,
     result_type,
+    seed,
     set_thread_count,
     squeeze,
     thread_count,
 )
+from ._dtypes import *  # noqa: F403
 from ._exchange import from_dlpack
 from ._files import load, save
 from ._ops import *  # noqa: F403
@@ -45,30 +47,6 @@ __version__ = _core.version()
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
-
-bool = DType.bool
-uint8 = DType.uint8
-uint16 = DType.uint16
-uint32 = DType.uint32
-uint64 = DType.uint64
-int8 = DType.int8
-int16 = DType.int16
-int32 = DType.int32
-int64 = DType.int64
-float16 = DType.float16
-bfloat16 = DType.bfloat16
-float32 = DType.float32
-float64 = DType.float64
-q4_0 = DType.q4_0
-q4_1 = DType.q4_1
-q5_0 = DType.q5_0
-q5_1 = DType.q5_1
-q8_0 = DType.q8_0
-q2_k = DType.q2_k
-q3_k = DType.q3_k
-q4_k = DType.q4_k
-q5_k = DType.q5_k
-q6_k = DType.q6_k
 
 __all__ = [
     "Batch",
@@ -108,11 +86,13 @@ __all__ = [
     "reshape",
     "result_type",
     "save",
+    "seed",
     "set_thread_count",
     "squeeze",
     "thread_count",
     "zeros_like",
 ]
+__all__ += _dtypes.__all__
 __all__ += _ops.__all__
 
 # The operators of packages are attributes too. Type checkers see them through `find_operator`.

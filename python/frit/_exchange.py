@@ -48,7 +48,8 @@ def to_dlpack(
     device = x.device if dl_device is None else _device_from(*dl_device)
     if device != x.device and copy is False:
         raise BufferError(f"a tensor on {x.device} reaches {device} only by a copy")
-    if device != x.device or copy:
+    copies = device != x.device or copy
+    if copies:
         x = x.to(device) if device != x.device else _copy(x, None)
     if x.is_read_only and (max_version is None or max_version < _VERSION):
         raise BufferError("the tensor is read-only, which DLPack before version 1 cannot say: copy it first")
@@ -59,7 +60,10 @@ def to_dlpack(
         ours.synchronize()
     elif stream != _NO_STREAM:
         foreign_stream(device, stream or _DEFAULT_STREAM).wait_for(ours)
-    return exported.__dlpack__(max_version=max_version)
+    capsule = exported.__dlpack__(max_version=max_version)
+    if copies:
+        _core.mark_as_copied(capsule)
+    return capsule
 
 
 def from_dlpack(x: SupportsDLPack, /, *, device: Device | str | None = None, copy: bool | None = None) -> Tensor:

@@ -43,7 +43,7 @@ def _flat_places(key: Tensor, shape: tuple[int, ...], alone: bool) -> Tensor:
     """The row-major places within `shape` that a key picks. Counting a mask's waits for the device."""
     if _is_mask(key):
         _check_mask(key, shape)
-        flat = reshape(key != 0, key.size)
+        flat = reshape(key, key.size)
         return _ops.argsort(flat, descending=True)[: int(_ops.sum(flat))]
     # Places that will be combined must be in range, and count from the start.
     return key if alone else _ops.take(_ops.arange(shape[0], device=key.device), key)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _core
+from . import _core, _keywords
 from ._core import DType
 
 
@@ -58,6 +58,7 @@ class _Operator:
         try:
             bound = self.__signature__.bind(*arguments, **keywords)
         except TypeError as error:
+            _keywords.check(self, keywords)
             raise TypeError(f"{self.__name__}: {error}") from None
         bound.apply_defaults()
         return [bound.arguments.get(name) for name in self._order]

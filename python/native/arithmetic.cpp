@@ -8,7 +8,7 @@ namespace {
 /// The operator on its first inputs, with its other arguments at their defaults.
 Tensor apply(const Schema& schema, std::initializer_list<std::reference_wrapper<const Tensor>> inputs,
              const Tensor* out = nullptr) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   Call call(schema);
   const Field* field = schema.fields.data();
   for (const Tensor& input : inputs) call.set(*field++, input);
@@ -38,7 +38,9 @@ void apply_in_place(const Schema& schema, const Tensor& x, const Tensor& operand
 enum class Form : uint8_t { plain, reflected, in_place };
 
 void bind_binary(TensorClass& tensor, const std::string& method, const char* name, Form form) {
-  const auto call = [&schema = find_operator(name), form](Self x, nb::handle other) -> nb::object {
+  const Schema& schema = find_operator(name);
+  const auto call = [&schema, form, compares = is_comparison(schema)](Self x, nb::handle other) -> nb::object {
+    if (compares) other = as_compared(other, x.h);
     std::optional<Tensor> converted;
     const Tensor& operand =
         nb::isinstance<Tensor>(other)
@@ -92,7 +94,7 @@ void bind_arithmetic(TensorClass& tensor) {
     return python_function("frit._arrays", "call_ufunc")(*arguments, **options);
   };
   const auto contains = [](Self x, nb::handle value) {
-    const Tensor operand = to_operand(value, nb::make_tuple(x.h), true);
+    const Tensor operand = to_operand(as_compared(value, x.h), nb::make_tuple(x.h), true);
     if (!operand) return false;
     const Tensor matches = apply(find_operator("equal"), {*x.p, operand});
     return static_cast<bool>(nb::bool_(nb::cast(apply(find_operator("any"), {matches}))));

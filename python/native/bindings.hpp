@@ -10,13 +10,14 @@
 
 #include "frit/error.hpp"
 #include "frit/tensor.hpp"
+#include "gil.hpp"
 
 namespace frit::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 using DeviceLike = std::variant<std::string, Device>;
 using MaybeDevice = const std::optional<DeviceLike>&;
@@ -36,9 +37,17 @@ inline nb::typed<nb::tuple, int64_t, nb::ellipsis> to_tuple(const Shape& shape) 
   return nb::tuple(nb::cast(std::vector(shape.begin(), shape.end())));
 }
 
+template <class... Arguments>
+nb::object call_python(nb::handle function, Arguments&&... arguments) {
+  return enter_python([&]() -> nb::object { return function(std::forward<Arguments>(arguments)...); });
+}
+
 /// A function of one of the package's Python modules.
-inline nb::object python_function(const char* module, const char* name) {
-  return nb::module_::import_(module).attr(name);
+inline auto python_function(const char* module, const char* name) {
+  const nb::object function = nb::module_::import_(module).attr(name);
+  return [function]<class... Arguments>(Arguments&&... arguments) {
+    return call_python(function, std::forward<Arguments>(arguments)...);
+  };
 }
 
 using TensorClass = nb::class_<Tensor>;
@@ -56,5 +65,7 @@ void bind_exchange(nb::module_& module, TensorClass& tensor);
 void bind_files(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_models(nb::module_& module);
+/// It comes last, as it changes the functions that are bound by then.
+void bind_keywords(nb::module_& module);
 
 }  // namespace frit::python

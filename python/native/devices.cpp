@@ -1,5 +1,4 @@
 // Devices, streams and graphs.
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 
 #include <list>
@@ -86,7 +85,7 @@ struct Recording {
   void replay() const {
     if (!graph) throw Error(ErrorKind::runtime, "the graph has captured nothing: fill it in a `with` block first");
     const Graph kept = *graph;
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     kept.replay();
   }
 
@@ -125,8 +124,8 @@ void bind_stream(nb::module_& module) {
   const auto make = [](Stream* self, MaybeDevice device, std::optional<uintptr_t> handle) {
     new (self) Stream(to_device(device), handle);
   };
-  const auto capture = [](const Stream& stream, const std::optional<std::function<void()>>& body) {
-    return Recording{stream, body ? std::optional(stream.capture(*body)) : std::nullopt};
+  const auto capture = [](const Stream& stream, const std::optional<nb::typed<nb::callable, void()>>& body) {
+    return Recording{stream, body ? std::optional(stream.capture([&] { call_python(*body); })) : std::nullopt};
   };
   nb::class_<Stream>(module, "Stream", "An ordered queue of work. `with stream:` makes it current on this thread.")
       .def("__init__", make, "device"_a = nb::none(), nb::kw_only(), "handle"_a = nb::none(),
@@ -138,7 +137,7 @@ void bind_stream(nb::module_& module) {
       .def_prop_ro("is_capturing", &Stream::is_capturing)
       .def_prop_ro("has_fault", &Stream::has_fault, "Whether `synchronize` is already sure to raise.")
       .def("synchronize", &Stream::synchronize, WithoutGil(),
-           "Wait for its work, and raise any fault that a kernel met.")
+           "Wait for its work, and raise any fault that a GPU's kernel met.")
       .def("wait_for", &Stream::wait_for, "other"_a, WithoutGil(), "Make later work wait for that now on `other`.")
       .def("capture", capture, "body"_a = nb::none(),
            "A graph of the operators that `body` calls, or else one for a `with` block to fill.")

@@ -12,15 +12,21 @@ namespace {
 static_assert(std::is_same_v<Py_ssize_t, int64_t>);
 
 /// The `struct` module's letter for each element type. It has none for bf16.
-constexpr std::array<const char*, 13> kFormats{"?", "B", "H", "I", "L", "b", "h", "i", "l", "e", nullptr, "f", "d"};
+const char* buffer_format(DType dtype) {
+  const auto by_width = [&](std::array<const char*, 4> letters) {
+    return letters[std::countr_zero(unsigned(info(dtype).bytes))];
+  };
+  if (is_float(dtype)) return by_width({nullptr, "e", "f", "d"});
+  if (is_unsigned(dtype)) return by_width({"B", "H", "I", "L"});
+  if (is_integer(dtype)) return by_width({"b", "h", "i", "l"});
+  return "?";
+}
 
 const char* why_no_buffer(const Tensor& x, int flags) {
   if (!x.device().is_cpu()) return "the tensor is not on the CPU: call to('cpu') or numpy() first";
   if (is_block(x.dtype()) || x.dtype() == DType::bf16) return "the buffer protocol has no format for this dtype";
   if ((flags & PyBUF_WRITABLE) != 0 && x.is_read_only()) return "the tensor is read-only";
   if (Stream::current(x.device()).is_capturing()) return "the stream is capturing a graph";
-  // NumPy would swallow the fault's own error here. Refused, it calls `__array__`, which raises it.
-  if (Stream::current(x.device()).has_fault()) return "an operator has met a fault: synchronize() names it";
   return nullptr;
 }
 
@@ -40,7 +46,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
            .itemsize = info(x.dtype()).bytes,
            .readonly = x.is_read_only() ? 1 : 0,
            .ndim = x.rank(),
-           .format = const_cast<char*>(kFormats[static_cast<size_t>(x.dtype())]),
+           .format = const_cast<char*>(buffer_format(x.dtype())),
            .shape = const_cast<int64_t*>(x.shape().begin()),
            .strides = const_cast<int64_t*>(x.byte_strides().begin()),
            .suboffsets = nullptr,
@@ -84,6 +90,19 @@ nb::object export_tensor(Self x, int device_type, int device_id) {
   return x.p->is_read_only() ? as.operator()<nb::ro>() : as.operator()<>();
 }
 
+/// Tells the consumer that the memory is its alone. A capsule from before DLPack 1.0 has no flags.
+void mark_as_copied(const nb::capsule& capsule) {
+  struct VersionedHeader {
+    uint32_t version[2];
+    void* manager;
+    void (*deleter)(void*);
+    uint64_t flags;
+  };
+  constexpr uint64_t kIsCopied = 1 << 1;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0) return;
+  static_cast<VersionedHeader*>(capsule.data())->flags |= kIsCopied;
+}
+
 Tensor borrow(uintptr_t data, std::span<const int64_t> shape, std::span<const int64_t> strides, DType dtype,
               Device device, Tensor::Borrowed how) {
   how.byte_strides.emplace();
@@ -93,19 +112,25 @@ Tensor borrow(uintptr_t data, std::span<const int64_t> shape, std::span<const in
 
 Tensor import_capsule(nb::handle capsule, Device device) {
   nb::ndarray<> writable;
-  const auto array = std::make_shared<nb::ndarray<nb::ro>>();
+  const std::shared_ptr<nb::ndarray<nb::ro>> array(new nb::ndarray<nb::ro>, [](nb::ndarray<nb::ro>* dropped) {
+    // The last tensor may go where the GIL is released, or after Python has ended.
+    if (!nb::is_alive()) return;
+    const HeldGil held;
+    delete dropped;
+  });
   const bool read_only = !nb::try_cast(capsule, writable, false);
   if (!read_only) *array = nb::ndarray<nb::ro>(writable);
   if (read_only && !nb::try_cast(capsule, *array, false))
     throw nb::buffer_error("this is not a DLPack capsule that can be read");
-  auto dtype = DType::boolean;
-  while (!is_block(dtype) && dlpack_dtype(dtype) != array->dtype())
-    dtype = static_cast<DType>(static_cast<int>(dtype) + 1);
-  if (is_block(dtype)) {
+  const auto* known = std::ranges::find_if(kDTypes, [&](const DTypeInfo& each) {
+    return !is_block(each.dtype) && dlpack_dtype(each.dtype) == array->dtype();
+  });
+  if (known == kDTypes.end()) {
     throw nb::type_error(nb::str("frit has no dtype for DLPack's type {} of {} bits")
                              .format(array->dtype().code, array->dtype().bits)
                              .c_str());
   }
+  const DType dtype = known->dtype;
   return borrow(reinterpret_cast<uintptr_t>(array->data()), {array->shape_ptr(), array->ndim()},
                 {array->stride_ptr(), array->ndim()}, dtype, device, {.owner = array, .read_only = read_only});
 }
@@ -123,6 +148,7 @@ void bind_exchange(nb::module_& module, TensorClass& tensor) {
       .def("__dlpack_device__", device, nb::sig("def __dlpack_device__(self) -> tuple[int, int]"));
   module.def("export_tensor", export_tensor,
              nb::sig("def export_tensor(x: Tensor, device_type: int, device_id: int, /) -> typing.Any"));
+  module.def("mark_as_copied", mark_as_copied, nb::sig("def mark_as_copied(capsule: typing.Any, /) -> None"));
   module.def("import_capsule", import_capsule);
   module.def("borrow", [](uintptr_t data, const std::vector<int64_t>& shape, const std::vector<int64_t>& strides,
                           DType dtype, Device on) { return borrow(data, shape, strides, dtype, on, {}); });

@@ -1,22 +1,21 @@
 #pragma once
 
-#include <nanobind/stl/function.h>
-
 #include "bindings.hpp"
 #include "frit/progress.hpp"
 
 namespace frit::python {
 
-using Watcher = std::optional<std::function<void(std::string_view, int64_t, int64_t)>>;
+using Watcher = std::optional<nb::typed<nb::callable, void(std::string_view, int64_t, int64_t)>>;
 
-/// Long work runs without the GIL. This lets Ctrl-C end it, with KeyboardInterrupt.
+/// Long work runs without the GIL. This lets Ctrl-C end it, with KeyboardInterrupt. `watcher` outlives the result.
 inline Progress interruptible(const Watcher& watcher = {}) {
-  return [watcher](std::string_view task, int64_t done, int64_t total) {
-    if (watcher) (*watcher)(task, done, total);
-    const nb::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    return true;
-  };
+  return
+      [function = watcher ? nb::handle(*watcher) : nb::handle()](std::string_view task, int64_t done, int64_t total) {
+        const HeldGil held;
+        if (function.is_valid()) call_python(function, task, done, total);
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        return true;
+      };
 }
 
 }  // namespace frit::python

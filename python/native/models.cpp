@@ -61,7 +61,7 @@ void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const As
                    const char* doc) {
   const auto method = [generate](Owner& self, const Asked& prompt, std::optional<int64_t> max_tokens, const Stops& stop,
                                  double temperature, int64_t top_k, double top_p, double min_p,
-                                 double repetition_penalty, int64_t seed,
+                                 double repetition_penalty, std::optional<int64_t> seed,
                                  const std::optional<std::string>& chat_format) {
     GenerateOptions options{max_tokens, {temperature, top_k, top_p, min_p, repetition_penalty, seed}};
     if (stop) options.stop = stop->index() == 0 ? std::vector{std::get<0>(*stop)} : std::get<1>(*stop);
@@ -71,7 +71,7 @@ void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const As
   const Sampling usual;
   owner.def("generate", method, "prompt"_a, nb::kw_only(), "max_tokens"_a = nb::none(), "stop"_a = nb::none(),
             "temperature"_a = usual.temperature, "top_k"_a = usual.top_k, "top_p"_a = usual.top_p,
-            "min_p"_a = usual.min_p, "repetition_penalty"_a = usual.repetition_penalty, "seed"_a = usual.seed,
+            "min_p"_a = usual.min_p, "repetition_penalty"_a = usual.repetition_penalty, "seed"_a = nb::none(),
             "chat_format"_a = nb::none(), WithoutGil(), doc);
 }
 
@@ -99,11 +99,31 @@ void bind_tokenizer(nb::module_& module) {
       .def("__len__", &Tokenizer::size);
 }
 
+nb::typed<nb::dict, nb::str, nb::any> generation_keywords(const Model& model) {
+  const auto& [options, unsupported] = model.generation_defaults();
+  if (!unsupported.empty())
+    throw Error(ErrorKind::value, "the model's files ask for " + unsupported[0] + ", which is not supported");
+  nb::dict keywords;
+  const auto add = [&](const char* name, const auto& value, const auto& usual) {
+    if (value != usual) keywords[name] = value;
+  };
+  const Sampling greedy;
+  add("temperature", options.sampling.temperature, greedy.temperature);
+  add("top_k", options.sampling.top_k, greedy.top_k);
+  add("top_p", options.sampling.top_p, greedy.top_p);
+  add("min_p", options.sampling.min_p, greedy.min_p);
+  add("repetition_penalty", options.sampling.repetition_penalty, greedy.repetition_penalty);
+  add("max_tokens", options.max_tokens, std::nullopt);
+  add("stop", options.stop, std::vector<std::string>());
+  return keywords;
+}
+
 void bind_model(nb::module_& module) {
   const auto load = [](Path source, const std::optional<DeviceLike>& device, std::optional<DType> dtype,
                        const Watcher& progress, const std::optional<Group>& tensor_parallel,
-                       const std::optional<Group>& expert_parallel) {
-    return Model::load(source, {to_device(device), dtype, interruptible(progress), tensor_parallel, expert_parallel});
+                       const std::optional<Group>& expert_parallel, bool shared) {
+    return Model::load(source,
+                       {to_device(device), dtype, interruptible(progress), tensor_parallel, expert_parallel, shared});
   };
   const auto score = [](const Model& self, std::string_view text, int64_t window) {
     return perplexity(self, text, window, interruptible()).value;
@@ -112,11 +132,12 @@ void bind_model(nb::module_& module) {
   model
       .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
                   "progress"_a = nb::none(), "tensor_parallel"_a = nb::none(), "expert_parallel"_a = nb::none(),
-                  WithoutGil(),
+                  "shared"_a = false, WithoutGil(),
                   "From a GGUF file, a Hugging Face folder or a hub name. `dtype` converts dense weights. "
                   "`progress(task, done, total)` hears of downloads and loading, and may raise to cancel. "
                   "Each rank of the group `tensor_parallel` loads its share of the matrices, and each of "
-                  "`expert_parallel` its share of the experts. From then on they all make the same calls.")
+                  "`expert_parallel` its share of the experts. From then on they all make the same calls. "
+                  "With `shared`, the CPU uses dense weights where their file is mapped.")
       .def_prop_ro(
           "weight_bytes", [](const Model& self) { return self.info().weight_bytes; }, "Those that this process holds.")
       .def_prop_ro("architecture", [](const Model& self) { return self.info().architecture; })
@@ -124,10 +145,13 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("context", [](const Model& self) { return self.info().context; })
       .def_prop_ro("parameters", [](const Model& self) { return self.info().parameters; })
       .def_prop_ro("device", &Model::device)
+      .def_prop_ro(
+          "generation_defaults", generation_keywords,
+          "The keywords of `generate` that the model's files recommend. `generate` uses them only if they are passed.")
       .def_prop_ro("tokenizer", [](const Model& self) { return self.tokenizer(); })
       .def(
-          "logits", [](const Model& self, const Ids& ids) { return self.logits(ids); }, "ids"_a, WithoutGil(),
-          "float32 [tokens, vocabulary], from an empty cache.")
+          "logits", [](const Model& self, const Ids& ids) { return self.logits(ids, interruptible()); }, "ids"_a,
+          WithoutGil(), "float32 [tokens, vocabulary], from an empty cache.")
       .def("perplexity", score, "text"_a, nb::kw_only(), "window"_a = 512, WithoutGil(),
            "Over the second half of each whole window of the text.");
   bind_generate(model, generate_text, "Continue a text, or answer a list of messages, in a session of its own.");

@@ -21,6 +21,8 @@ PyObject* exception_type(const Error& error) {
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  // This is `pthread_exit`, from Python code that was not called through `enter_python`, such as a `__del__`.
+  if (!thrown) park_thread();
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
@@ -37,6 +39,7 @@ NB_MODULE(_core, module) {
   using namespace frit::python;
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  guard_exit();
   module.def("version", frit::version);
   bind_devices(module);
   bind_groups(module);
@@ -47,4 +50,5 @@ NB_MODULE(_core, module) {
   bind_files(module);
   bind_operators(module);
   bind_models(module);
+  bind_keywords(module);
 }

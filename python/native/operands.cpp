@@ -1,5 +1,8 @@
 #include "operands.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 namespace frit::python {
 namespace {
 
@@ -23,7 +26,7 @@ std::optional<Scalar> to_number(nb::handle value) {
     if (nb::try_cast(value, large)) return large;
     return nb::cast<double>(nb::float_(value));
   }
-  if (!nb::isinstance(value, python_function("numpy", "generic"))) return std::nullopt;
+  if (!nb::isinstance(value, nb::module_::import_("numpy").attr("generic"))) return std::nullopt;
   const nb::object plain = value.attr("item")();
   return plain.type().is(value.type()) ? std::nullopt : to_number(plain);
 }
@@ -36,6 +39,22 @@ Tensor to_operand(nb::handle value, nb::handle others, bool takes_number) {
       nb::hasattr(value, "__array__") || nb::hasattr(value, "__dlpack__") || PyObject_CheckBuffer(value.ptr()) != 0;
   if (!number && !is_array && !is_sequence(value) && PyRange_Check(value.ptr()) == 0) return {};
   return nb::cast<Tensor>(python_function("frit._arrays", "as_operand")(value, first_tensor(others)));
+}
+
+bool is_comparison(const Schema& schema) {
+  constexpr std::array kNames{"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"};
+  return std::ranges::count(kNames, schema.name) > 0;
+}
+
+nb::handle as_compared(nb::handle value, nb::handle other) {
+  int64_t small = 0;
+  uint64_t large = 0;
+  if (!PyLong_CheckExact(value.ptr()) || nb::try_cast(value, small) || nb::try_cast(value, large)) return value;
+  const Tensor operand = to_operand(other, {}, true);
+  if (!operand || is_float(operand.dtype())) return value;
+  static const nb::handle above = nb::float_(HUGE_VAL).release();
+  static const nb::handle below = nb::float_(-HUGE_VAL).release();
+  return value > nb::int_(0) ? above : below;
 }
 
 }  // namespace frit::python

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings.hpp"
+#include "frit/schema.hpp"
 
 namespace frit::python {
 
@@ -15,5 +16,11 @@ std::optional<Scalar> to_number(nb::handle value);
 /// An undefined tensor if the value is nothing like one. An array or a list is copied to the device of the first
 /// tensor in the sequence `others`, if there is one.
 Tensor to_operand(nb::handle value, nb::handle others, bool takes_number);
+
+bool is_comparison(const Schema& schema);
+
+/// `value`, as it is compared with `other`. An integer beyond 64 bits is otherwise a real number, which may round to
+/// the limit of an integer dtype. So against integers it is an infinity.
+nb::handle as_compared(nb::handle value, nb::handle other);
 
 }  // namespace frit::python

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "frit/packages.hpp"
+#include "frit/random.hpp"
 #include "operands.hpp"
 
 namespace frit::python {
@@ -12,7 +13,7 @@ namespace {
 
 class Operator {
  public:
-  explicit Operator(std::string_view name) : schema_(&find_operator(name)) {
+  explicit Operator(std::string_view name) : schema_(&find_operator(name)), compares_(is_comparison(*schema_)) {
     const auto is_argument = [](const Field& field) { return field.kind != FieldKind::output; };
     const size_t count = std::count_if(schema_->fields.begin(), schema_->fields.end(), is_argument);
     arguments_ = schema_->fields.first(count);
@@ -25,7 +26,7 @@ class Operator {
   nb::any call(const nb::args& values) const {
     Call call = bind(values);
     {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       call.run();
     }
     const nb::handle out = values[arguments_.size()];
@@ -52,7 +53,9 @@ class Operator {
     if (values.size() != arguments_.size() + 1) throw nb::type_error("wrong number of arguments");
     Call call(*schema_);
     try {
-      for (size_t i = 0; i < arguments_.size(); ++i) set(call, arguments_[i], values[i], values);
+      for (size_t i = 0; i < arguments_.size(); ++i) {
+        set(call, arguments_[i], compares_ ? as_compared(values[i], values[1 - i]) : nb::handle(values[i]), values);
+      }
       set_outputs(call, values[arguments_.size()]);
     } catch (const std::exception& error) {
       if (schema_->communicates) withdraw(call, values, error);
@@ -66,7 +69,7 @@ class Operator {
       if (arguments_[i].kind == FieldKind::group) set(call, arguments_[i], values[i]);
     }
     const std::runtime_error reason(error.what());
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     call.withdraw(reason);
   }
 
@@ -157,6 +160,7 @@ class Operator {
   }
 
   const Schema* schema_;
+  bool compares_;
   std::span<const Field> arguments_;
   std::span<const Field> outputs_;
 };
@@ -175,6 +179,7 @@ void bind_operators(nb::module_& module) {
       .def("plan", &Operator::plan)
       .def("infer", &Operator::infer);
   module.def("described", [](const Ints& shape, DType dtype) { return Tensor::describe(to_shape(shape), dtype); });
+  module.def("seed", seed, "value"_a, "Make repeatable, from here on, the random numbers of calls that have no seed.");
   module.def("parse_dtype", parse_dtype);
   module.def("operator_names", [] {
     std::vector<std::string_view> names;

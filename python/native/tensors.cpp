@@ -11,20 +11,11 @@ namespace {
 template <class Byte>
 using HostBytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-/// Element types take NumPy's names.
-std::string python_name(DType dtype) {
-  std::string text(name(dtype));
-  if (dtype == DType::boolean || is_block(dtype)) return text;
-  const size_t digits = text.find_first_of("1368");
-  const std::map<std::string, std::string> kinds{{"u", "uint"}, {"i", "int"}, {"f", "float"}, {"bf", "bfloat"}};
-  return kinds.at(text.substr(0, digits)) + text.substr(digits);
-}
-
 template <class T>
-T only_value(const Tensor& x) {
-  const nb::gil_scoped_release released;
+T only_value(const Tensor& x, DType dtype = dtype_of<T>()) {
+  const ReleasedGil released;
   T value{};
-  x.astype(dtype_of<T>()).read(&value, sizeof value);
+  x.astype(dtype).read(&value, sizeof value);
   return value;
 }
 
@@ -33,7 +24,7 @@ nb::any item(const Tensor& x) {
     throw Error(ErrorKind::value, "a tensor of shape " + x.shape().str() +
                                       " is not one number or truth value: reduce it first, as with any or all");
   }
-  return nb::borrow<nb::any>(x.dtype() == DType::boolean ? nb::cast(only_value<bool>(x))
+  return nb::borrow<nb::any>(x.dtype() == DType::boolean ? nb::cast(only_value<uint8_t>(x, DType::boolean) != 0)
                              : is_float(x.dtype())       ? nb::cast(only_value<double>(x))
                              : is_unsigned(x.dtype())    ? nb::cast(only_value<uint64_t>(x))
                                                          : nb::cast(only_value<int64_t>(x)));
@@ -107,9 +98,7 @@ DType result_type_of(const nb::args& values) {
 
 TensorClass bind_tensors(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType", "An element type, or a block format of GGUF.");
-  for (size_t i = 0; i < kDTypes.size(); ++i) {
-    dtypes.value(python_name(static_cast<DType>(i)).c_str(), static_cast<DType>(i));
-  }
+  for (const DTypeInfo& each : kDTypes) dtypes.value(std::string(each.python_name).c_str(), each.dtype);
   TensorClass tensor = bind_tensor_class(module);
   module.def("result_type", result_type_of,
              "The dtype that elementwise operators bring these tensors, dtypes and numbers to.");

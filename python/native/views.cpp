@@ -67,7 +67,7 @@ void set_item(Self x, nb::handle key, nb::handle value) {
   const bool same = source.data() == target.data() && source.dtype() == target.dtype() &&
                     source.shape() == target.shape() && source.byte_strides() == target.byte_strides();
   if (same && !target.is_read_only()) return;
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   Call("assign").set("target", target).set("value", source).run();
 }
 
@@ -125,7 +125,7 @@ void bind_views(nb::module_& module, TensorClass& tensor) {
     Ints shape;
     if (!nb::try_cast(extents.size() == 1 ? extents[0] : nb::handle(extents), shape))
       throw nb::type_error("a shape is integers");
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return x.reshape(to_shape(shape));
   };
   tensor.def("__getitem__", get_item, "key"_a.none())

@@ -1,4 +1,6 @@
 // The C functions of files.h.
+#include <variant>
+
 #include "core/c_api/bridge.hpp"
 #include "frit/files.h"
 #include "frit/files.hpp"
@@ -7,7 +9,8 @@ using namespace frit;
 using namespace frit::c;
 
 struct frit_tensor_map {
-  std::vector<std::pair<std::string, Tensor>> entries;
+  /// Each is a tensor, or why it cannot be read.
+  std::vector<std::pair<std::string, std::variant<Tensor, std::string>>> entries;
 };
 
 namespace {
@@ -26,9 +29,15 @@ SaveOptions save_options(uint32_t flags) {
 
 frit_status frit_load(const char* path, const char* device, uint32_t flags, frit_tensor_map** map) {
   return made(map, "map", [&] {
-    const ReadOptions options{.shared = checked_flags(flags, FRIT_LOAD_SHARED) != 0};
+    decltype(frit_tensor_map::entries) entries;
+    const ReadOptions options{.shared = checked_flags(flags, FRIT_LOAD_SHARED) != 0,
+                              .on_unreadable = [&](const std::string& name, const std::string& reason) {
+                                entries.emplace_back(name, reason);
+                              }};
     const TensorMap loaded = load(text_of(path, "path"), device_from_c(device), options);
-    return decltype(frit_tensor_map::entries)(loaded.begin(), loaded.end());
+    entries.insert(entries.end(), loaded.begin(), loaded.end());
+    std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    return entries;
   });
 }
 
@@ -44,7 +53,8 @@ frit_status frit_tensor_map_get(const frit_tensor_map* map, const char* name, fr
     const auto found = std::ranges::lower_bound(entries, text_of(name, "name"), {},
                                                 [](const auto& entry) { return std::string_view(entry.first); });
     require(found != entries.end() && found->first == name, "the file has no tensor called '{}'", name);
-    return found->second;
+    if (const auto* reason = std::get_if<std::string>(&found->second)) throw Error(ErrorKind::type, *reason);
+    return std::get<Tensor>(found->second);
   });
 }
 

@@ -5,28 +5,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <random>
-
 #include "core/fail.hpp"
 
 namespace frit::io {
 namespace {
-
-constexpr const char* kExists = "the file exists, and overwriting it was not asked for";
 
 struct stat status_of(const File& file) {
   struct stat status {};
   if (fstat(file.descriptor(), &status) != 0) fail_with_errno("cannot read the file");
   if (S_ISDIR(status.st_mode)) fail(ErrorKind::io, "it is a folder, not a file");
   return status;
-}
-
-/// A link is written through, not replaced.
-fs::path target_of(const fs::path& path, bool overwrite) {
-  std::error_code error;
-  if (!fs::exists(path, error)) return path;
-  if (!overwrite) fail(ErrorKind::io, kExists);
-  return fs::canonical(path, error);
 }
 
 }  // namespace
@@ -41,15 +29,35 @@ void report(const Progress& progress, std::string_view task, int64_t done, int64
 }
 
 File::File(const fs::path& path, int flags) {
-  constexpr mode_t kBeforeUmask = 0666;
   require(path.native().find('\0') == std::string::npos, "the path has a NUL character in it");
-  descriptor_ = open(path.c_str(), flags | O_CLOEXEC, kBeforeUmask);
+  descriptor_ = open(path.c_str(), flags | O_CLOEXEC, DEFFILEMODE);
   if (descriptor_ < 0) fail_with_errno((flags & O_CREAT) != 0 ? "cannot create the file" : "cannot open the file");
 }
 
 File::~File() { close(descriptor_); }
 
 int64_t File::size() const { return status_of(*this).st_size; }
+
+std::string File::stamp() const {
+  const struct stat status = status_of(*this);
+  return fmt::format("{}@{}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+bool File::is_at(const fs::path& path) const {
+  const struct stat own = status_of(*this);
+  struct stat named {};
+  return lstat(path.c_str(), &named) == 0 && named.st_dev == own.st_dev && named.st_ino == own.st_ino;
+}
+
+void File::seek(int64_t offset) const {
+  if (lseek(descriptor_, offset, SEEK_SET) < 0) fail_with_errno("cannot seek in the file");
+}
+
+size_t File::read_at(int64_t offset, std::span<char> bytes) const {
+  const ssize_t count = TEMP_FAILURE_RETRY(pread(descriptor_, bytes.data(), bytes.size(), offset));
+  if (count < 0) fail_with_errno("cannot read the file");
+  return count;
+}
 
 void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {
@@ -77,8 +85,7 @@ std::string File::read_all(size_t limit) const {
   }
 }
 
-MappedFile::MappedFile(const fs::path& path) {
-  const File file(path, O_RDONLY | O_NONBLOCK);
+MappedFile::MappedFile(const File& file) {
   const struct stat status = status_of(file);
   if (!S_ISREG(status.st_mode)) fail(ErrorKind::io, "it is not a regular file, so it cannot be mapped");
   if (status.st_size == 0) return;
@@ -107,27 +114,6 @@ void MappedFile::release(const void* start, size_t size) const {
   const size_t lead = offset % sysconf(_SC_PAGESIZE);
   madvise(const_cast<char*>(bytes_.data()) + (offset - lead), std::min(size, bytes_.size() - offset) + lead,
           MADV_DONTNEED);
-}
-
-NewFile::NewFile(const fs::path& path, bool overwrite)
-    : path_(target_of(path, overwrite)),
-      overwrite_(overwrite),
-      temporary_(path_.parent_path() / fmt::format(".frit-{}-{:08x}.tmp", getpid(), std::random_device()())),
-      file_(temporary_, O_RDWR | O_CREAT | O_EXCL) {
-  struct stat old {};
-  if (stat(path_.c_str(), &old) == 0) fchmod(file_.descriptor(), old.st_mode & ACCESSPERMS);
-}
-
-NewFile::~NewFile() { unlink(temporary_.c_str()); }
-
-void NewFile::commit() {
-  file_.sync();
-  if (!overwrite_) {
-    // A link fails if the path has been taken meanwhile. Not every file system has links.
-    if (link(temporary_.c_str(), path_.c_str()) == 0) return;
-    if (errno == EEXIST) fail(ErrorKind::io, kExists);
-  }
-  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno("cannot put the file in place");
 }
 
 }  // namespace frit::io

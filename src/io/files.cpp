@@ -21,19 +21,41 @@ bool starts_as(const std::filesystem::path& path, bool (*test)(std::string_view)
   });
 }
 
-Tensor load_one(const io::TensorFile& file, const std::string& name, Device device, bool shared) {
+Tensor load_one(const io::TensorFile& file, const std::string& name, Device device, bool shared, io::Meter& meter) {
   const io::StoredTensor& stored = file.header().tensors.at(name);
   require(!shared || file.can_map(name), "tensor {} is {}, so it cannot be shared: load it without `shared`", name,
           stored.big_endian ? "big-endian" : "misaligned");
   Tensor view = file.view(name);
-  if (device.is_cpu() && (shared || !view.is_read_only())) return view;
+  if (device.is_cpu() && (shared || !view.is_read_only())) {
+    meter.advance(view.bytes());
+    return view;
+  }
   // Orienting reverses the axes, so doing it again gives the order in the file.
-  const Tensor copy = io::to_device(stored.oriented(view), device, shared);
+  const Tensor in_order = stored.oriented(view);
+  const Tensor copy = shared ? io::to_device(in_order, device, true) : io::read_to_device(in_order, device, meter);
   if (!shared) file.release(view);
   return stored.oriented(copy);
 }
 
-void write_file(const std::filesystem::path& path, const SaveOptions& options, const auto& write) {
+/// Tells the caller of the tensors that cannot be read, and gives a meter for the others.
+io::Meter start_loading(const io::Header& header, const ReadOptions& options) {
+  const auto is_readable = [](const auto& entry) { return entry.second.dtype.has_value(); };
+  const bool can_skip = options.on_unreadable && std::ranges::any_of(header.tensors, is_readable);
+  size_t total = 0;
+  for (const auto& [name, stored] : header.tensors) {
+    if (stored.dtype) {
+      total += stored.bytes();
+      continue;
+    }
+    const std::string reason =
+        fmt::format("{} {}: {}", header.format == "NPZ" ? "array" : "tensor", name, stored.refusal);
+    if (!can_skip) throw Error(ErrorKind::type, reason);
+    options.on_unreadable(name, reason);
+  }
+  return {options.progress, "loading", static_cast<int64_t>(total)};
+}
+
+void write_file(const std::filesystem::path& path, size_t bytes, const SaveOptions& options, const auto& write) {
   const std::string extension = lower_case(path.extension().string());
   with_subject(path.string(), [&] {
     require(extension == ".npy" || extension == ".npz" || extension == ".safetensors",
@@ -41,8 +63,9 @@ void write_file(const std::filesystem::path& path, const SaveOptions& options, c
     require(options.metadata.empty() || extension == ".safetensors", "a {} file cannot hold metadata", extension);
     require(!options.compress || extension == ".npz", "a {} file cannot be compressed, only a .npz file", extension);
     io::NewFile file(path, options.overwrite);
-    write(file, extension);
-    file.commit();
+    io::Meter meter(options.progress, "saving", static_cast<int64_t>(bytes));
+    write(file, extension, meter);
+    file.commit(options.progress);
   });
 }
 
@@ -53,33 +76,45 @@ bool is_npy(const std::filesystem::path& path) { return starts_as(path, io::look
 TensorMap load(const std::filesystem::path& path, Device device, const ReadOptions& options) {
   if (starts_as(path, io::looks_like_zip)) {
     require(!options.shared, "{}: the arrays of an NPZ file cannot be shared: save each as .npy", path.string());
-    return with_subject(path.string(), [&] { return io::read_npz(path, device); });
+    return with_subject(path.string(), [&] {
+      io::Meter meter = start_loading(io::list_npz(path), options);
+      return io::read_npz(path, device, meter);
+    });
   }
   const io::TensorFile file(path);
   return with_subject(path.string(), [&] {
+    io::Meter meter = start_loading(file.header(), options);
     TensorMap tensors;
-    for (const auto& [name, stored] : file.header().tensors)
-      tensors[name] = load_one(file, name, device, options.shared);
+    for (const auto& [name, stored] : file.header().tensors) {
+      if (stored.dtype) tensors[name] = load_one(file, name, device, options.shared, meter);
+    }
+    file.require_unchanged();
     return tensors;
   });
 }
 
 void save(const std::filesystem::path& path, const TensorMap& tensors, const SaveOptions& options) {
-  write_file(path, options, [&](const io::NewFile& file, const std::string& extension) {
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) bytes += tensor.bytes();
+  write_file(path, bytes, options, [&](const io::NewFile& file, const std::string& extension, io::Meter& meter) {
     if (extension == ".npy")
       fail(ErrorKind::type, "a .npy file holds one tensor: save named ones as .npz or .safetensors");
-    extension == ".npz" ? io::write_npz(file, tensors, options.compress)
-                        : io::write_safetensors(file, tensors, options.metadata);
+    if (extension == ".npz") {
+      io::write_npz(file, tensors, options.compress, meter);
+    } else {
+      io::write_safetensors(file, tensors, options.metadata, meter);
+    }
   });
 }
 
 void save(const std::filesystem::path& path, const Tensor& tensor, const SaveOptions& options) {
-  write_file(path, options, [&](const io::NewFile& file, const std::string& extension) {
-    if (extension != ".npy")
-      fail(ErrorKind::type, "a {} file holds named tensors: save a single one as .npy", extension);
-    file.write(io::npy_header(tensor));
-    io::append(file, tensor);
-  });
+  write_file(path, tensor.bytes(), options,
+             [&](const io::NewFile& file, const std::string& extension, io::Meter& meter) {
+               if (extension != ".npy")
+                 fail(ErrorKind::type, "a {} file holds named tensors: save a single one as .npy", extension);
+               file.write(io::npy_header(tensor));
+               io::append(file, tensor, meter);
+             });
 }
 
 std::string FileSummary::json() const {

@@ -58,16 +58,31 @@ Tensor to_device(const Tensor& host, Device device, bool shared) {
   return Tensor::from_host(host.data(), host.shape(), host.dtype(), device);
 }
 
+Tensor read_to_device(const Tensor& mapped, Device device, Meter& meter) {
+  if (device.is_cpu()) {
+    Tensor copy = Tensor::empty(mapped.shape(), mapped.dtype(), device);
+    auto* next = static_cast<char*>(copy.data());
+    meter.each_piece(bytes_of(mapped), [&](std::string_view piece) { next += piece.copy(next, piece.size()); });
+    return copy;
+  }
+  // A driver's copy cannot be cancelled, so the wait for the disk comes before it.
+  meter.each_piece(bytes_of(mapped), [page = sysconf(_SC_PAGESIZE)](std::string_view piece) {
+    for (size_t at = 0; at < piece.size(); at += page) std::ignore = char{static_cast<const volatile char&>(piece[at])};
+  });
+  return to_device(mapped, device, false);
+}
+
 Tensor on_host(const Tensor& tensor) {
   Stream::current(tensor.device()).synchronize();
   if (!tensor.device().is_cpu()) tensor.device().runtime().staged_file_bytes += tensor.bytes();
   return tensor.to(Device::cpu()).contiguous();
 }
 
-void append(const NewFile& file, const Tensor& tensor) {
+void append(const NewFile& file, const Tensor& tensor, Meter& meter) {
   const bool worth_trying = !tensor.device().is_cpu() && tensor.bytes() >= kLeastDirectBytes &&
                             (!pins(tensor.device()) || is_in_memory(file));
-  if (!worth_trying || !append_directly(file, tensor)) file.write(bytes_of(on_host(tensor)));
+  if (worth_trying && append_directly(file, tensor)) return meter.advance(tensor.bytes());
+  meter.each_piece(bytes_of(on_host(tensor)), [&](std::string_view piece) { file.write(piece); });
 }
 
 }  // namespace frit::io

@@ -1,3 +1,4 @@
+// UTF-8, through utf8proc.
 #pragma once
 
 #include <string>
@@ -6,16 +7,13 @@
 namespace frit::io {
 
 struct Character {
-  enum class Form : uint8_t { valid, invalid, unfinished };
-
-  Form form;
-  /// For a faulty character, the bytes that one U+FFFD stands for.
-  size_t length;
-  char32_t code;
+  char32_t code = 0;
+  /// In bytes. 0 if the text does not have a valid character there.
+  size_t length = 0;
 };
 
-/// `text` is not empty.
 Character first_character(std::string_view text);
+Character last_character(std::string_view text);
 void append_character(std::string& text, char32_t code);
 void require_utf8(std::string_view text);
 

@@ -3,7 +3,7 @@
 #include "ops/attention/attention.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 namespace {
 
 Heads bind_heads(const Run& run, const Tensor& x) { return {floats(run, x), x.stride(0), x.stride(1), x.stride(2)}; }
@@ -20,7 +20,7 @@ AttentionCall stage(PlanBuilder& plan, const auto& op, const Tensor& q, const Te
   sizes.sequences = q.size(0);
   sizes.tokens = q.size(1);
   sizes.heads = static_cast<int>(q.size(2));
-  sizes.share = static_cast<int>(q.size(2) / keys.size(1));
+  sizes.group_size = static_cast<int>(q.size(2) / keys.size(1));
   sizes.dim = static_cast<int>(q.size(3));
   sizes.value_dim = static_cast<int>(y.size(3));
   sizes.scale = static_cast<float>(ops::attention_scale(op));
@@ -78,4 +78,4 @@ AttentionRegistration::AttentionRegistration(KernelTable& table, AttentionPlanne
   enter<ops::PagedAttention>(table, planner, alignment);
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

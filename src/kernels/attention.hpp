@@ -4,7 +4,7 @@
 #include "core/dispatch/plan_builder.hpp"
 #include "kernels/paging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 /// [sequences, tokens, heads, dim], with dense rows.
 struct Heads {
@@ -54,7 +54,7 @@ struct AttentionView {
   int64_t sequences = 0;
   int64_t tokens = 0;
   int heads = 0;
-  int share = 1;  ///< query heads for each key head
+  int group_size = 1;  ///< query heads for each key head
   int dim = 0;
   int value_dim = 0;
   float scale = 1;
@@ -117,4 +117,4 @@ struct AttentionRegistration {
   AttentionRegistration(KernelTable& table, AttentionPlanner planner, int alignment);
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

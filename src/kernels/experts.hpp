@@ -7,7 +7,7 @@
 #include "ops/experts/experts.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 struct Routing {
   Rows logits;
@@ -214,4 +214,4 @@ inline Tensor stacked_weights(PlanBuilder& plan, const Tensor& weight, int align
   return weight.is_packed() ? weight : ops::input_rows(plan, weight, alignment);
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

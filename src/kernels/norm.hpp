@@ -6,7 +6,7 @@
 #include "kernels/formats/element.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 /// Matrices with dense rows, and dense vectors. `residual`, `sum`, `weight` and `bias` may be absent.
 struct NormCall {
@@ -49,4 +49,4 @@ inline NormCall softmax_rows(const ops::Softmax& op, PlanBuilder& plan) {
   return call;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/binding.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 struct Slot {
   int64_t page;
@@ -22,6 +22,13 @@ struct Cache {
   }
 };
 
+/// What a cache of this dtype stores for a value. Beyond f16's range that is NaN, which reaches every result: an
+/// infinite key could pass for one that is merely far from the query.
+FRIT_ANYWHERE float cached_value(DType dtype, float value) {
+  constexpr float kRoundsToInfinity = 65520;
+  return dtype == DType::f16 && fabsf(value) >= kRoundsToInfinity ? NAN : value;
+}
+
 /// Without a table, each sequence has one page: its own entry of a batch.
 struct Paging {
   bool paged = false;
@@ -33,18 +40,12 @@ struct Paging {
 
   FRIT_ANYWHERE int64_t capacity() const { return table_width * page_size; }
 
-  /// `key` is below the capacity. The page is -1 if the table is at fault.
+  /// `key` is below the capacity. The page is -1 if the table is at fault, and nothing may then be read.
   FRIT_ANYWHERE Slot find(int64_t sequence, int64_t key) const {
     if (!paged) return {sequence, key};
     const uint32_t entry = static_cast<uint32_t>(key) / static_cast<uint32_t>(page_size);
     const int64_t page = table[sequence * table_width + entry];
     return {faults.check(page, pages, Fault::cache_page) ? page : -1, key - entry * page_size};
-  }
-
-  /// After a fault this is a slot of page 0, which is safe to read.
-  FRIT_ANYWHERE Slot slot_to_read(int64_t sequence, int64_t key) const {
-    const Slot slot = find(sequence, key);
-    return {slot.page < 0 ? 0 : slot.page, slot.index};
   }
 
   /// The page is -1 if nothing should be written.
@@ -68,4 +69,4 @@ inline Paging bind_paging(const Run& run, const Tensor& cache, const Tensor& tab
           faults(run)};
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

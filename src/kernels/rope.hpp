@@ -6,16 +6,16 @@
 #include "ops/rope/rope.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
-struct Turn {
+struct Rotation {
   float cos = 1;
   float sin = 0;
 
-  FRIT_ANYWHERE static Turn by(float angle) {
-    Turn turn;
-    sincosf(angle, &turn.sin, &turn.cos);
-    return turn;
+  FRIT_ANYWHERE static Rotation by(float angle) {
+    Rotation rotation;
+    sincosf(angle, &rotation.sin, &rotation.cos);
+    return rotation;
   }
   FRIT_ANYWHERE float first(float a, float b) const { return a * cos - b * sin; }
   FRIT_ANYWHERE float second(float a, float b) const { return a * sin + b * cos; }
@@ -42,20 +42,21 @@ struct RopeView {
     return positions ? positions[token] : token - quotient(token, tokens_per_sequence) * tokens_per_sequence;
   }
 
-  FRIT_ANYWHERE Turn turn(int64_t token, int64_t pair) const {
+  FRIT_ANYWHERE Rotation rotation(int64_t token, int64_t pair) const {
     const int64_t position = this->position(token);
     if (has_tables) {
-      if (!faults.check(position, table_rows, Fault::rope_position)) return {};
+      if (!faults.check(position, table_rows, Fault::rope_position)) return {0, 0};
       // With the dtypes known, a GPU waits for both loads at once.
       const auto read = [&](DType of_cos, DType of_sin) {
-        return Turn{load_float(of_cos, (cos[position] + pair).data), load_float(of_sin, (sin[position] + pair).data)};
+        return Rotation{load_float(of_cos, (cos[position] + pair).data),
+                        load_float(of_sin, (sin[position] + pair).data)};
       };
       if (cos.first.dtype == DType::f32 && sin.first.dtype == DType::f32) return read(DType::f32, DType::f32);
       return read(cos.first.dtype, sin.first.dtype);
     }
     const float frequency =
         frequencies ? frequencies[pair] : static_cast<float>(exp2(log2_ratio * static_cast<double>(pair)));
-    return Turn::by(static_cast<float>(position) * frequency);
+    return Rotation::by(static_cast<float>(position) * frequency);
   }
 };
 
@@ -99,4 +100,4 @@ class RopeCall {
   Tensor y_;
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

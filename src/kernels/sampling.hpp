@@ -6,7 +6,7 @@
 #include "kernels/binding.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 /// The weight of the likeliest token.
 inline constexpr float kTopMass = 0x1p38F;
@@ -22,6 +22,19 @@ FRIT_ANYWHERE uint32_t order_key(float score) {
   return (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
 }
 
+FRIT_ANYWHERE float score_of(float logit) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  return logit > kLargest ? kLargest : logit;
+}
+
+/// What has been seen of a row of logits.
+struct RowHealth {
+  bool has_nan = false;
+  bool has_finite = false;
+
+  FRIT_ANYWHERE bool allows_draw() const { return has_finite && !has_nan; }
+};
+
 struct SampleView {
   Rows logits;
   Indices counter;
@@ -35,19 +48,28 @@ struct SampleView {
   double top_p;
   uint64_t least_mass;
   float penalty;
-  uint64_t seed;
+  Seed seed;
+  Faults faults;
 
-  FRIT_ANYWHERE float score(int64_t row, int64_t token) const {
-    constexpr float kLargest = std::numeric_limits<float>::max();
+  /// Sets a token's score, before any penalty.
+  FRIT_ANYWHERE void set_score(int64_t row, int token, RowHealth& health) const {
     const float logit = logits[row][token];
-    return logit != logit ? -kInfinity : logit > kLargest ? kLargest : logit;
+    health.has_nan |= logit != logit;
+    health.has_finite |= fabsf(logit) < kInfinity;
+    scores[row * vocabulary + token] = score_of(logit);
+  }
+
+  /// In place of a draw.
+  FRIT_ANYWHERE void refuse(int64_t row, RowHealth health) const {
+    faults.report(health.has_nan ? Fault::nan_logits : Fault::no_finite_logits, row);
+    tokens[row] = 0;
   }
 
   /// Penalises entry `i` of the row's history. A token that occurs twice gets the same score twice.
   FRIT_ANYWHERE void penalise(int64_t row, int64_t i) const {
     const int64_t token = history[row * history_length + i];
     if (token < 0 || token >= vocabulary) return;
-    const float plain = score(row, token);
+    const float plain = score_of(logits[row][token]);
     scores[row * vocabulary + token] = plain > 0 ? plain / penalty : plain * penalty;
   }
 
@@ -63,7 +85,7 @@ struct SampleView {
 
   /// A random number below `total`.
   FRIT_ANYWHERE uint64_t draw(int64_t row, uint64_t total) const {
-    const uint64_t bits = Philox(seed, counter ? counter[row] : 0, row).part<uint64_t>(0);
+    const uint64_t bits = Philox(resolved(seed), counter ? counter[row] : 0, row).part<uint64_t>(0);
     return static_cast<uint64_t>(static_cast<__uint128_t>(bits) * total >> 64);
   }
 };
@@ -119,7 +141,8 @@ class SampleCall {
             .top_p = op_.top_p,
             .least_mass = static_cast<uint64_t>(op_.min_p * kTopMass),
             .penalty = static_cast<float>(op_.repetition_penalty),
-            .seed = static_cast<uint64_t>(op_.seed)};
+            .seed = bind_seed(run, op_.seed),
+            .faults = faults(run)};
   }
 
  private:
@@ -127,4 +150,4 @@ class SampleCall {
   Tensor scores_;
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -51,7 +51,7 @@ GenerateOptions generate_options(const frit_generate_options* given) {
                                        .top_p = c.top_p != 0 ? c.top_p : 1,
                                        .min_p = c.min_p,
                                        .repetition_penalty = c.repetition_penalty != 0 ? c.repetition_penalty : 1,
-                                       .seed = c.seed},
+                                       .seed = c.has_seed ? c.seed : unless_zero(c.seed)},
                           .chat_format = text_or_empty(c.chat_format)};
   for (const char* text : span_of(c.stop, c.stop_count, "stop"))
     options.stop.emplace_back(text_of(text, "a stop text"));
@@ -120,7 +120,7 @@ frit_status frit_model_load(const char* source, const frit_load_options* options
     const frit_load_options c = options_from_c(options);
     return Model::load(std::string(text_of(source, "source")),
                        {device_from_c(c.device), dtype_named(c.dtype), progress_of(c), from_c(c.tensor_parallel),
-                        from_c(c.expert_parallel)});
+                        from_c(c.expert_parallel), c.shared});
   });
 }
 

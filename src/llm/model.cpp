@@ -2,8 +2,11 @@
 #include "core/ranks/negotiation.hpp"
 #include "frit/session.hpp"
 #include "frit/stream.hpp"
-#include "llm/decoder.hpp"
-#include "llm/loading/source.hpp"
+#include "llm/engine/decoder.hpp"
+#include "llm/finite.hpp"
+#include "llm/loading/family.hpp"
+#include "llm/loading/generation_defaults.hpp"
+#include "llm/loading/weights.hpp"
 #include "llm/text/tokenizer_state.hpp"
 
 namespace frit {
@@ -25,20 +28,33 @@ std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOpti
   }
   const Device device = options.device ? *options.device : Device();
   llm::Source opened(source, options.progress);
-  const auto architecture = with_subject(source, [&] { return llm::Architecture::read(opened); });
-  auto state = std::make_shared<ModelState>(ModelState{architecture, {}, {}, device});
+  const auto model = with_subject(source, [&] { return std::make_unique<llm::Description>(opened, options.shared); });
+  const llm::Architecture& parts = model->architecture;
+  const auto has_experts = [](const llm::Layer& layer) {
+    return std::holds_alternative<llm::Experts>(layer.feed_forward);
+  };
+  require(!options.expert_parallel || std::ranges::any_of(parts.layers, has_experts),
+          "{}: it is not a mixture of experts, so it has none to deal out", source);
+  auto state = std::make_shared<ModelState>(
+      ModelState{.architecture = parts,
+                 .ranks = {options.tensor_parallel.value_or(Group()), options.expert_parallel.value_or(Group())},
+                 .device = device,
+                 .info = {.architecture = model->name,
+                          .layers = std::ssize(parts.layers),
+                          .width = parts.width,
+                          .context = parts.context},
+                 .generation_defaults = with_subject(source, [&] { return llm::read_generation_defaults(opened); })});
   try {
     state->tokenizer = read_tokenizer(opened);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::cancelled || error.kind() == ErrorKind::memory) throw;
     state->tokenizer_error = error;
   }
-  state->weights = with_subject(source, [&] { return llm::Weights::load(architecture, opened, device, options); });
-  state->info = {architecture.name,    architecture.layers,       architecture.width,  state->weights.vocabulary,
-                 architecture.context, state->weights.parameters, state->weights.bytes};
+  with_subject(
+      source, [&] { llm::load_weights(parts.tensors, model->checkpoint, state->ranks, device, options, state->info); });
   // Sessions read the weights from streams of their own.
   Stream::current(device).synchronize();
-  device.trim();
+  for (const Device each : {device, Device::cpu()}) each.trim();
   return state;
 }
 
@@ -64,21 +80,27 @@ const ModelInfo& Model::info() const { return state_->info; }
 
 Device Model::device() const { return state_->device; }
 
+const GenerationDefaults& Model::generation_defaults() const { return state_->generation_defaults; }
+
 const Tokenizer& Model::tokenizer() const {
   if (state_->tokenizer) return *state_->tokenizer;
   throw state_->tokenizer_error.value_or(Error(ErrorKind::value, "the model has no tokenizer"));
 }
 
-Tensor Model::logits(std::span<const Token> ids) const {
+Tensor Model::logits(std::span<const Token> ids, const Progress& progress) const {
   const int64_t count = std::ssize(ids);
   llm::require_known_tokens(*state_, ids);
   require(count <= info().context, "the prompt has {} tokens, but the model's context holds {}", count, info().context);
   Tensor logits = Tensor::empty({count, info().vocabulary}, DType::f32, device());
-  const llm::KvCache cache(*state_, count, std::nullopt);
-  for (int64_t first = 0; first < count; first += llm::kChunkTokens) {
+  llm::KvCache cache(*state_, count, std::nullopt);
+  for (int64_t first = 0; first < count;) {
     const int64_t last = std::min(count, first + llm::kChunkTokens);
     const Tensor input = Tensor::from_vector(llm::decoder_input(ids.subspan(first, last - first), first), device());
-    llm::run_decoder(*state_, cache, input, logits.slice(0, first, last));
+    const Tensor rows = logits.slice(0, first, last);
+    const auto after_layer = [&](int64_t) { io::report(progress, "reading the prompt", first, count); };
+    llm::run_decoder(*state_, cache, input, rows, {.after_layer = after_layer});
+    first = llm::is_finite(rows) ? last : 0;
+    if (first == 0) cache.widen_or_fail(*state_);
   }
   return logits;
 }

@@ -29,6 +29,10 @@ Tensor as_dtype(PlanBuilder& plan, const Tensor& x, DType dtype) {
   return !x || x.dtype() == dtype ? x : plan(Astype{.x = x, .dtype = dtype});
 }
 
+Tensor sortable(PlanBuilder& plan, const Tensor& x) {
+  return x.dtype() == DType::boolean ? as_dtype(plan, x, DType::u8) : x;
+}
+
 Tensor contiguous(PlanBuilder& plan, const Tensor& x) { return !x || x.is_contiguous() ? x : copied(plan, x, 1); }
 
 Tensor reshaped(PlanBuilder& plan, const Tensor& x, const Shape& shape) {

@@ -10,6 +10,8 @@ namespace frit::ops {
 FRIT_API void copy_into(PlanBuilder& plan, const Tensor& from, const Tensor& to);
 FRIT_API Tensor as_dtype(PlanBuilder& plan, const Tensor& x, DType dtype);
 inline Tensor widened(PlanBuilder& plan, const Tensor& x) { return as_dtype(plan, x, DType::f32); }
+/// Booleans as 0 and 1, whatever their bytes, so that their bits sort as they do. Any other `x` as it is.
+FRIT_API Tensor sortable(PlanBuilder& plan, const Tensor& x);
 FRIT_API Tensor reshaped(PlanBuilder& plan, const Tensor& x, const Shape& shape);
 
 /// For judging alignment. A temporary has no address yet, but the workspace is aligned, so its offset serves.

@@ -49,7 +49,9 @@ def test_a_seed_gives_the_same_bits_on_every_device(device, dtype):
 
 @pytest.mark.parametrize("dtype", REALS, ids=str)
 def test_uniform_samples_are_uniform_and_stay_below_high(device, dtype):
-    samples = np.sort(wide(frit.uniform(200_000, low=-1, high=3, dtype=frit_dtype(dtype), device=device).numpy()))
+    samples = np.sort(
+        wide(frit.uniform(200_000, low=-1, high=3, seed=0, dtype=frit_dtype(dtype), device=device).numpy())
+    )
     assert -1 <= samples[0] < -0.99 and 2.98 < samples[-1] < 3
     assert np.abs((samples + 1) / 4 - np.linspace(0, 1, len(samples))).max() < 1.95 / math.sqrt(200_000) + 2**-9
 
@@ -57,7 +59,7 @@ def test_uniform_samples_are_uniform_and_stay_below_high(device, dtype):
 def test_the_first_samples_follow_from_philox_of_zeros(device):
     # Random123's known answer for a zero key and counter.
     words = [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
-    assert frit.uniform(4, device=device).tolist() == [(word >> 8) / 2**24 for word in words]
+    assert frit.uniform(4, seed=0, device=device).tolist() == [(word >> 8) / 2**24 for word in words]
     for dtype, bits, (a, b) in (
         (frit.float32, 32, words[:2]),
         (frit.float64, 64, (words[1] << 32 | words[0], words[3] << 32 | words[2])),
@@ -65,7 +67,7 @@ def test_the_first_samples_follow_from_philox_of_zeros(device):
         radius, turn = math.sqrt(-2 * math.log(a / 2**bits)), b / 2**bits
         angle = 2 * math.pi * (turn - (0.25 if turn % 0.25 >= 0.125 else 0))
         expected = [radius * math.cos(angle), radius * math.sin(angle)]
-        assert frit.normal(2, dtype=dtype, device=device).tolist() == pytest.approx(
+        assert frit.normal(2, seed=0, dtype=dtype, device=device).tolist() == pytest.approx(
             expected, abs=2.0 ** (10 - bits) + 1e-15
         )
 
@@ -143,7 +145,7 @@ def test_an_index_out_of_range_is_reported_and_damages_nothing(device, indices):
     array = np.arange(3 * 64, dtype=np.float32).reshape(3, 64)
     x, places = put(device, array, indices)
     for gather in (lambda: frit.take(x, places, axis=0), lambda: frit.take_along_axis(x, places[:, None], axis=0)):
-        with pytest.raises(ValueError, match=r"take: index -?\d+ is out of range"):
+        with pytest.raises(ValueError, match=r"take(_along_axis)?: index -?\d+ is out of range"):
             np.asarray(gather())
     assert_same(x + 0, array)
 

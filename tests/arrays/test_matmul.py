@@ -44,7 +44,7 @@ def test_a_broadcast_operand_multiplies_as_its_dense_copy(device):
 def test_a_transposed_operand_is_not_copied(device):
     x = frit.ones((2048, 2048), device=device)
     y = frit.empty((2048, 8), device=device)
-    assert frit._ops._matmul.plan(x.T, x[:8].T, None, y).workspace_bytes < x.nbytes / 2
+    assert frit._core.Operator("matmul").plan(x.T, x[:8].T, None, y).workspace_bytes < x.nbytes / 2
 
 
 def test_a_wider_dtype_keeps_what_the_operands_would_lose(device):

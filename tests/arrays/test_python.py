@@ -1,6 +1,7 @@
 """Python's protocols: operators, numbers, repr, buffers, DLPack, graphs and threads."""
 
 import copy
+import ctypes
 import gc
 import io
 import operator
@@ -180,6 +181,21 @@ def test_dlpack_round_trips_on_any_device_and_copies_when_asked(device):
         frit.from_dlpack(np.ones(2, complex))
 
 
+def dlpack_flags(capsule):
+    """They follow the version, the manager and the deleter in a DLManagedTensorVersioned."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return ctypes.c_uint64.from_address(pointer_of(capsule, b"dltensor_versioned") + 24).value
+
+
+def test_dlpack_flags_a_copy_and_only_a_copy(device):
+    x, is_copied, on_cpu = frit.ones(3, device=device), 2, (1, 0)
+    assert dlpack_flags(x.__dlpack__(max_version=(1, 0), dl_device=on_cpu, copy=True)) == is_copied
+    assert dlpack_flags(x.__dlpack__(max_version=(1, 0), dl_device=on_cpu)) == (0 if device.id == "cpu" else is_copied)
+    assert '"dltensor"' in repr(x.__dlpack__(dl_device=on_cpu, copy=True))
+
+
 def test_a_with_block_records_a_graph(device):
     x = frit.zeros(3, device=device)
     with frit.Graph(device) as graph:
@@ -221,4 +237,5 @@ def test_other_threads_run_during_an_operator(work):
 
 
 def test_every_public_function_is_documented():
-    assert [name for name in frit.__all__ if name != "TensorLike" and not getattr(frit, name).__doc__] == []
+    names = set(frit.__all__) - {"TensorLike", *frit.DType.__members__}
+    assert [name for name in names if not getattr(frit, name).__doc__] == []

@@ -198,7 +198,7 @@ def test_sorting_is_stable_and_keeps_every_bit(device, path):
 @pytest.mark.parametrize("width", [32_000, 256_000])
 @pytest.mark.parametrize("dtype", [np.dtype(np.float32), BF16], ids=str)
 def test_one_long_row_sorts_in_numpys_stable_order(device, width, dtype):
-    x = frit.round(frit.normal(width, std=100, dtype=frit_dtype(dtype), device=device))
+    x = frit.round(frit.normal(width, std=100, seed=0, dtype=frit_dtype(dtype), device=device))
     assert_same(frit.argsort(x), stable_order(x.numpy(), 0, False))
     for k in (40, width // 2):
         assert_same(frit.top_k(x, k)[1], stable_order(x.numpy(), 0, True)[:k])

@@ -59,21 +59,22 @@ def test_memory_is_not_reused_while_the_other_library_still_reads_it(gpu, device
     assert total.item() == 1 << 20
 
 
-def calls(on):
+def calls(on, tokens=5):
     def normal(*shape):
         return torch.randn(shape, device=on)
 
     def cache():
         return normal(2, 2, 16, 16)
 
-    x, w, table = normal(1, 5, 64), normal(64), torch.tensor([[1, 0]], device=on)
-    positions = torch.arange(5, device=on)[None]
+    x, w, table = normal(1, tokens, 64), normal(64), torch.tensor([[1, 0]], device=on)
+    positions = torch.arange(tokens, device=on)[None]
     return {
         "silu_mul": (x, w), "add_relu": (w, x), "gelu": (x,), "bias_gelu": (x, w), "softmax": (x.mT,),
-        "rms_norm": (x, w), "add_rms_norm": (x, x, w), "layer_norm": (x, w, w), "rope": (x.view(5, 4, 16),),
-        "attention": (normal(1, 4, 5, 16), normal(1, 2, 7, 16), normal(1, 2, 7, 32)), "linear": (x, normal(24, 64)),
-        "paged_attention": (x.view(1, 5, 4, 16), cache(), cache(), table, positions), "sample": (x,),
-        "write_cache": (normal(1, 5, 2, 16), cache(), table, positions), "linear_add": (x, normal(64, 64), x),
+        "rms_norm": (x, w), "add_rms_norm": (x, x, w), "layer_norm": (x, w, w), "rope": (x.view(tokens, 4, 16),),
+        "attention": (normal(1, 4, tokens, 16), normal(1, 2, 7, 16), normal(1, 2, 7, 32)),
+        "paged_attention": (x.view(1, tokens, 4, 16), cache(), cache(), table, positions),
+        "write_cache": (normal(1, tokens, 2, 16), cache(), table, positions),
+        "sample": (x,), "linear": (x, normal(24, 64)), "linear_add": (x, normal(64, 64), x),
         "norm_gate_up": (x, w, normal(24, 64), normal(24, 64)), "norm_linear": (x, w, normal(24, 64)),
         "norm_qkv_rope": (x, w, normal(64, 64), normal(32, 64), normal(32, 64), cache(), cache(), table, positions,
                           normal(8)),
@@ -88,10 +89,56 @@ def test_each_operator_agrees_with_frit_eagerly_and_when_traced_with_symbolic_sh
     def with_arguments(result, arguments):
         return [*(result if isinstance(result, tuple) else [] if result is None else [result]), *arguments]
 
+    frit.seed(0)
     expected = [torch.from_dlpack(each) for each in with_arguments(getattr(frit, name)(*ours), ours)]
     for variant in (function, torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")):
         copies = [each.clone() for each in arguments]
+        frit.seed(0)
         torch.testing.assert_close(with_arguments(variant(*copies), copies), expected)
+
+
+@pytest.mark.parametrize("name", frit_torch._torch_ops.__all__)
+@pytest.mark.parametrize("first", [5, 16], ids=["unlike other extents", "as long as a head"])
+def test_a_new_token_count_needs_no_new_trace(on, name, first):
+    function, traced = getattr(frit_torch, name), []
+
+    def zeros_like_results(*arguments):
+        """Their shapes come from the trace, and not from the operator as it runs."""
+        result = function(*arguments)
+        results = result if isinstance(result, tuple) else [arguments[0] if result is None else result]
+        return [each.new_zeros(each.shape) for each in results]
+
+    def backend(graph, inputs):
+        traced.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    torch.compiler.reset()
+    compiled = torch.compile(zeros_like_results, fullgraph=True, dynamic=True, backend=backend)
+    counts = []
+    for tokens in (first, 3, 11, 29):
+        arguments = calls(on, tokens)[name]
+        torch.testing.assert_close(compiled(*arguments), zeros_like_results(*arguments))
+        counts.append(len(traced))
+    # PyTorch takes extents that are equal in the first call to be always equal, until it sees otherwise.
+    assert counts[-1] == counts[0 if first == 5 else 1] > 0
+
+
+def test_unseeded_samples_differ_in_a_compiled_function(on):
+    twice = torch.compile(lambda x: (frit_torch.sample(x), frit_torch.sample(x)), fullgraph=True, backend="aot_eager")
+    logits = torch.zeros(16, 64, device=on)
+    assert len({tuple(each.tolist()) for _ in range(2) for each in twice(logits)}) == 4
+
+
+def test_unseeded_samples_differ_in_each_replay_of_a_cuda_graph(gpu):
+    logits, graph, seen = torch.zeros(16, 64, device=gpu), torch.cuda.CUDAGraph(), set()
+    frit_torch.sample(logits)
+    with torch.cuda.graph(graph):
+        fresh, seeded = frit_torch.sample(logits), frit_torch.sample(logits, seed=5)
+    for _ in range(3):
+        graph.replay()
+        seen.add(tuple(fresh.tolist()))
+        assert seeded.tolist() == frit_torch.sample(logits, seed=5).tolist()
+    assert len(seen) == 3
 
 
 def test_parameters_work_without_gradients_and_a_gradient_is_refused(on):

@@ -23,6 +23,12 @@ def test_the_operators_are_described(prefix):
     assert json.loads((prefix / "share/frit/operators.json").read_text()) == frit.describe_operators("frit")
 
 
+def test_the_packages_of_the_tests_are_not_installed(prefix):
+    installed = [str(each.relative_to(prefix)) for each in prefix.rglob("*")]
+    assert "share/frit/operators.json" in installed
+    assert not [each for each in installed if re.search("acme|probe|rival|sloppy", each)]
+
+
 def test_only_frits_own_symbols_are_exported(prefix):
     library = next(prefix.rglob("libfrit.so"))
     assert "SONAME               libfrit.so.0" in run("objdump", "-p", library)

@@ -78,6 +78,7 @@ def test_gguf(small_models, tmp_path):
     fuzz(attempt)
 
 
+@pytest.mark.filterwarnings("ignore:.*tensors are left out")
 def test_safetensors(small_models):
     folder = small_models[0]
     raw = (folder / "model.safetensors").read_bytes()

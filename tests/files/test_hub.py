@@ -1,105 +1,76 @@
-"""Downloads, from a hub that these tests run on this machine."""
+"""Downloads from a hub that works: the cache, the environment, and which file a name picks."""
 
 import hashlib
-import json
-import signal
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import sys
 
 import pytest
+from huggingface_hub import scan_cache_dir, try_to_load_from_cache
 
 import frit
-from support import program
-
-NAME = "owner/tiny"
-COMMIT = "c0ffee" * 6 + "abcd"
+from support import commands, gguf_export
+from support.mock_hub import LISTING, NAME, WEIGHTS
 
 
-class Handler(BaseHTTPRequestHandler):
-    """As the real hub does, it sends the weights through a redirect to another host."""
-
-    def log_message(self, *_):
-        pass
-
-    def answer(self, status, headers):
-        self.send_response(status)
-        for name, value in ({"Content-Length": 0} | headers).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-
-    def do_GET(self):
-        hub, file = self.server.hub, self.path.rpartition("/")[2]
-        stored = self.server is hub.storage
-        hub.requests.append((self.command, stored, self.headers["Authorization"], self.headers["Range"]))
-        if hub.down:
-            return self.answer(503, {})
-        if self.path.startswith(f"/api/models/{NAME}/"):
-            listing = json.dumps({"siblings": [{"rfilename": name} for name in hub.files]}).encode()
-            self.answer(200, {"Content-Length": len(listing)})
-            return self.wfile.write(listing)
-        if not stored and not self.path.startswith(f"/{NAME}/resolve/"):
-            return self.answer(401, {})
-        if file not in hub.files:
-            return self.answer(404, {"X-Repo-Commit": COMMIT})
-        body = hub.files[file]
-        etag = hub.etag or f'"{hashlib.sha256(body).hexdigest()}"'
-        if file == "model.safetensors" and not stored:
-            linked = {"X-Linked-Etag": etag, "X-Linked-Size": len(body), "X-Repo-Commit": COMMIT}
-            return self.answer(302, linked | {"Location": f"http://127.0.0.1:{hub.storage.server_port}/{file}"})
-        first = int(self.headers["Range"][6:-1]) if self.headers["Range"] and hub.ranges else 0
-        headers = {"ETag": '"storage"'} if stored else {"ETag": etag, "X-Repo-Commit": COMMIT}
-        if first:
-            headers["Content-Range"] = f"bytes {first}-{len(body) - 1}/{len(body)}"
-        self.answer(206 if first else 200, headers | {"Content-Length": len(body) - first})
-        if self.command == "GET":
-            self.wfile.write(body[first : hub.cut_at if stored else None])
-            if stored and hub.stall:
-                hub.stall.wait()
-                hub.stall.wait()
-        return None
-
-    do_HEAD = do_GET
+def hub_library(code):
+    """Runs in its own process, because huggingface_hub reads the environment as it is imported."""
+    quiet = {"HF_HUB_DISABLE_PROGRESS_BARS": 1, "HF_HUB_DISABLE_TELEMETRY": 1, "HF_HUB_DISABLE_XET": 1}
+    return commands.run(sys.executable, "-c", f"from huggingface_hub import hf_hub_download\n{code}", **quiet)
 
 
-class Hub:
-    def __init__(self, folder):
-        self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
-        self.requests, self.cut_at, self.stall, self.etag, self.ranges = [], None, None, None, True
-        self.down = False
-        self.front, self.storage = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2))
-        for server in (self.front, self.storage):
-            server.hub = self
-            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-
-
-@pytest.fixture
-def hub(folders, tmp_path, monkeypatch):
-    hub = Hub(folders["gpt2"])
-    hub.cache = tmp_path / "hub/models--owner--tiny"
-    hub.weights = hub.cache / "snapshots" / COMMIT / "model.safetensors"
-    for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.front.server_port}/")
-    monkeypatch.setenv("HF_HOME", str(tmp_path))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield hub
-    for server in (hub.front, hub.storage):
-        server.shutdown()
-        server.server_close()
-
-
-def test_a_download_fills_the_standard_cache_and_is_not_repeated(hub, tmp_path):
-    from huggingface_hub import try_to_load_from_cache
-
+def test_a_download_fills_the_standard_cache_and_is_not_repeated(hub):
     heard = []
     frit.Model.load(NAME, progress=lambda *report: heard.append(report))
-    size = len(hub.files["model.safetensors"])
+    size = len(hub.files[WEIGHTS])
     assert ("downloading model.safetensors", size, size) in heard
-    assert try_to_load_from_cache(NAME, "model.safetensors", tmp_path / "hub") == str(hub.weights)
-    assert hub.weights.resolve().name == hashlib.sha256(hub.weights.read_bytes()).hexdigest()
+    assert try_to_load_from_cache(NAME, WEIGHTS, hub.cache.parent) == str(hub.cached(WEIGHTS))
+    assert hub.cached(WEIGHTS).resolve().name == hashlib.sha256(hub.files[WEIGHTS]).hexdigest()
+    scan = scan_cache_dir(hub.cache.parent)
+    assert (scan.warnings, scan.size_on_disk) == ([], sum(map(len, hub.files.values())))
+    assert {each.file for each in hub.requests} == {LISTING, *hub.files}
     hub.requests.clear()
     assert frit.Model.load(NAME).generate("the", max_tokens=8)
     assert not hub.requests
+
+
+def test_frit_and_huggingface_hub_use_each_others_downloads(hub):
+    frit.Tokenizer.load(NAME)
+    hub.requests.clear()
+    hub_library(f"for file in {list(hub.files)}: hf_hub_download('{NAME}', file)")
+    assert hub.downloaded() == {WEIGHTS}
+    hub.requests.clear()
+    assert frit.Model.load(NAME).generate("the", max_tokens=8)
+    assert not hub.requests
+
+
+def test_a_model_that_huggingface_hub_cached_costs_one_request(hub):
+    hub_library(f"for file in {list(hub.files)}: hf_hub_download('{NAME}', file)")
+    hub.requests.clear()
+    for _ in range(2):
+        assert frit.Model.load(NAME).generate("the", max_tokens=8)
+    assert [each.file for each in hub.requests] == [LISTING]
+
+
+def test_a_mirror_that_lists_no_files_is_asked_about_each_only_once(hub):
+    hub.lists = False
+    frit.Model.load(NAME)
+    hub.requests.clear()
+    assert frit.Model.load(NAME).generate("the", max_tokens=8)
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("digest", [hashlib.sha1, hashlib.md5])
+def test_a_mirror_may_have_its_own_etags(hub, digest):
+    hub.etag = lambda _, body: digest(body).hexdigest()
+    frit.Model.load(NAME)
+    assert hub.cached(WEIGHTS).read_bytes() == hub.files[WEIGHTS]
+
+
+def test_all_of_a_models_files_come_from_one_commit(hub):
+    frit.Tokenizer.load(NAME)
+    weights, path = hub.files[WEIGHTS], hub.cached(WEIGHTS)
+    hub.publish(hub.files | {WEIGHTS: b"newer"})
+    frit.Model.load(NAME)
+    assert path.read_bytes() == weights
 
 
 def test_offline_uses_only_the_cache(hub, monkeypatch):
@@ -107,49 +78,55 @@ def test_offline_uses_only_the_cache(hub, monkeypatch):
     hub.requests.clear()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert frit.Tokenizer.load(NAME).encode("a")
-    with pytest.raises(OSError, match=r"no model\.safetensors on the hub or in its cache"):
+    with pytest.raises(OSError, match=r"model\.safetensors is not in the cache at .*HF_HUB_OFFLINE is set"):
         frit.Model.load(NAME)
-    with pytest.raises(OSError, match="HF_HUB_OFFLINE is set"):
-        frit.Model.load("owner/other")
+    for name in ("owner/other", "owner/other:q4_0"):
+        with pytest.raises(OSError, match="HF_HUB_OFFLINE is set"):
+            frit.Model.load(name)
     assert not hub.requests
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("HF_HOME", "~/hf"), ("HF_HOME", "$HOME/hf"), ("HF_HUB_CACHE", "~/hf/hub"), ("HF_HUB_CACHE", "${HOME}/hf/hub")],
+)
+def test_the_caches_path_is_expanded(hub, tmp_path, monkeypatch, variable, value):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv(variable, value)
+    frit.Tokenizer.load(NAME)
+    assert [each.name for each in tmp_path.iterdir()] == ["home"]
+    assert try_to_load_from_cache(NAME, "tokenizer.json", tmp_path / "home/hf/hub")
 
 
 def test_the_token_goes_to_the_hub_alone(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_made_up")
     frit.Model.load(NAME)
-    assert {(stored, token) for _, stored, token, _ in hub.requests} == {(False, "Bearer hf_made_up"), (True, None)}
+    assert {(each.to_storage, each.token) for each in hub.requests} == {(False, "Bearer hf_made_up"), (True, None)}
     monkeypatch.setenv("HF_TOKEN", "two\r\nLines: here")
     with pytest.raises(ValueError, match="control character"):
         frit.Model.load("owner/other")
 
 
-@pytest.mark.parametrize("ranges", [True, False])
-def test_a_broken_download_leaves_no_file_and_resumes(hub, ranges):
-    hub.cut_at = 100_000
-    with pytest.raises(OSError, match=r"cannot get model\.safetensors"):
-        frit.Model.load(NAME)
-    assert not hub.weights.exists()
-    hub.cut_at, hub.ranges = None, ranges
-    hub.requests.clear()
-    frit.Model.load(NAME)
-    assert ("GET", True, None, "bytes=100000-") in hub.requests
-    assert hub.weights.read_bytes() == hub.files["model.safetensors"]
-    assert not list(hub.cache.glob("blobs/*.incomplete"))
+TOKEN_CHOICES = [
+    ({}, "Bearer hf_usual"),
+    ({"HF_TOKEN_PATH": "~/other"}, "Bearer hf_other"),
+    ({"HF_TOKEN_PATH": "~/absent"}, None),
+    ({"HF_TOKEN_PATH": "~/other", "HF_TOKEN": "hf_variable"}, "Bearer hf_variable"),
+    ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+    ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "true", "HF_TOKEN": "hf_variable"}, None),
+]
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_interrupted_download_leaves_no_broken_file(hub, sent, status):
-    stall = threading.Barrier(2, timeout=60)
-    hub.cut_at, hub.stall = 100_000, stall
-    process = program.start("run", NAME, "-p", "the")
-    stall.wait()
-    process.send_signal(sent)
-    process.communicate(timeout=60)
-    hub.cut_at = hub.stall = None
-    stall.wait()
-    assert (process.returncode, hub.weights.exists()) == (status, False)
-    program.run("run", NAME, "-p", "the", "-n", 1)
-    assert hub.weights.read_bytes() == hub.files["model.safetensors"]
+@pytest.mark.parametrize(("variables", "sent"), TOKEN_CHOICES, ids=["+".join(row[0]) for row in TOKEN_CHOICES])
+def test_the_token_is_the_one_that_huggingface_hub_sends(hub, tmp_path, monkeypatch, variables, sent):
+    (tmp_path / "token").write_text("hf_usual\n")
+    (tmp_path / "other").write_text("hf_other\n")
+    for name, value in (variables | {"HOME": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    frit.Tokenizer.load(NAME)
+    hub_library(f"hf_hub_download('{NAME}', 'config.json')")
+    assert {each.token for each in hub.requests} == {sent}
 
 
 def test_a_refusal_suggests_its_causes(hub):
@@ -165,32 +142,51 @@ def test_an_odd_name_never_reaches_a_url(hub, name):
 
 
 def test_an_odd_etag_never_reaches_a_path(hub):
-    hub.etag = '"../../elsewhere"'
+    hub.etag = lambda *_: "../../elsewhere"
     with pytest.raises(OSError, match="no usable commit and etag"):
         frit.Model.load(NAME)
     assert not hub.cache.exists()
 
 
-def test_a_cached_model_works_while_the_hub_is_down(hub):
-    frit.Model.load(NAME)
-    for marker in hub.cache.glob(".no_exist/*/*"):
-        marker.unlink()
-    hub.down = True
-    assert frit.Model.load(NAME).generate("the", max_tokens=8)
-
-
 def test_a_name_can_pick_a_gguf_file_by_its_quantisation(hub, llama_gguf):
-    hub.files = {"tiny-Q4_K_M.gguf": llama_gguf.read_bytes(), "tiny.IQ4_K_M.gguf": b"", "mmproj-Q4_K_M.gguf": b""}
+    hub.publish({"tiny-Q4_K_M.gguf": llama_gguf.read_bytes(), "tiny.IQ4_K_M.gguf": b"", "mmproj-Q4_K_M.gguf": b""})
     with pytest.raises(OSError, match=r"0 GGUF files have 'Q8_0'.*tiny-Q4_K_M\.gguf"):
         frit.Model.load(f"{NAME}:Q8_0")
     assert frit.Model.load(f"{NAME}:q4_k_m").architecture == "llama"
-    hub.down = True
+    hub.requests.clear()
     assert frit.Model.load(f"{NAME}:Q4_K_M").architecture == "llama"
+    assert not hub.requests
+
+
+def test_a_whole_file_is_preferred_to_its_parts_and_any_is_picked_by_name(hub, folders, llama_gguf, tmp_path):
+    gguf_export.export(folders["llama"], tmp_path / "x-q4_k_m.gguf", split_max_tensors=12)
+    parts = {path.name: path.read_bytes() for path in tmp_path.glob("*.gguf")}
+    assert sorted(parts) == ["x-q4_k_m-00001-of-00002.gguf", "x-q4_k_m-00002-of-00002.gguf"]
+    whole = {"x-q4_k_m.gguf": llama_gguf.read_bytes(), "old/y q8_0.gguf": llama_gguf.read_bytes() + bytes(32)}
+    hub.publish(parts | whole)
+    for wanted, files in [(min(parts), parts), ("q4_k_m", ["x-q4_k_m.gguf"]), ("y q8_0.gguf", ["old/y q8_0.gguf"])]:
+        hub.requests.clear()
+        assert frit.Model.load(f"{NAME}:{wanted}").architecture == "llama"
+        assert hub.downloaded() == set(files)
+
+
+def test_a_quantisation_added_after_the_first_download_is_fetched(hub, llama_gguf, tmp_path, folders):
+    hub.publish({"x-f32.gguf": llama_gguf.read_bytes()})
+    frit.Model.load(f"{NAME}:f32")
+    frit.convert(folders["gpt2"], tmp_path / "new.gguf", quant="q8_0")
+    hub.publish(hub.files | {"x-q8_0.gguf": (tmp_path / "new.gguf").read_bytes()})
+    assert frit.Model.load(f"{NAME}:q8_0").architecture == "gpt2"
+    hub.requests.clear()
+    assert [frit.Model.load(f"{NAME}:{each}").architecture for each in ("f32", "q8_0")] == ["llama", "gpt2"]
+    assert not hub.requests
+    (repository,) = scan_cache_dir(hub.cache.parent).repos
+    # huggingface_hub prunes a revision that has no reference.
+    assert [bool(each.refs) for each in repository.revisions] == [True, True]
 
 
 @pytest.mark.parametrize("file", ["../../x-Q4_0.gguf", "/x-Q4_0.gguf", "a?b-Q4_0.gguf"])
 def test_a_listed_name_cannot_leave_the_cache(hub, file):
-    hub.files = {file: b""}
+    hub.publish({file: b""})
     with pytest.raises(ValueError, match="not a plain file name"):
         frit.Model.load(f"{NAME}:Q4_0")
     assert len(hub.requests) == 1

@@ -4,13 +4,14 @@ import signal
 import struct
 
 import gguf
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
 
 import frit
-from support import blocks, gguf_export
+from support import blocks, gguf_export, program
 from support.tensors import BF16, normal, scattered
 
 ARRAYS = {
@@ -110,6 +111,44 @@ def test_a_file_cut_anywhere_says_so(small_gguf, tmp_path):
             (tmp_path / "cut").write_bytes(raw[:length])
             with pytest.raises(ValueError, match=r"cut: .*the file is cut off"):
                 frit.load(tmp_path / "cut")
+
+
+def write_with_unreadable_tensor(path):
+    """Beside "odd", it has "plain", which is 0 to 2. Gives the type and the bytes of the first."""
+    plain = np.arange(3, dtype=np.float32)
+    if path.suffix == ".npz":
+        np.savez(path, odd=np.ones(5, np.complex64), plain=plain)
+        return "complex", 40
+    if path.suffix == ".safetensors":
+        save_file({"odd": np.ones(5, ml_dtypes.float8_e4m3fn), "plain": plain}, path)
+        return "f8_e4m3", 5
+    kind = gguf.GGMLQuantizationType.IQ2_XS
+    odd = np.zeros((3, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    writer = gguf.GGUFWriter(path, "test")
+    writer.add_tensor("odd", odd, raw_dtype=kind)
+    writer.add_tensor("plain", plain)
+    gguf_export.finish(writer)
+    return "iq2_xs", odd.nbytes
+
+
+@pytest.mark.parametrize("name", ["x.gguf", "x.safetensors", "x.npz"])
+def test_a_tensor_of_an_unknown_type_does_not_keep_the_others_from_loading(tmp_path, name):
+    kind, _ = write_with_unreadable_tensor(tmp_path / name)
+    with pytest.warns(UserWarning, match=f"odd: .*{kind}.*1 of 2 tensors are left out"):
+        tensors = frit.load(tmp_path / name)
+    assert_same(tensors, {"plain": np.float32([0, 1, 2])})
+    for ask in (tensors.__getitem__, tensors.get):
+        with pytest.raises(TypeError, match=f"odd: .*{kind}"):
+            ask("odd")
+    with pytest.raises(KeyError):
+        tensors["absent"]
+
+
+@pytest.mark.parametrize("name", ["x.gguf", "x.safetensors", "x.npz"])
+def test_inspect_gives_the_size_of_a_tensor_of_an_unknown_type(tmp_path, name):
+    _, size = write_with_unreadable_tensor(tmp_path / name)
+    listed = json.loads(program.run("inspect", tmp_path / name, "--json")[0])["tensors"]
+    assert {each["name"]: each["bytes"] for each in listed} == {"odd": size, "plain": 12}
 
 
 def gguf_with_value(value):

@@ -44,7 +44,7 @@ def test_a_list_of_prompts_gives_what_each_gives_alone(device, folders, options)
 def test_more_prompts_than_run_together_take_turns(folders):
     model = frit.Model.load(folders["gpt2"], "cpu")
     prompts = [f"{number} " * (1 + number % 5) for number in range(150)]
-    options = {"max_tokens": 6, "temperature": 1, "stop": "t"}
+    options = {"max_tokens": 6, "temperature": 1, "seed": 0, "stop": "t"}
     assert model.generate(prompts, **options) == [model.generate(each, **options) for each in prompts]
     assert model.generate(prompts[:2], max_tokens=0) == ["", ""]
     assert model.generate([]) == []

@@ -40,6 +40,8 @@ def test_a_prompt_may_come_from_a_file_or_a_pipe(reciter, tmp_path):
 def test_ctrl_c_stops_generation(tmp_path):
     folder = tiny_models.write_folder(tmp_path, "llama", eos_token_id=None, max_position_embeddings=100_000)
     process = program.start("run", folder, "-p", "the", "--raw", "--context", 100_000, "--temperature", 1)
+    process.stdin.close()
+    process.stdin = None
     process.stdout.read(1)
     process.send_signal(signal.SIGINT)
     assert b"interrupted" in process.communicate(timeout=60)[1]
@@ -110,7 +112,7 @@ def test_bench_reports_both_rates(llama_gguf):
 )
 def test_a_mistake_gets_a_message_and_a_status(llama_gguf, arguments, status, message):
     words = [llama_gguf if word == "MODEL" else word for word in arguments]
-    output, errors = program.run(*words, stdin=b"caf\xe9 ", status=status, CUDA_VISIBLE_DEVICES="")
+    output, errors = program.run(*words, stdin=b"caf\xe9 " * ("-" in words), status=status, CUDA_VISIBLE_DEVICES="")
     assert not output
     assert message in errors
 

@@ -41,6 +41,12 @@ def test_gguf_gives_them_to_the_precision_of_its_weights(
     assert relative_error(stepwise_logits(model, IDS[:513], 512), recorded[architecture][-3:-1]) < tolerance
 
 
+@pytest.mark.parametrize("architecture", ["smollm3", "granite", "phi3"])
+def test_gguf_of_another_writer_gives_them(folders, recorded, tmp_path, architecture):
+    model = frit.Model.load(gguf_export.export(folders[architecture], tmp_path / "model.gguf"), "cpu")
+    assert relative_error(model.logits(IDS).numpy()[KEPT_ROWS], recorded[architecture]) < 1e-4
+
+
 @pytest.mark.parametrize(("kind", "tolerance"), [("f32", 1e-4), ("q8_0", 6e-2)])
 def test_experts_load_from_gguf(device, folders, recorded, tmp_path, kind, tolerance):
     model = frit.Model.load(gguf_export.export(folders["mixtral"], tmp_path / "model.gguf", kind), device)

@@ -96,13 +96,16 @@ def test_a_signal_ends_a_prompt_and_the_session_goes_on(llama):
     ("changes", "message"),
     [
         ({"model_type": "mamba"}, "architecture 'mamba' is not supported"),
-        ({"rope_scaling": {"rope_type": "yarn"}}, "rotary scaling 'yarn' is not supported"),
+        ({"rope_scaling": {"rope_type": "proportional"}}, "rotary scaling 'proportional' is not supported"),
+        ({"quantization_config": {"quant_method": "awq"}}, 'quant_method = "awq" is not supported'),
+        ({"is_causal": False}, "is_causal = false is not supported"),
+        ({"model_type": "mistral", "layer_types": ["full_attention", "chunked_attention"]}, "chunked_attention"),
         ({"hidden_act": "relu"}, 'hidden_act = "relu" is not supported'),
         ({"hidden_size": "wide"}, 'hidden_size is "wide", expected an integer'),
         ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"num_key_value_heads": 3}, "a multiple of its 3 key heads"),
         ({"num_hidden_layers": 3}, "no tensor called layers.2.input_layernorm.weight"),
-        ({"intermediate_size": 32}, r"up_proj.weight has shape \[288, 256\], expected \[32, 256\]"),
+        ({"intermediate_size": 32}, r"down_proj.weight has shape \[256, 288\], expected \[256, 32\]"),
     ],
 )
 def test_a_model_that_cannot_be_run_is_refused_by_name(tmp_path, changes, message):

@@ -37,6 +37,14 @@ def test_logits_and_greedy_tokens_are_those_of_transformers(device, name, record
     assert session.tokens == ids[: len(ids) - real_models.GREEDY_TOKENS + count]
 
 
+def test_the_default_cache_costs_a_bf16_model_little(recorded):
+    cached_folder(SMOLLM)
+    logits = frit.Model.load(SMOLLM, "cpu").logits(recorded[f"{SMOLLM} ids"].tolist()).numpy()[-1]
+    error = abs(logits[real_models.KEPT_COLUMNS] - recorded[f"{SMOLLM} logits"][-1]).max()
+    print(f"largest error of the last logits: {error:.4f}")
+    assert error < 0.02
+
+
 def test_ids_are_those_of_the_tokenizers_package(name):
     ours, theirs = frit.Tokenizer.load(name), Tokenizer.from_file(str(cached_folder(name) / "tokenizer.json"))
     for text in texts.samples(300):

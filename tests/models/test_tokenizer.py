@@ -24,7 +24,7 @@ def test_ids_and_text_are_those_of_the_tokenizers_package(tmp_path, kind, strips
         ids = ours.encode(text)
         assert ids == theirs.encode(text).ids, repr(text)
         assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=False)
-    assert (len(ours.encode(" unmerged")) == 1) == (kind == "llama3")
+    assert (len(ours.encode(" unmerged")) == 1) == content["model"]["ignore_merges"]
 
 
 @pytest.mark.parametrize("architecture", tiny_models.CONFIGS)
@@ -47,24 +47,6 @@ def test_a_very_long_word_is_tokenized(folders, architecture, unit):
     assert frit.Tokenizer.load(folders[architecture]).encode(text) == theirs.encode(text).ids
 
 
-def test_a_template_may_put_a_token_in_front(tmp_path):
-    opening = {"SpecialToken": {"id": "<|im_start|>", "type_id": 0}}
-    processor = {"type": "TemplateProcessing", "single": [opening, {"Sequence": {"id": "A", "type_id": 0}}]}
-    processor["pair"] = [*processor["single"], {"Sequence": {"id": "B", "type_id": 0}}]
-    processor["special_tokens"] = {"<|im_start|>": {"id": "<|im_start|>", "ids": [1], "tokens": ["<|im_start|>"]}}
-    ours, theirs = load_both(tmp_path, tokenizer_json() | {"post_processor": processor})
-    for special in (False, True):
-        assert ours.encode("a fox", add_special=special) == theirs.encode("a fox", add_special_tokens=special).ids
-
-
-def test_broken_characters_decode_as_python_does(folders):
-    tokenizer = frit.Tokenizer.load(folders["gpt2"])
-    for raw in [b"\xf0\x9f\xa6", b"a\xffb", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80", b"\xe2\x82a"]:
-        assert tokenizer.decode([3 + byte for byte in raw]) == raw.decode(errors="replace")
-    with pytest.raises(ValueError, match="token 9999 is out of range"):
-        tokenizer.decode([9999])
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -72,6 +54,8 @@ def test_broken_characters_decode_as_python_does(folders):
         ({"normalizer": {"type": "NFKC"}}, "normalizer 'NFKC'"),
         ({"model": {"type": "Unigram"}}, "tokenizer 'Unigram'"),
         ({"model": {"vocab": {"a": 9}, "merges": ["a b"]}}, "the merge 'a b'"),
+        ({"model": {"vocab": {"a": 0, "b": 0}}}, "'a' and 'b' both have id 0"),
+        ({"model": {"vocab": {"a": 1}}}, "would get id 1, which is that of 'a'"),
         ({"model": {"vocab": {"a": 2**40}}}, "a token has id"),
     ],
 )

@@ -60,6 +60,28 @@ TEST_P(CInterface, PassesOptionalAttributes) {
   EXPECT_EQ(read(y, nullptr), (Pair{4, 6.5}));
 }
 
+TEST_P(CInterface, DrawsAfreshWithoutASeedAndRepeatsWithOne) {
+  const int64_t length = 2;
+  const int64_t seed = 5;
+  frit_tensor* y = tensor({0, 0});
+  const auto run_once = [&](frit_status planned) {
+    EXPECT_EQ(planned, FRIT_OK);
+    EXPECT_EQ(frit_plan_run(plan, nullptr, 0, nullptr), FRIT_OK);
+    frit_plan_destroy(plan);
+    return read(y, nullptr);
+  };
+  const auto draw = [&](const int64_t* given) {
+    return run_once(frit_uniform_plan_v2({&length, 1}, 0, 1, given, FRIT_F32, GetParam(), y, &bytes, &plan));
+  };
+  frit_seed(1);
+  const Pair first = draw(nullptr);
+  EXPECT_NE(draw(nullptr), first);
+  frit_seed(1);
+  EXPECT_EQ(draw(nullptr), first);
+  const Pair seeded = draw(&seed);
+  EXPECT_EQ(run_once(frit_uniform_plan({&length, 1}, 0, 1, seed, FRIT_F32, GetParam(), y, &bytes, &plan)), seeded);
+}
+
 TEST_P(CInterface, TurnsEveryMistakeIntoAStatus) {
   frit_tensor* x = tensor({1, 2});
   EXPECT_EQ(frit_rms_norm_plan(nullptr, nullptr, 0, x, &bytes, &plan), FRIT_ERROR_VALUE);

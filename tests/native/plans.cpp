@@ -1,3 +1,6 @@
+#include <set>
+#include <thread>
+
 #include "on_each_device.hpp"
 
 namespace {
@@ -92,6 +95,55 @@ TEST_P(Plans, InAGraphOutliveEverythingElse) {
   const Tensor reuse = tensor({100});
   for (int i = 0; i < 3; ++i) graph.replay();
   EXPECT_EQ(counter.to_vector<float>(), Values{6});
+}
+
+TEST_P(Plans, DrawAfreshOnEachRunUnlessTheyHaveASeed) {
+  const auto different_runs = [](const frit::Plan& plan) {
+    std::set<Values> seen;
+    for (int i = 0; i < 3; ++i) {
+      plan.run();
+      seen.insert(plan.tensor("y").to_vector<float>());
+    }
+    return seen.size();
+  };
+  EXPECT_EQ(different_runs(frit::plan_randn({8}, {.device = GetParam()})), 3);
+  EXPECT_EQ(different_runs(frit::plan_randn({8}, {.seed = 0, .device = GetParam()})), 1);
+}
+
+TEST_P(Plans, FollowTheSeedOfTheProcess) {
+  const frit::Plan plan = frit::plan_uniform({8}, {.device = GetParam()});
+  const auto run_after = [&](int64_t seed) {
+    frit::seed(seed);
+    plan.run();
+    return plan.tensor("y").to_vector<float>();
+  };
+  EXPECT_EQ(run_after(1), run_after(1));
+  EXPECT_NE(run_after(1), run_after(2));
+}
+
+TEST_P(Plans, LoseNoRunWhenThreadsShareThem) {
+  constexpr int kThreads = 4;
+  const int runs = frit::Device(GetParam()).is_cpu() ? 5000 : 100;
+  const Tensor x = tensor(Values(4096, 0));
+  const frit::Plan plan = frit::plan_add(x, tensor({1}), {.out = x});
+  std::vector<std::jthread> threads(kThreads);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < runs; ++i) plan.run();
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(x.to_vector<float>(), Values(4096, static_cast<float>(kThreads * runs)));
+}
+
+TEST_P(Plans, RaiseAFaultFromTheRunOnTheCpuAndFromTheNextWaitOnAGpu) {
+  const frit::Plan plan =
+      frit::plan_take(tensor({1, 2, 3}), Tensor::from_vector(std::vector<int64_t>{1, 9}, GetParam()));
+  const std::string from_run = error_of([&] { plan.run(); });
+  const std::string from_wait = error_of([&] { frit::Stream::current(plan.device()).synchronize(); });
+  EXPECT_EQ(plan.device().is_cpu() ? from_run : from_wait, "take: index 9 is out of range");
+  EXPECT_EQ(plan.device().is_cpu() ? from_wait : from_run, "no error");
+  EXPECT_EQ(plan.tensor("y").to_vector<float>(), (Values{2, 0}));
 }
 
 INSTANTIATE_ON_EACH_DEVICE(Plans);

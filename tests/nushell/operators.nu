@@ -22,7 +22,8 @@ $x | frit op max --axis 1 --keepdims | is [[3.0] [5.0]]
 $x | frit assign ($x * 0) | is [[0.0 0.0] [0.0 0.0]]
 $x.0 | is [3.0 -3.0]
 
-fails "out of range" { $x | frit take [7] --axis 0 }
+fails "take: index 7 is out of range" { $x | frit take [7] --axis 0 }
+fails "row 0 of the logits has NaN" { [1.0 NaN] | frit from-nu --dtype f32 | frit sample }
 $x | frit sum | is 10.0
 fails "is a record" { [{a: 1, b: 2} {b: 4, a: 3}] | frit stack }
 fails "expected a pair" { $x | frit pad --pad-width [[1 0 0] [1]] }

@@ -43,7 +43,7 @@ def finish(process):
     assert process.returncode == 0, output
 
 
-@pytest.mark.parametrize("script", ["matrix", "conversion", "lifetimes"])
+@pytest.mark.parametrize("script", ["matrix", "conversion", "lifetimes", "random"])
 def test_script(start_nu, script):
     finish(start_nu(HERE / f"{script}.nu"))
 

@@ -131,6 +131,17 @@ def test_paged_attention_reads_what_write_cache_stored(device, path, dtype, toke
     assert_attention(actual.swapaxes(1, 2), q, k, v, bias_of(visible))
 
 
+@pytest.mark.parametrize("source", [np.dtype(np.float32), BF16], ids=str)
+@pytest.mark.parametrize("dim", [7, 64])
+def test_a_value_beyond_f16_is_cached_as_nan(device, source, dim):
+    x = np.resize(np.float32([1, 65280, -65280, 65536, -1e5, 3e38, 0.5]), (1, 3, 2, dim)).astype(source)
+    addressing = put(device, np.int32([[0]]), np.int32([[0, 1, 2]]))
+    for dtype, expected in ((np.float16, np.where(np.abs(wide(x)) > 65504, np.nan, wide(x))), (np.float32, wide(x))):
+        cache = put(device, np.zeros((1, 2, 3, dim), dtype))
+        frit.write_cache(put(device, x), cache, *addressing)
+        np.testing.assert_array_equal(wide(cache.numpy()), expected.swapaxes(1, 2))
+
+
 @pytest.mark.parametrize("page_size", [24, 256])
 def test_many_sequences_of_different_lengths_decode_together(device, page_size):
     lengths, pages = np.arange(20) * 37 + 1, 768 // page_size
@@ -172,8 +183,8 @@ def test_attention_sees_the_indices_that_the_operator_before_it_wrote(device, la
 def test_a_faulty_page_table_is_reported_and_damages_nothing(device, tokens, page, position, message):
     x, cache = put(device, np.ones((1, tokens, 1, 8), np.float16), np.zeros((2, 1, 8, 8), np.float16))
     addressing = put(device, np.int32([[page]]), np.full((1, tokens), position))
-    frit.write_cache(x, cache, *addressing)
     with pytest.raises(ValueError, match=f"{message} is out of range"):
+        frit.write_cache(x, cache, *addressing)
         frit.Stream.current(device).synchronize()
     with pytest.raises(ValueError, match=f"{message} is out of range"):
         frit.paged_attention(x, cache, cache, *addressing).numpy()

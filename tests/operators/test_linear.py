@@ -123,12 +123,27 @@ def test_an_infinite_input_does_not_change_its_sign(device):
     assert (np.isnan(actual) | (actual == np.inf)).all()
 
 
-def test_a_weight_that_gives_logits_is_not_rounded_to_bf16(device):
+@pytest.mark.parametrize("rows", [264, 4001])
+@pytest.mark.parametrize("kind", ["q4_k", "q6_k", "q8_0"])
+def test_high_precision_keeps_a_weight_from_being_rounded_to_bf16(device, kind, rows):
     # The CPU keeps it exact. Eleven bits leave an error of 2e-4, and the eight of bf16 one of 1.7e-3.
     tokens, limit = (40, 1e-5) if device.id == "cpu" else (200, 1e-3)
-    weight, values = blocks.weight(device, "q6_k", (4001, 256))
-    x = 127 * np.eye(tokens, 256, dtype=np.float32)
-    assert relative_error(frit.linear(put(device, x), weight).numpy(), x @ values.T) < limit
+    weight, values = blocks.weight(device, kind, (rows, 256))
+    x, norm = 127 * np.eye(tokens, 256, dtype=np.float32), np.full(256, 127 / 16, np.float32)
+    assert relative_error(run(frit.linear, put(device, x), weight, precision="high"), x @ values.T) < limit
+    actual = run(frit.norm_linear, *put(device, x, norm), weight, precision="high")
+    assert relative_error(actual, reference.rms_norm(x, norm) @ values.T) < limit
+
+
+@pytest.mark.parametrize("kind", ["f32", "bf16", "q4_k"])
+@pytest.mark.parametrize("tokens", [1, 3, 37])
+def test_high_precision_gives_the_same_product(device, path, kind, tokens):
+    x, norm, bias = normal((tokens, 512)), normal(512, scale=0.1), normal(43)
+    weight, values = blocks.weight(device, kind, (43, 512))
+    actual = run(frit.linear, put(device, x), weight, put(device, bias), precision="high")
+    assert_product(actual, wide(x) @ values.T + bias, [kind], np.abs(wide(x)) @ np.abs(values.T) + np.abs(bias))
+    h, actual = reference.rms_norm(x, norm), run(frit.norm_linear, *put(device, x, norm), weight, precision="high")
+    assert_product(actual, h @ values.T, [kind], np.abs(h) @ np.abs(values.T))
 
 
 @pytest.mark.parametrize("tokens", [1, 40])
@@ -211,6 +226,43 @@ def test_a_norm_fuses_with_gate_and_up_and_with_the_output(device, path, kinds, 
     assert_product(run(frit.norm_linear, *put(device, x, norm), up, eps=1e-5), h @ up_values.T, kinds[2:], up_size)
 
 
+def gated(gate, up, activation, limit=7.0):
+    if activation == "clamped_swiglu":
+        gate = np.minimum(gate, limit)
+        return gate * reference.sigmoid(1.702 * gate) * (np.clip(up, -limit, limit) + 1)
+    if activation == "silu":
+        return reference.silu_mul(gate, up)
+    return reference.gelu(gate, "tanh" if activation == "gelu_tanh" else "none") * up
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"activation": each} for each in ("silu", "gelu", "gelu_tanh", "clamped_swiglu")),
+        {"activation": "clamped_swiglu", "limit": 1.5},
+    ],
+    ids=lambda options: "-".join(map(str, options.values())),
+)
+@pytest.mark.parametrize("kind", ["f32", "q4_k"])
+@pytest.mark.parametrize("tokens", [1, 3, 37])
+def test_norm_gate_up_applies_its_activation(device, path, options, kind, tokens):
+    (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (203, 256), seed=i) for i in (1, 2))
+    # The products are scaled to where the activations differ, and where the limit cuts some of them off.
+    spread = 0.7 * options.get("limit", 7) if options["activation"] == "clamped_swiglu" else 1
+    x, norm = normal((tokens, 256)), np.full(256, spread / (16 * gate_values.std()), np.float32)
+    h = reference.rms_norm(x, norm)
+    actual = run(frit.norm_gate_up, *put(device, x, norm), gate, up, **options)
+    size = (np.abs(h) @ np.abs(gate_values.T)) * (np.abs(h) @ np.abs(up_values.T))
+    assert_product(actual, gated(h @ gate_values.T, h @ up_values.T, **options), [kind], size)
+
+
+@pytest.mark.parametrize("limit", [0, -1, np.nan])
+def test_norm_gate_up_refuses_a_limit_that_is_not_positive(limit):
+    x = frit.ones((4, 4), device="cpu")
+    with pytest.raises(ValueError, match=r"limit is .*, expected a positive number"):
+        frit.norm_gate_up(x, x[0], x, x, activation="clamped_swiglu", limit=limit)
+
+
 @each_mixture
 @each_batch
 @pytest.mark.parametrize(
@@ -261,6 +313,45 @@ def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
         assert_product(stored[page, :, slot], result[sequence, token], kinds, size)
         stored[page, :, slot] = 9
         assert (stored == 9).all()
+
+
+def attend_from_start(device, x, norm, weight, frequencies, cache_dtype, **options):
+    """The queries, keys and values of one sequence with heads of 64, each [tokens, heads, dim], all from one weight."""
+    tokens, heads = len(x), weight.shape[0] // 64
+    caches = [put(device, np.zeros((1, heads, tokens, 64), cache_dtype)) for _ in range(2)]
+    rotation = put(device, np.int32([[0]]), np.arange(tokens)[None], frequencies)
+    q = frit.norm_qkv_rope(*put(device, x[None], norm), weight, weight, weight, *caches, *rotation, **options)
+    return q.numpy()[0], *(cache.numpy()[0].swapaxes(0, 1) for cache in caches)
+
+
+@pytest.mark.parametrize(("style", "pairs"), [("half", 32), ("half", 8), ("interleaved", 24)])
+@pytest.mark.parametrize("norms_heads", [False, True])
+@pytest.mark.parametrize("kind", ["f32", "q4_k"])
+@pytest.mark.parametrize("tokens", [1, 3, 37])
+def test_magnitude_scales_only_what_rotates(device, path, style, pairs, norms_heads, kind, tokens):
+    x, norm, frequencies = normal((tokens, 256)), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
+    (weight, values), head_norm = blocks.weight(device, kind, (128, 256)), normal(64)
+    options = dict.fromkeys(["q_norm_weight", "k_norm_weight"], put(device, head_norm)) if norms_heads else {}
+    q, k, v = attend_from_start(device, x, norm, weight, frequencies, np.float32, style=style, magnitude=1.4, **options)
+
+    h = reference.rms_norm(x, norm)
+    heads = (h @ values.T).reshape(tokens, 2, 64)
+    angles = np.arange(tokens)[:, None] * wide(frequencies)
+    rotated = reference.rope(reference.rms_norm(heads, head_norm) if norms_heads else heads, angles, style)
+    rotated[..., : 2 * pairs] *= 1.4
+    for actual, expected in ((q, rotated), (k, rotated), (v, heads)):
+        assert_product(actual, expected, [kind], (np.abs(h) @ np.abs(values.T)).max())
+
+
+@pytest.mark.parametrize("kind", ["f32", "q4_k"])
+@pytest.mark.parametrize("tokens", [1, 3, 37])
+def test_norm_qkv_rope_caches_what_is_beyond_f16_as_nan(device, path, kind, tokens):
+    weight, values = blocks.weight(device, kind, (64, 256))
+    x, norm = normal((tokens, 256)), np.full(256, 65504 / (16 * values.std()), np.float32)
+    size = np.abs(reference.rms_norm(x, norm) @ values.T)[:, None] / 65504
+    for cached in attend_from_start(device, x, norm, weight, np.zeros(32, np.float32), np.float16)[1:]:
+        assert np.isnan(cached[size > 1.1]).all() and np.isnan(cached).any()
+        assert np.isfinite(cached[size < 0.9]).all()
 
 
 def test_norm_qkv_rope_takes_no_tokens(device, path):

@@ -24,7 +24,7 @@ def probabilities(logits, history, temperature=1, top_k=0, top_p=1, min_p=0, rep
 
 def draw(device, logits, history=None, count=DRAWS, **options):
     rows = frit.broadcast_to(put(device, logits), (count, len(logits)))
-    return run(frit.sample, rows, history=put(device, history), **options)
+    return run(frit.sample, rows, history=put(device, history), **{"seed": 0} | options)
 
 
 @pytest.mark.parametrize(
@@ -70,11 +70,24 @@ def test_the_draw_follows_seed_and_counter_on_every_device(device):
 
 
 def test_zero_temperature_picks_the_first_largest_after_the_penalty(device):
-    logits = np.float32([1, 4, np.nan, 3, 3])
+    logits = np.float32([1, 4, -np.inf, 3, 3])
     assert set(draw(device, logits, count=4, temperature=0)) == {1}
     assert set(draw(device, logits, np.int32([1]), count=4, temperature=0, repetition_penalty=2)) == {3}
 
 
-def test_nan_and_minus_infinity_are_never_drawn(device):
-    assert set(draw(device, np.float32([np.nan, 0, -np.inf, 0]), count=100)) == {1, 3}
+def test_minus_infinity_is_never_drawn_and_infinity_always(device):
+    assert set(draw(device, np.float32([-np.inf, 0, -np.inf, 0]), count=100)) == {1, 3}
     assert set(draw(device, np.float32([0, np.inf, 50]), count=20)) == {1}
+
+
+@each_float
+@pytest.mark.parametrize("options", [{"temperature": 0}, {}, {"top_k": 3, "top_p": 0.5}], ids=str)
+@pytest.mark.parametrize("vocabulary", [5, 40_001])
+def test_a_row_with_nan_or_nothing_finite_is_refused(device, dtype, options, vocabulary):
+    logits = normal((3, vocabulary), dtype)
+    logits[2, -1] = np.nan
+    with pytest.raises(ValueError, match="sample: row 2 of the logits has NaN"):
+        frit.sample(put(device, logits), **options).numpy()
+    logits[1] = -np.inf
+    with pytest.raises(ValueError, match="sample: row 1 of the logits has no finite value"):
+        frit.sample(put(device, logits[:2]), **options).numpy()

@@ -1,6 +1,6 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/test-packages)
-frit_add_package(probe FOLDER probe)
-frit_add_package(rival FOLDER rival)
+frit_add_package(probe FOLDER probe NO_INSTALL)
+frit_add_package(rival FOLDER rival NO_INSTALL)
 
 function(add_future_package name)
   add_library(frit-ops-${name} MODULE future.c)

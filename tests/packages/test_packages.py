@@ -54,7 +54,7 @@ def test_a_package_function_has_a_signature_and_a_doc():
     [
         (lambda: frit.blend([X], X[0]), ValueError, r"blend: bias has shape \[3\], expected \[2, 3\] \(the shape of a"),
         (lambda: frit.blend([X], mode="max"), ValueError, "blend: mode is 'max', expected 'sum' or 'Max'"),
-        (lambda: frit.blend([X], gian=1), TypeError, "blend: got an unexpected keyword argument 'gian'"),
+        (lambda: frit.blend([X], gian=1), TypeError, r"blend\(\) .* 'gian'\. Did you mean 'gain'\?"),
         (lambda: frit.last_sum(np.float32(1)), ValueError, r"last_sum: x has shape \[\], expected \[..., width\]"),
         (lambda: frit.last_sum(np.int32([1])), TypeError, "last_sum: x has dtype i32, expected f32"),
         (lambda: frit.last_sum(X, axis=2), ValueError, "last_sum: axis 2 is out of range"),

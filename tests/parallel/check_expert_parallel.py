@@ -218,11 +218,12 @@ def test_an_expert_out_of_range_is_an_error(ranks, options):
     tokens = Tokens(ranks)
     tokens.ids[0][4, 1] = EXPERTS
     options = {name: min(value, ranks.size - 1) if name == "shared_ranks" else value for name, value in options.items()}
-    rows = tokens.dispatch(ranks, **options)[0]
     if ranks.rank == 0:
-        with pytest.raises(ValueError, match="expert id 5 is out of range"):
-            rows.numpy()
-    assert np.isfinite(rows.numpy()).all()
+        with pytest.raises(ValueError, match="moe_dispatch: expert id 5 is out of range"):
+            tokens.dispatch(ranks, **options)[0].numpy()
+    else:
+        assert np.isfinite(tokens.dispatch(ranks, **options)[0].numpy()).all()
+    assert frit.all_reduce(frit.ones(1, device=ranks.device), group=ranks.group).item() == ranks.size
 
 
 def test_ranks_may_be_left_out(ranks):

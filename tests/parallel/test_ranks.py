@@ -102,5 +102,8 @@ def test_a_dense_model_has_no_experts_to_deal(folders):
     assert "it is not a mixture of experts" in errors
 
 
-def test_a_c_program_adopts_its_own_communicator():
-    assert launch(3, program.FOLDER / "frit_own_communicator")[0].count("ok") == 3
+def test_a_c_program_adopts_its_own_communicator_only_on_the_thread_that_mpi_allows():
+    output = launch(3, program.FOLDER / "frit_own_communicator")[0]
+    assert (output.count("ok"), output.count("adoption refused")) == (3, 3), output
+    # The odd rank is alone in its group, and sends nothing.
+    assert output.count("use refused") >= 2, output

@@ -3,11 +3,23 @@
 import itertools
 
 CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-KINDS = ["gpt2", "smollm", "llama3", "qwen", "legacy", "metaspace"]
+KINDS = ["gpt2", "smollm", "llama3", "qwen", "phi4", "tekken", "gpt4o", "legacy", "metaspace"]
 MARKERS = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
 WORDS_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+CASED_PATTERN = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+SUFFIX|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*SUFFIX|"
+    r"DIGITS| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+PATTERNS = {
+    "llama3": WORDS_PATTERN.replace("DIGITS", r"\p{N}{1,3}"),
+    "phi4": WORDS_PATTERN.replace("DIGITS", r"\p{N}{1,3}"),
+    "qwen": WORDS_PATTERN.replace("DIGITS", r"\p{N}"),
+    "tekken": CASED_PATTERN.replace("DIGITS", r"\p{N}").replace("SUFFIX", ""),
+    "gpt4o": CASED_PATTERN.replace("DIGITS", r"\p{N}{1,3}").replace("SUFFIX", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"),
+}
 WORDS = " the| and| of|ing|tion|'s|'ll| a|aaaa|    |\n\n|123|20| 1|é|ж|日本| fox|...|user|system|assistant"
 
 
@@ -21,9 +33,10 @@ def spell(text):
 def byte_level_stages(kind):
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
     stages = [{"type": "Digits", "individual_digits": True}] * (kind == "smollm") + [byte_level]
-    if kind in ("llama3", "qwen"):
-        pattern = WORDS_PATTERN.replace("DIGITS", r"\p{N}{1,3}" if kind == "llama3" else r"\p{N}")
-        split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+    if kind in PATTERNS:
+        split = {"type": "Split", "pattern": {"Regex": PATTERNS[kind]}, "behavior": "Isolated", "invert": False}
+        if kind in ("phi4", "gpt4o"):
+            split |= {"behavior": "Removed", "invert": True}
         stages = [split, byte_level | {"use_regex": False}]
     return {
         "normalizer": {"type": "NFC"} if kind == "qwen" else None,
@@ -70,6 +83,23 @@ def tokenizer_json(kind="gpt2"):
         for text in [*controls, "<think>"]
     ]
     model = {"type": "BPE", "vocab": {token: number for number, token in enumerate(tokens)}, "merges": merges}
-    model |= {"ignore_merges": kind == "llama3", "byte_fallback": sentencepiece}
+    model |= {"ignore_merges": kind in ("llama3", "tekken"), "byte_fallback": sentencepiece}
     stages = sentencepiece_stages(kind) if sentencepiece else byte_level_stages(kind)
     return {"version": "1.0", "added_tokens": added, "model": model} | stages
+
+
+def added_token(content, **flags):
+    return (
+        {"content": content}
+        | dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+        | flags
+    )
+
+
+def template_processor(before=(), after=()):
+    """A post-processor that puts control tokens round a text."""
+    parts = {text: {"SpecialToken": {"id": text, "type_id": 0}} for text in CONTROL_TOKENS}
+    single = [*map(parts.get, before), {"Sequence": {"id": "A", "type_id": 0}}, *map(parts.get, after)]
+    tokens = {text: {"id": text, "ids": [number], "tokens": [text]} for number, text in enumerate(CONTROL_TOKENS)}
+    pair = [*single, {"Sequence": {"id": "B", "type_id": 0}}]
+    return {"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": tokens}

@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import sys
+import textwrap
 
 
 def run(*command, fails=False, **variables):
@@ -11,3 +13,8 @@ def run(*command, fails=False, **variables):
     finished = subprocess.run(list(map(str, command)), env=environment, **pipes)
     assert (finished.returncode != 0) == fails, finished.stdout
     return finished.stdout
+
+
+def run_python(*parts, **how):
+    """The same for a fresh interpreter, which runs these pieces of code in turn. Each may be indented."""
+    return run(sys.executable, "-c", "\n".join(map(textwrap.dedent, parts)), **how)

@@ -1,4 +1,4 @@
-"""Writes a Hugging Face Llama, Mixtral or GPT-2 folder as GGUF, with the gguf package."""
+"""Writes a Hugging Face folder as GGUF, with the gguf package."""
 
 import json
 import re
@@ -20,6 +20,13 @@ def add_sizes(writer, config):
     if config["model_type"] == "mixtral":
         writer.add_expert_count(config["num_local_experts"])
         writer.add_expert_used_count(config["num_experts_per_tok"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
+    if "partial_rotary_factor" in config:
+        writer.add_rope_dimension_count(int(64 * config["partial_rotary_factor"]))
     if config["model_type"] != "gpt2":
         keys = [
             "num_hidden_layers",

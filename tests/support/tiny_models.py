@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -38,9 +39,53 @@ CONFIGS = {
     "qwen3_moe": LLAMA
     | {"model_type": "qwen3_moe", "head_dim": 32, "num_experts": 6, "num_experts_per_tok": 3}
     | {"moe_intermediate_size": 96, "norm_topk_prob": True},
+    "smollm3": LLAMA | {"model_type": "smollm3", "num_hidden_layers": 4, "pad_token_id": 0},
+    "granite": LLAMA
+    | {"model_type": "granite", "embedding_multiplier": 12.0, "residual_multiplier": 0.22}
+    | {"attention_multiplier": 0.05, "logits_scaling": 8.0},
+    "phi3": LLAMA | {"model_type": "phi3", "pad_token_id": 0, "partial_rotary_factor": 0.75},
 }
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 150}
+LEFT_OUT = object()
+
+
+def long_rope(pairs, **more):
+    factors = {"short_factor": np.linspace(1, 1.5, pairs).tolist(), "long_factor": np.linspace(1, 9, pairs).tolist()}
+    return {"original_max_position_embeddings": 150, "rope_scaling": {"rope_type": "longrope", **factors, **more}}
+
+
+# Settings that change the logits: the model that each starts from, and the changes to its config.json.
+VARIANTS = {
+    **{
+        f"{name} with YaRN": (name, {"rope_scaling": YARN})
+        for name in ("llama", "qwen2", "qwen3_moe", "smollm3", "granite")
+    },
+    "YaRN with every setting": (
+        "qwen3",
+        {"rope_scaling": YARN | {"beta_fast": 8, "beta_slow": 2, "attention_factor": 1.3, "truncate": False}},
+    ),
+    "YaRN with mscale": ("mistral", {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}}),
+    "phi3 with LongRoPE": ("phi3", long_rope(24)),
+    "llama with LongRoPE": ("llama", long_rope(32, factor=8.0)),
+    "rope_parameters": (
+        "llama",
+        {"rope_theta": LEFT_OUT, "rope_parameters": {"rope_type": "default", "rope_theta": 300}},
+    ),
+    "mistral with layer_types": ("mistral", {"layer_types": ["full_attention", "sliding_attention"], "head_dim": 64}),
+    "mixtral with no rope_theta": ("mixtral", {"rope_theta": LEFT_OUT}),
+    "llama with no eps": ("llama", {"rms_norm_eps": LEFT_OUT}),
+    "qwen2 with a window": ("qwen2", {"use_sliding_window": True, "max_window_layers": 1}),
+    "phi3 with a window": ("phi3", {"sliding_window": 50}),
+    "smollm3 with its own pattern": ("smollm3", {"no_rope_layers": [0, 1, 1, 1]}),
+    "qwen3_moe without renormalising": ("qwen3_moe", {"norm_topk_prob": False}),
+    "llama with GELU": ("llama", {"hidden_act": "gelu_pytorch_tanh"}),
+    "gpt2 scaled by layer": ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+}
+# Mistral's window is 4,096 keys unless config.json says otherwise.
+BEYOND_WINDOW = {"sliding_window": LEFT_OUT, "max_position_embeddings": 5000}
 TOKENIZERS = {"llama": "smollm", "gpt2": "gpt2", "llama2": "legacy", "llama3": "llama3", "mistral": "metaspace"}
 TOKENIZERS |= {"qwen2": "qwen", "qwen3": "qwen", "mixtral": "smollm", "qwen3_moe": "qwen"}
+TOKENIZERS |= {"smollm3": "llama3", "granite": "smollm", "phi3": "smollm"}
 
 
 def expert_shapes(config):
@@ -69,7 +114,11 @@ def shapes(architecture):
         layer |= {f"mlp.{part}_proj": (288, 256) for part in ("gate", "up")}
         if "num_experts_per_tok" in config:
             layer = {name: shape for name, shape in layer.items() if not name.startswith("mlp")} | expert_shapes(config)
-        yield from ((f"model.layers.{i}.{name}", shape) for i in range(2) for name, shape in layer.items())
+        if architecture == "phi3":
+            layer = {name: shape for name, shape in layer.items() if not re.search(r"\.([qkv]|gate|up)_", name)}
+            layer |= {"self_attn.qkv_proj": (8 * dim, 256), "mlp.gate_up_proj": (2 * 288, 256)}
+        layers = range(config["num_hidden_layers"])
+        yield from ((f"model.layers.{i}.{name}", shape) for i in layers for name, shape in layer.items())
     else:
         outer = {"wte": (VOCABULARY, 64), "wpe": (600, 64), "ln_f": (64,)}
         layer = {"ln_1": (64,), "ln_2": (64,), "attn.c_attn": (64, 192), "attn.c_proj": (64, 64)}
@@ -94,13 +143,24 @@ def write_folder(folder, architecture, tensors=None, template=CHATML, **changes)
     folder.mkdir(parents=True, exist_ok=True)
     save_file(tensors or weights(architecture), folder / "model.safetensors", metadata={"format": "pt"})
     files = {
-        "config.json": CONFIGS[architecture] | changes,
+        "config.json": {
+            key: value for key, value in (CONFIGS[architecture] | changes).items() if value is not LEFT_OUT
+        },
         "tokenizer.json": tokenizer_json(TOKENIZERS[architecture]),
         "tokenizer_config.json": {"chat_template": template} if architecture == "llama" else {},
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     return folder
+
+
+def overflowing_weights(part):
+    """The keys or the values of the first layer pass 1e5, although every weight fits f16."""
+    tensors = weights("llama")
+    tensors[f"model.layers.0.self_attn.{part}_proj.weight"] *= 2**16
+    if part == "k":
+        tensors["model.layers.0.self_attn.q_proj.weight"] *= 2**-16
+    return tensors
 
 
 def write_reciter(folder, text):

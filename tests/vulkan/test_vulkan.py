@@ -107,6 +107,28 @@ def test_plain_shaders_and_staging_serve_a_device_without_extensions(faulty, tmp
     assert printed.splitlines() == ["True", "True", "{'direct': 0, 'staged': 40960}"]
 
 
+@pytest.mark.parametrize(
+    ("faults", "vector_bits", "uses_subgroups"),
+    [
+        ("idle lanes", 128, True),
+        ("idle lanes", 512, True),
+        ("idle lanes, no extensions, subgroups of 128", 256, False),
+        ("single lanes", 128, False),
+    ],
+)
+def test_shaders_are_right_with_any_subgroups(faulty, faults, vector_bits, uses_subgroups):
+    """lavapipe's subgroups have a lane for each 32 bits of its vectors."""
+    features, wrong = faulty(f"""
+        import runpy, sys
+        fault({faults!r})
+        os.environ["LP_NATIVE_VECTOR_WIDTH"] = "{vector_bits}"
+        sys.path.append({str(Path(__file__).parents[1])!r})
+        runpy.run_path({str(Path(__file__).with_name("use_subgroups.py"))!r})
+    """).splitlines()
+    assert wrong == "[]"
+    assert ("(unused), driver" not in features) == uses_subgroups
+
+
 def test_a_weight_too_large_to_convert_at_once_is_multiplied_in_parts(device):
     if "software" in device.features:
         pytest.skip("only matrix units convert their weights")

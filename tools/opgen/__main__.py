@@ -4,11 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from . import emit_c, emit_cpp, emit_package, emit_python, emit_reference, emit_torch, tailoring, validation
+from . import dtypes, emit_c, emit_cpp, emit_package, emit_python, emit_reference, emit_torch, tailoring, validation
 from .declarations import read_families
 from .model import DeclarationError, Family, operators_of
 
-BANNER = "/* Generated from the operator declarations. Edit those, not this. */\n"
+BANNER = "/* Generated from the declarations of operators and dtypes. Edit those, not this. */\n"
 CODE_FOLDERS = ("include", "private", "src")
 
 
@@ -26,6 +26,10 @@ def shared_files(families: list[Family], vendor: str) -> dict[str, str]:
 def library_files(families: list[Family], backends: list[Path]) -> dict[str, str]:
     unneeded = [path for backend in backends for path in tailoring.unneeded_sources(families, backend)]
     files = {
+        "include/frit/dtype_table.h": dtypes.c_header(),
+        "include/frit/dtype_table.hpp": dtypes.cpp_header(),
+        "private/args/dtypes.hpp": dtypes.private_header(),
+        "private/args/dtypes.glsl": dtypes.glsl(),
         "include/frit/ops.hpp": emit_cpp.master_header(families),
         "include/frit/extension/ops.hpp": emit_package.built_in_structs(families),
         "private/args/functions.hpp": emit_cpp.function_table(families),
@@ -86,6 +90,7 @@ def generate(arguments: argparse.Namespace) -> None:
     tailoring.choose(families, arguments.declarations, arguments.only.replace(",", " ").lower().split())
     write_all(arguments.output, library_files(families, arguments.backend))
     if arguments.python:
+        write_if_changed(arguments.python / "_dtypes.py", dtypes.python_module())
         write_if_changed(arguments.python / "_ops.py", emit_python.module(families))
         write_if_changed(arguments.python / "_torch_ops.py", emit_torch.module(families))
 

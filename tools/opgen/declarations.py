@@ -5,19 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from . import validation
-from .model import BLOCKS, ELEMENTS, FLOATS, INTEGERS, DeclarationError, Family, Field, Operator
+from .dtypes import DTYPE_SETS
+from .model import DeclarationError, Family, Field, Operator
 
-DTYPE_SETS = {
-    **{dtype: [dtype] for dtype in ELEMENTS + BLOCKS},
-    "floats": FLOATS,
-    "reals": [*FLOATS, "f64"],
-    "integers": INTEGERS,
-    "numbers": ELEMENTS[1:],
-    "indices": ["i32", "i64"],
-    "elements": ELEMENTS,
-    "blocks": BLOCKS,
-    "weights": FLOATS + BLOCKS,
-}
 ATTRIBUTE_KINDS = {
     "bool": "boolean",
     "int": "integer",
@@ -33,16 +23,15 @@ ATTRIBUTE_KINDS = {
 ATTRIBUTE_KEYS = {"type": str, "default": object, "optional": bool, "positional": bool, "choices": [str]}
 OPERATOR_KEYS = {
     **dict.fromkeys(["doc", "like", "principal", "rule", "promote", "class"], str),
-    **{key: {"*": str} for key in ("inputs", "outputs", "torch")},
+    **{key: {"*": str} for key in ("inputs", "outputs")},
     **{key: [str] for key in ("updates", "keywords", "numbers", "uses")},
     **{key: {"*": [str]} for key in ("types", "in_place")},
     "attrs": {"*": ATTRIBUTE_KEYS},
-    "since": {"*": int},
-    "primitive": bool,
-    "local": bool,
+    **{key: {"*": int} for key in ("since", "optional_since")},
+    **dict.fromkeys(["primitive", "local", "torch"], bool),
 }
 # These describe one operator's own history and code, so `like` does not pass them on.
-OWN_KEYS = ("since", "class", "uses")
+OWN_KEYS = ("since", "optional_since", "class", "uses")
 
 
 class TypeVariables:
@@ -136,6 +125,9 @@ def read_operator(name: str, table: dict[str, Any]) -> Operator:
         named(inputs, "numbers", number, "input").takes_number = True
     for added, version in table.get("since", {}).items():
         named(inputs + attributes, "since", added, "input or attribute").since = version
+    for relaxed, version in table.get("optional_since", {}).items():
+        optional = [each for each in attributes if each.optional]
+        named(optional, "optional_since", relaxed, "optional attribute").optional_since = version
     first = next((tensor for tensor in inputs + outputs if tensor.dtypes and not tensor.optional), tensors[0])
     principal = named(inputs + outputs, "principal", table.get("principal", first.name), "tensor")
     promotion = one_of(table, "promote", "none", "same", "real")
@@ -150,7 +142,7 @@ def read_operator(name: str, table: dict[str, Any]) -> Operator:
         table.get("primitive", False),
         one_of(table, "rule", "own", "elementwise") == "elementwise",
         promotion,
-        table.get("torch"),
+        table.get("torch", False),
         one_of(table, "class", "public", "inner", "custom"),
         table.get("uses", []),
         any(field.kind == "group" for field in attributes) and not table.get("local", False),

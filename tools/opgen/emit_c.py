@@ -1,5 +1,7 @@
 """The headers and entry points of C."""
 
+from dataclasses import replace
+
 from .model import Family, Field, Operator, operators_of
 
 VALUE_TYPES = {
@@ -45,7 +47,14 @@ def conversion(field: Field) -> str:
 
 
 def fields_in(op: Operator, version: int) -> list[Field]:
-    return [field for field in op.fields if field.since <= version]
+    present = [field for field in op.fields if field.since <= version]
+    return [replace(field, optional=False) if field.optional_since > version else field for field in present]
+
+
+def changes_in(op: Operator, version: int) -> str:
+    added = ", ".join(field.name for field in op.fields if field.since == version)
+    relaxed = ", ".join(field.name for field in op.fields if field.optional_since == version)
+    return " ".join([f"This adds {added}."] * bool(added) + [f"This lets {relaxed} be left out."] * bool(relaxed))
 
 
 def prototype(op: Operator, version: int, vendor: str = "frit") -> str:
@@ -61,7 +70,7 @@ def guarded(path: str, body: str) -> str:
 
 def comment(op: Operator, version: int) -> str:
     fields = fields_in(op, version)
-    paragraphs = [op.doc if version == 1 else f"This adds {', '.join(f.name for f in fields if f.since == version)}."]
+    paragraphs = [op.doc if version == 1 else changes_in(op, version)]
     if nullable := [field.name for field in fields if (field.optional and field.kind != "dtype") or field.choices]:
         paragraphs.append(f"May be NULL: {', '.join(nullable)}.")
     text = "\n\n".join(paragraphs).replace("*/", "* /").replace("/*", "/ *")

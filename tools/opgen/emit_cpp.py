@@ -139,7 +139,9 @@ def alias_bits(op: Operator, field: Field) -> int:
 def field_entry(op: Operator, field: Field) -> str:
     dtypes = ", ".join(map(dtype_literal, field.dtypes))
     choices = f"k{op.struct}_{field.name}" if field.choices else "{}"
-    rest = json.dumps([field.takes_number, field.default_text, field.positional, field.since])[1:-1]
+    rest = json.dumps([field.takes_number, field.default_text, field.positional, field.since, field.optional_since])[
+        1:-1
+    ]
     return (
         f'    {{"{field.name}", FieldKind::{field.kind}, {json.dumps(field.optional)}, '
         f"offsetof({op.struct}, {field.name}), {{{dtypes}}}, {leader_of(op, field)}, {alias_bits(op, field)}, "

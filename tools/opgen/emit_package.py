@@ -6,8 +6,9 @@ A package does not link with frit. Its users' functions call by name, and its ow
 import json
 
 from . import emit_c, emit_cpp
+from .dtypes import DTYPES
 from .emit_cpp import comment, members, text_literal
-from .model import BLOCKS, ELEMENTS, Family, Field, Operator, operators_of
+from .model import Family, Field, Operator, operators_of
 
 MAKERS = {
     "inputs": "frit_tensors_argument({name}, {value})",
@@ -69,7 +70,7 @@ def cpp_header(families: list[Family], vendor: str) -> str:
 
 
 def dtype_bits(dtypes: list[str]) -> int:
-    return sum(1 << (ELEMENTS + BLOCKS).index(dtype) for dtype in set(dtypes))
+    return sum(1 << dtype.number for dtype in DTYPES if dtype.name in dtypes)
 
 
 def known_values(op: Operator) -> str:

@@ -66,7 +66,8 @@ def definition(op: Operator, listed: list[str], call: str) -> str:
 
 def function(op: Operator) -> str:
     values = ", ".join([field.name for field in op.arguments] + ["out" if op.outputs else "None"])
-    handle = f'\n\n_{op.name} = _core.Operator("{op.name}")\n'
+    # Calling the bound method is quicker than calling the object.
+    handle = f'\n\n_{op.name} = _core.Operator("{op.name}").__call__\n'
     return handle + definition(op, parameters(op, typed=True), f"_{op.name}({values})")
 
 

@@ -1,11 +1,12 @@
 """The operator reference, in Markdown."""
 
 from . import emit_c, emit_python
-from .model import ELEMENTS, Family, Field, Operator
+from .dtypes import DTYPE_SETS
+from .model import Family, Field, Operator
 
 
 def tensor_row(field: Field) -> str:
-    dtypes = ["any element type"] if field.dtypes == ELEMENTS else field.dtypes
+    dtypes = ["any element type"] if field.dtypes == DTYPE_SETS["elements"] else field.dtypes
     allowed = ([f"that of `{field.same_dtype_as}`"] if field.same_dtype_as else []) + dtypes
     role = field.kind + (", optional" if field.optional else "") + (", or a number" if field.takes_number else "")
     if field.may_alias:

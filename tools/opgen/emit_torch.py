@@ -3,7 +3,7 @@
 import json
 
 from . import emit_python
-from .model import Family, Field, Operator
+from .model import Family, Field, Operator, operators_of
 
 SCHEMA_TYPES = {"input": "Tensor", "boolean": "bool", "integer": "int", "real": "float", "choice": "str"}
 
@@ -30,12 +30,7 @@ def schema(op: Operator) -> str:
     return f"({', '.join(schema_parameter(op, field) for field in op.arguments)}) -> {results}"
 
 
-def output(field: Field, shape: str) -> str:
-    dtype = f"{field.same_dtype_as}.dtype" if field.same_dtype_as else {"i64": "torch.int64"}[field.dtypes[0]]
-    return f"({shape}, {dtype})"
-
-
-def function(op: Operator, shapes: dict[str, str]) -> str:
+def function(op: Operator) -> str:
     names = ", ".join(field.name for field in op.arguments)
     listed = [each.replace("TensorLike", "Tensor") for each in emit_python.parameters(op, typed=True, out=False)]
     return f"""
@@ -44,11 +39,10 @@ _{op.name} = define(
     "{op.name}",
     "{schema(op)}",
     {json.dumps([field.name for field in op.arguments if field.kind == "updated"])},
-    lambda {names}: [{", ".join(output(field, shapes[field.name]) for field in op.outputs)}],
 )
 {emit_python.definition(op, listed, f"_{op.name}({names})")}"""
 
 
 def module(families: list[Family]) -> str:
-    offered = [(op, op.torch_shapes) for family in families for op in family.operators if op.torch_shapes is not None]
-    return PREAMBLE + emit_python.exports([op for op, _ in offered]) + "".join(function(*each) for each in offered)
+    offered = [op for op in operators_of(families) if op.in_torch]
+    return PREAMBLE + emit_python.exports(offered) + "".join(map(function, offered))

@@ -2,11 +2,6 @@
 
 from dataclasses import dataclass, field
 
-INTEGERS = ["u8", "u16", "u32", "u64", "i8", "i16", "i32", "i64"]
-FLOATS = ["f16", "bf16", "f32"]
-ELEMENTS = ["bool", *INTEGERS, *FLOATS, "f64"]
-BLOCKS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"]
-
 
 class DeclarationError(Exception):
     """A declaration that cannot be used."""
@@ -25,6 +20,7 @@ class Field:
     choices: list[str] = field(default_factory=list)
     takes_number: bool = False
     since: int = 1  # the version of its operator that added it
+    optional_since: int = 1  # the version before which an optional attribute always had a value
 
     @property
     def is_tensor(self) -> bool:
@@ -51,7 +47,7 @@ class Operator:
     primitive: bool
     elementwise: bool  # it uses the shared shape rule, and the backends' engines
     promotion: str  # a frit::Check::Promotion
-    torch_shapes: dict[str, str] | None  # a Python expression for each output, if frit.torch offers it
+    in_torch: bool  # frit.torch offers it
     c_api: str  # public, inner or custom
     uses: list[str]  # what its decomposition and its kernels plan
     communicates: bool
@@ -75,7 +71,7 @@ class Operator:
 
     @property
     def versions(self) -> list[int]:
-        return sorted({each.since for each in self.fields})
+        return sorted({version for each in self.fields for version in (each.since, each.optional_since)})
 
     def index(self, name: str) -> int:
         return [each.name for each in self.fields].index(name)

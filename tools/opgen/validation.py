@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .model import BLOCKS, ELEMENTS, DeclarationError, Family, Field, Operator
+from .dtypes import DTYPES
+from .model import DeclarationError, Family, Field, Operator
 
 MAX_FIELDS = 32
 C_WORDS = """
@@ -61,7 +62,7 @@ def check_default(field: Field) -> None:
             raise DeclarationError(f"{field.name}: choices are one or more words, and one of them is the default")
         fits = field.default in field.choices
     elif field.kind == "dtype":
-        fits = field.default in ELEMENTS + BLOCKS
+        fits = field.default in [dtype.name for dtype in DTYPES]
     else:
         fits = type(field.default) in DEFAULT_TYPES.get(field.kind, [])
         if isinstance(field.default, int | float):
@@ -109,13 +110,13 @@ def check_operator(op: Operator) -> None:
         raise DeclarationError(f"principal: {principal.name} must be required, and have dtypes of its own")
     if op.elementwise and (len(op.outputs) != 1 or any(field.kind == "inputs" for field in op.fields)):
         raise DeclarationError("rule: 'elementwise' takes one output, and no list")
-    if op.torch_shapes is not None and set(op.torch_shapes) != {output.name for output in op.outputs}:
-        raise DeclarationError("torch: expected a shape for each output")
 
 
 def check_for_package(path: Path, family: Family, built_in: list[str]) -> None:
     for op in family.declared:
         if op.name in built_in:
             raise DeclarationError(f"{path}: {op.name}: frit has an operator of this name, which needs only a kernel")
-        if op.torch_shapes is not None or any(field.takes_number for field in op.fields):
+        if op.in_torch or any(field.takes_number for field in op.fields):
             raise DeclarationError(f"{path}: {op.name}: torch, promote and numbers are only for frit's own operators")
+        if any(field.optional_since > 1 for field in op.fields):
+            raise DeclarationError(f"{path}: {op.name}: optional_since is only for frit's own operators")

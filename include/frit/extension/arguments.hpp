@@ -68,7 +68,11 @@ class Arguments {
   template <class T>
   void operator()(const char* name, const T& value) {
     if constexpr (requires { value.has_value(); }) {
-      value ? (*this)(name, *value) : list.push_back(frit_no_argument(name));
+      if (value) {
+        (*this)(name, *value);
+      } else {
+        list.push_back(frit_no_argument(name));
+      }
     } else if constexpr (std::is_same_v<T, Tensor>) {
       list.push_back(frit_tensor_argument(name, value.handle()));
     } else if constexpr (std::is_same_v<T, std::vector<Tensor>>) {

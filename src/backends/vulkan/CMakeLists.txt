@@ -45,8 +45,16 @@ else()
 endif()
 file(CONFIGURE OUTPUT ${shader_folder}/shaders.inc CONTENT "${shader_arrays}constexpr Shader kShaders[] = {\n${shader_rows}};\n")
 
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+file(GLOB shader_sources CONFIGURE_DEPENDS */*.comp glsl/*.glsl)
+set(argument_writer ${PROJECT_SOURCE_DIR}/tools/shader_arguments.py)
+add_custom_command(
+  OUTPUT ${shader_folder}/arguments.inc
+  COMMAND ${Python_EXECUTABLE} -B ${argument_writer} ${shader_folder}/arguments.inc ${shader_sources}
+  DEPENDS ${argument_writer} ${shader_sources})
+
 frit_layer(vulkan FOLDER . USES kernels LIBRARIES ${CMAKE_DL_LIBS})
-target_sources(frit_vulkan PRIVATE ${shader_words})
+target_sources(frit_vulkan PRIVATE ${shader_words} ${shader_folder}/arguments.inc)
 target_compile_definitions(frit_vulkan PRIVATE FRIT_COOPERATIVE_SHADER=$<NOT:$<BOOL:${too_old}>>)
 target_include_directories(frit_vulkan PRIVATE ${shader_folder})
 target_include_directories(frit_vulkan SYSTEM PRIVATE ${FRIT_VULKAN_HEADERS})

@@ -15,11 +15,24 @@ namespace {
 /// MPI counts in `int`, so a longer message goes in parts.
 constexpr size_t kPartBytes = 1 << 30;
 
-/// Holds off the other threads, and refuses to go on once the program has ended MPI.
-std::unique_lock<std::mutex> take_turn() {
+/// A program that starts MPI with plain `MPI_Init` promises to call it from that thread alone.
+void require_allowed_thread() {
+  int level = 0;
+  int is_main = 0;
+  MPI_Query_thread(&level);
+  if (level >= MPI_THREAD_SERIALIZED || (MPI_Is_thread_main(&is_main) == MPI_SUCCESS && is_main != 0)) return;
+  fail(ErrorKind::runtime,
+       "MPI was started with {}, so only the thread that started it may use the group: "
+       "ask MPI_Init_thread for MPI_THREAD_SERIALIZED",
+       level == MPI_THREAD_FUNNELED ? "MPI_THREAD_FUNNELED" : "MPI_THREAD_SINGLE");
+}
+
+/// Holds off the other threads. It refuses to go on once the program has ended MPI, or on a thread that MPI forbids.
+std::unique_lock<std::mutex> lock_mpi() {
   static std::mutex mutex;
   std::unique_lock lock(mutex);
   if (!is_running()) fail(ErrorKind::runtime, "MPI is not running");
+  require_allowed_thread();
   return lock;
 }
 
@@ -44,7 +57,7 @@ class Requests final : public Transfer {
   }
 
   bool has_ended() override {
-    const auto turn = take_turn();
+    const auto turn = lock_mpi();
     while (first_ < open_.size() && has_ended(open_[first_])) ++first_;
     return first_ == open_.size();
   }
@@ -84,20 +97,20 @@ MPI_Comm duplicate(MPI_Comm original, double timeout) {
   };
   const auto pending = std::make_shared<Pending>();
   {
-    const auto turn = take_turn();
+    const auto turn = lock_mpi();
     int joins_two_groups = 0;
     check(MPI_Comm_test_inter(original, &joins_two_groups), "look at a communicator");
     require(joins_two_groups == 0, "the handle is that of an intercommunicator, expected one of a single group");
     check(MPI_Comm_idup(original, &pending->copy, &pending->request), "duplicate a communicator");
   }
   const auto has_ended = [&] {
-    const auto turn = take_turn();
+    const auto turn = lock_mpi();
     int ended = 0;
     check(MPI_Test(&pending->request, &ended, MPI_STATUS_IGNORE), "duplicate a communicator");
     return ended != 0;
   };
   if (wait_until(timeout, has_ended)) return pending->copy;
-  const auto turn = take_turn();
+  const auto turn = lock_mpi();
   static auto* const still_in_use = new std::vector<std::shared_ptr<Pending>>;
   still_in_use->push_back(pending);
   note_failure();
@@ -107,7 +120,7 @@ MPI_Comm duplicate(MPI_Comm original, double timeout) {
 class Mpi final : public Transport {
  public:
   Mpi(MPI_Comm original, double timeout) : communicator_(duplicate(original, timeout)) {
-    const auto turn = take_turn();
+    const auto turn = lock_mpi();
     check(MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN), "have errors returned");
     check(MPI_Comm_rank(communicator_, &rank_), "tell the rank");
     check(MPI_Comm_size(communicator_, &size_), "count the ranks");
@@ -119,10 +132,10 @@ class Mpi final : public Transport {
 
   ~Mpi() override {
     try {
-      const auto turn = take_turn();
+      const auto turn = lock_mpi();
       MPI_Comm_free(&communicator_);
     } catch (const std::exception&) {
-      return;  // MPI has ended, and freed it.
+      return;  // MPI frees it when it ends.
     }
   }
 
@@ -132,7 +145,7 @@ class Mpi final : public Transport {
   void note_failure() noexcept override { mpi::note_failure(); }
 
   std::unique_ptr<Transfer> post(const Messages& messages, uint64_t channel, double /*timeout*/) override {
-    const auto turn = take_turn();
+    const auto turn = lock_mpi();
     const auto tag = static_cast<int>(channel % tags_);
     auto requests = std::make_unique<Requests>();
     for (const Message& message : messages.receives) requests->add(message, true, tag, communicator_);
@@ -162,6 +175,7 @@ std::shared_ptr<Transport> launched(double timeout) {
 
 std::shared_ptr<Transport> adopt(uintptr_t handle, double timeout) {
   if (!is_running()) fail(ErrorKind::runtime, "MPI is not running, so the handle {} is no communicator", handle);
+  require_allowed_thread();
   MPI_Comm given = handle <= UINT32_MAX ? MPI_Comm_f2c(static_cast<MPI_Fint>(handle)) : MPI_COMM_NULL;
   require(given != MPI_COMM_NULL && given != MPI_Comm{},
           "the handle {} is no communicator: pass what MPI_Comm_c2f gives", handle);

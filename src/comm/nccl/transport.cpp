@@ -4,6 +4,7 @@
 #include <bit>
 #include <charconv>
 
+#include "core/runtime/fault.hpp"
 #include "nccl/library.hpp"
 #include "nccl/watchdog.hpp"
 
@@ -52,6 +53,7 @@ class Nccl final : public Transport {
     const bool was_aborted = watchdog_->has_tripped();
     watchdog_.reset();
     if (is_own_ && !was_aborted) destroy_(communicator_);
+    stream_.reset();
   }
 
   std::string_view name() const override { return "nccl"; }
@@ -60,11 +62,11 @@ class Nccl final : public Transport {
   bool reaches(Device device) const override { return device == device_; }
   void note_failure() noexcept override { watchdog_->trip(); }
 
-  void start(const Messages& messages, Queue& queue, double timeout) override {
+  void start(const Messages& messages, const Run& run, double timeout) override {
     const std::lock_guard lock(mutex_);
     require_usable();
-    cuda::follow(stream_.handle, static_cast<cudaStream_t>(queue.launch_stream()));
-    enqueue(messages, queue.fault_word(), timeout);
+    cuda::follow(stream_.handle, static_cast<cudaStream_t>(run.queue.launch_stream()));
+    enqueue(messages, timeout, run.queue.fault_word(), operator_tag(run.called));
   }
 
   void finish(Queue& queue) override {
@@ -92,7 +94,7 @@ class Nccl final : public Transport {
         }
       }
       copy(on_device_.sends, messages.sends);
-      transport.enqueue(on_device_, nullptr, timeout);
+      transport.enqueue(on_device_, timeout);
     }
 
     bool has_ended() override {
@@ -129,7 +131,7 @@ class Nccl final : public Transport {
     if (watchdog_->has_tripped()) fail(ErrorKind::runtime, "NCCL timed out or failed, and the group is unusable");
   }
 
-  void enqueue(const Messages& messages, int64_t* error_word, double timeout) try {
+  void enqueue(const Messages& messages, double timeout, int64_t* error_word = nullptr, int64_t tag = 0) try {
     watchdog_->arm(stream_.handle, timeout);
     check(FRIT_NCCL(ncclGroupStart)(), "start messages");
     // A mistake in one of these is reported when the group ends.
@@ -142,7 +144,7 @@ class Nccl final : public Transport {
     if (ended == ncclInProgress && !settle(communicator_, timeout, "start messages")) {
       fail(ErrorKind::runtime, "timed out after {} s waiting for another rank", timeout);
     }
-    watchdog_->disarm(stream_.handle, error_word);
+    watchdog_->disarm(stream_.handle, error_word, fault_word(Fault::peer_timeout, tag, 0));
   } catch (...) {
     note_failure();
     throw;

@@ -1,6 +1,5 @@
 #include <chrono>
 
-#include "core/runtime/fault.hpp"
 #include "nccl/watchdog.hpp"
 
 namespace frit::nccl {
@@ -8,9 +7,10 @@ namespace {
 
 __global__ void set_word(volatile int64_t* word, int64_t value) { *word = value; }
 
-__global__ void end_watch(volatile int64_t* allowance, const volatile int64_t* tripped, int64_t* error_word) {
+__global__ void end_watch(volatile int64_t* allowance, const volatile int64_t* tripped, int64_t* error_word,
+                          int64_t fault) {
   *allowance = 0;
-  if (*tripped != 0 && error_word != nullptr) *error_word = fault_word(Fault::peer_timeout, 0);
+  if (*tripped != 0 && error_word != nullptr) *error_word = fault;
 }
 
 }  // namespace
@@ -46,8 +46,8 @@ void Watchdog::arm(cudaStream_t stream, double seconds) const {
   set_word<<<1, 1, 0, stream>>>(&signals().allowance, 1 + static_cast<int64_t>(1000 * std::min(seconds, kLongest)));
 }
 
-void Watchdog::disarm(cudaStream_t stream, int64_t* error_word) const {
-  end_watch<<<1, 1, 0, stream>>>(&signals().allowance, &signals().tripped, error_word);
+void Watchdog::disarm(cudaStream_t stream, int64_t* error_word, int64_t fault) const {
+  end_watch<<<1, 1, 0, stream>>>(&signals().allowance, &signals().tripped, error_word, fault);
   cuda::check(cudaGetLastError(), "launch a kernel");
 }
 

@@ -19,9 +19,10 @@ class Watchdog {
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
 
-  /// The stream's work between these two may take `seconds`. After an abort, the second sets the error word, if given.
+  /// The stream's work between these two may take `seconds`. After an abort, the second sets the error word, if
+  /// given, to `fault`.
   void arm(cudaStream_t stream, double seconds) const;
-  void disarm(cudaStream_t stream, int64_t* error_word) const;
+  void disarm(cudaStream_t stream, int64_t* error_word, int64_t fault) const;
 
   void trip() noexcept;
   bool has_tripped() const;

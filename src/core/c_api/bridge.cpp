@@ -9,7 +9,6 @@
 namespace frit::c {
 namespace {
 
-static_assert(FRIT_Q6_K + 1 == kDTypes.size() && FRIT_F32 == static_cast<int>(DType::f32));
 static_assert(FRIT_CANCELLED == static_cast<int>(ErrorKind::cancelled));
 
 /// A fixed buffer, so that running out of memory can be reported too.

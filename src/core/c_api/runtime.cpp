@@ -3,6 +3,7 @@
 
 #include "core/c_api/bridge.hpp"
 #include "core/runtime/backend.hpp"
+#include "frit/random.hpp"
 
 using namespace frit;
 using namespace frit::c;
@@ -54,6 +55,8 @@ int frit_thread_count() {
 frit_status frit_set_thread_count(int count) {
   return guarded([&] { set_thread_count(count); });
 }
+
+void frit_seed(int64_t value) { seed(value); }
 
 frit_status frit_stream_create(const char* device, frit_stream** stream) {
   return made(stream, "stream", [&] { return Stream(device_from_c(device)); });

@@ -82,7 +82,7 @@ std::string describe_operator(const Schema& schema, const KernelsByBackend& back
   for (const Field& field : schema.fields) {
     Items& role = field.kind == FieldKind::output ? outputs : field.kind > FieldKind::inputs ? attributes : inputs;
     role.push_back(describe_field(schema, field));
-    version = std::max(version, field.since);
+    version = std::max({version, field.since, field.optional_since});
   }
   return fmt::format(
       R"({{"name": "{}", "vendor": "{}", "family": {}, "version": {}, "class": "{}", "doc": {}, "inputs": [{}], )"

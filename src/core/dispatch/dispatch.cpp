@@ -6,10 +6,15 @@
 namespace frit {
 
 struct PlanState {
+  PlanState(const Schema& called, std::shared_ptr<void> given, Device on, Program planned)
+      : schema(called), arguments(std::move(given)), device(on), program(std::move(planned)) {}
+
   const Schema& schema;
   std::shared_ptr<void> arguments;
   Device device;
   Program program;
+  /// Every run writes the same outputs, so runs take turns.
+  mutable ForkSafeMutex mutex;
 };
 
 namespace {
@@ -90,7 +95,7 @@ Compiled compile(const Schema& schema, void* arguments, Negotiation& negotiation
   for (size_t i = 0; i < schema.fields.size(); ++i) {
     if ((supplied >> i & 1) != 0) check_write(schema, arguments, schema.fields[i]);
   }
-  PlanBuilder builder(device, negotiation);
+  PlanBuilder builder(schema, device, negotiation);
   builder.lower(schema, arguments);
   return {device, builder.finish()};
 }
@@ -111,7 +116,7 @@ Compiled compile(const Schema& schema, void* arguments) {
 }
 
 void note_uses(const Schema& schema, void* arguments, const StreamState& stream) {
-  if (stream.order == 0) return;
+  if (stream.is_cpu()) return;
   for (const Field& field : schema.fields) {
     for (const Tensor& tensor : tensors_of(field, arguments)) TensorAccess::storage(tensor)->note_use(stream.order);
   }
@@ -120,7 +125,7 @@ void note_uses(const Schema& schema, void* arguments, const StreamState& stream)
 void submit(const Schema& schema, void* arguments, const Program& program, Device device) {
   StreamState& stream = current_stream(device).state();
   note_uses(schema, arguments, stream);
-  with_subject(schema.name, [&] { stream.submit(program); });
+  stream.raising_faults([&] { with_subject(schema.name, [&] { stream.submit(program); }); });
 }
 
 }  // namespace
@@ -138,8 +143,7 @@ Device device_of_call(const Schema& schema, void* arguments) {
 
 Plan plan_call(const Schema& schema, void* arguments) {
   auto [device, program] = compile(schema, arguments);
-  return Plan(
-      std::make_shared<PlanState>(PlanState{schema, schema.make(schema, arguments), device, std::move(program)}));
+  return Plan(std::make_shared<PlanState>(schema, schema.make(schema, arguments), device, std::move(program)));
 }
 
 void run_call(const Schema& schema, void* arguments) {
@@ -159,7 +163,7 @@ void withdraw_call(const Schema& schema, void* arguments, const std::exception& 
   try {
     Negotiation negotiation;
     negotiation.enrol(schema, arguments);
-    negotiation.confess(reason);
+    negotiation.report_error(reason);
   } catch (const std::exception&) {
     return;  // There are no ranks to tell.
   }
@@ -188,10 +192,14 @@ void Plan::run(void* workspace, size_t bytes, const Stream& stream) const {
          stream.device().id());
   }
   note_uses(state_->schema, state_->arguments.get(), stream.state());
-  stream.state().submit(state_->program, workspace);
+  const std::lock_guard lock(state_->mutex);
+  stream.state().raising_faults([&] { stream.state().submit(state_->program, workspace); });
 }
 
-void Plan::run() const { submit(state_->schema, state_->arguments.get(), state_->program, state_->device); }
+void Plan::run() const {
+  const std::lock_guard lock(state_->mutex);
+  submit(state_->schema, state_->arguments.get(), state_->program, state_->device);
+}
 
 void Plan::rebind(std::span<const Binding> bindings) {
   const Schema& schema = state_->schema;

@@ -50,7 +50,7 @@ Support support(const Schema& schema, std::string_view backend, const KernelTabl
 }
 
 Support support(const Schema& schema, Device device, DType dtype) {
-  return support(schema, device.runtime().backend(), device.runtime().kernels(), dtype);
+  return support(schema, device.runtime().backend(), device.runtime().kernel_table(), dtype);
 }
 
 void PlanBuilder::place_in_workspace(Tensor& described) {
@@ -80,7 +80,7 @@ void PlanBuilder::on_host(Step step) {
 void PlanBuilder::plan_when_run(std::function<void(const Run&, PlanBuilder&)> planner) {
   on_host([planner = std::move(planner), device = device_, owner = current_](const Run& run) {
     Negotiation none;
-    PlanBuilder later(device, none);
+    PlanBuilder later(*run.called, device, none);
     later.current_ = owner;
     planner(run, later);
     // The first plan's temporaries stay in its workspace, and the later ones get an address of their own.
@@ -140,7 +140,7 @@ void PlanBuilder::choose(const Schema& schema, void* arguments) {
     current_ = nullptr;
     if (try_kernel(find_package_kernel(schema, runtime.backend()), dtype, arguments)) return;
     current_ = &schema;
-    if (try_kernel(find_kernel(schema, runtime.kernels()), dtype, arguments)) return;
+    if (try_kernel(find_kernel(schema, runtime.kernel_table()), dtype, arguments)) return;
   }
   if (schema.decompose == nullptr) fail(ErrorKind::type, "{} has no kernel for this call in {}", device_.id(), dtype);
   const Scope scope(*this);

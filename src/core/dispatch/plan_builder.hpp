@@ -9,7 +9,9 @@ namespace frit {
 /// Collects the steps of one plan. Kernels add launches to it, and decompositions add other operators.
 class FRIT_API PlanBuilder {
  public:
-  PlanBuilder(Device device, Negotiation& negotiation) : device_(device), negotiation_(negotiation) {}
+  /// `called` is the operator that the plan is for.
+  PlanBuilder(const Schema& called, Device device, Negotiation& negotiation)
+      : called_(called), device_(device), negotiation_(negotiation) {}
 
   /// Plans one operator, and returns its first output. An output that is left undefined becomes a temporary.
   template <class Op>
@@ -23,7 +25,7 @@ class FRIT_API PlanBuilder {
 
   /// An uninitialised row-major tensor in the workspace. It lasts until the operator being planned ends.
   Tensor temporary(const Shape& shape, DType dtype);
-  void launch(Step step) { program_.steps.push_back(std::move(step)); }
+  void launch(Step step) { program_.steps.push_back({std::move(step), &called_}); }
   /// A step that the host does itself, each time that the plan runs or a graph that holds it is replayed.
   void on_host(Step step);
   /// A step on the host that plans further work and runs it, for work whose sizes depend on the data.
@@ -58,6 +60,7 @@ class FRIT_API PlanBuilder {
   bool try_kernel(const KernelEntry* kernel, DType dtype, const void* arguments);
   void place_in_workspace(Tensor& described);
 
+  const Schema& called_;
   Device device_;
   Negotiation& negotiation_;
   Program program_;

@@ -30,8 +30,11 @@ frit_status state_output(frit_check* check, const char* name, frit_ints shape, f
     const Field& field = find_field(check->schema, name);
     require(field.kind == FieldKind::output, "{} is not an output", name);
     Tensor& tensor = tensor_called(*check, name);
-    dtype == FRIT_DTYPE_DEFAULT ? check->check.output(tensor, c::from_c(shape))
-                                : check->check.output(tensor, c::from_c(shape), c::dtype_from_c(dtype));
+    if (dtype == FRIT_DTYPE_DEFAULT) {
+      check->check.output(tensor, c::from_c(shape));
+    } else {
+      check->check.output(tensor, c::from_c(shape), c::dtype_from_c(dtype));
+    }
     check->stated.push_back(&field);
     return tensor;
   });

@@ -52,6 +52,13 @@ bool sets_later_field(const Schema& schema, const ArgumentsForC& given, int vers
   return false;
 }
 
+bool lacks_once_required_field(const Schema& schema, const ArgumentsForC& given, int version) {
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (schema.fields[i].optional_since > version && given.data()[i].kind == FRIT_ARGUMENT_NONE) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 PackageSchema::PackageSchema(const frit_package_operator& declared, const char* its_vendor)
@@ -125,7 +132,9 @@ void PackageSchema::call_decomposition(const Schema& schema, const void* argumen
 KernelEntry adopt_kernel(const Schema& schema, const frit_package_kernel& kernel) {
   return {dtypes_in(kernel.dtypes), [&schema, kernel](const void* arguments, PlanBuilder& plan) {
             const ArgumentsForC given(schema, arguments);
-            if (!has_plain_tensors(schema, arguments) || sets_later_field(schema, given, kernel.version)) return false;
+            const bool is_too_old = sets_later_field(schema, given, kernel.version) ||
+                                    lacks_once_required_field(schema, given, kernel.version);
+            if (is_too_old || !has_plain_tensors(schema, arguments)) return false;
             frit_builder context{plan, schema, arguments};
             bool planned = false;
             rethrow(kernel.plan(kernel.state, &context, given.data(), given.size(), &planned));

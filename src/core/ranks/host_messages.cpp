@@ -9,7 +9,7 @@ namespace frit {
 namespace {
 
 /// The pieces for one peer, or from it, and their copy.
-struct Parcel {
+struct PeerBuffer {
   std::vector<Message> pieces;
   size_t bytes = 0;
   std::shared_ptr<Storage> copy;
@@ -18,7 +18,7 @@ struct Parcel {
     std::byte* place = copy->data;
     for (const Message& piece : pieces) move(piece, std::exchange(place, place + piece.bytes));
   }
-  bool has_pieces_of(const Parcel& other) const {
+  bool has_pieces_of(const PeerBuffer& other) const {
     return std::ranges::equal(pieces, other.pieces, [](const Message& a, const Message& b) {
       return a.data == b.data && a.bytes == b.bytes;
     });
@@ -28,21 +28,21 @@ struct Parcel {
 struct Delivery {
   Group group;
   double timeout;
-  std::map<int, Parcel> outgoing;
-  std::map<int, Parcel> incoming;
+  std::map<int, PeerBuffer> outgoing;
+  std::map<int, PeerBuffer> incoming;
   std::unique_ptr<Transfer> transfer{};
   std::exception_ptr failure{};
 };
 
 thread_local std::vector<std::unique_ptr<Delivery>> under_way;
 
-std::map<int, Parcel> by_peer(const std::vector<Message>& messages) {
-  std::map<int, Parcel> parcels;
+std::map<int, PeerBuffer> by_peer(const std::vector<Message>& messages) {
+  std::map<int, PeerBuffer> buffers;
   for (const Message& message : messages) {
-    parcels[message.peer].pieces.push_back(message);
-    parcels[message.peer].bytes += message.bytes;
+    buffers[message.peer].pieces.push_back(message);
+    buffers[message.peer].bytes += message.bytes;
   }
-  return parcels;
+  return buffers;
 }
 
 void post(const Group& group, const Messages& messages, Queue& queue, uint64_t channel, double timeout) {
@@ -51,20 +51,20 @@ void post(const Group& group, const Messages& messages, Queue& queue, uint64_t c
   Delivery& delivery = *under_way.emplace_back(
       std::make_unique<Delivery>(Delivery{group, timeout, by_peer(messages.sends), by_peer(messages.receives)}));
   Messages whole;
-  const Parcel* previous = nullptr;
-  for (auto& [peer, parcel] : delivery.outgoing) {
-    if (previous != nullptr && parcel.has_pieces_of(*previous)) {
-      parcel.copy = previous->copy;
+  const PeerBuffer* previous = nullptr;
+  for (auto& [peer, buffer] : delivery.outgoing) {
+    if (previous != nullptr && buffer.has_pieces_of(*previous)) {
+      buffer.copy = previous->copy;
     } else {
-      parcel.copy = Storage::allocate(Device::cpu(), parcel.bytes);
-      parcel.for_each_piece([&](const Message& piece, std::byte* to) { queue.download(to, piece.data, piece.bytes); });
+      buffer.copy = Storage::allocate(Device::cpu(), buffer.bytes);
+      buffer.for_each_piece([&](const Message& piece, std::byte* to) { queue.download(to, piece.data, piece.bytes); });
     }
-    whole.sends.push_back({state.members[peer].address, parcel.copy->data, parcel.bytes});
-    previous = &parcel;
+    whole.sends.push_back({state.members[peer].address, buffer.copy->data, buffer.bytes});
+    previous = &buffer;
   }
-  for (auto& [peer, parcel] : delivery.incoming) {
-    parcel.copy = Storage::allocate(Device::cpu(), parcel.bytes);
-    whole.receives.push_back({state.members[peer].address, parcel.copy->data, parcel.bytes});
+  for (auto& [peer, buffer] : delivery.incoming) {
+    buffer.copy = Storage::allocate(Device::cpu(), buffer.bytes);
+    whole.receives.push_back({state.members[peer].address, buffer.copy->data, buffer.bytes});
   }
   delivery.transfer = state.carrier->post(whole, channel, timeout);
 }
@@ -78,23 +78,23 @@ void post(const Group& group, const Messages& messages, Queue& queue, uint64_t c
 
 }  // namespace
 
-void send_off(const Group& group, const Messages& messages, Queue& queue, double timeout) {
+void start_messages(const Group& group, const Messages& messages, Queue& queue, double timeout) {
   post(group, messages, queue, group.state().channel, timeout);
 }
 
-void collect_mail(Queue& queue) {
+void wait_for_messages(Queue& queue) {
   for (; !under_way.empty(); under_way.erase(under_way.begin())) {
     const Delivery& delivery = *under_way.front();
     if (delivery.failure) std::rethrow_exception(delivery.failure);
     if (!wait_until(delivery.timeout, [&] { return delivery.transfer->has_ended(); })) report_lateness(delivery);
-    for (const auto& [peer, parcel] : delivery.incoming) {
-      parcel.for_each_piece(
+    for (const auto& [peer, buffer] : delivery.incoming) {
+      buffer.for_each_piece(
           [&](const Message& piece, std::byte* from) { queue.upload(piece.data, from, piece.bytes); });
     }
   }
 }
 
-void advance_mail() noexcept {
+void progress_messages() noexcept {
   for (const auto& delivery : under_way) {
     try {
       if (!delivery->failure) delivery->transfer->has_ended();
@@ -104,7 +104,7 @@ void advance_mail() noexcept {
   }
 }
 
-void abandon_mail(std::string_view reason) noexcept {
+void cancel_messages(std::string_view reason) noexcept {
   static std::atomic<Delivery*> kept_for_ever;
   for (auto& delivery : under_way) {
     delivery->group.state().give_up(reason);
@@ -125,9 +125,9 @@ void gather_bytes(const Group& group, void* all, size_t bytes, double timeout) {
   Queue& host = *Stream::current(Device::cpu()).state().queue;
   try {
     post(group, messages, host, group.state().channel + 1, timeout);
-    collect_mail(host);
+    wait_for_messages(host);
   } catch (const std::exception& error) {
-    abandon_mail(error.what());
+    cancel_messages(error.what());
     throw;
   }
 }

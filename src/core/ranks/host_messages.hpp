@@ -1,5 +1,5 @@
 // Messages that go through host memory, whichever device they are on. All that is for one peer is copied into one
-// parcel. That holds on the CPU too: a transfer that has timed out cannot be called back, so it must never point into
+// buffer. That holds on the CPU too: a transfer that has timed out cannot be called back, so it must never point into
 // a caller's memory. Each thread has its own transfers.
 #pragma once
 
@@ -8,13 +8,13 @@
 namespace frit {
 
 /// Waits for the queue's earlier work, and starts the messages. Their peers are other ranks of the group.
-void send_off(const Group& group, const Messages& messages, Queue& queue, double timeout);
+void start_messages(const Group& group, const Messages& messages, Queue& queue, double timeout);
 /// Waits for all that was sent off, and puts what came into the queue's order.
-void collect_mail(Queue& queue);
+void wait_for_messages(Queue& queue);
 /// Some libraries move messages only inside their own calls, so a long computation calls this now and then.
-void advance_mail() noexcept;
+void progress_messages() noexcept;
 /// After an error: what is still under way makes its groups unusable.
-void abandon_mail(std::string_view reason) noexcept;
+void cancel_messages(std::string_view reason) noexcept;
 
 /// Puts each rank's `bytes` at its place in `all`. It uses another channel than the operators' data.
 void gather_bytes(const Group& group, void* all, size_t bytes, double timeout);

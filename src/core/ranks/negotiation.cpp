@@ -77,7 +77,7 @@ std::vector<Negotiation::Numbers> Negotiation::ask(const Party& party, Numbers m
 
 std::vector<Negotiation::Numbers> Negotiation::poll(const Party* asked, Numbers mine, std::optional<Error> failure) {
   std::vector<Numbers> answers;
-  const auto take_turn = [&](const Party& party) {
+  const auto settle_with = [&](const Party& party) {
     try {
       std::vector<Numbers> numbers = ask(party, mine, failure);
       if (&party == asked) answers = std::move(numbers);
@@ -85,15 +85,15 @@ std::vector<Negotiation::Numbers> Negotiation::poll(const Party* asked, Numbers 
       if (!failure) failure = as_error(error);
     }
   };
-  for (const Party& party : parties_) take_turn(party);
+  for (const Party& party : parties_) settle_with(party);
   // What only one column of a grid has found spreads along the rows.
-  if (parties_.size() > 1) take_turn(parties_.front());
+  if (parties_.size() > 1) settle_with(parties_.front());
   all_know_of_failure_ = failure.has_value();
   if (failure) throw Error(*failure);
   return answers;
 }
 
-void Negotiation::confess(const std::exception& error) noexcept {
+void Negotiation::report_error(const std::exception& error) noexcept {
   try {
     if (!all_know_of_failure_ && !parties_.empty()) poll(nullptr, {}, as_error(error));
   } catch (const std::exception&) {

@@ -26,7 +26,7 @@ class Negotiation {
       body();
       if (!parties_.empty()) poll();
     } catch (const std::exception& error) {
-      confess(error);
+      report_error(error);
       throw;
     }
   }
@@ -40,7 +40,7 @@ class Negotiation {
   const std::vector<Numbers>& gathered(const Group& group) const;
 
   /// Takes this error to the poll that the other ranks come to next.
-  void confess(const std::exception& error) noexcept;
+  void report_error(const std::exception& error) noexcept;
 
   /// In place of the groups' own.
   std::optional<double> timeout;

@@ -48,7 +48,7 @@ class FRIT_API Transport {
 
   virtual bool reaches(Device /*device*/) const { return false; }
   /// The messages leave once the queue's earlier work is done, and its later work runs beside them.
-  virtual void start(const Messages& /*messages*/, Queue& /*queue*/, double /*timeout*/) {}
+  virtual void start(const Messages& /*messages*/, const Run& /*run*/, double /*timeout*/) {}
   /// The queue's later work waits for all that was started.
   virtual void finish(Queue& /*queue*/) {}
 };

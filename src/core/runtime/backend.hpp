@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/runtime/fork_safe_mutex.hpp"
 #include "core/runtime/pool.hpp"
 #include "core/tensor/storage.hpp"
 #include "frit/schema.hpp"
@@ -22,12 +23,29 @@ struct Run;
 /// One kernel launch. It holds its tensors, which keeps them alive.
 using Step = std::function<void(const Run&)>;
 
+/// A step in its place in a plan or a graph.
+struct PlannedStep {
+  void operator()(Queue& queue, std::byte* workspace, std::span<const PlannedStep> later = {}) const;
+
+  Step step;
+  /// The operator that the program called, which the step's faults name.
+  const Schema* called;
+};
+
+/// A random kernel's seed is `value`, plus the word at `offset` in the device's memory if there is one. That word
+/// changes between the replays of a graph.
+struct Seed {
+  uint64_t value = 0;
+  const uint64_t* offset = nullptr;
+};
+
 /// What a step learns only when its plan runs.
 struct Run {
   Queue& queue;
   std::byte* workspace;
+  const Schema* called;
   /// The steps that follow this one, if its queue tells of them.
-  std::span<const Step> later{};
+  std::span<const PlannedStep> later;
 
   /// The tensor's address; null for an absent one.
   template <class T = std::byte>
@@ -44,6 +62,10 @@ struct Run {
   }
 };
 
+inline void PlannedStep::operator()(Queue& queue, std::byte* workspace, std::span<const PlannedStep> later) const {
+  step({queue, workspace, called, later});
+}
+
 /// A compute shader that a package brings, with its block of arguments and the memory that it touches.
 struct ShaderLaunch {
   std::span<const uint32_t> code;
@@ -58,9 +80,12 @@ class FRIT_API Queue {
  public:
   virtual ~Queue() = default;
 
-  virtual void run(std::span<const Step> steps, std::byte* workspace) = 0;
-  /// A function that runs `steps` on this queue as one unit. The steps outlive it.
-  virtual std::function<void()> instantiate(std::span<const Step> steps, std::byte* workspace) = 0;
+  /// No other thread's steps come between these.
+  virtual void run(std::span<const PlannedStep> steps, std::byte* workspace) = 0;
+  /// A function that does the same as `run`, as one unit. The steps outlive it.
+  virtual std::function<void()> instantiate(std::span<const PlannedStep> steps, std::byte* workspace) = 0;
+  /// For a step that was given no seed, at most once. It differs on each run of the step, and on each replay.
+  virtual Seed fresh_seed();
 
   /// Returns as soon as `host` may be reused.
   virtual void upload(void* device, const void* host, size_t bytes) = 0;
@@ -74,7 +99,7 @@ class FRIT_API Queue {
   virtual uintptr_t handle() const { return 0; }
   /// The error word, at an address that kernels can write to.
   virtual int64_t* fault_word() = 0;
-  /// Reads and clears the error word.
+  /// Reads and clears the error word. On the CPU, each thread takes the faults of the steps that it ran.
   virtual int64_t take_fault() = 0;
 
   // How the step of a package's kernel does its work. Each backend offers one of these.
@@ -160,13 +185,15 @@ class FRIT_API DeviceRuntime {
 
   const DeviceInfo& info() const { return info_; }
   std::string_view backend() const { return std::string_view(info_.id).substr(0, info_.id.find(':')); }
-  const KernelTable& kernels() const { return kernels_; }
+  const KernelTable& kernel_table() const { return kernels_; }
   Pool& pool() { return pool_; }
   /// The stream that all threads share unless they choose another.
   const Stream& shared_stream();
 
   std::atomic<size_t> direct_file_bytes = 0;
   std::atomic<size_t> staged_file_bytes = 0;
+  /// The error word of a stream that ended without reporting it. The shared stream reports it instead.
+  std::atomic<int64_t> inherited_fault = 0;
 
  private:
   DeviceInfo info_;

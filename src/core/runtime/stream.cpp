@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/ranks/host_messages.hpp"
-#include "core/runtime/fault.hpp"
+#include "core/runtime/replay_seeds.hpp"
 #include "core/runtime/stream_state.hpp"
 
 namespace frit {
@@ -13,25 +13,17 @@ namespace {
 /// The streams that this thread made current, the latest last.
 thread_local const auto scoped_streams = std::make_shared<std::vector<Stream>>();
 
-void report_fault(int64_t word) {
-  const int64_t value = word >> kFaultBits;
-  constexpr ErrorKind kKind = ErrorKind::value;
-  switch (static_cast<Fault>(word & ((1 << kFaultBits) - 1))) {
-    case Fault::none: return;
-    case Fault::take_index: fail(kKind, "take: index {} is out of range", value);
-    case Fault::embedding_id: fail(kKind, "embedding: id {} is out of range for the table", value);
-    case Fault::rope_position: fail(kKind, "rope: position {} is out of range for the cos and sin tables", value);
-    case Fault::cache_position: fail(kKind, "paged cache: position {} is out of range for the page table", value);
-    case Fault::cache_page: fail(kKind, "paged cache: page {} is out of range for the cache", value);
-    case Fault::key_length: fail(kKind, "attention: key length {} is out of range for the keys", value);
-    case Fault::expert_id: fail(kKind, "expert id {} is out of range", value);
-    case Fault::expert_row: fail(kKind, "moe_unpermute: row {} is out of range", value);
-    case Fault::expert_count:
-      fail(kKind, "grouped_matmul: a count, or a sum of counts, of {} is out of range for the rows", value);
-    case Fault::dispatch_overflow:
-      fail(kKind, "moe_dispatch: one rank has {} rows for another, above the capacity", value);
-    case Fault::peer_timeout: fail(ErrorKind::runtime, "timed out waiting for another rank, and the group is unusable");
-  }
+bool inherits_fault(StreamState& stream) {
+  DeviceRuntime& device = stream.device.runtime();
+  return device.inherited_fault != 0 && &device.shared_stream().state() == &stream;
+}
+
+/// After a wait. A call on the CPU has raised its own fault by then.
+void report_fault(StreamState& stream) {
+  if (stream.is_cpu()) return;
+  int64_t word = stream.queue->take_fault();
+  if (word == 0 && inherits_fault(stream)) word = stream.device.runtime().inherited_fault.exchange(0);
+  if (word != 0) raise_fault(word);
 }
 
 uint64_t next_order() {
@@ -57,7 +49,7 @@ void with_host_steps(StreamState& stream, const auto& body) {
   try {
     body();
   } catch (const std::exception& error) {
-    abandon_mail(error.what());
+    cancel_messages(error.what());
     throw;
   }
 }
@@ -67,10 +59,8 @@ std::function<void()> instantiate(StreamState& stream, const Program& program, s
   if (program.host_steps.empty()) return queue.instantiate(program.steps, workspace);
   std::vector<std::function<void()>> parts;
   for_each_stretch(
-      program, [&](std::span<const Step> steps) { parts.push_back(queue.instantiate(steps, workspace)); },
-      [&](const Step& step) { parts.emplace_back([&step, &queue, workspace] {
-                                step({queue, workspace});
-                              }); });
+      program, [&](std::span<const PlannedStep> steps) { parts.push_back(queue.instantiate(steps, workspace)); },
+      [&](const PlannedStep& step) { parts.emplace_back([&step, &queue, workspace] { step(queue, workspace); }); });
   return [&stream, parts = std::move(parts)] {
     with_host_steps(stream, [&] {
       for (const auto& part : parts) part();
@@ -94,8 +84,15 @@ StreamState::StreamState(Device owner_device, std::optional<uintptr_t> handle)
     : device(owner_device), queue(device.runtime().make_queue(handle)), order(device.is_cpu() ? 0 : next_order()) {}
 
 StreamState::~StreamState() {
-  queue.reset();  // This waits for its work.
-  if (order != 0) device.runtime().pool().share(order);
+  if (is_cpu()) return;
+  DeviceRuntime& runtime = device.runtime();
+  if (creator == getpid()) {
+    runtime.wait_until_idle();
+    int64_t none = 0;
+    runtime.inherited_fault.compare_exchange_strong(none, queue->take_fault());
+  }
+  queue.reset();
+  runtime.pool().share(order);
 }
 
 void StreamState::submit(const Program& program, void* workspace) {
@@ -113,10 +110,8 @@ void StreamState::run(const Program& program, std::byte* workspace) {
   if (program.host_steps.empty()) return queue->run(program.steps, workspace);
   with_host_steps(*this, [&] {
     for_each_stretch(
-        program, [&](std::span<const Step> steps) { queue->run(steps, workspace); },
-        [&](const Step& step) {
-          step({*queue, workspace});
-        });
+        program, [&](std::span<const PlannedStep> steps) { queue->run(steps, workspace); },
+        [&](const PlannedStep& step) { step(*queue, workspace); });
   });
 }
 
@@ -139,25 +134,39 @@ void StreamState::download(const Tensor& contiguous, void* host) {
   refuse_while_capturing("read to the host");
   if (contiguous.bytes() == 0) return synchronize();
   queue->download(host, contiguous.data(), contiguous.bytes());
-  report_fault(queue->take_fault());
+  report_fault(*this);
 }
 
 void StreamState::synchronize() {
   refuse_while_capturing("wait");
   queue->wait();
-  report_fault(queue->take_fault());
+  report_fault(*this);
 }
 
 struct GraphState {
+  GraphState(const Stream& on, Program captured)
+      : stream(on),
+        program(std::move(captured)),
+        workspace(Storage::allocate(on.device(), program.workspace_bytes)),
+        seeds(on.device(), program.steps.size()) {
+    seeds.serve([this] { replay = instantiate(stream.state(), program, workspace->data); });
+  }
+
   Stream stream;
   Program program;
   std::shared_ptr<Storage> workspace;
+  ReplaySeeds seeds;
   std::function<void()> replay;
+  /// Replays share the workspace and the seeds, so they take turns.
+  ForkSafeMutex mutex;
 };
 
 void Graph::replay() const {
-  state_->stream.state().refuse_while_capturing("replay a graph");
-  state_->replay();
+  StreamState& stream = state_->stream.state();
+  stream.refuse_while_capturing("replay a graph");
+  const std::lock_guard lock(state_->mutex);
+  state_->seeds.redraw(*stream.queue);
+  stream.raising_faults(state_->replay);
 }
 
 Stream::Stream(Device device, std::optional<uintptr_t> handle)
@@ -176,7 +185,7 @@ const Stream& current_stream(Device device) {
     if (stream->device() == device) return *stream;
   }
   if (!device.is_cpu()) return device.runtime().shared_stream();
-  // CPU work needs no ordering between threads, and this way each thread hears only of its own faults.
+  // Threads that shared a CPU stream would wait for each other.
   thread_local const Stream own(device);
   return own;
 }
@@ -189,12 +198,15 @@ uintptr_t Stream::handle() const { return state_->queue->handle(); }
 
 void Stream::lend(const Tensor& tensor) const {
   state_->refuse_while_capturing("lend a tensor");
-  if (state_->order != 0) TensorAccess::storage(tensor)->used_elsewhere = true;
+  if (!state_->is_cpu()) TensorAccess::storage(tensor)->used_elsewhere = true;
 }
 
 void Stream::synchronize() const { state_->synchronize(); }
 
-bool Stream::has_fault() const { return __atomic_load_n(state_->queue->fault_word(), __ATOMIC_RELAXED) != 0; }
+bool Stream::has_fault() const {
+  if (state_->is_cpu()) return false;
+  return __atomic_load_n(state_->queue->fault_word(), __ATOMIC_RELAXED) != 0 || inherits_fault(*state_);
+}
 
 void Stream::wait_for(const Stream& other) const {
   state_->refuse_while_capturing("wait for another stream");
@@ -222,10 +234,7 @@ Graph Stream::end_capture() const {
   Program program = std::move(state_->captured);
   cancel_capture();
   const StreamScope scope(*this);
-  auto workspace = Storage::allocate(device(), program.workspace_bytes);
-  auto graph = std::make_shared<GraphState>(GraphState{*this, std::move(program), std::move(workspace), {}});
-  graph->replay = instantiate(*state_, graph->program, graph->workspace->data);
-  return Graph(std::move(graph));
+  return Graph(std::make_shared<GraphState>(*this, std::move(program)));
 }
 
 Graph Stream::capture(const std::function<void()>& body) const {

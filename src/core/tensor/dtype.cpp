@@ -8,9 +8,9 @@ namespace frit {
 DType parse_dtype(std::string_view text) {
   const std::string wanted = lower_case(text);
   DTypeSet known;
-  for (size_t i = 0; i < kDTypes.size(); ++i) {
-    if (kDTypes[i].name == wanted) return static_cast<DType>(i);
-    known = known | DTypeSet{static_cast<DType>(i)};
+  for (const DTypeInfo& each : kDTypes) {
+    if (each.name == wanted) return each.dtype;
+    known = known | DTypeSet{each.dtype};
   }
   fail(ErrorKind::value, "unknown dtype '{}', expected {}", text, known.str());
 }

@@ -15,10 +15,11 @@ DType wider(DType a, DType b) { return info(a).bytes >= info(b).bytes ? a : b; }
 }  // namespace
 
 DType result_type(DType a, DType b) {
-  if (a > b) std::swap(a, b);
+  // From here on `b` is of the later kind, in the order of `DTypeKind`, or else at least as wide.
+  if (std::pair(info(a).kind, info(a).bytes) > std::pair(info(b).kind, info(b).bytes)) std::swap(a, b);
   if (is_block(b)) fail(ErrorKind::type, "{} is a block format, which has no arithmetic: dequantize it first", b);
   if (a == b || a == DType::boolean) return b;
-  if (is_float(a)) return b == DType::bf16 ? DType::f32 : b;
+  if (is_float(a)) return info(a).bytes == info(b).bytes ? DType::f32 : b;
   if (!is_float(b) && is_unsigned(a) == is_unsigned(b)) return b;
   // `b` is of another kind, and holds every value of `a` only if it is wider.
   const int bytes = info(a).bytes;

@@ -2,7 +2,9 @@
 
 #include <bit>
 #include <cstring>
+#include <set>
 
+#include "args/dtypes.hpp"
 #include "core/integers.hpp"
 #include "io/utf8.hpp"
 
@@ -12,13 +14,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 using ValueType = GgufValueType;
-
-/// ggml's tensor types by number. The gaps were withdrawn.
-constexpr std::array<std::string_view, 40> kTensorTypes{
-    "f32",    "f16",   "q4_0",  "q4_1",   "",      "",      "q5_0",    "q5_1",   "q8_0",    "q8_1",
-    "q2_k",   "q3_k",  "q4_k",  "q5_k",   "q6_k",  "q8_k",  "iq2_xxs", "iq2_xs", "iq3_xxs", "iq1_s",
-    "iq4_nl", "iq3_s", "iq2_s", "iq4_xs", "i8",    "i16",   "i32",     "i64",    "f64",     "iq1_m",
-    "bf16",   "",      "",      "",       "tq1_0", "tq2_0", "",        "",       "",        "mxfp4"};
 
 /// A value takes 16 bytes or more once read, however small it is in the file.
 constexpr uint64_t kMaxValues = uint64_t{1} << 24;
@@ -99,19 +94,43 @@ StoredTensor read_tensor_info(Reader& reader) {
   StoredTensor tensor;
   for (auto left = reader.number<uint32_t>(); left > 0; --left) tensor.shape.insert(0, reader.number<int64_t>());
   const auto type = reader.number<uint32_t>();
-  const bool named = type < kTensorTypes.size() && !kTensorTypes[type].empty();
-  tensor.dtype_name = named ? std::string(kTensorTypes[type]) : fmt::format("number {}", type);
-  for (size_t i = 0; i < kDTypes.size(); ++i) {
-    if (kDTypes[i].name == tensor.dtype_name) tensor.dtype = static_cast<DType>(i);
+  const auto* known = std::ranges::find(kGgufTypes, type, &GgufType::number);
+  tensor.dtype_name = known != std::end(kGgufTypes) ? std::string(known->name) : fmt::format("number {}", type);
+  for (const DTypeInfo& each : kDTypes) {
+    if (each.name == tensor.dtype_name) tensor.dtype = each.dtype;
   }
   tensor.offset = reader.number<uint64_t>();
   return tensor;
 }
 
+/// For a type that has no name here, all the room up to the next of `starts`, with any padding.
+uint64_t size_of_unreadable(const StoredTensor& tensor, const std::set<uint64_t>& starts) {
+  const uint64_t values = Tensor::describe(tensor.shape, DType::u8).bytes();
+  const auto* block = std::ranges::find(kGgufTypes, tensor.dtype_name, &GgufType::name);
+  if (block != std::end(kGgufTypes)) return values / block->values * block->bytes;
+  const auto next = starts.upper_bound(tensor.offset);
+  return values == 0 || next == starts.end() ? 0 : *next - tensor.offset;
+}
+
+void measure_unreadable(Header& header, uint64_t file_bytes) {
+  std::set<uint64_t> starts{file_bytes - std::min(file_bytes, header.data_start)};
+  for (const auto& [name, tensor] : header.tensors) starts.insert(tensor.offset);
+  for (auto& entry : header.tensors) {
+    StoredTensor& tensor = entry.second;
+    if (tensor.dtype) continue;
+    const uint64_t bytes = with_subject("tensor " + entry.first, [&] { return size_of_unreadable(tensor, starts); });
+    require(bytes <= file_bytes, "the file is cut off: it has {} bytes, but tensor {} takes {}", file_bytes,
+            entry.first, bytes);
+    tensor.refuse_type(bytes);
+  }
+}
+
 }  // namespace
 
 uint32_t gguf_tensor_type(DType dtype) {
-  return std::find(kTensorTypes.begin(), kTensorTypes.end(), name(dtype)) - kTensorTypes.begin();
+  const auto* known = std::ranges::find(kGgufTypes, name(dtype), &GgufType::name);
+  require(known != std::end(kGgufTypes), "GGUF has no type for {}", dtype);
+  return known->number;
 }
 
 Header read_gguf(std::string_view file) {
@@ -136,6 +155,7 @@ Header read_gguf(std::string_view file) {
   require(alignment > 0 && alignment <= INT32_MAX, "general.alignment is {}, expected a small positive number",
           alignment);
   header.data_start = round_up(static_cast<int64_t>(reader.position()), alignment);
+  measure_unreadable(header, file.size());
   return header;
 }
 

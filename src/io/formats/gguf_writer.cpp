@@ -42,7 +42,9 @@ void GgufWriter::set(const std::string& key, const T& value) {
 }
 
 template void GgufWriter::set(const std::string&, const uint32_t&);
+template void GgufWriter::set(const std::string&, const int32_t&);
 template void GgufWriter::set(const std::string&, const float&);
+template void GgufWriter::set(const std::string&, const std::vector<bool>&);
 template void GgufWriter::set(const std::string&, const bool&);
 template void GgufWriter::set(const std::string&, const std::string&);
 template void GgufWriter::set(const std::string&, const std::vector<int32_t>&);

@@ -11,7 +11,7 @@ namespace frit::io {
 /// Collects a GGUF v3 header. Tensors are made only as they are written, one at a time.
 class GgufWriter {
  public:
-  /// `T` is uint32_t, float, bool or std::string, or a vector of int32_t, float or std::string.
+  /// `T` is uint32_t, or int32_t, float, bool or std::string or a vector of them.
   template <class T>
   void set(const std::string& key, const T& value);
 

@@ -24,22 +24,27 @@ std::string type_code(DType dtype) {
   return kind + std::to_string(info(dtype).bytes);
 }
 
-[[noreturn]] void refuse_type(std::string_view descr, char kind) {
+std::string refusal_of(std::string_view descr, char kind) {
   const std::map<char, const char*> known{
       {'O', "an object array"}, {'U', "a string array"},  {'S', "a string array"},    {'a', "a string array"},
       {'V', "a record array"},  {'c', "a complex array"}, {'M', "an array of dates"}, {'m', "an array of durations"}};
-  fail(ErrorKind::type, "this is {} (dtype '{}'), which frit cannot hold",
-       known.contains(kind) ? known.at(kind) : "an array of an unknown type", descr.substr(0, 20));
+  return fmt::format("this is {} (dtype '{}'), which frit cannot hold",
+                     known.contains(kind) ? known.at(kind) : "an array of an unknown type", descr.substr(0, 20));
 }
 
 void read_descr(std::string_view descr, StoredTensor& tensor) {
   const bool has_order = !descr.empty() && std::string_view("<>|=").find(descr[0]) != std::string_view::npos;
   const std::string_view code = descr.substr(has_order ? 1 : 0);
-  for (auto dtype = DType::boolean; !is_block(dtype); dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
-    if (code == type_code(dtype) && (dtype != DType::bf16 || descr[0] == '<' || descr[0] == '>')) tensor.dtype = dtype;
+  for (const DTypeInfo& each : kDTypes) {
+    if (is_block(each.dtype) || code != type_code(each.dtype)) continue;
+    if (each.dtype != DType::bf16 || descr[0] == '<' || descr[0] == '>') tensor.dtype = each.dtype;
   }
   if (code == "?") tensor.dtype = DType::boolean;
-  if (!tensor.dtype) refuse_type(descr, code.empty() ? '\0' : code[0]);
+  if (!tensor.dtype) {
+    tensor.dtype_name = descr;
+    tensor.refusal = refusal_of(descr, code.empty() ? '\0' : code[0]);
+    return;
+  }
   tensor.dtype_name = name(*tensor.dtype);
   tensor.big_endian = descr[0] == '>' && info(*tensor.dtype).bytes > 1;
 }
@@ -66,14 +71,30 @@ class DictReader {
  private:
   void read_value(std::string_view key, StoredTensor& tensor) {
     if (key == "descr") {
-      if (accept("[")) fail(ErrorKind::type, "this is a record array (a structured dtype), which frit cannot hold");
-      read_descr(string(), tensor);
+      if (!accept("[")) return read_descr(string(), tensor);
+      skip_fields();
+      tensor.dtype_name = "record";
+      tensor.refusal = "this is a record array (a structured dtype), which frit cannot hold";
     } else if (key == "fortran_order") {
       tensor.column_major = accept("True");
       if (!tensor.column_major) expect("False");
     } else {
       require(key == "shape", "the header has the unknown key '{}'", key.substr(0, 40));
       each_until("(", ")", [&] { tensor.shape.push_back(integer()); });
+    }
+  }
+
+  /// To the end of a list that has been opened.
+  void skip_fields() {
+    for (size_t depth = 1; depth > 0;) {
+      rest_.remove_prefix(std::min(rest_.find_first_of("[]'\""), rest_.size()));
+      if (accept("[")) {
+        ++depth;
+      } else if (accept("]")) {
+        --depth;
+      } else {
+        string();
+      }
     }
   }
 
@@ -138,11 +159,14 @@ size_t npy_header_bytes(std::string_view prefix) {
   return dict_start(prefix) + length;
 }
 
-Header read_npy(std::string_view file) {
+Header read_npy(std::string_view file, uint64_t file_bytes) {
   const size_t end = npy_header_bytes(file);
-  require(end <= file.size(), "the file is cut off: it has {} bytes, but its header ends at byte {}", file.size(), end);
+  require(end <= std::min<uint64_t>(file.size(), file_bytes),
+          "the file is cut off: it has {} bytes, but its header ends at byte {}", file_bytes, end);
   Header header{.format = fmt::format("NPY v{}", static_cast<int>(file[kMagic.size()])), .data_start = end};
-  header.tensors["arr_0"] = DictReader(file.substr(dict_start(file), end - dict_start(file))).read();
+  StoredTensor& tensor = header.tensors["arr_0"];
+  tensor = DictReader(file.substr(dict_start(file), end - dict_start(file))).read();
+  tensor.opaque_bytes = file_bytes - end;
   return header;
 }
 

@@ -10,8 +10,8 @@ inline constexpr size_t kNpyPrefixBytes = 12;
 bool looks_like_npy(std::string_view file);
 /// Where the data starts.
 size_t npy_header_bytes(std::string_view prefix);
-/// The header has one tensor, called "arr_0".
-Header read_npy(std::string_view file);
+/// The header has one tensor, called "arr_0". `file` need hold no more than the header.
+Header read_npy(std::string_view file, uint64_t file_bytes);
 
 /// What stands before the tensor's row-major bytes.
 std::string npy_header(const Tensor& tensor);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/formats/tensor_file.hpp"
+#include "io/meter.hpp"
 
 namespace frit::io {
 
@@ -9,7 +10,8 @@ inline bool looks_like_zip(std::string_view file) { return file.starts_with("PK\
 
 /// Reads only each array's header.
 Header list_npz(const fs::path& path);
-TensorMap read_npz(const fs::path& path, Device device);
-void write_npz(const NewFile& file, const TensorMap& tensors, bool compress);
+/// Those arrays whose dtype frit has.
+TensorMap read_npz(const fs::path& path, Device device, Meter& meter);
+void write_npz(const NewFile& file, const TensorMap& tensors, bool compress, Meter& meter);
 
 }  // namespace frit::io

@@ -1,7 +1,10 @@
+#include <fcntl.h>
 #include "core/text.hpp"
+
 #include "io/formats/npy.hpp"
 #include "io/formats/npz.hpp"
 #include "io/formats/zip.hpp"
+#include "io/transfer.hpp"
 #include "io/utf8.hpp"
 
 namespace frit::io {
@@ -20,16 +23,19 @@ class Member {
     read(header.data(), header.size());
     header.resize(npy_header_bytes(header));
     read(header.data() + kNpyPrefixBytes, header.size() - kNpyPrefixBytes);
-    stored_ = read_npy(header).tensors.begin()->second;
+    stored_ = read_npy(header, entry.size).tensors.begin()->second;
     require(header.size() + stored_.bytes() == entry.size, "it has {} bytes, expected {} for {} {}", entry.size,
             header.size() + stored_.bytes(), stored_.dtype_name, stored_.shape);
   }
 
   const StoredTensor& stored() const { return stored_; }
 
-  Tensor load(Device device) const {
+  /// Undefined if frit cannot read its dtype.
+  Tensor load(Device device, Meter& meter) const {
+    if (!stored_.dtype) return {};
     const Tensor host = Tensor::empty(stored_.stored_shape(), *stored_.dtype, Device::cpu());
-    read(static_cast<char*>(host.data()), host.bytes());
+    meter.each_piece(bytes_of(host),
+                     [&](std::string_view piece) { read(const_cast<char*>(piece.data()), piece.size()); });
     // libzip compares the checksum when it meets the end.
     char beyond = 0;
     require(read_some(&beyond, 1) == 0, "it is damaged: it is longer than the archive says");
@@ -68,7 +74,7 @@ void check_size(const zip_stat_t& entry, uint64_t& unclaimed_bytes) {
 /// `visit(member)` for each array, by its name.
 template <class Visit>
 auto map_members(const fs::path& path, const Visit& visit) {
-  const MappedFile file(path);
+  const MappedFile file(File(path, O_RDONLY | O_NONBLOCK));
   const Zip archive = open_zip(ZIP_RDONLY, [&](zip_error_t* error) {
     return zip_source_buffer_create(file.bytes().data(), file.bytes().size(), 0, error);
   });
@@ -100,8 +106,10 @@ Header list_npz(const fs::path& path) {
   return {.format = "NPZ", .tensors = map_members(path, [](const Member& member) { return member.stored(); })};
 }
 
-TensorMap read_npz(const fs::path& path, Device device) {
-  return map_members(path, [device](const Member& member) { return member.load(device); });
+TensorMap read_npz(const fs::path& path, Device device, Meter& meter) {
+  TensorMap tensors = map_members(path, [&](const Member& member) { return member.load(device, meter); });
+  std::erase_if(tensors, [](const auto& entry) { return !entry.second; });
+  return tensors;
 }
 
 }  // namespace frit::io

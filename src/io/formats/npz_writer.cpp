@@ -51,6 +51,7 @@ struct ArraySource {
         const std::string_view rest =
             done < header.size() ? std::string_view(header).substr(done) : bytes_of(host).substr(done - header.size());
         const size_t count = rest.copy(data, length);
+        if (done >= header.size()) meter.advance(count);
         done += count;
         return static_cast<zip_int64_t>(count);
       }
@@ -59,6 +60,7 @@ struct ArraySource {
   }
 
   std::exception_ptr& failure;
+  Meter& meter;
   Tensor tensor;
   std::string header;
   Tensor host{};
@@ -102,7 +104,7 @@ struct FileSink {
 
 }  // namespace
 
-void write_npz(const NewFile& file, const TensorMap& tensors, bool compress) {
+void write_npz(const NewFile& file, const TensorMap& tensors, bool compress, Meter& meter) {
   // libzip writes nothing for no entries. Such an archive is just its 22-byte end record.
   if (tensors.empty()) return file.write(std::string("PK\5\6").append(18, '\0'));
   std::exception_ptr failure;
@@ -120,7 +122,8 @@ void write_npz(const NewFile& file, const TensorMap& tensors, bool compress) {
     require_utf8(name);
     require(name.find('\0') == std::string::npos && name.size() <= kMaxNameBytes && !name.starts_with("__MACOSX/"),
             "a zip archive cannot hold an array called '{}'", name.substr(0, 40).c_str());
-    arrays.push_back({failure, entry.second, with_subject("tensor " + name, [&] { return npy_header(entry.second); })});
+    arrays.push_back(
+        {failure, meter, entry.second, with_subject("tensor " + name, [&] { return npy_header(entry.second); })});
     zip_source_t* source = zip_source_function(archive.get(), callback<ArraySource>, &arrays.back());
     const zip_int64_t index =
         source != nullptr ? zip_file_add(archive.get(), (name + ".npy").c_str(), source, ZIP_FL_ENC_UTF_8) : -1;

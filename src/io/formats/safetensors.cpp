@@ -1,12 +1,11 @@
 // A 64-bit length, that many bytes of JSON, then the tensors' bytes with no gaps.
 #include "io/formats/safetensors.hpp"
 
-#include "io/transfer.hpp"
-
 #include <cstring>
 
 #include "core/integers.hpp"
 #include "core/text.hpp"
+#include "io/transfer.hpp"
 #include "io/utf8.hpp"
 
 namespace frit::io {
@@ -26,8 +25,8 @@ StoredTensor read_entry(const Json& entry) {
   StoredTensor tensor;
   const auto dtype = get<std::string>(entry, "dtype");
   tensor.dtype_name = lower_case(dtype);
-  for (int i = 0; !is_block(static_cast<DType>(i)); ++i) {
-    if (stored_name(static_cast<DType>(i)) == dtype) tensor.dtype = static_cast<DType>(i);
+  for (const DTypeInfo& each : kDTypes) {
+    if (!is_block(each.dtype) && stored_name(each.dtype) == dtype) tensor.dtype = each.dtype;
   }
   for (const Json& extent : get_list(entry, "shape")) tensor.shape.push_back(value_as<int64_t>(extent, "an extent"));
   const Json::array_t& offsets = get_list(entry, "data_offsets");
@@ -37,6 +36,7 @@ StoredTensor read_entry(const Json& entry) {
   require(0 <= begin && begin <= end, "data_offsets is [{}, {}], expected a range", begin, end);
   require(!tensor.dtype || static_cast<size_t>(end - begin) == tensor.bytes(), "it has {} bytes, expected {} for {} {}",
           end - begin, tensor.bytes(), tensor.dtype_name, tensor.shape);
+  if (!tensor.dtype) tensor.refuse_type(end - begin);
   tensor.offset = begin;
   return tensor;
 }
@@ -65,7 +65,7 @@ Header read_safetensors(std::string_view file) {
 }
 
 void write_safetensors(const NewFile& file, const TensorMap& tensors,
-                       const std::map<std::string, std::string>& metadata) {
+                       const std::map<std::string, std::string>& metadata, Meter& meter) {
   // With the widest elements first, every tensor is aligned although there is no padding.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
@@ -95,7 +95,7 @@ void write_safetensors(const NewFile& file, const TensorMap& tensors,
   require(length <= kMaxHeaderBytes, "the header would be larger than the limit of {} MiB", kMaxHeaderBytes >> 20);
   file.write({reinterpret_cast<const char*>(&length), kLengthBytes});
   file.write(text);
-  for (const auto& [name, tensor] : ordered) append(file, tensor);
+  for (const auto& [name, tensor] : ordered) append(file, tensor, meter);
 }
 
 }  // namespace frit::io

@@ -1,5 +1,7 @@
 #include "io/formats/tensor_file.hpp"
 
+#include <fcntl.h>
+
 #include "io/formats/gguf.hpp"
 #include "io/formats/impostors.hpp"
 #include "io/formats/npy.hpp"
@@ -10,7 +12,7 @@ namespace {
 
 Header read_header(std::string_view bytes) {
   if (bytes.starts_with("GGUF")) return read_gguf(bytes);
-  if (looks_like_npy(bytes)) return read_npy(bytes);
+  if (looks_like_npy(bytes)) return read_npy(bytes, bytes.size());
   refuse_impostors(bytes);
   if (looks_like_safetensors(bytes)) return read_safetensors(bytes);
   require(!bytes.starts_with("PK\3\4"),
@@ -25,6 +27,11 @@ Header read_header(std::string_view bytes) {
 }
 
 }  // namespace
+
+void StoredTensor::refuse_type(size_t stored_bytes) {
+  opaque_bytes = stored_bytes;
+  refusal = fmt::format("it has type {}, which frit cannot read", dtype_name);
+}
 
 Shape StoredTensor::stored_shape() const {
   Shape stored;
@@ -46,9 +53,11 @@ void swap_bytes(const Tensor& tensor) {
 
 TensorFile::TensorFile(const fs::path& path) {
   with_subject(path.string(), [&] {
-    file_ = std::make_shared<MappedFile>(path);
-    header_ = read_header(file_->bytes());
-    const size_t size = file_->bytes().size();
+    file_ = std::make_shared<File>(path, O_RDONLY | O_NONBLOCK);
+    stamp_ = file_->stamp();
+    mapping_ = std::make_shared<MappedFile>(*file_);
+    header_ = read_header(mapping_->bytes());
+    const size_t size = mapping_->bytes().size();
     for (const auto& entry : header_.tensors) {
       const StoredTensor& tensor = entry.second;
       const size_t bytes = with_subject("tensor " + entry.first, [&] { return tensor.bytes(); });
@@ -56,24 +65,54 @@ TensorFile::TensorFile(const fs::path& path) {
       require(end <= size, "the file is cut off: it has {} bytes, but tensor {} ends at byte {}", size, entry.first,
               end);
     }
-    file_->release(file_->bytes().data(), header_.data_start);
+    mapping_->release(mapping_->bytes().data(), header_.data_start);
   });
 }
 
-bool TensorFile::can_map(const std::string& name) const {
+const StoredTensor& TensorFile::readable(const std::string& name) const {
   require(has(name), "there is no tensor called {}", name);
   const StoredTensor& stored = header_.tensors.at(name);
   if (!stored.dtype) fail(ErrorKind::type, "tensor {} has type {}, which frit cannot read", name, stored.dtype_name);
-  const int alignment = is_block(*stored.dtype) ? 2 : info(*stored.dtype).bytes;
-  return !stored.big_endian && (header_.data_start + stored.offset) % alignment == 0;
+  return stored;
+}
+
+Tensor TensorFile::describe(const std::string& name) const {
+  const StoredTensor& stored = readable(name);
+  return Tensor::describe(stored.shape, *stored.dtype);
+}
+
+Tensor TensorFile::read(const std::string& name, int64_t first, int64_t last) const {
+  const StoredTensor& stored = readable(name);
+  const auto bytes_before = [&](int64_t entry) {
+    return Tensor::describe(stored.shape.with(0, entry), *stored.dtype).bytes();
+  };
+  Tensor copy = Tensor::empty(stored.shape.with(0, last - first), *stored.dtype, Device::cpu());
+  auto offset = static_cast<int64_t>(header_.data_start + stored.offset + bytes_before(first));
+  for (std::span rest(static_cast<char*>(copy.data()), copy.bytes()); !rest.empty();) {
+    const size_t count = file_->read_at(offset, rest);
+    if (count == 0) fail(ErrorKind::io, "the file was cut short while tensor {} was being read", name);
+    rest = rest.subspan(count);
+    offset += static_cast<int64_t>(count);
+  }
+  if (stored.big_endian) swap_bytes(copy);
+  return copy;
+}
+
+void TensorFile::require_unchanged() const {
+  if (file_->stamp() != stamp_) fail(ErrorKind::io, "the file was written to while it was being read");
+}
+
+bool TensorFile::can_map(const std::string& name) const {
+  const StoredTensor& stored = readable(name);
+  return !stored.big_endian && (header_.data_start + stored.offset) % info(*stored.dtype).alignment == 0;
 }
 
 Tensor TensorFile::view(const std::string& name) const {
   const bool mapped = can_map(name);
   const StoredTensor& stored = header_.tensors.at(name);
-  void* data = const_cast<char*>(file_->bytes().data()) + header_.data_start + stored.offset;
+  void* data = const_cast<char*>(mapping_->bytes().data()) + header_.data_start + stored.offset;
   const Tensor dense = mapped ? Tensor::borrow(data, stored.stored_shape(), *stored.dtype, Device::cpu(),
-                                               {.owner = file_, .read_only = true})
+                                               {.owner = mapping_, .read_only = true})
                               : Tensor::from_host(data, stored.stored_shape(), *stored.dtype, Device::cpu());
   if (stored.big_endian) swap_bytes(dense);
   return stored.oriented(dense);

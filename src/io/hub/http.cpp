@@ -2,9 +2,15 @@
 
 #include "frit/config.h"
 
+std::string frit::io::Response::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found != headers.end() ? found->second : "";
+}
+
 #if FRIT_HAS_HUB
 #include <curl/curl.h>
 
+#include <array>
 #include <memory>
 
 #include "core/fail.hpp"
@@ -14,14 +20,26 @@
 namespace frit::io {
 namespace {
 
-constexpr long kMaxRedirects = 10;
-constexpr long kPatienceSeconds = 30;
+constexpr long kMaxRedirects = 20;
 
 /// What libcurl's callbacks share. An exception cannot pass through C, so it waits here.
 struct Transfer {
   const Request& request;
   Response response{};
   std::exception_ptr thrown{};
+  /// Whether `is_final` ended it.
+  bool stopped = false;
+
+  void take_header(std::string_view line) {
+    const size_t colon = line.find(':');
+    if (line.starts_with("HTTP/")) {
+      response.headers.clear();
+    } else if (colon != std::string_view::npos) {
+      response.headers[lower_case(line.substr(0, colon))] = trimmed(line.substr(colon + 1));
+    } else if (trimmed(line).empty() && response.headers.contains("location")) {
+      stopped = request.is_final && request.is_final(response);
+    }
+  }
 
   bool attempt(const std::function<void()>& action) noexcept {
     try {
@@ -35,12 +53,7 @@ struct Transfer {
 
 size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
-  const std::string_view line(data, size);
-  const size_t colon = line.find(':');
-  const auto keep = [&] {
-    transfer.response.headers.emplace_back(lower_case(line.substr(0, colon)), trimmed(line.substr(colon + 1)));
-  };
-  return colon == std::string_view::npos || transfer.attempt(keep) ? size : 0;
+  return transfer.attempt([&] { transfer.take_header({data, size}); }) && !transfer.stopped ? size : 0;
 }
 
 size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
@@ -62,9 +75,9 @@ void configure(CURL* curl, Transfer& transfer) {
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, kMaxRedirects);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.connect_timeout.count()));
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.silence_timeout.count()));
   curl_easy_setopt(curl, CURLOPT_USERAGENT, fmt::format("frit/{}", version()).c_str());
   curl_easy_setopt(curl, CURLOPT_NOBODY, request.on_data ? 0L : 1L);
   curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(request.first_byte));
@@ -85,6 +98,24 @@ void configure(CURL* curl, Transfer& transfer) {
       curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
     }
   }
+  if (const std::string folder = environment("SSL_CERT_DIR"); !folder.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
+  }
+}
+
+bool is_network_fault(CURLcode code) {
+  constexpr std::array kFaults{CURLE_COULDNT_RESOLVE_PROXY,
+                               CURLE_COULDNT_RESOLVE_HOST,
+                               CURLE_COULDNT_CONNECT,
+                               CURLE_SSL_CONNECT_ERROR,
+                               CURLE_OPERATION_TIMEDOUT,
+                               CURLE_SEND_ERROR,
+                               CURLE_RECV_ERROR,
+                               CURLE_GOT_NOTHING,
+                               CURLE_PARTIAL_FILE,
+                               CURLE_HTTP2,
+                               CURLE_HTTP2_STREAM};
+  return std::ranges::find(kFaults, code) != kFaults.end();
 }
 
 }  // namespace
@@ -97,15 +128,31 @@ Response perform(const Request& request) {
   configure(curl.get(), transfer);
   const CURLcode result = curl_easy_perform(curl.get());
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
-  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &transfer.response.status);
-  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR) transfer.response.failure = curl_easy_strerror(result);
-  transfer.response.range_ignored = result == CURLE_RANGE_ERROR;
-  return std::move(transfer.response);
+  Response& response = transfer.response;
+  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &response.status);
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_RETRY_AFTER, &retry_after);
+  if (response.headers.contains("retry-after")) response.retry_after = std::chrono::seconds(retry_after);
+  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR && !transfer.stopped) {
+    response.failure = curl_easy_strerror(result);
+  }
+  response.network_fault = is_network_fault(result);
+  response.range_ignored = result == CURLE_RANGE_ERROR;
+  return std::move(response);
+}
+
+std::string escape_in_url(std::string_view text) {
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  if (escaped == nullptr) throw std::bad_alloc();
+  return escaped.get();
 }
 
 }  // namespace frit::io
 #else
 frit::io::Response frit::io::perform(const Request& /*request*/) {
-  return {.headers = {}, .failure = "this frit was built without downloads (FRIT_HUB)"};
+  return {.failure = "this frit was built without downloads (FRIT_HUB)"};
 }
+
+std::string frit::io::escape_in_url(std::string_view text) { return std::string(text); }
 #endif

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "io/file.hpp"
+#include "io/hub/cache.hpp"
+#include "io/hub/client.hpp"
 
 namespace frit::io {
 
@@ -15,32 +16,36 @@ class HubRepository {
   /// Whether `text` has the form "owner/name".
   static bool is_name(std::string_view text);
 
-  HubRepository(std::string name, Progress progress);
+  HubRepository(const std::string& name, const Progress& progress);
 
   /// Where the file is, after downloading it if need be. None if the repository has no such file.
   std::optional<fs::path> fetch(const std::string& file);
+  /// As `fetch`, but with no network a cached model is taken to lack a file of which the cache knows nothing.
+  std::optional<fs::path> fetch_optional(const std::string& file);
 
-  std::vector<std::string> cached_files() const;
-  /// As the hub lists them now. Offline, those that are cached.
-  std::vector<std::string> files() const;
+  /// These two choose the commit, so they come before any fetch. This one moves to a cached commit in which `filter`
+  /// leaves a single file that is cached, and gives that file.
+  std::optional<std::string> select_cached(const std::function<FileNames(const FileNames&)>& filter);
+  /// Moves to the hub's latest commit, and gives its files.
+  FileNames select_latest();
 
  private:
-  struct Remote {
-    std::string url;
-    std::string commit;
-    std::string etag;
-    std::optional<int64_t> size;
-    bool exists;
-  };
+  std::string revision() const { return commit_.empty() ? "main" : commit_; }
+  bool is_listed(const std::string& file) const { return listing_ && listing_->contains(file); }
+  void move_to(const std::string& commit);
+  void adopt(std::optional<Listing> listing);
+  HubHealth health();
+  bool lacks(const std::string& file, HubCache::State state, bool optional);
+  std::optional<fs::path> find(const std::string& file, bool optional);
+  std::optional<fs::path> download(const std::string& file);
 
-  Remote look_up(const std::string& revision, const std::string& file) const;
-  void download(const Remote& remote, const std::string& file, const fs::path& blob) const;
-  std::optional<fs::path> fetch_uncached(const std::string& file);
-
-  std::string name_;
-  Progress progress_;
-  fs::path folder_;
+  HubCache cache_;
+  HubClient client_;
+  /// Empty until the first answer about a model that is not cached.
   std::string commit_;
+  /// Every file of the commit, if they are known.
+  std::optional<FileNames> listing_;
+  std::optional<HubHealth> health_;
 };
 
 }  // namespace frit::io

@@ -3,9 +3,10 @@
 #include "args/ops/astype.hpp"
 #include "core/dispatch/registry.hpp"
 #include "core/tensor/promotion.hpp"
+#include "kernels/array/comparisons.hpp"
 #include "kernels/formats/number.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 namespace {
 
 DType common_type_of_inputs(Operands operands) {
@@ -14,7 +15,7 @@ DType common_type_of_inputs(Operands operands) {
   return common.dtype();
 }
 
-/// A comparison with an integer that the tensors' dtype cannot hold goes on in a wider one.
+/// A test of an integer that the tensors' dtype cannot hold goes on in a wider one.
 DType compared_in(Operands operands) {
   DType dtype = common_type_of_inputs(operands);
   for (int k = 1; k < operands.size(); ++k) {
@@ -47,6 +48,7 @@ bool plan_call(const Schema& schema, const void* arguments, int function, MapPla
       return false;
     }
   }
+  if (plan_mixed_comparison(static_cast<Function>(function), operands, planner, plan)) return true;
   planner(Map(simplified(static_cast<Function>(function), operands), operands), plan);
   return true;
 }
@@ -60,10 +62,7 @@ MapForm::MapForm(Function chosen, Operands operands)
   for (int k = 0; k < count(); ++k) {
     const Scalar* number = TensorAccess::number(operands[k]);
     dtypes[k] = number != nullptr ? dtype : operands[k].dtype();
-    if (number == nullptr) continue;
-    // Where only f64 was wide enough, it would round 2^63 - 1 up to the number 2^63.
-    const bool beyond = traits(function).is_predicate && !number->fits(common_type_of_inputs(operands));
-    numbers[k] = element_bits(beyond && is_float(dtype) ? 2 * number->real() : *number, dtype);
+    if (number != nullptr) numbers[k] = element_bits(*number, dtype);
   }
   if (is_copy()) dtype = dtypes[0] = dtypes[1] = bits_of(dtype);
 }
@@ -89,4 +88,4 @@ ElementwiseRegistration::ElementwiseRegistration(KernelTable& table, MapPlanner 
   });
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

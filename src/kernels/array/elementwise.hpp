@@ -5,7 +5,7 @@
 #include "core/dispatch/plan_builder.hpp"
 #include "kernels/array/walk.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 using ops::Function;
 
@@ -50,4 +50,4 @@ struct ElementwiseRegistration {
   ElementwiseRegistration(KernelTable& table, MapPlanner planner);
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -4,8 +4,8 @@
 // default state is that of no elements. `of` makes a state from a batch, in which `present(i)` says which values count
 // and `position(i)` where they stand. `merge` takes two states in either order.
 
-using shared::Finish;
-using shared::Formula;
+using kernels::Finish;
+using kernels::Formula;
 
 // A default state calls no function: the constructor that a compiler writes is not built for the vector target.
 template <class T>
@@ -208,13 +208,13 @@ FRIT_ANYWHERE void to_terms(const Formula& formula, T (&x)[kCount]) {
     for (T& value : x) value = term(value);
   };
   switch (formula.term) {
-    case shared::Term::plain: return;
-    case shared::Term::flipped: return each([&](T value) { return flipped(value, kIsReal<T> ? 1 : formula.flip); });
-    case shared::Term::magnitude: return each([](T value) { return magnitude(value); });
-    case shared::Term::square: return each([](T value) { return value * value; });
-    case shared::Term::nonzero: return each([](T value) { return value != 0 ? every_lane<T>(1) : T{}; });
-    case shared::Term::zero: return each([](T value) { return value == 0 ? every_lane<T>(1) : T{}; });
-    case shared::Term::nonzero_bytes:
+    case kernels::Term::plain: return;
+    case kernels::Term::flipped: return each([&](T value) { return flipped(value, kIsReal<T> ? 1 : formula.flip); });
+    case kernels::Term::magnitude: return each([](T value) { return magnitude(value); });
+    case kernels::Term::square: return each([](T value) { return value * value; });
+    case kernels::Term::nonzero: return each([](T value) { return value != 0 ? every_lane<T>(1) : T{}; });
+    case kernels::Term::zero: return each([](T value) { return value == 0 ? every_lane<T>(1) : T{}; });
+    case kernels::Term::nonzero_bytes:
       if constexpr (std::is_same_v<NumberOf<T>, uint32_t>) {
         // The sum carries into the top bit of each byte that has a lower bit set.
         each([&](T x4) { return flipped((((x4 & 0x7F7F7F7FU) + 0x7F7F7F7FU) | x4) >> 7 & 0x01010101U, formula.flip); });
@@ -243,17 +243,17 @@ void with_width(DType lane, const auto& visit) {
 void with_state(const Formula& formula, const auto& visit) {
   const DType lane = formula.lane;
   switch (formula.fold) {
-    case shared::Fold::total:
+    case kernels::Fold::total:
       return is_float(lane) ? with_width<Total, float, double>(lane, visit)
                             : with_width<Total, uint32_t, uint64_t>(lane, visit);
-    case shared::Fold::product:
+    case kernels::Fold::product:
       return is_float(lane) ? with_width<Product, float, double>(lane, visit)
                             : with_width<Product, uint64_t, uint64_t>(lane, visit);
-    case shared::Fold::largest:
+    case kernels::Fold::largest:
       return is_float(lane) ? with_width<Largest, float, double>(lane, visit)
                             : with_width<Largest, int32_t, int64_t>(lane, visit);
-    case shared::Fold::either: return with_width<Either, uint32_t, uint32_t>(lane, visit);
-    case shared::Fold::moments: return with_width<Moments, float, double>(lane, visit);
-    case shared::Fold::exponentials: return with_width<Exponentials, float, double>(lane, visit);
+    case kernels::Fold::either: return with_width<Either, uint32_t, uint32_t>(lane, visit);
+    case kernels::Fold::moments: return with_width<Moments, float, double>(lane, visit);
+    case kernels::Fold::exponentials: return with_width<Exponentials, float, double>(lane, visit);
   }
 }

@@ -1,11 +1,11 @@
 // The formula of each elementwise function, for the CPU and for CUDA. `T` is a number or a vector of them.
 // It is included inside a namespace that has the C library's functions for `T`, and `rsqrt` and `any_lane`.
 
+using kernels::IndexOf;
+using kernels::kIsReal;
+using kernels::MaskOf;
+using kernels::NumberOf;
 using ops::Function;
-using shared::IndexOf;
-using shared::kIsReal;
-using shared::MaskOf;
-using shared::NumberOf;
 
 template <class T>
 FRIT_ANYWHERE T every_lane(auto value) {
@@ -172,7 +172,7 @@ FRIT_ANYWHERE T real_function(T a, T b, T c) {
 
 /// Arithmetic in this type wraps, where in `T` it would be undefined.
 template <class T>
-using Wrapping = shared::Bits<sizeof(T) < 4 ? 4 : sizeof(T)>;
+using Wrapping = kernels::Bits<sizeof(T) < 4 ? 4 : sizeof(T)>;
 
 template <class T>
 struct Division {

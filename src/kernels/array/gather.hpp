@@ -11,7 +11,7 @@
 
 #include "kernels/array/walk.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 struct Taking {
   /// The output, x with the taken axis pinned at 0, and the indices.
@@ -59,7 +59,7 @@ struct CacheWrite {
   FRIT_ANYWHERE void operator()(int64_t i) const {
     const int64_t token = i / (heads * dim);
     const Slot slot = paging.slot_to_write(token / tokens, positions[token]);
-    if (slot.page >= 0) cache.at(slot, i / dim % heads).set(i % dim, x[i]);
+    if (slot.page >= 0) cache.at(slot, i / dim % heads).set(i % dim, cached_value(cache.first.dtype, x[i]));
   }
 };
 
@@ -81,4 +81,4 @@ bool plan_write_cache(const ops::WriteCache& given, PlanBuilder& plan) {
   return true;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/formats/number.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 template <class T>
 struct LaneTraits {
@@ -30,4 +30,4 @@ using MaskOf = decltype(T{} < T{});  // NOLINT(misc-redundant-expression)
 template <class T>
 inline constexpr bool kIsReal = std::is_floating_point_v<NumberOf<T>>;
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -3,7 +3,7 @@
 
 #include "kernels/formats/number.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 /// Turns an element's bits into a key of the same width that sorts as the element should. The two zeros share a key,
 /// and all NaNs share the last.
@@ -12,7 +12,7 @@ struct Order {
   Order(DType dtype, bool descending)
       : sign(Key{1} << (8 * info(dtype).bytes - 1)),
         infinity(is_float(dtype) ? element_bits(HUGE_VAL, dtype) : 0),
-        bias(dtype >= DType::i8 ? sign : 0),
+        bias(is_unsigned(dtype) || dtype == DType::boolean ? 0 : sign),
         reversal(descending ? all() : 0) {}
 
   FRIT_ANYWHERE Key all() const { return sign | (sign - 1); }
@@ -35,4 +35,4 @@ struct Order {
   Key reversal;
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

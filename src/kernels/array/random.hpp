@@ -1,9 +1,12 @@
 // Counter-based random numbers: Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 #pragma once
 
+#include "core/runtime/backend.hpp"
 #include "kernels/formats/number.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
+
+FRIT_ANYWHERE uint64_t resolved(Seed seed) { return seed.offset != nullptr ? seed.value + *seed.offset : seed.value; }
 
 /// 128 random bits that depend on nothing but the three arguments.
 struct Philox {
@@ -84,4 +87,4 @@ FRIT_ANYWHERE void normal_pair(Bits<sizeof(T)> first, Bits<sizeof(T)> second, T*
   samples[1] = scale * (quarter ? cosine : sine);
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -5,7 +5,7 @@
 #include "ops/reduction/reduction.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 namespace {
 
 /// A line shorter than this leaves most of a batch empty.
@@ -148,4 +148,4 @@ Tensor plan_carries(const Scan& scan, int64_t parts, int64_t part_length, PlanBu
       ops::CumulativeSum{.x = plan(ops::Sum{whole_parts, Shape{2}, dtype}), .axis = 1, .include_initial = true});
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

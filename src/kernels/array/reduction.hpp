@@ -5,7 +5,7 @@
 #include "core/dispatch/plan_builder.hpp"
 #include "kernels/array/walk.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 enum class Term : uint8_t { plain, flipped, magnitude, square, nonzero, zero, nonzero_bytes };
 enum class Fold : uint8_t { total, product, largest, moments, exponentials, either };
@@ -61,4 +61,4 @@ Scan prepare_scan(const ops::CumulativeSum& op, PlanBuilder& plan);
 /// For each part of each sequence, the sum of all parts before it: [outer, parts, inner].
 Tensor plan_carries(const Scan& scan, int64_t parts, int64_t part_length, PlanBuilder& plan);
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

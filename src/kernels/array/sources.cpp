@@ -2,9 +2,10 @@
 
 #include "args/creation.hpp"
 #include "kernels/array/order.hpp"
+#include "kernels/binding.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 namespace {
 
 /// The largest value of a float dtype that is below `limit`.
@@ -31,9 +32,8 @@ AnySource source_of(const ops::Linspace& op) {
 /// The source in f64 for an f64 output, and otherwise in f32.
 template <template <class> class Random>
 AnySource random_source(const auto& op, auto... parameters) {
-  const auto seed = static_cast<uint64_t>(op.seed);
-  if (op.y.dtype() == DType::f64) return Random<double>{{}, seed, parameters...};
-  return Random<float>{{}, seed, static_cast<float>(parameters)...};
+  if (op.y.dtype() == DType::f64) return Random<double>{{}, {}, parameters...};
+  return Random<float>{{}, {}, static_cast<float>(parameters)...};
 }
 
 AnySource source_of(const ops::Uniform& op) {
@@ -45,12 +45,22 @@ AnySource source_of(const ops::Normal& op) { return random_source<Normal>(op, op
 template <class Op>
 void enter(KernelTable& table, SourcePlanner planner) {
   enter_kernel<Op>(table, kElements, [planner](const Op& op, PlanBuilder& plan) {
-    planner(source_of(op), ops::output_as(plan, op.y, {op.y.elements()}), plan);
+    SourceCall call{source_of(op)};
+    if constexpr (requires { op.seed; }) call.seed = op.seed;
+    planner(call, ops::output_as(plan, op.y, {op.y.elements()}), plan);
     return true;
   });
 }
 
 }  // namespace
+
+AnySource SourceCall::bind(const Run& run) const {
+  const auto seeded = [&](auto each) -> AnySource {
+    if constexpr (requires { each.seed; }) each.seed = bind_seed(run, seed);
+    return each;
+  };
+  return std::visit(seeded, source);
+}
 
 SourceRegistration::SourceRegistration(KernelTable& table, SourcePlanner planner) {
   enter<ops::Arange>(table, planner);
@@ -59,4 +69,4 @@ SourceRegistration::SourceRegistration(KernelTable& table, SourcePlanner planner
   enter<ops::Normal>(table, planner);
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

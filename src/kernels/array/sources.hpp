@@ -1,5 +1,5 @@
 // Operators that make each element from its index. A source fills 16 bytes' worth of `Lane` at a time: group `g` is
-// the elements from `g * kGroup` on.
+// the elements from `g * kGroup` on. A kernel resolves a random source's seed before it calls it.
 #pragma once
 
 #include <variant>
@@ -7,7 +7,7 @@
 #include "core/dispatch/plan_builder.hpp"
 #include "kernels/array/random.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 template <class T>
 struct Source {
@@ -38,14 +38,14 @@ struct Counting : Source<T> {
 
 template <class T>
 struct Uniform : Source<T> {
-  uint64_t seed;
+  Seed seed;
   T low;
   T range;
   T top;  ///< the largest value allowed
 
   FRIT_ANYWHERE void operator()(int64_t group, T* values) const {
     constexpr int kDigits = std::numeric_limits<T>::digits;
-    const Philox random(seed, group, 0);
+    const Philox random(seed.value, group, 0);
     FRIT_UNROLL
     for (int k = 0; k < Uniform::kGroup; ++k) {
       const auto steps =
@@ -58,12 +58,12 @@ struct Uniform : Source<T> {
 
 template <class T>
 struct Normal : Source<T> {
-  uint64_t seed;
+  Seed seed;
   T mean;
   T deviation;
 
   FRIT_ANYWHERE void operator()(int64_t group, T* values) const {
-    const Philox random(seed, group, 0);
+    const Philox random(seed.value, group, 0);
     FRIT_UNROLL
     for (int k = 0; k < Normal::kGroup; k += 2) {
       T pair[2];
@@ -77,11 +77,19 @@ struct Normal : Source<T> {
 using AnySource =
     std::variant<Counting<double>, Counting<uint64_t>, Uniform<float>, Uniform<double>, Normal<float>, Normal<double>>;
 
+struct SourceCall {
+  /// With its seed, if it is random.
+  AnySource bind(const Run& run) const;
+
+  AnySource source;
+  std::optional<int64_t> seed{};
+};
+
 /// `y` is a dense vector.
-using SourcePlanner = void (*)(const AnySource& source, const Tensor& y, PlanBuilder& plan);
+using SourcePlanner = void (*)(const SourceCall& call, const Tensor& y, PlanBuilder& plan);
 
 struct SourceRegistration {
   SourceRegistration(KernelTable& table, SourcePlanner planner);
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

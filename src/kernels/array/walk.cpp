@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace frit::shared {
+namespace frit::kernels {
 namespace {
 
 /// `axis` counts from the end.
@@ -87,4 +87,4 @@ bool Walk::cross_transposed() {
   return false;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -3,7 +3,7 @@
 #include "core/dispatch/operands.hpp"
 #include "kernels/formats/element.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 /// Division of numbers that are not negative. It is several times quicker when they fit 32 bits.
 FRIT_ANYWHERE int64_t quotient(int64_t value, int64_t divisor) {
@@ -58,4 +58,4 @@ inline uintptr_t stride_bits(const Walk& walk, int k, int first_axis) {
   return bits;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -175,26 +175,27 @@ FRIT_BLOCK_FUNCTION Real offset_of(const auto& b, int group, Real scale) {
   }
 }
 
-/// Calls `visitor` with the description of `dtype`, which is one of `kBlocks`.
+/// Calls `visitor` with the description of `dtype`, which is one of `kBlocks`. A format in the table of dtypes that has
+/// no description here does not compile.
 FRIT_BLOCK_FUNCTION auto with_format(DType dtype, const auto& visitor) {
+#define FRIT_CASE(name, Format) \
+  case DType::name: return visitor(Format{});
   switch (dtype) {
-    case DType::q4_0: return visitor(Q4_0{});
-    case DType::q4_1: return visitor(Q4_1{});
-    case DType::q5_0: return visitor(Q5_0{});
-    case DType::q5_1: return visitor(Q5_1{});
-    case DType::q8_0: return visitor(Q8_0{});
-    case DType::q2_k: return visitor(Q2_K{});
-    case DType::q3_k: return visitor(Q3_K{});
-    case DType::q5_k: return visitor(Q5_K{});
-    case DType::q6_k: return visitor(Q6_K{});
-    default: return visitor(Q4_K{});
+    FRIT_BLOCK_FORMATS(FRIT_CASE)
+    default: __builtin_unreachable();
   }
+#undef FRIT_CASE
 }
+
+#define FRIT_CHECK(name, Format) \
+  static_assert(kBlockBytes<Format> == info(DType::name).bytes && Format::kValues == info(DType::name).values);
+FRIT_BLOCK_FORMATS(FRIT_CHECK)
+#undef FRIT_CHECK
 
 /// What the readers of a single block have in common.
 struct ScalarReader {
   static FRIT_BLOCK_FUNCTION float real(uint32_t word) { return static_cast<float>(static_cast<int32_t>(word)); }
-  static FRIT_BLOCK_FUNCTION float f16(uint32_t word) { return shared::from_f16(static_cast<uint16_t>(word)); }
+  static FRIT_BLOCK_FUNCTION float f16(uint32_t word) { return kernels::from_f16(static_cast<uint16_t>(word)); }
 };
 
 /// A block as a file holds it, aligned only to 2 bytes.
@@ -204,14 +205,14 @@ struct FileBlock : ScalarReader {
 
   FRIT_BLOCK_FUNCTION uint32_t word(int i) const {
     const std::byte* at = start + Format::kWordsAt + 4 * i;
-    return shared::load<uint16_t>(at) | uint32_t{shared::load<uint16_t>(at + 2)} << 16;
+    return kernels::load<uint16_t>(at) | uint32_t{kernels::load<uint16_t>(at + 2)} << 16;
   }
-  FRIT_BLOCK_FUNCTION float half() const { return f16(shared::load<uint16_t>(start + Format::kHalfAt)); }
+  FRIT_BLOCK_FUNCTION float half() const { return f16(kernels::load<uint16_t>(start + Format::kHalfAt)); }
 };
 
 /// Decodes `Count` values from value `first` on. They lie in one group.
 template <class Format, int Count>
-FRIT_BLOCK_FUNCTION void decode_values(const auto& b, int first, float* values) {
+FRIT_BLOCK_FUNCTION void dequantise_values(const auto& b, int first, float* values) {
   const int group = first / Format::kGroup;
   const float scale = Format::scale(b, group);
   float min = 0;

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <limits>
 
+#include "args/dtypes.hpp"
 #include "core/runtime/fault.hpp"
-#include "frit/dtype.hpp"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
@@ -26,16 +26,9 @@
 #define FRIT_UNROLL _Pragma("GCC unroll 16")
 #endif
 
-namespace frit::shared {
+namespace frit::kernels {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-inline constexpr DTypeSet kFloats{DType::f16, DType::bf16, DType::f32};
-inline constexpr DTypeSet kElements =
-    kFloats | DTypeSet{DType::boolean, DType::u8,  DType::u16, DType::u32, DType::u64,
-                       DType::i8,      DType::i16, DType::i32, DType::i64, DType::f64};
-inline constexpr DTypeSet kBlocks{DType::q4_0, DType::q4_1, DType::q5_0, DType::q5_1, DType::q8_0,
-                                  DType::q2_k, DType::q3_k, DType::q4_k, DType::q5_k, DType::q6_k};
-inline constexpr DTypeSet kWeights = kFloats | kBlocks;
 
 template <class To, class From>
 FRIT_ANYWHERE To same_bits(From from) {
@@ -150,21 +143,28 @@ struct Indices {
   }
 };
 
-/// A stream's error word.
+/// A stream's error word, and the bits of it that name the operator.
 struct Faults {
   int64_t* word = nullptr;
+  int64_t tag = 0;
 
-  /// Whether `index` is in [0, count). If not, the stream will report `fault`, unless an earlier one may be its cause.
+  /// An earlier fault may be the cause of this one, so it stays.
+  FRIT_ANYWHERE void report(Fault fault, int64_t value) const {
+#ifdef __CUDA_ARCH__
+    volatile int64_t& shared_word = *word;
+    if (shared_word == 0) shared_word = fault_word(fault, tag, value);
+#else
+    int64_t none = 0;
+    __atomic_compare_exchange_n(word, &none, fault_word(fault, tag, value), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+#endif
+  }
+
+  /// Whether `index` is in [0, count). If not, it reports `fault`.
   FRIT_ANYWHERE bool check(int64_t index, int64_t count, Fault fault) const {
     if (index >= 0 && index < count) return true;
-#ifdef __CUDA_ARCH__
-    if (*static_cast<volatile int64_t*>(word) == 0) *static_cast<volatile int64_t*>(word) = fault_word(fault, index);
-#else
-    if (__atomic_load_n(word, __ATOMIC_RELAXED) == 0)
-      __atomic_store_n(word, fault_word(fault, index), __ATOMIC_RELAXED);
-#endif
+    report(fault, index);
     return false;
   }
 };
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

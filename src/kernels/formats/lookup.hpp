@@ -4,7 +4,7 @@
 #include "args/quantized.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 struct LookupCall {
   Tensor table;  ///< packed, or with dense rows
@@ -39,15 +39,23 @@ using LayoutPlanner = void (*)(const Tensor& from, const Tensor& to, PlanBuilder
 
 template <LayoutPlanner Planner>
 bool plan_unpack(const ops::Unpack& op, PlanBuilder& plan) {
-  op.packed.is_packed() ? Planner(op.packed, op.weight, plan) : ops::copy_into(plan, op.packed, op.weight);
+  if (op.packed.is_packed()) {
+    Planner(op.packed, op.weight, plan);
+  } else {
+    ops::copy_into(plan, op.packed, op.weight);
+  }
   return true;
 }
 
 template <LayoutPlanner Planner>
 bool plan_pack(const ops::Pack& op, PlanBuilder& plan) {
   const Tensor plain = op.weight.is_packed() ? plan(ops::Unpack{op.weight}) : op.weight;
-  op.packed.is_packed() ? Planner(plain, op.packed, plan) : ops::copy_into(plan, plain, op.packed);
+  if (op.packed.is_packed()) {
+    Planner(plain, op.packed, plan);
+  } else {
+    ops::copy_into(plan, plain, op.packed);
+  }
   return true;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

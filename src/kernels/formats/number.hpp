@@ -6,7 +6,7 @@
 #include "frit/scalar.hpp"
 #include "kernels/formats/element.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 // The element types that C++ has no arithmetic for, or whose every bit pattern it does not allow.
 enum class Bool : uint8_t {};
@@ -98,4 +98,4 @@ inline uint64_t element_bits(Scalar number, DType dtype) {
   return bits;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

@@ -9,7 +9,7 @@
 #include "kernels/binding.hpp"
 #include "ops/staging.hpp"
 
-namespace frit::shared {
+namespace frit::kernels {
 
 inline constexpr DTypeSet kWrittenBlocks{DType::q4_0, DType::q5_0, DType::q8_0, DType::q4_k, DType::q6_k};
 
@@ -195,4 +195,4 @@ bool plan_quantize(const ops::Quantize& op, PlanBuilder& plan) {
   return true;
 }
 
-}  // namespace frit::shared
+}  // namespace frit::kernels

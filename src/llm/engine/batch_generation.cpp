@@ -4,8 +4,9 @@
 #include "core/fail.hpp"
 #include "frit/batch.hpp"
 #include "io/file.hpp"
-#include "llm/decoder.hpp"
+#include "llm/engine/decoder.hpp"
 #include "llm/engine/reply.hpp"
+#include "llm/engine/sampler.hpp"
 
 namespace frit {
 namespace {
@@ -29,10 +30,9 @@ struct Job {
 /// All are checked before any is run.
 std::vector<Job> read_prompts(const Model& model, std::span<const Prompt> prompts, const GenerateOptions& options,
                               int64_t context) {
-  const llm::Reply fresh(model, options);
   std::vector<Job> jobs;
   for (const Prompt& prompt : prompts) {
-    Job& job = jobs.emplace_back(Job{fresh});
+    Job& job = jobs.emplace_back(Job{llm::Reply(model, options)});
     with_subject(fmt::format("prompt {}", jobs.size() - 1), [&] {
       const auto* text = std::get_if<std::string>(&prompt);
       job.tokens = text != nullptr ? job.reply.read(*text, true) : job.reply.read(std::get<1>(prompt));
@@ -45,15 +45,10 @@ std::vector<Job> read_prompts(const Model& model, std::span<const Prompt> prompt
   return jobs;
 }
 
-bool is_split(const Model& model) {
-  const llm::Shard& shard = model.state().weights.shard;
-  return shard.splits_tensors() || shard.splits_experts();
-}
-
 /// Their caches take at most a quarter of the memory that is left. Ranks must agree, so theirs do not go by it.
 int64_t most_together(const Model& model, int64_t context) {
-  if (is_split(model)) return kMostOnRanks;
-  const size_t each = llm::KvCache::describe(model.state(), context, std::nullopt, 1).bytes();
+  if (model.state().ranks.is_split()) return kMostOnRanks;
+  const size_t each = llm::KvCache::bytes_for(model.state(), context);
   const MemoryUse use = model.device().memory();
   return std::clamp(static_cast<int64_t>((use.limit - std::min(use.limit, use.in_use)) / 4 / each), int64_t{1},
                     kMostTogether);
@@ -65,15 +60,16 @@ Batch largest_batch(const Model& model, int64_t& sequences, int64_t context) {
     try {
       return {model, sequences, {.context = context}};
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::memory || sequences == 1 || is_split(model)) throw;
+      if (error.kind() != ErrorKind::memory || sequences == 1 || model.state().ranks.is_split()) throw;
     }
   }
 }
 
 void take_tokens(std::span<Job* const> jobs, const Tensor& logits, int64_t context) {
-  std::vector<std::span<const Token>> histories;
-  for (const Job* job : jobs) histories.emplace_back(job->tokens);
-  const std::vector<Token> picked = llm::pick_tokens(logits, histories, jobs[0]->reply.sampling());
+  std::vector<llm::SampledRow> rows;
+  for (const Job* job : jobs) rows.push_back({job->tokens, job->reply.sampling()});
+  // A batch gives only finite logits.
+  const std::vector<Token> picked = llm::pick_tokens(logits, rows).value();
   for (size_t i = 0; i < jobs.size(); ++i) {
     jobs[i]->text += jobs[i]->reply.accept(picked[i], jobs[i]->tokens);
     jobs[i]->check_limit(context);
@@ -87,7 +83,8 @@ std::vector<std::string> Model::generate(std::span<const Prompt> prompts, const 
   if (prompts.empty()) return {};
   const int64_t context = llm::checked_context(*state_, std::nullopt);
   std::vector<Job> jobs = read_prompts(*this, prompts, options, context);
-  int64_t longest = 0;
+  // The batch's context is no longer than it has to be, but it must choose the rotary frequencies that a session would.
+  int64_t longest = state_->architecture.short_context + 1;
   for (const Job& job : jobs) longest = std::max(longest, std::ssize(job.tokens));
   const int64_t needed = std::min(context, longest + std::min(context, options.max_tokens.value_or(context)));
   const StreamScope scope{Stream(device())};

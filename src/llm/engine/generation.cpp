@@ -48,8 +48,7 @@ std::string GenerationState::step(const Progress& progress) {
       epoch != session->epoch ? Finish::cancelled : reply.limit(std::ssize(session->tokens), session->context);
   if (limit != Finish::not_yet) return reply.finish(limit);
   const auto started = std::chrono::steady_clock::now();
-  session->catch_up(progress);
-  const Token token = session->sample(reply.sampling());
+  const Token token = session->sample(reply.sampling(), progress);
   GenerationReport& report = reply.report;
   (report.generated_tokens == 0 ? report.prompt_seconds : report.decode_seconds) +=
       std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();

@@ -4,6 +4,7 @@
 #include "frit/model.hpp"
 #include "frit/ops.hpp"
 #include "io/file.hpp"
+#include "llm/text/tokenizer_state.hpp"
 
 namespace frit {
 namespace {
@@ -30,16 +31,16 @@ Perplexity perplexity(const Model& model, std::string_view text, int64_t window,
   require(window >= 4 && window <= model.info().context, "the window is {} tokens, expected 4 to the model's {}",
           window, model.info().context);
   const std::vector<Token> ids = model.tokenizer().encode(text, {.add_special = true, .parse_special = false});
-  const std::vector<Token> opening = model.tokenizer().encode("", {.add_special = true});
+  const std::vector<Token>& opening = model.tokenizer().state().vocabulary.opening;
   Perplexity result{.windows = std::ssize(ids) / window};
   require(result.windows > 0, "the text has {} tokens, fewer than one window of {}", ids.size(), window);
   double total = 0;
   for (int64_t i = 0; i < result.windows; ++i) {
-    io::report(progress, "scoring", i, result.windows);
     std::vector<Token> tokens(ids.begin() + i * window, ids.begin() + (i + 1) * window);
     std::copy(opening.begin(), opening.end(), tokens.begin());
     const auto targets = std::span(tokens).subspan(window / 2 + 1);
-    total += surprise(model.logits(tokens).slice(0, window / 2, window - 1), targets);
+    const auto on_layer = [&](auto&&...) { return !progress || progress("scoring", i, result.windows); };
+    total += surprise(model.logits(tokens, on_layer).slice(0, window / 2, window - 1), targets);
     result.scored_tokens += std::ssize(targets);
   }
   io::report(progress, "scoring", result.windows, result.windows);

@@ -6,10 +6,6 @@
 
 namespace frit::llm {
 
-/// One for each row of `logits`, which follows that history. A row's draw does not depend on the other rows.
-std::vector<Token> pick_tokens(const Tensor& logits, const std::vector<std::span<const Token>>& histories,
-                               const Sampling& sampling);
-
 class Reply {
  public:
   /// It refuses faulty options before anything is run.

@@ -1,7 +1,7 @@
 #include "core/fail.hpp"
-#include "frit/ops.hpp"
-#include "llm/engine/reply.hpp"
+#include "llm/engine/sampler.hpp"
 #include "llm/engine/session_state.hpp"
+#include "llm/finite.hpp"
 
 namespace frit {
 
@@ -32,7 +32,7 @@ void SessionState::catch_up(const Progress& progress) {
   logits_after = 0;
   cached = std::min(cached, count - 1);
   if (count - cached > 1) {
-    llm::read_prompt(model.state(), cache, std::span(tokens).subspan(cached), cached, logits, progress);
+    llm::prefill(model.state(), cache, std::span(tokens).subspan(cached), cached, logits, progress);
   } else {
     if (!step) step = stream.capture([&] { llm::run_decoder(model.state(), cache, step_input, logits); });
     step_input.write(llm::decoder_input(std::span(tokens).last(1), cached).data(), step_input.bytes());
@@ -42,9 +42,21 @@ void SessionState::catch_up(const Progress& progress) {
   logits_after = count;
 }
 
-Token SessionState::sample(const Sampling& sampling) {
+Token SessionState::sample(const Sampling& sampling, const Progress& progress) {
   const StreamScope scope(stream);
-  return llm::pick_tokens(logits, {std::span<const Token>(tokens)}, sampling)[0];
+  for (;; widen_cache()) {
+    catch_up(progress);
+    const llm::SampledRow row{tokens, sampling};
+    if (const auto picked = llm::pick_tokens(logits, {&row, 1})) return picked->front();
+  }
+}
+
+void SessionState::widen_cache() {
+  const StreamScope scope(stream);
+  // The graph holds the old cache.
+  step.reset();
+  cached = logits_after = 0;
+  cache.widen_or_fail(model.state());
 }
 
 Session::Session(const Model& model, const SessionOptions& options) {
@@ -76,14 +88,18 @@ void Session::rewind(int64_t count) {
 
 Tensor Session::logits() {
   const std::lock_guard lock(state_->mutex);
-  state_->catch_up({});
+  const auto has_finite_logits = [&] {
+    const StreamScope scope(state_->stream);
+    state_->catch_up({});
+    return llm::is_finite(state_->logits);
+  };
+  while (!has_finite_logits()) state_->widen_cache();
   return llm::hand_over(state_->logits.select(0, 0), state_->stream);
 }
 
 Token Session::sample(const Sampling& sampling) {
   const std::lock_guard lock(state_->mutex);
-  state_->catch_up({});
-  return state_->sample(sampling);
+  return state_->sample(llm::seeded(state_->model.state(), sampling), {});
 }
 
 std::vector<Token> Session::tokens() const {
@@ -93,6 +109,6 @@ std::vector<Token> Session::tokens() const {
 
 int64_t Session::context() const { return state_->context; }
 
-size_t Session::cache_bytes() const { return state_->cache.pages.bytes(); }
+size_t Session::cache_bytes() const { return state_->cache.bytes(); }
 
 }  // namespace frit

@@ -4,7 +4,7 @@
 
 #include "frit/session.hpp"
 #include "frit/stream.hpp"
-#include "llm/decoder.hpp"
+#include "llm/engine/decoder.hpp"
 
 namespace frit {
 
@@ -16,7 +16,10 @@ struct SessionState {
   void replace_tail(int64_t kept, std::span<const Token> ids);
   /// Makes `logits` those that follow all of `tokens`.
   void catch_up(const Progress& progress);
-  Token sample(const Sampling& sampling);
+  /// Catches up, and picks the next token.
+  Token sample(const Sampling& sampling, const Progress& progress);
+  /// For logits that are not finite: starts over with a cache of wider range, or fails.
+  void widen_cache();
 
   /// Recursive, so that a progress callback may ask the session about itself.
   std::recursive_mutex mutex;

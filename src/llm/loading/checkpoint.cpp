@@ -4,30 +4,37 @@
 
 namespace frit::llm {
 
-Checkpoint::Checkpoint(Source& source, std::string optional_prefix)
-    : files_(source.weight_files()), optional_prefix_(std::move(optional_prefix)) {
+std::map<std::string, Checkpoint::Place>& Checkpoint::index() {
+  if (!files_.empty()) return index_;
+  files_ = source_.weight_files();
   for (const io::TensorFile& file : files_) {
-    for (const auto& [name, stored] : file.header().tensors) bytes_ += static_cast<int64_t>(stored.bytes());
+    for (const auto& entry : file.header().tensors) index_.emplace(entry.first, Place{&file});
   }
+  return index_;
 }
 
-std::pair<const io::TensorFile*, std::string> Checkpoint::find(const std::string& name) const {
-  for (const std::string& stored : {optional_prefix_ + name, name}) {
-    for (const io::TensorFile& file : files_) {
-      if (file.has(stored)) return {&file, stored};
-    }
+Tensor Checkpoint::describe(const std::string& name) {
+  require(has(name), "there is no tensor called {}", name);
+  Place& place = index_.at(name);
+  place.is_used = true;
+  return place.file->describe(name);
+}
+
+Tensor Checkpoint::read(const std::string& name, Share rows) {
+  const io::TensorFile& file = *index().at(name).file;
+  return shared_ ? file.view(name).slice(0, rows.first, rows.last) : file.read(name, rows.first, rows.last);
+}
+
+std::vector<std::string> Checkpoint::unused_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, place] : index()) {
+    if (!place.is_used) names.push_back(name);
   }
-  return {nullptr, name};
+  return names;
 }
 
-Tensor Checkpoint::view(const std::string& name) const {
-  const auto [file, stored] = find(name);
-  require(file != nullptr, "there is no tensor called {}", name);
-  return file->view(stored);
-}
-
-void Checkpoint::release(const Tensor& view) const {
-  for (const io::TensorFile& file : files_) file.release(view);
+void Checkpoint::require_unchanged() const {
+  for (const io::TensorFile& file : files_) file.require_unchanged();
 }
 
 }  // namespace frit::llm

@@ -2,10 +2,9 @@
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "frit/model.hpp"
-#include "frit/ops/quantized.hpp"
-#include "io/formats/gguf_writer.hpp"
-#include "llm/loading/checkpoint.hpp"
-#include "llm/loading/parts.hpp"
+#include "llm/loading/family.hpp"
+#include "llm/loading/generation_defaults.hpp"
+#include "llm/loading/stored_tensors.hpp"
 #include "llm/text/vocabulary_writer.hpp"
 
 namespace frit {
@@ -17,8 +16,7 @@ struct Recipe {
   uint32_t file_type;
   DType usual;
   DType output;
-  /// For the values and the down projection of some layers, where errors cost most.
-  DType finer;
+  DType sensitive;
 };
 
 const Recipe& find_recipe(const std::string& name) {
@@ -41,93 +39,46 @@ DType fitting(DType dtype, int64_t columns) {
   return dtype == DType::q4_k ? DType::q5_0 : DType::q8_0;
 }
 
-void write_sizes(const Architecture& model, const Recipe& recipe, io::GgufWriter& out) {
-  constexpr uint32_t kQuantisationVersion = 2;
-  const auto integer = [&](const char* key, int64_t value) {
-    out.set(model.gguf_name + key, static_cast<uint32_t>(value));
-  };
-  const auto real = [&](const char* key, double value) { out.set(model.gguf_name + key, static_cast<float>(value)); };
-  out.set("general.architecture", model.gguf_name);
-  out.set("general.file_type", recipe.file_type);
-  out.set("general.quantization_version", kQuantisationVersion);
-  integer(".block_count", model.layers);
-  integer(".context_length", model.context);
-  integer(".embedding_length", model.width);
-  integer(".feed_forward_length", model.hidden);
-  integer(".attention.head_count", model.heads);
-  integer(".attention.head_count_kv", model.kv_heads);
-  if (model.experts > 0) {
-    require(model.renormalizes_gates, "GGUF cannot express that norm_topk_prob is false");
-    integer(".expert_count", model.experts);
-    integer(".expert_used_count", model.experts_per_token);
-    integer(".expert_feed_forward_length", model.hidden);
-  }
-  if (model.block == Block::gpt2) return real(".attention.layer_norm_epsilon", model.eps);
-  real(".attention.layer_norm_rms_epsilon", model.eps);
-  integer(".attention.key_length", model.head_dim);
-  integer(".attention.value_length", model.head_dim);
-  if (model.window) integer(".attention.sliding_window", *model.window);
-  integer(".rope.dimension_count", model.rope_width);
-  real(".rope.freq_base", model.rope_base);
-  if (model.rope_scaling.factor == 1 || model.rope_scaling.original_context != 0) return;
-  out.set(model.gguf_name + ".rope.scaling.type", std::string("linear"));
-  real(".rope.scaling.factor", model.rope_scaling.factor);
+/// The first and last eighth of the layers, and every third one between them.
+bool gets_more_bits(int64_t layer, int64_t layers) {
+  return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
 
-class Converter {
- public:
-  Converter(Source& source, const Recipe& recipe)
-      : model_(Architecture::read(source)), recipe_(recipe), file_(source, model_.parts.optional_prefix) {
-    const int64_t rows = vocabulary_rows(model_, file_);
-    write_sizes(model_, recipe, out_);
-    write_vocabulary(Vocabulary::read(source), rows, out_);
-    for_each_part(model_, file_, [&](const StoredPart& part) { add_part(part); });
-    if (model_.rope_scaling.original_context == 0) return;
-    std::vector<float> divisors;
-    for (int64_t pair = 0; pair < model_.rope_width / 2; ++pair)
-      divisors.push_back(static_cast<float>(model_.rope_divisor(pair)));
-    const Tensor tensor = Tensor::from_vector(divisors, Device::cpu());
-    out_.add_tensor(kRopeDivisors, tensor, [tensor] { return Tensor(tensor); });
+DType format_for(const StoredRow& stored, const Recipe& recipe, int64_t layers) {
+  const Role role = stored.options.role;
+  if (stored.inner_axes.empty() || role == Role::exact) return DType::f32;
+  const bool is_finer =
+      role == Role::very_sensitive || (role == Role::sensitive && gets_more_bits(stored.layer.value_or(0), layers));
+  const DType wanted = role == Role::output ? recipe.output : is_finer ? recipe.sensitive : recipe.usual;
+  return fitting(wanted, stored.inner_axes.back().size);
+}
+
+Tensor converted(const StoredRow& stored, Checkpoint& file, DType dtype) {
+  const Shape shape = stored.shape();
+  Tensor values = stored.read(file, {0, shape[0]});
+  if (const int64_t run = stored.options.interleaved_rows; run > 0) {
+    values = values.reshape({-1, 2, run / 2, shape.elements() / shape[0]}).swap_axes(1, 2).reshape(shape);
   }
+  return narrowed(values, dtype, stored);
+}
 
-  const io::GgufWriter& writer() const { return out_; }
-
- private:
-  DType dtype_for(const StoredPart& part) const {
-    if (part.tensor.rank() == 1 || part.role == &PartNames::positions || part.role == &PartNames::router)
-      return DType::f32;
-    // The first and last eighth of the layers, and every third one between them.
-    const int64_t eighth = model_.layers / 8;
-    const bool chosen = part.layer < eighth || part.layer >= 7 * model_.layers / 8 || (part.layer - eighth) % 3 == 2;
-    const bool costly =
-        part.role == &PartNames::v || part.role == &PartNames::down || part.role == &PartNames::expert_down;
-    const DType wanted = part.is_output                                       ? recipe_.output
-                         : (chosen && costly) || part.role == &PartNames::qkv ? recipe_.finer
-                                                                              : recipe_.usual;
-    return fitting(wanted, part.tensor.size(-1));
+/// The writer reads each tensor from `model` when its turn comes.
+io::GgufWriter plan_file(Source& source, Description& model, const Recipe& recipe) {
+  constexpr uint32_t kQuantisationVersion = 2;
+  io::GgufWriter out;
+  model.settings->write_to(out);
+  out.set("general.file_type", recipe.file_type);
+  out.set("general.quantization_version", kQuantisationVersion);
+  write_generation_defaults(read_generation_defaults(source), out);
+  const std::vector<StoredRow> tensors = find_tensors(model.architecture.tensors, model.checkpoint);
+  write_vocabulary(Vocabulary::read(source), vocabulary_size(tensors), out);
+  for (const StoredRow& stored : tensors) {
+    const DType dtype = format_for(stored, recipe, std::ssize(model.architecture.layers));
+    out.add_tensor(stored.gguf_name(), Tensor::describe(stored.shape(), dtype),
+                   [stored, dtype, &model] { return converted(stored, model.checkpoint, dtype); });
   }
-
-  void add_part(const StoredPart& part) {
-    const DType dtype = dtype_for(part);
-    const bool turns = part.role == &PartNames::q || part.role == &PartNames::k;
-    const bool reordered = turns && model_.gguf_rope_style != model_.rope_style;
-    out_.add_tensor(part.name_in(kGgufParts), Tensor::describe(part.tensor.shape(), dtype), [=, this] {
-      Tensor values = part.values();
-      if (reordered) {
-        const int64_t columns = values.elements() / values.size(0);
-        values = values.reshape({-1, 2, model_.head_dim / 2, columns}).swap_axes(1, 2).reshape(values.shape());
-      }
-      values = is_block(dtype) ? quantize(values, dtype) : values.astype(dtype).contiguous();
-      part.release_from(file_);
-      return values;
-    });
-  }
-
-  Architecture model_;
-  const Recipe& recipe_;
-  Checkpoint file_;
-  io::GgufWriter out_;
-};
+  return out;
+}
 
 }  // namespace
 }  // namespace llm
@@ -138,10 +89,12 @@ void convert(const std::string& source, const std::filesystem::path& output, con
       with_subject(output.string(), [&] { return std::make_unique<io::NewFile>(output, options.overwrite); });
   llm::Source opened(source, options.progress);
   require(opened.gguf() == nullptr, "{}: it is GGUF already: convert takes a Hugging Face folder or hub name", source);
-  const auto converter = with_subject(source, [&] { return std::make_unique<llm::Converter>(opened, recipe); });
+  const auto model = with_subject(source, [&] { return std::make_unique<llm::Description>(opened, false); });
+  const io::GgufWriter writer = with_subject(source, [&] { return llm::plan_file(opened, *model, recipe); });
   with_subject(output.string(), [&] {
-    converter->writer().write(*file, options.progress);
-    file->commit();
+    writer.write(*file, options.progress);
+    model->checkpoint.require_unchanged();
+    file->commit(options.progress);
   });
 }
 

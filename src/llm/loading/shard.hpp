@@ -1,30 +1,23 @@
 // The part of a model that one rank holds.
 #pragma once
 
-#include "frit/model.hpp"
-#include "llm/loading/parts.hpp"
+#include "llm/loading/stored_tensors.hpp"
+#include "llm/ranks.hpp"
 
 namespace frit::llm {
 
-/// A group of one rank holds everything, and needs no collective.
-struct Shard {
-  /// Shares end where every layer's blocks do, so they may be uneven, or empty.
-  static Shard of(const Architecture& model, const Checkpoint& file, const LoadOptions& options);
+class Shard {
+ public:
+  Shard(Ranks ranks, std::span<const StoredRow> tensors);
 
-  /// Views of this rank's part. They do not touch the rest of the file.
-  StoredPart cut(const Architecture& model, StoredPart part) const;
+  /// This rank's entries of one of a tensor's axes. Shares end where the blocks of the layer's weights do, so they may
+  /// be uneven, or empty.
+  Share share(const StoredRow& stored, const Axis& axis) const;
 
-  bool splits_tensors() const { return tensor_group.size() > 1; }
-  bool splits_experts() const { return expert_group.size() > 1; }
-
-  Group tensor_group;
-  Group expert_group;
-  Share kv_heads;
-  Share heads;
-  /// Of the feed-forward layers. Experts that are dealt to ranks stay whole.
-  Share hidden;
-  Share vocabulary;
-  Share experts;
+ private:
+  Ranks ranks_;
+  /// For a layer's axes of one kind, the fewest units that make whole blocks.
+  std::map<std::pair<std::optional<int64_t>, Split>, int64_t> granules_;
 };
 
 }  // namespace frit::llm

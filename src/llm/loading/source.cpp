@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
+#include "llm/loading/gguf_names.hpp"
 
 namespace frit::llm {
 
@@ -11,46 +12,22 @@ namespace fs = io::fs;
 
 namespace {
 
-constexpr std::string_view kPartForm = "-00000-of-00000.gguf";
-constexpr size_t kPartDigits = 5;
-
-/// The length of the "-00001-of-00003.gguf" that a split file's name ends in, or 0.
-size_t part_suffix(std::string_view file) {
-  if (file.size() < kPartForm.size()) return 0;
-  std::string suffix = lower_case(file.substr(file.size() - kPartForm.size()));
-  std::replace_if(
-      suffix.begin(), suffix.end(), [](char c) { return c >= '0' && c <= '9'; }, '0');
-  return suffix == kPartForm ? suffix.size() : 0;
-}
-
-std::string part_name(std::string file, int64_t number) {
-  if (part_suffix(file) == 0) return file;
-  return file.replace(file.size() - kPartForm.size() + 1, kPartDigits, fmt::format("{:05}", number));
-}
-
-/// The GGUF files whose names end in `quantisation`. A split model counts once.
-std::set<std::string> files_with(const std::vector<std::string>& files, const std::string& quantisation) {
-  std::set<std::string> found;
-  for (const std::string& file : files) {
-    const std::string name = "." + lower_case(fs::path(file).filename().string());
-    if (!name.ends_with(".gguf") || contains(name, "mmproj")) continue;
-    const std::string stem =
-        name.substr(0, name.size() - std::max(part_suffix(name), std::string_view(".gguf").size()));
-    const auto ends_in = [&](char separator) { return stem.ends_with(separator + lower_case(quantisation)); };
-    if (quantisation.empty() || ends_in('-') || ends_in('.') || ends_in('_')) found.insert(part_name(file, 1));
-  }
-  return found;
-}
-
-std::string pick_file(io::HubRepository& hub, const std::string& quantisation) {
-  if (const auto cached = files_with(hub.cached_files(), quantisation); cached.size() == 1) return *cached.begin();
-  const std::vector<std::string> files = hub.files();
-  const std::set<std::string> fitting = files_with(files, quantisation);
+std::string pick_file(io::HubRepository& hub, const std::string& wanted) {
+  const auto matching = [&](const io::FileNames& files) { return matching_ggufs(files, wanted); };
+  if (const std::optional<std::string> cached = hub.select_cached(matching)) return *cached;
+  const io::FileNames files = hub.select_latest();
+  const io::FileNames fitting = matching(files);
   if (fitting.size() == 1) return *fitting.begin();
   std::string listed;
-  for (const std::string& file : fitting.empty() ? files_with(files, "") : fitting) listed += " " + file;
-  fail(ErrorKind::io, "{} GGUF files have '{}' at the end of their name; there are:{}", fitting.size(), quantisation,
-       listed.empty() ? " none" : listed);
+  for (const std::string& file : fitting.empty() ? matching_ggufs(files, "") : fitting) listed += " " + file;
+  fail(ErrorKind::io, "{} GGUF files have '{}' at the end of their name; {}", fitting.size(), wanted,
+       listed.empty() ? "there are none" : "put one of these after the colon:" + listed);
+}
+
+void require_in_folder(const std::string& file, std::string_view named_by) {
+  require(
+      !file.empty() && file.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos && !file.starts_with('.'),
+      "{} names '{}', which is not a file of the model's folder", named_by, file);
 }
 
 }  // namespace
@@ -63,8 +40,9 @@ Source::Source(const std::string& name, const Progress& progress) : name_(name) 
   if (fs::is_directory(path, ignored)) {
     folder_ = path;
   } else if (!fs::exists(path, ignored)) {
-    const bool meant_as_file = extension == ".gguf" || extension == ".safetensors" || extension == ".json";
     const size_t colon = name.find(':');
+    const bool meant_as_file =
+        colon == std::string::npos && (extension == ".gguf" || extension == ".safetensors" || extension == ".json");
     if (meant_as_file || !io::HubRepository::is_name(name.substr(0, colon))) {
       fail(ErrorKind::io, "{}: there is no such file or folder{}", name,
            meant_as_file ? "" : ", and it is not a hub name of the form owner/name");
@@ -81,7 +59,7 @@ Source::Source(const std::string& name, const Progress& progress) : name_(name) 
 }
 
 void Source::open_gguf(const std::string& file) {
-  gguf_file_ = part_name(file, 1);
+  gguf_file_ = gguf_part(file, 1);
   gguf_ = std::make_shared<io::TensorFile>(required(gguf_file_));
   require(gguf_->is_gguf(), "{}: this is a safetensors file, not GGUF: give the folder that holds it and config.json",
           file);
@@ -100,14 +78,7 @@ std::optional<fs::path> Source::find(const std::string& file) {
 }
 
 std::optional<fs::path> Source::find_extra(const std::string& file) {
-  try {
-    return find(file);
-  } catch (const Error& error) {
-    const std::vector<std::string> cached = hub_ ? hub_->cached_files() : std::vector<std::string>();
-    const auto is_weights = [](const std::string& each) { return each.ends_with(".safetensors"); };
-    if (error.kind() != ErrorKind::io || std::none_of(cached.begin(), cached.end(), is_weights)) throw;
-    return std::nullopt;
-  }
+  return hub_ ? hub_->fetch_optional(file) : find(file);
 }
 
 fs::path Source::required(const std::string& file) {
@@ -120,27 +91,34 @@ Json Source::json(const std::string& file) { return io::read_json(required(file)
 
 Json Source::optional_json(const std::string& file) { return find_extra(file) ? json(file) : Json(); }
 
+std::set<std::string> Source::safetensors_names() {
+  const std::string whole = "model.safetensors";
+  auto chosen = io::get<std::string>(optional_json("config.json"), "transformers_weights", "");
+  if (chosen.empty()) chosen = find_extra(whole) || !find_extra(whole + ".index.json") ? whole : whole + ".index.json";
+  require_in_folder(chosen, "transformers_weights in config.json");
+  if (!chosen.ends_with(".index.json")) return {chosen};
+  const Json index = json(chosen);
+  std::set<std::string> shards;
+  for (const Json& entry : io::member(index, "weight_map")) {
+    const auto shard = io::value_as<std::string>(entry, "a file in " + chosen);
+    require_in_folder(shard, chosen);
+    shards.insert(shard);
+  }
+  require(!shards.empty(), "{} has no weight_map", chosen);
+  return shards;
+}
+
 std::vector<io::TensorFile> Source::weight_files() {
   std::vector<io::TensorFile> files;
   if (gguf_) {
     files.push_back(*gguf_);
     const auto parts = io::get<int64_t>(gguf_->header().metadata, "split.count", 1);
-    require(parts <= 1 || (part_suffix(gguf_file_) > 0 && parts < 100'000),
+    require(parts <= 1 || (is_gguf_part(gguf_file_) && parts < 100'000),
             "it is one of {} parts, but its name does not end as in model-00001-of-00002.gguf", parts);
-    for (int64_t number = 2; number <= parts; ++number) files.emplace_back(required(part_name(gguf_file_, number)));
+    for (int64_t number = 2; number <= parts; ++number) files.emplace_back(required(gguf_part(gguf_file_, number)));
     return files;
   }
-  const std::string index = "model.safetensors.index.json";
-  std::set<std::string> shards;
-  const Json listing = find("model.safetensors") ? Json() : optional_json(index);
-  for (const Json& entry : io::member(listing, "weight_map")) {
-    const auto shard = io::value_as<std::string>(entry, "a file in " + index);
-    require(shard.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos && !shard.starts_with('.'),
-            "{} names '{}', which is not a file of the model's folder", index, shard);
-    shards.insert(shard);
-  }
-  if (shards.empty()) shards.insert("model.safetensors");
-  for (const std::string& shard : shards) files.emplace_back(required(shard));
+  for (const std::string& shard : safetensors_names()) files.emplace_back(required(shard));
   return files;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "io/formats/tensor_file.hpp"
 #include "io/hub/hub.hpp"
 
@@ -22,7 +24,7 @@ class Source {
 
   std::optional<io::fs::path> find(const std::string& file);
   Json json(const std::string& file);
-  /// For a file that a model can do without. A hub that cannot be asked about it does not stop a cached model.
+  /// For a file that a model can do without. With no network, a cached model lacks one that the cache knows nothing of.
   std::optional<io::fs::path> find_extra(const std::string& file);
   /// Null if there is no such extra file.
   Json optional_json(const std::string& file);
@@ -30,6 +32,7 @@ class Source {
  private:
   io::fs::path required(const std::string& file);
   void open_gguf(const std::string& file);
+  std::set<std::string> safetensors_names();
 
   std::string name_;
   std::shared_ptr<const io::TensorFile> gguf_;

@@ -1,91 +1,81 @@
 #include "llm/loading/weights.hpp"
 
-#include "core/fail.hpp"
 #include "core/tensor/storage.hpp"
+#include "frit/ops/elementwise.hpp"
+#include "frit/ops/movement.hpp"
 #include "frit/ops/quantized.hpp"
-#include "llm/loading/parts.hpp"
 
 namespace frit::llm {
 namespace {
 
-using P = PartNames;
-
-constexpr std::array<std::pair<Role, Part Layer::*>, 16> kLayerParts{{
-    {&P::attention_norm, &Layer::attention_norm},
-    {&P::q, &Layer::q},
-    {&P::k, &Layer::k},
-    {&P::v, &Layer::v},
-    {&P::qkv, &Layer::qkv},
-    {&P::q_norm, &Layer::q_norm},
-    {&P::k_norm, &Layer::k_norm},
-    {&P::attention_output, &Layer::attention_output},
-    {&P::feed_forward_norm, &Layer::feed_forward_norm},
-    {&P::gate, &Layer::gate},
-    {&P::up, &Layer::up},
-    {&P::down, &Layer::down},
-    {&P::router, &Layer::router},
-    {&P::expert_gate, &Layer::gate},
-    {&P::expert_up, &Layer::up},
-    {&P::expert_down, &Layer::down},
-}};
-
-Tensor& place_for(Weights& weights, const StoredPart& stored) {
-  if (stored.role == &P::output) return weights.output;
-  if (stored.role == &P::embedding) return weights.embedding;
-  if (stored.role == &P::positions) return weights.positions;
-  weights.layers.resize(stored.layer + 1);
-  Part* part = &weights.final_norm;
-  for (const auto& [role, member] : kLayerParts) {
-    if (role == stored.role) part = &(weights.layers.back().*member);
-  }
-  return stored.is_bias ? part->bias : part->weight;
+int64_t bytes_of(const StoredRow& stored) {
+  return static_cast<int64_t>(Tensor::describe(stored.shape(), stored.dtype).bytes());
 }
 
-/// On the CPU, a tensor that needs no change stays where the file is mapped.
-Tensor on_device(const StoredPart& part, Device device, std::optional<DType> dense_dtype) {
-  const Tensor placed = part.values().to(device);
-  if (placed.rank() == 1) return placed.astype(DType::f32);
-  if (!is_block(placed.dtype())) return placed.astype(dense_dtype.value_or(placed.dtype())).contiguous();
-  if (placed.rank() == 3)
-    return placed.size(1) % kPanelRows == 0 ? pack(placed.reshape({placed.size(0) * placed.size(1), placed.size(2)}))
-                                            : placed;
-  return part.layer >= 0 || part.is_output ? pack(placed) : placed;
+/// Runs of rows, one after the other, cut down to this rank's share of the other axes.
+Tensor read_share(const StoredRow& stored, std::span<const Share> runs, const Shard& shard, Checkpoint& file) {
+  Tensor values = stored.read(file, {runs.front().first, runs.back().last});
+  int64_t rows = 0;
+  for (const Share run : runs) rows += run.size();
+  if (rows < values.size(0)) {
+    const Tensor joined = Tensor::empty(values.shape().with(0, rows), values.dtype(), Device::cpu());
+    int64_t done = 0;
+    for (const Share run : runs) {
+      const int64_t first = run.first - runs.front().first;
+      copy(values.slice(0, first, first + run.size()), {.out = joined.slice(0, done, done + run.size())});
+      done += run.size();
+    }
+    values = joined;
+  }
+  for (int axis = 1; axis < values.rank(); ++axis) {
+    const Share own = shard.share(stored, stored.inner_axes[axis - 1]);
+    values = values.slice(axis, own.first, own.last);
+  }
+  return values;
 }
 
-Tensor rotary_frequencies(const Architecture& model, const Checkpoint& file, Device device) {
-  const int64_t pairs = model.rope_width / 2;
-  std::vector values(pairs, 1.0F);
-  if (file.has(kRopeDivisors)) values = file.view(kRopeDivisors).to_vector<float>();
-  require(std::ssize(values) == pairs, "tensor {} has {} values, expected {}", kRopeDivisors, values.size(), pairs);
-  for (int64_t pair = 0; pair < pairs; ++pair) {
-    values[pair] = static_cast<float>(model.frequency(pair) / model.rope_divisor(pair) / values[pair]);
+Tensor on_device(const StoredRow& stored, const Tensor& values, Device device, std::optional<DType> dense_dtype) {
+  const Tensor placed = values.to(device);
+  if (placed.rank() == 1) return multiply(placed.astype(DType::f32), stored.options.factor);
+  if (!is_block(placed.dtype())) {
+    return dense_dtype && dense_dtype != placed.dtype() ? narrowed(placed, *dense_dtype, stored) : placed.contiguous();
   }
-  return Tensor::from_vector(values, device);
+  const bool is_looked_up = !stored.layer && stored.options.role != Role::output;
+  if (is_looked_up || (placed.rank() == 3 && placed.size(1) % kPanelRows != 0)) return placed.contiguous();
+  return pack(placed.rank() == 3 ? placed.reshape({placed.size(0) * placed.size(1), placed.size(2)}) : placed);
 }
 
 }  // namespace
 
-Weights Weights::load(const Architecture& model, Source& source, Device device, const LoadOptions& options) {
-  constexpr size_t kWorthTrimming = 64 << 20;
-  const Checkpoint file(source, model.parts.optional_prefix);
-  Weights weights;
-  weights.shard = Shard::of(model, file, options);
-  weights.vocabulary = vocabulary_rows(model, file);
-  int64_t passed = 0;
-  for_each_part(model, file, [&](const StoredPart& whole) {
-    io::report(options.progress, "loading", passed, file.bytes());
-    const StoredPart part = weights.shard.cut(model, whole);
-    Tensor& placed = place_for(weights, part) = on_device(part, device, options.dtype);
-    if (part.is_output) weights.output = placed;
-    if (!part.pieces.empty() || placed.data() != part.tensor.data()) whole.release_from(file);
-    if (part.tensor.bytes() >= kWorthTrimming) device.trim();
-    weights.parameters += whole.tensor.elements();
-    weights.bytes += static_cast<int64_t>(part.tensor.bytes());
-    passed += static_cast<int64_t>(whole.tensor.bytes());
-  });
-  if (model.block == Block::llama) weights.frequencies = rotary_frequencies(model, file, device);
-  io::report(options.progress, "loading", file.bytes(), file.bytes());
-  return weights;
+void load_weights(const TensorTable& table, Checkpoint& file, const Ranks& ranks, Device device,
+                  const LoadOptions& options, ModelInfo& info) {
+  constexpr int64_t kWorthTrimming = 64 << 20;
+  const std::vector<StoredRow> tensors = find_tensors(table, file);
+  const Shard shard(ranks, tensors);
+  int64_t total_bytes = 0;
+  int64_t done_bytes = 0;
+  for (const StoredRow& stored : tensors) total_bytes += bytes_of(stored);
+  for (const StoredRow& stored : tensors) {
+    io::report(options.progress, "loading", done_bytes, total_bytes);
+    std::vector<Share> runs;
+    int64_t first_row = 0;
+    for (const auto& [axis, module] : stored.parts) {
+      const Share own = shard.share(stored, axis);
+      runs.push_back({first_row + own.first, first_row + own.last});
+      first_row += axis.size;
+      if (!module) continue;
+      const Tensor values = read_share(stored, std::exchange(runs, {}), shard, file);
+      (stored.is_bias ? module->bias() : module->weight()) = on_device(stored, values, device, options.dtype);
+      info.weight_bytes += static_cast<int64_t>(values.bytes());
+    }
+    if (bytes_of(stored) >= kWorthTrimming && (device.is_cpu() || !stored.layer)) device.trim();
+    info.parameters += stored.shape().elements();
+    done_bytes += bytes_of(stored);
+  }
+  for (const auto& [values, module] : table.constants) module.weight() = Tensor::from_vector(values, device);
+  file.require_unchanged();
+  info.vocabulary = vocabulary_size(tensors);
+  io::report(options.progress, "loading", total_bytes, total_bytes);
 }
 
 }  // namespace frit::llm

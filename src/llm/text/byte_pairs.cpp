@@ -31,7 +31,7 @@ std::optional<std::string> unspell(std::string_view spelling) {
   std::string bytes;
   while (!spelling.empty()) {
     const io::Character character = io::first_character(spelling);
-    const bool known = character.form == io::Character::Form::valid && character.code < kSpelledBytes.size();
+    const bool known = character.length > 0 && character.code < kSpelledBytes.size();
     if (!known || kSpelledBytes[character.code] < 0) return std::nullopt;
     bytes += static_cast<char>(kSpelledBytes[character.code]);
     spelling.remove_prefix(character.length);
@@ -41,29 +41,40 @@ std::optional<std::string> unspell(std::string_view spelling) {
 
 std::optional<uint8_t> fallback_byte(const Vocabulary::Entry& token) {
   const std::string& text = token.spelling;
-  if (token.kind != TokenKind::byte || text.size() != std::string_view("<0x00>").size()) return std::nullopt;
+  if (token.kind != TokenKind::byte || text.size() != std::string_view("<0x00>").size() || !text.starts_with("<0x") ||
+      !text.ends_with(">"))
+    return std::nullopt;
   uint8_t byte = 0;
   return std::from_chars(&text[3], &text[5], byte, 16).ptr == &text[5] ? std::optional(byte) : std::nullopt;
 }
 
 BytePairs::BytePairs(const Vocabulary& vocabulary)
-    : byte_level_(vocabulary.byte_level), whole_words_(vocabulary.words.whole_words) {
+    : byte_level_(vocabulary.byte_level),
+      whole_words_(vocabulary.whole_words),
+      fuses_unknown_(vocabulary.fuses_unknown),
+      unknown_(vocabulary.unknown.value_or(kNone)) {
   byte_tokens_.fill(kNone);
   by_bytes_.reserve(vocabulary.tokens.size());
   merges_.reserve(vocabulary.merges.size());
   for (Token id = 0; id < std::ssize(vocabulary.tokens); ++id) {
     const Vocabulary::Entry& token = vocabulary.tokens[id];
-    if (token.kind == TokenKind::unknown && !byte_level_) unknown_ = id;
+    is_control_.push_back(token.is_control());
     if (const auto byte = fallback_byte(token)) byte_tokens_[*byte] = id;
-    // Plain text must never merge into a control token.
-    if (token.kind != TokenKind::normal && token.kind != TokenKind::user_defined) continue;
+    if (!token.is_in_model || token.kind == TokenKind::unused || token.kind == TokenKind::byte) continue;
     const std::optional<std::string> bytes = byte_level_ ? unspell(token.spelling) : token.spelling;
     if (!bytes) continue;
     by_bytes_[*bytes] = id;
     if (byte_level_ && bytes->size() == 1) byte_tokens_[static_cast<uint8_t>((*bytes)[0])] = id;
   }
-  vocabulary.scores.empty() ? add_listed_merges(vocabulary) : add_scored_merges(vocabulary);
+  if (vocabulary.scores.empty()) {
+    add_listed_merges(vocabulary);
+  } else {
+    add_scored_merges(vocabulary);
+  }
+  std::erase_if(merges_, [this](const auto& merge) { return is_control_[merge.second.result]; });
 }
+
+bool BytePairs::has_every_byte() const { return std::ranges::count(byte_tokens_, kNone) == 0; }
 
 Token BytePairs::find(std::string_view bytes) const {
   const auto token = by_bytes_.find(std::string(bytes));
@@ -103,11 +114,11 @@ std::vector<Token> BytePairs::first_symbols(std::string_view word) const {
     const std::string_view unit = word.substr(0, byte_level_ ? 1 : io::first_character(word).length);
     word.remove_prefix(unit.size());
     const auto token_of = [this](char byte) { return byte_tokens_[static_cast<uint8_t>(byte)]; };
-    if (const Token whole = byte_level_ ? kNone : find(unit); whole != kNone) {
+    if (const Token whole = byte_level_ ? kNone : find(unit); whole != kNone && !is_control_[whole]) {
       ids.push_back(whole);
     } else if (std::all_of(unit.begin(), unit.end(), [&](char byte) { return token_of(byte) != kNone; })) {
       std::transform(unit.begin(), unit.end(), std::back_inserter(ids), token_of);
-    } else if (unknown_ != kNone && (ids.empty() || ids.back() != unknown_)) {
+    } else if (unknown_ != kNone && !(fuses_unknown_ && !ids.empty() && ids.back() == unknown_)) {
       ids.push_back(unknown_);
     }
   }
@@ -121,7 +132,8 @@ const BytePairs::Merge* BytePairs::find_merge(Token left, Token right) const {
 
 // The symbols form a linked list, and a heap gives the best pair, so a word of n bytes takes n log n.
 void BytePairs::encode(std::string_view word, std::vector<Token>& ids) const {
-  if (const Token whole = whole_words_ ? find(word) : kNone; whole != kNone) return ids.push_back(whole);
+  const Token whole = whole_words_ ? find(word) : kNone;
+  if (whole != kNone && !is_control_[whole]) return ids.push_back(whole);
   struct Symbol {
     Token id;
     size_t previous;

@@ -22,6 +22,7 @@ class BytePairs {
 
   /// A byte that has no token becomes the unknown token. Without one it is left out, as the reference tokenizers do.
   void encode(std::string_view word, std::vector<Token>& ids) const;
+  bool has_every_byte() const;
 
  private:
   static constexpr Token kNone = -1;
@@ -41,7 +42,10 @@ class BytePairs {
 
   bool byte_level_;
   bool whole_words_;
-  Token unknown_ = kNone;
+  bool fuses_unknown_;
+  Token unknown_;
+  /// Plain text must never merge into one of these.
+  std::vector<bool> is_control_;
   std::unordered_map<std::string, Token> by_bytes_;
   std::array<Token, 256> byte_tokens_{};
   std::unordered_map<uint64_t, Merge> merges_;

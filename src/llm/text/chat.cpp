@@ -31,7 +31,7 @@ class Writer {
     return *this;
   }
   Writer& content(std::string_view text) {
-    if (!text.empty()) literal_.emplace_back(text_.size(), text_.size() + text.size());
+    if (!text.empty()) literal_.push_back({text_.size(), text_.size() + text.size()});
     return markup(text);
   }
   Writer& begin_of_text() { return token(tokenizer_.vocabulary.begin); }
@@ -63,7 +63,7 @@ class Writer {
   std::string source_;
   std::string plain_source_ = replace_all(source_, "\"", "'");
   std::string text_;
-  std::vector<TokenizerState::Range> literal_;
+  std::vector<TextRange> literal_;
 };
 
 /// Takes the system message off the front.
@@ -242,6 +242,11 @@ const Format& find_format(std::string_view text, std::string_view name) {
 }  // namespace
 
 ChatPrompt write_chat(const TokenizerState& tokenizer, Messages messages, std::string_view name) {
+  const std::vector<std::string>& others = tokenizer.vocabulary.template_names;
+  if (name.empty() && !others.empty()) {
+    fail(ErrorKind::value, "the model has a chat template named '{}', but none named 'default', so name a chat format",
+         others[0]);
+  }
   const std::string source = replace_all(tokenizer.vocabulary.chat_template, "\\n", "\n");
   const Format& format = find_format(source, name);
   require(!messages.empty(), "the conversation has no messages");
@@ -257,7 +262,9 @@ ChatPrompt write_chat(const TokenizerState& tokenizer, Messages messages, std::s
 
 }  // namespace llm
 
-bool Tokenizer::has_chat_format() const { return !state_->vocabulary.chat_template.empty(); }
+bool Tokenizer::has_chat_format() const {
+  return !state_->vocabulary.chat_template.empty() || !state_->vocabulary.template_names.empty();
+}
 
 std::vector<Token> Tokenizer::encode_chat(std::span<const Message> messages, std::string_view format) const {
   return llm::write_chat(*state_, messages, format).ids;

@@ -13,14 +13,11 @@ namespace {
 
 int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
-bool starts_with_space(std::string_view text) {
-  const char32_t code = io::first_character(text).code;
+bool is_white_space(char32_t code) {
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code));
   return (code >= '\t' && code <= '\r') || code == 0x85 ||
          (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
-
-}  // namespace
 
 // utf8proc has this as one call, but it orders a long run of accents in quadratic time.
 std::string to_nfc(std::string_view text) {
@@ -46,6 +43,20 @@ std::string to_nfc(std::string_view text) {
   return composed;
 }
 
+}  // namespace
+
+void Normalizer::append(std::string_view part, std::string& normalized) const {
+  if (prepends_mark && normalized.empty() && !part.empty()) normalized = kSpaceMark;
+  const std::string composed = nfc ? to_nfc(part) : std::string(part);
+  normalized += marks_spaces ? replace_all(composed, " ", kSpaceMark) : composed;
+}
+
+std::string Normalizer::operator()(std::string_view text) const {
+  std::string normalized;
+  append(text, normalized);
+  return normalized;
+}
+
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
   std::string result;
   for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
@@ -56,17 +67,12 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 }
 
 std::string_view strip_start(std::string_view text) {
-  while (!text.empty() && starts_with_space(text)) text.remove_prefix(io::first_character(text).length);
+  while (is_white_space(io::first_character(text).code)) text.remove_prefix(io::first_character(text).length);
   return text;
 }
 
 std::string_view strip_end(std::string_view text) {
-  while (!text.empty()) {
-    size_t last = text.size() - 1;
-    while (last > 0 && (text[last] & 0xC0) == 0x80) --last;
-    if (!starts_with_space(text.substr(last))) break;
-    text = text.substr(0, last);
-  }
+  while (is_white_space(io::last_character(text).code)) text.remove_suffix(io::last_character(text).length);
   return text;
 }
 

@@ -1,57 +1,56 @@
+// The stages of encoding, in the order of the `tokenizers` package: added tokens, the normalizer, normalized added
+// tokens, the pre-tokenizer, the model and the post-processor.
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "io/utf8.hpp"
 #include "llm/loading/source.hpp"
-#include "llm/text/normalize.hpp"
 #include "llm/text/tokenizer_state.hpp"
 
 namespace frit {
 namespace {
 
-using llm::SpacePrefix;
-using llm::TokenKind;
-
-/// With this limit, matching added tokens takes linear time.
-constexpr size_t kLongestAdded = 256;
-
-uint64_t edge(uint32_t node, char byte) { return uint64_t{node} << 8 | static_cast<uint8_t>(byte); }
-
-bool is_added(TokenKind kind) {
-  return kind == TokenKind::control || kind == TokenKind::user_defined || kind == TokenKind::unknown;
-}
+using llm::kSpaceMark;
+using llm::TextRange;
 
 std::string bytes_of(const llm::Vocabulary::Entry& token, bool byte_level) {
+  if (token.kind == llm::TokenKind::unused) return "";
   if (const auto byte = llm::fallback_byte(token)) return {static_cast<char>(*byte)};
-  if (!byte_level) return llm::replace_all(token.spelling, llm::kSpaceMark, " ");
-  return is_added(token.kind) ? token.spelling : llm::unspell(token.spelling).value_or(token.spelling);
+  if (!byte_level) return llm::replace_all(token.spelling, kSpaceMark, " ");
+  return token.is_added() ? token.spelling : llm::unspell(token.spelling).value_or(token.spelling);
 }
 
-/// A control token counts only if it is no longer than `control_room`.
-std::optional<Token> longest_added(const TokenizerState& state, std::string_view text, size_t control_room) {
-  std::optional<Token> longest;
-  uint32_t node = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const auto next = state.added_edges.find(edge(node, text[at]));
-    if (next == state.added_edges.end()) break;
-    node = next->second;
-    const std::optional<Token> token = state.added_ends[node];
-    if (token && (at < control_room || state.vocabulary.tokens[*token].kind == TokenKind::user_defined))
-      longest = token;
+struct NormalizedText {
+  std::string text;
+  std::vector<TextRange> literal;
+};
+
+/// Each literal range is normalized by itself, so it is still known afterwards and cannot combine with its neighbours.
+NormalizedText normalize_stretch(const llm::Normalizer& normalizer, std::string_view text, TextRange stretch,
+                                 std::span<const TextRange> literal) {
+  NormalizedText result;
+  const auto append_up_to = [&](size_t end) {
+    end = std::clamp(end, stretch.begin, stretch.end);
+    normalizer.append(TextRange{stretch.begin, end}.of(text), result.text);
+    stretch.begin = end;
+    return result.text.size();
+  };
+  for (const TextRange& range : literal) {
+    if (range.begin >= stretch.end) break;
+    const size_t begin = append_up_to(range.begin);
+    result.literal.push_back({begin, append_up_to(range.end)});
   }
-  return longest;
+  append_up_to(stretch.end);
+  return result;
 }
 
-void encode_plain(const TokenizerState& state, std::string_view plain, bool at_start, std::vector<Token>& ids) {
-  if (plain.empty()) return;
-  const llm::Vocabulary& vocabulary = state.vocabulary;
-  std::string text = vocabulary.words.nfc ? llm::to_nfc(plain) : std::string(plain);
-  if (!vocabulary.byte_level) {
-    text = llm::replace_all(text, " ", llm::kSpaceMark);
-    const SpacePrefix rule = vocabulary.space_prefix;
-    const bool if_unspaced =
-        rule == SpacePrefix::unless_spaced || (rule == SpacePrefix::at_start_unless_spaced && at_start);
-    if (rule == SpacePrefix::always || (if_unspaced && !text.starts_with(llm::kSpaceMark)))
-      text.insert(0, llm::kSpaceMark);
-  }
+void encode_words(const TokenizerState& state, std::string_view normalized, bool is_first, std::vector<Token>& ids) {
+  using enum llm::PrependScheme;
+  const llm::PreTokenizer& rules = state.vocabulary.pre_tokenizer;
+  const std::string_view space = rules.metaspace ? kSpaceMark : " ";
+  std::string text = rules.metaspace ? llm::replace_all(normalized, " ", space) : std::string(normalized);
+  if ((rules.prepend == always || (rules.prepend == first && is_first)) && !text.starts_with(space))
+    text.insert(0, space);
   std::vector<std::string_view> words{text};
   for (const llm::Splitter& splitter : state.splitters) words = splitter.split(words);
   for (const std::string_view word : words) state.pairs.encode(word, ids);
@@ -61,43 +60,36 @@ void encode_plain(const TokenizerState& state, std::string_view plain, bool at_s
 
 TokenizerState::TokenizerState(llm::Vocabulary read) : vocabulary(std::move(read)), pairs(vocabulary) {
   vocabulary.merges = {};
-  for (const std::string_view pattern : vocabulary.words.patterns) splitters.emplace_back(pattern);
-  for (const llm::Vocabulary::Entry& token : vocabulary.tokens) {
-    pieces.push_back(bytes_of(token, vocabulary.byte_level));
-    if (!is_added(token.kind) || token.spelling.empty()) continue;
-    io::require_utf8(token.spelling);
-    require(token.spelling.size() <= kLongestAdded, "an added token is longer than the limit of {} bytes",
-            kLongestAdded);
-    uint32_t node = 0;
-    for (const char byte : token.spelling) {
-      node = added_edges.try_emplace(edge(node, byte), added_ends.size()).first->second;
-      if (node == added_ends.size()) added_ends.emplace_back();
+  for (const std::string_view pattern : vocabulary.pre_tokenizer.patterns) splitters.emplace_back(pattern);
+  for (Token id = 0; id < std::ssize(vocabulary.tokens); ++id) {
+    llm::Vocabulary::Entry token = vocabulary.tokens[id];
+    if (token.is_added() && !token.spelling.empty()) {
+      io::require_utf8(token.spelling);
+      if (token.is_normalized) token.spelling = vocabulary.normalizer(token.spelling);
+      (token.is_normalized ? normalized_tokens : raw_tokens).add(id, token);
     }
-    added_ends[node] = static_cast<Token>(pieces.size() - 1);
+    pieces.push_back(bytes_of(token, vocabulary.byte_level));
   }
 }
 
-std::optional<Token> TokenizerState::find_added(std::string_view text) const {
-  const std::optional<Token> token = longest_added(*this, text, text.size());
-  return token && vocabulary.tokens[*token].spelling == text ? token : std::nullopt;
+std::optional<Token> TokenizerState::find_added(std::string_view spelling) const {
+  const std::optional<Token> raw = raw_tokens.find(spelling);
+  return raw ? raw : normalized_tokens.find(vocabulary.normalizer(spelling));
 }
 
-void TokenizerState::encode(std::string_view text, std::span<const Range> literal, std::vector<Token>& ids) const {
-  size_t plain_from = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    while (!literal.empty() && literal.front().second <= at) literal = literal.subspan(1);
-    const size_t room = literal.empty() ? text.size() : std::max(literal.front().first, at) - at;
-    const std::optional<Token> id = longest_added(*this, text.substr(at), room);
-    if (!id) continue;
-    const llm::Vocabulary::Entry& token = vocabulary.tokens[*id];
-    const std::string_view before = text.substr(plain_from, at - plain_from);
-    const std::string_view after = text.substr(at + token.spelling.size());
-    encode_plain(*this, token.strips_left ? llm::strip_end(before) : before, plain_from == 0, ids);
-    ids.push_back(*id);
-    plain_from = text.size() - (token.strips_right ? llm::strip_start(after) : after).size();
-    at = plain_from - 1;
-  }
-  encode_plain(*this, text.substr(plain_from), plain_from == 0, ids);
+std::string_view TokenizerState::piece(Token id) const {
+  require(id >= 0, "token {} is out of range, expected 0 or more", id);
+  return id < std::ssize(pieces) ? pieces[id] : std::string_view();
+}
+
+void TokenizerState::encode(std::string_view text, std::span<const TextRange> literal, std::vector<Token>& ids) const {
+  raw_tokens.split(text, literal, ids, [&](TextRange stretch) {
+    while (!literal.empty() && literal.front().end <= stretch.begin) literal = literal.subspan(1);
+    const NormalizedText normalized = normalize_stretch(vocabulary.normalizer, text, stretch, literal);
+    normalized_tokens.split(normalized.text, normalized.literal, ids, [&](TextRange part) {
+      encode_words(*this, part.of(normalized.text), stretch.begin == 0 && part.begin == 0, ids);
+    });
+  });
 }
 
 Tokenizer read_tokenizer(llm::Source& source) {
@@ -112,21 +104,19 @@ Tokenizer Tokenizer::load(const std::string& source, const Progress& progress) {
 
 std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   io::require_utf8(text);
+  const llm::Vocabulary& vocabulary = state_->vocabulary;
   std::vector<Token> ids;
-  const std::optional<Token> begin = state_->vocabulary.begin;
-  if (options.add_special && state_->vocabulary.wants_begin && begin) ids.push_back(*begin);
-  const TokenizerState::Range whole{0, options.parse_special ? 0 : text.size()};
-  state_->encode(text, {&whole, 1}, ids);
+  if (options.add_special) ids = vocabulary.opening;
+  const TextRange literal{0, options.parse_special ? 0 : text.size()};
+  state_->encode(text, {&literal, 1}, ids);
+  if (options.add_special) ids.insert(ids.end(), vocabulary.closing.begin(), vocabulary.closing.end());
   return ids;
 }
 
 std::string Tokenizer::decode(std::span<const Token> ids) const {
   std::string bytes;
-  for (const Token id : ids) {
-    require(id >= 0 && id < size(), "token {} is out of range for a vocabulary of {}", id, size());
-    bytes += state_->pieces[id];
-  }
-  if (state_->vocabulary.space_prefix != SpacePrefix::never && bytes.starts_with(' ')) bytes.erase(0, 1);
+  for (const Token id : ids) bytes += state_->piece(id);
+  if (state_->vocabulary.strips_first_space && bytes.starts_with(' ')) bytes.erase(0, 1);
   return io::take_characters(bytes, true);
 }
 

@@ -1,7 +1,11 @@
 #include "ops/attention/attention.hpp"
 
+#include "args/ops/less.hpp"
+#include "args/ops/maximum.hpp"
 #include "args/ops/take.hpp"
+#include "args/ops/where.hpp"
 #include "core/integers.hpp"
+#include "ops/faults.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
 
@@ -58,6 +62,27 @@ Term hide_by_place(Term bias, const Term& key, const Term& place, bool causal, c
   return bias;
 }
 
+/// The positions, with -1 for each that is beyond the page table, which is reported. A query there sees nothing.
+Tensor checked_positions(PlanBuilder& plan, const Tensor& positions, int64_t keys) {
+  report_unless_below(plan, plan(Maximum{positions, Operand(0)}), std::max<int64_t>(keys, 1), Fault::cache_position);
+  return plan(Where{plan(Less{positions, Operand(keys)}), positions, Operand(-1)});
+}
+
+/// The page table, with page 0 wherever no query looks. Any other entry out of range is reported, and becomes an index
+/// for which `take` gives zeros.
+Tensor checked_pages(PlanBuilder& plan, const PagedAttention& op, const Tensor& positions) {
+  const int64_t pages = op.key_cache.size(0);
+  const auto page_size = static_cast<double>(op.key_cache.size(2));
+  const Term start = Term::range(plan, 0, op.page_table.size(1)) * page_size;
+  const Term place(plan, positions.expand_dims(2));
+  Term is_seen = where(start < place + 1.0, Term(plan, 1.0), 0);
+  if (op.window) is_seen = where(place - static_cast<double>(*op.window) < start + (page_size - 1), is_seen, 0);
+  const Tensor is_used = (Term(plan, 0.0) < is_seen.max({1})).tensor().select(1, 0);
+  const Tensor used = plan(Where{is_used, op.page_table, Operand(0)});
+  report_unless_below(plan, used, pages, Fault::cache_page);
+  return plan(Where{plan(Less{used, Operand(0)}), Operand(pages), used});
+}
+
 }  // namespace
 
 void infer(Attention& op, const Check& check) {
@@ -74,14 +99,21 @@ void infer(Attention& op, const Check& check) {
 }
 
 void decompose(const Attention& op, PlanBuilder& plan) {
-  const int64_t share = op.q.size(1) / op.k.size(1);
+  const int64_t group_size = op.q.size(1) / op.k.size(1);
   const int64_t keys = op.k.size(2);
   const Term key = Term::range(plan, 0, keys);
+  Tensor lengths;
+  if (op.key_lengths) {
+    report_unless_below(plan, op.key_lengths, keys + 1, Fault::key_length);
+    lengths = plan(Where{plan(Less{op.key_lengths, Operand(keys + 1)}), op.key_lengths, Operand(0)});
+  }
   for (int64_t batch = 0; batch < op.q.size(0); ++batch) {
     for (int64_t head = 0; head < op.k.size(1); ++head) {
       const PlanBuilder::Scope scope(plan);
-      const auto group = [&](const Tensor& x) { return x.select(0, batch).slice(0, head * share, (head + 1) * share); };
-      const Term length = op.key_lengths ? key.with(op.key_lengths.select(0, batch)) : key.with(double(keys));
+      const auto group = [&](const Tensor& x) {
+        return x.select(0, batch).slice(0, head * group_size, (head + 1) * group_size);
+      };
+      const Term length = lengths ? key.with(lengths.select(0, batch)) : key.with(double(keys));
       const Term offset = op.offset ? key.with(double(*op.offset)) : length - double(op.q.size(2));
       const auto bias_of = [&](int64_t first, int64_t last) {
         Term bias(plan, 0.0);
@@ -120,21 +152,23 @@ void infer(PagedAttention& op, const Check& check) {
 }
 
 void decompose(const PagedAttention& op, PlanBuilder& plan) {
-  const int64_t share = op.q.size(2) / op.key_cache.size(1);
+  const int64_t group_size = op.q.size(2) / op.key_cache.size(1);
   const int64_t keys = op.page_table.size(1) * op.key_cache.size(2);
   const Term key = Term::range(plan, 0, keys);
+  const Tensor positions = checked_positions(plan, op.positions, keys);
+  const Tensor page_table = checked_pages(plan, op, positions);
   for (int64_t sequence = 0; sequence < op.q.size(0); ++sequence) {
     for (int64_t head = 0; head < op.key_cache.size(1); ++head) {
       const PlanBuilder::Scope scope(plan);
       const auto group = [&](const Tensor& x) {
-        return x.select(0, sequence).slice(1, head * share, (head + 1) * share).swap_axes(0, 1);
+        return x.select(0, sequence).slice(1, head * group_size, (head + 1) * group_size).swap_axes(0, 1);
       };
       const auto gathered = [&](const Tensor& cache) {
-        const Take pages{.x = cache.select(1, head), .indices = op.page_table.select(0, sequence), .axis = 0};
+        const Take pages{.x = cache.select(1, head), .indices = page_table.select(0, sequence), .axis = 0};
         return plan(pages).try_reshape({keys, cache.size(3)});
       };
       const auto bias_of = [&](int64_t first, int64_t last) {
-        const Term place(plan, op.positions.select(0, sequence).slice(0, first, last).expand_dims(1));
+        const Term place(plan, positions.select(0, sequence).slice(0, first, last).expand_dims(1));
         return hide_by_place(Term(plan, 0.0), key, place, true, op.window);
       };
       attend(plan, {group(op.q), gathered(op.key_cache), gathered(op.value_cache), group(op.y)}, attention_scale(op),

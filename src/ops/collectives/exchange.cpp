@@ -14,38 +14,39 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Exchange::Post& Exchange::post_of(const Group& group) {
-  const auto known = std::ranges::find(posts_, &group.state(), [](const Post& each) { return &each.group.state(); });
-  return known != posts_.end() ? *known : posts_.emplace_back(Post{group});
+Exchange::GroupMessages& Exchange::messages_of(const Group& group) {
+  const auto known =
+      std::ranges::find(groups_, &group.state(), [](const GroupMessages& each) { return &each.group.state(); });
+  return known != groups_.end() ? *known : groups_.emplace_back(GroupMessages{group});
 }
 
 void Exchange::send(const Group& group, int peer, const Tensor& x) {
-  if (x.elements() > 0) post_of(group).sends.push_back({peer, x});
+  if (x.elements() > 0) messages_of(group).sends.push_back({peer, x});
 }
 
 void Exchange::receive(const Group& group, int peer, const Tensor& into) {
-  if (into.elements() > 0) post_of(group).receives.push_back({peer, into});
+  if (into.elements() > 0) messages_of(group).receives.push_back({peer, into});
 }
 
 /// A direct transport keeps them, since it copies beside the stream's kernels.
-void Exchange::copy_own_messages(Post& post) const {
-  const bool is_direct = post.group.state().direct_to(plan_->device()) != nullptr;
-  const auto is_own = [&](const Item& item) { return item.peer == post.group.rank(); };
-  auto target = post.receives.begin();
-  for (Item& source : post.sends) {
+void Exchange::copy_own_messages(GroupMessages& batch) const {
+  const bool is_direct = batch.group.state().direct_to(plan_->device()) != nullptr;
+  const auto is_own = [&](const Item& item) { return item.peer == batch.group.rank(); };
+  auto target = batch.receives.begin();
+  for (Item& source : batch.sends) {
     if (!is_own(source)) continue;
-    target = std::find_if(target, post.receives.end(), is_own);
-    if (target == post.receives.end()) fail(ErrorKind::runtime, "it sends itself a message that it does not receive");
+    target = std::find_if(target, batch.receives.end(), is_own);
+    if (target == batch.receives.end()) fail(ErrorKind::runtime, "it sends itself a message that it does not receive");
     const bool is_there = is_same_view(source.tensor, target->tensor);
     if (!is_there && !is_direct) copy_into(*plan_, source.tensor, target->tensor);
     if (is_there || !is_direct) source.tensor = target->tensor = Tensor();
     ++target;
   }
-  for (auto* items : {&post.sends, &post.receives})
+  for (auto* items : {&batch.sends, &batch.receives})
     std::erase_if(*items, [](const Item& item) { return !item.tensor; });
 }
 
-void Exchange::start(const Post& post) const {
+void Exchange::start(const GroupMessages& batch) const {
   const auto addressed = [](const Run& run, const std::vector<Item>& items, const GroupState* direct) {
     std::vector<Message> messages;
     messages.reserve(items.size());
@@ -55,45 +56,45 @@ void Exchange::start(const Post& post) const {
     }
     return messages;
   };
-  Transport* direct = post.group.state().direct_to(plan_->device());
+  Transport* direct = batch.group.state().direct_to(plan_->device());
   Step step = [=, own_timeout = plan_->negotiation().timeout](const Run& run) {
-    const GroupState* state = direct != nullptr ? &post.group.state() : nullptr;
-    const Messages messages{addressed(run, post.sends, state), addressed(run, post.receives, state)};
-    const double timeout = own_timeout.value_or(post.group.timeout());
-    post.group.state().require_usable();
-    direct != nullptr ? direct->start(messages, run.queue, timeout)
-                      : send_off(post.group, messages, run.queue, timeout);
+    const GroupState* state = direct != nullptr ? &batch.group.state() : nullptr;
+    const Messages messages{addressed(run, batch.sends, state), addressed(run, batch.receives, state)};
+    const double timeout = own_timeout.value_or(batch.group.timeout());
+    batch.group.state().require_usable();
+    if (direct != nullptr) return direct->start(messages, run, timeout);
+    start_messages(batch.group, messages, run.queue, timeout);
   };
   direct != nullptr ? plan_->launch(std::move(step)) : plan_->on_host(std::move(step));
 }
 
 void Exchange::start() {
-  for (Post& post : posts_) {
-    copy_own_messages(post);
+  for (GroupMessages& batch : groups_) {
+    copy_own_messages(batch);
     const Item* previous = nullptr;
     Tensor previous_view;
-    for (Item& item : post.sends) {
+    for (Item& item : batch.sends) {
       const bool repeats = previous != nullptr && is_same_view(item.tensor, previous_view) &&
                            item.tensor.shape() == previous_view.shape();
       previous_view = item.tensor;
       item.tensor = repeats ? previous->tensor : contiguous(*plan_, item.tensor);
       previous = &item;
     }
-    for (auto& [peer, target] : post.receives) {
+    for (auto& [peer, target] : batch.receives) {
       if (target.is_contiguous()) continue;
       target = staged_.emplace_back(plan_->temporary(target.shape(), target.dtype()), target).first;
     }
   }
-  std::erase_if(posts_, [](const Post& post) { return post.sends.empty() && post.receives.empty(); });
-  for (const Post& post : posts_) start(post);
+  std::erase_if(groups_, [](const GroupMessages& batch) { return batch.sends.empty() && batch.receives.empty(); });
+  for (const GroupMessages& batch : groups_) start(batch);
 }
 
 void Exchange::finish() {
-  for (const Post& post : posts_) {
-    if (Transport* direct = post.group.state().direct_to(plan_->device())) {
+  for (const GroupMessages& batch : groups_) {
+    if (Transport* direct = batch.group.state().direct_to(plan_->device())) {
       plan_->launch([direct](const Run& run) { direct->finish(run.queue); });
     } else {
-      plan_->on_host([](const Run& run) { collect_mail(run.queue); });
+      plan_->on_host([](const Run& run) { wait_for_messages(run.queue); });
     }
   }
   for (const auto& [arrived, target] : staged_) copy_into(*plan_, arrived, target);

@@ -31,18 +31,18 @@ class Exchange {
     Tensor tensor;
   };
   /// The messages of one group.
-  struct Post {
+  struct GroupMessages {
     Group group;
     std::vector<Item> sends{};
     std::vector<Item> receives{};
   };
 
-  Post& post_of(const Group& group);
-  void copy_own_messages(Post& post) const;
-  void start(const Post& post) const;
+  GroupMessages& messages_of(const Group& group);
+  void copy_own_messages(GroupMessages& batch) const;
+  void start(const GroupMessages& batch) const;
 
   PlanBuilder* plan_;
-  std::list<Post> posts_;
+  std::list<GroupMessages> groups_;
   /// Each strided target, after the temporary that stands in for it.
   std::vector<std::pair<Tensor, Tensor>> staged_;
 };

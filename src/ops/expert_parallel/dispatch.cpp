@@ -20,6 +20,7 @@
 #include "args/ops/where.hpp"
 #include "ops/collectives/collectives.hpp"
 #include "ops/expert_parallel/ownership.hpp"
+#include "ops/faults.hpp"
 #include "ops/norm/norm.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
@@ -50,7 +51,11 @@ Move in_equal_blocks(PlanBuilder& plan, const Group& group) {
 Move along(PlanBuilder& plan, const Traffic& traffic, Way way) {
   return [&plan, &traffic, way](const Tensor& from, const Tensor& to) {
     Exchange exchange(plan);
-    way == Way::outward ? traffic.outward(exchange, from, to) : traffic.homeward(exchange, from, to);
+    if (way == Way::outward) {
+      traffic.outward(exchange, from, to);
+    } else {
+      traffic.homeward(exchange, from, to);
+    }
     exchange.complete();
   };
 }

@@ -11,6 +11,7 @@
 #include "args/ops/take_along_axis.hpp"
 #include "args/ops/where.hpp"
 #include "ops/experts/experts.hpp"
+#include "ops/faults.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {

@@ -1,7 +1,5 @@
 #include "ops/experts/experts.hpp"
 
-#include <utility>
-
 #include "args/ops/arange.hpp"
 #include "args/ops/argsort.hpp"
 #include "args/ops/cumulative_sum.hpp"
@@ -19,7 +17,7 @@
 #include "args/ops/take_along_axis.hpp"
 #include "args/ops/top_k.hpp"
 #include "args/ops/where.hpp"
-
+#include "ops/faults.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
 
@@ -60,15 +58,6 @@ void check_choices(const Check& check, const Tensor& x, const Tensor& expert_ids
 
 Tensor choice_mask(const Tensor& mask, const Tensor& expert_ids) {
   return mask.rank() == 1 ? mask.expand_dims(1).broadcast_to(expert_ids.shape()) : mask;
-}
-
-/// Each is looked up in a table of that length.
-void report_unless_below(PlanBuilder& plan, const Tensor& indices, int64_t count, Fault fault) {
-  const PlanBuilder::Scope scope(plan);
-  const Tensor table = filled(plan, {1, 1}, 0).broadcast_to({count, 1});
-  const Fault usual = std::exchange(plan.lookup_fault, fault);
-  plan(Embedding{.ids = indices, .table = table});
-  plan.lookup_fault = usual;
 }
 
 Tensor counted_choices(PlanBuilder& plan, const Tensor& expert_ids, const Tensor& mask, int64_t experts) {

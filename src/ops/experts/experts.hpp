@@ -14,7 +14,4 @@ FRIT_API Tensor choice_mask(const Tensor& mask, const Tensor& expert_ids);
 /// The choices that the mask leaves, less any that is out of range, which the stream reports.
 Tensor counted_choices(PlanBuilder& plan, const Tensor& expert_ids, const Tensor& mask, int64_t experts);
 
-/// Has the stream report `fault` for an index outside [0, count).
-void report_unless_below(PlanBuilder& plan, const Tensor& indices, int64_t count, Fault fault);
-
 }  // namespace frit::ops

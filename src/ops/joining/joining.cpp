@@ -59,7 +59,11 @@ void decompose(const Concat& op, PlanBuilder& plan) {
   int64_t done = 0;
   for (const Tensor& x : op.arrays) {
     const Tensor part = op.y.slice(axis, done, done + (op.axis ? x.size(axis) : x.elements()));
-    op.axis ? copy_into(plan, x, part) : flatten_into(plan, x, part);
+    if (op.axis) {
+      copy_into(plan, x, part);
+    } else {
+      flatten_into(plan, x, part);
+    }
     done += part.size(axis);
   }
 }
@@ -95,7 +99,11 @@ void decompose(const Repeat& op, PlanBuilder& plan) {
   const Shape shape{parts[0], parts[1], op.repeats, parts[2]};
   const Tensor repeated = reshaped(plan, op.x, parts).expand_dims(2).broadcast_to(shape);
   const Tensor direct = op.y.try_reshape(shape);
-  direct ? copy_into(plan, repeated, direct) : copy_into(plan, reshaped(plan, repeated, op.y.shape()), op.y);
+  if (direct) {
+    copy_into(plan, repeated, direct);
+  } else {
+    copy_into(plan, reshaped(plan, repeated, op.y.shape()), op.y);
+  }
 }
 
 void infer(Pad& op, const Check& check) {

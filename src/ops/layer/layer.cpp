@@ -1,6 +1,10 @@
 #include "ops/layer/layer.hpp"
 
 #include "args/ops/add.hpp"
+#include "args/ops/clip.hpp"
+#include "args/ops/gelu.hpp"
+#include "args/ops/minimum.hpp"
+#include "args/ops/multiply.hpp"
 #include "args/ops/rms_norm.hpp"
 #include "args/ops/silu_mul.hpp"
 #include "ops/attention/attention.hpp"
@@ -8,13 +12,10 @@
 #include "ops/norm/norm.hpp"
 #include "ops/rope/rope.hpp"
 #include "ops/staging.hpp"
+#include "ops/term.hpp"
 
 namespace frit::ops {
 namespace {
-
-Tensor normalised_input(PlanBuilder& plan, const auto& op) {
-  return plan(RmsNorm{.x = widened(plan, op.x), .weight = widened(plan, op.norm_weight), .eps = op.eps});
-}
 
 /// Plans an operator on f32 values, and rounds its result into `y`.
 template <class Op>
@@ -25,6 +26,10 @@ void finish_with(PlanBuilder& plan, Op last, const Tensor& y) {
 }
 
 }  // namespace
+
+Tensor normalised_input(PlanBuilder& plan, const Tensor& x, const Tensor& weight, double eps) {
+  return plan(RmsNorm{.x = widened(plan, x), .weight = widened(plan, weight), .eps = eps});
+}
 
 void infer(NormQkvRope& op, const Check& check) {
   check.rank(op.x, 3, "[sequences, tokens, width]");
@@ -55,6 +60,8 @@ void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q,
   const Shape kv_shape = op.q.shape().with(2, op.key_cache.size(1));
   const auto rotation = [&](const Tensor& heads, const Tensor& norm_weight) {
     if (norm_weight) plan(RmsNorm{.x = heads, .weight = widened(plan, norm_weight), .eps = op.eps, .y = heads});
+    const Tensor rotated = heads.slice(-1, 0, 2 * op.frequencies.size(0));
+    if (op.magnitude != 1) plan(Multiply{rotated, Tensor::number(op.magnitude), rotated});
     return Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style};
   };
   const Tensor keys = k.try_reshape(kv_shape);
@@ -65,8 +72,9 @@ void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q,
 }
 
 void decompose(const NormQkvRope& op, PlanBuilder& plan) {
-  const Tensor h = normalised_input(plan, op);
-  const Tensor q = plan(Linear{h, op.q_weight, widened(plan, op.q_bias), query_buffer(plan, op)});
+  const Tensor h = normalised_input(plan, op.x, op.norm_weight, op.eps);
+  const Tensor q =
+      plan(Linear{.x = h, .weight = op.q_weight, .bias = widened(plan, op.q_bias), .y = query_buffer(plan, op)});
   const Tensor k = plan(Linear{h, op.k_weight, widened(plan, op.k_bias)});
   const Tensor v = plan(Linear{h, op.v_weight, widened(plan, op.v_bias)});
   rotate_and_store(plan, op, q, k, v);
@@ -87,12 +95,21 @@ void infer(NormGateUp& op, const Check& check) {
   check_norm(check, op.x, op.norm_weight, op.eps);
   const Shape shape = check_projection(check, op.x, op.gate_weight, {});
   check.shape(op.up_weight, op.gate_weight.shape(), "the shape of gate_weight");
+  require(op.limit > 0, "limit is {}, expected a positive number", op.limit);
   check.output(op.y, shape);
 }
 
 void decompose(const NormGateUp& op, PlanBuilder& plan) {
-  const Tensor h = normalised_input(plan, op);
-  finish_with(plan, SiluMul{plan(Linear{h, op.gate_weight}), plan(Linear{h, op.up_weight})}, op.y);
+  const Tensor h = normalised_input(plan, op.x, op.norm_weight, op.eps);
+  const Tensor gate = plan(Linear{h, op.gate_weight});
+  const Tensor up = plan(Linear{h, op.up_weight});
+  if (op.activation == "silu") return finish_with(plan, SiluMul{gate, up}, op.y);
+  if (op.activation != "clamped_swiglu") {
+    return finish_with(plan, Multiply{plan(Gelu{gate, op.activation == "gelu" ? "none" : "tanh"}), up}, op.y);
+  }
+  const Term capped(plan, plan(Minimum{gate, Tensor::number(op.limit)}));
+  const Term clipped(plan, plan(Clip{up, Tensor::number(-op.limit), Tensor::number(op.limit)}));
+  (capped * sigmoid(capped * kSwigluSlope) * (clipped + 1.0)).into(op.y);
 }
 
 void infer(NormLinear& op, const Check& check) {
@@ -101,7 +118,7 @@ void infer(NormLinear& op, const Check& check) {
 }
 
 void decompose(const NormLinear& op, PlanBuilder& plan) {
-  finish_with(plan, Linear{normalised_input(plan, op), op.weight}, op.y);
+  finish_with(plan, Linear{normalised_input(plan, op.x, op.norm_weight, op.eps), op.weight, {}, op.precision}, op.y);
 }
 
 }  // namespace frit::ops

@@ -5,6 +5,12 @@
 
 namespace frit::ops {
 
+/// Of the sigmoid in the activation "clamped_swiglu".
+inline constexpr double kSwigluSlope = 1.702;
+
+/// The RMS norm that an operator of this family starts with, in f32.
+FRIT_API Tensor normalised_input(PlanBuilder& plan, const Tensor& x, const Tensor& weight, double eps);
+
 /// All of norm_qkv_rope that follows the projections, whose f32 results are given. It overwrites `q` and `k`.
 FRIT_API void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k,
                                const Tensor& v);

@@ -100,7 +100,11 @@ void decompose(const ScaledMatmul& op, PlanBuilder& plan) {
     const int64_t last = std::min(depth, first + kExactDepth);
     const Tensor sums =
         plan(Matmul{op.x1.slice(-1, first, last), op.x2.slice(op.x2.rank() > 1 ? -2 : 0, first, last), DType::i32});
-    first == 0 ? copy_into(plan, sums, total) : void(plan(Add{total, widened(plan, sums), total}));
+    if (first == 0) {
+      copy_into(plan, sums, total);
+    } else {
+      plan(Add{total, widened(plan, sums), total});
+    }
   }
   for (const Tensor& scale : {op.scale1, op.scale2}) {
     plan(Multiply{total, scale.as_number() ? scale : widened(plan, scale), total});

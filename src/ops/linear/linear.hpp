@@ -8,13 +8,6 @@ namespace frit::ops {
 /// Checks a weight and its bias against the rows of `x`, and returns the shape of the product.
 Shape check_projection(const Check& check, const Tensor& x, const Tensor& weight, const Tensor& bias);
 
-/// A weight of many more rows than columns gives logits, whose errors no later sum evens out. Rounding it to bf16
-/// would add 2% to GPT-2's perplexity.
-inline bool gives_logits(int64_t rows, int64_t columns) {
-  constexpr int64_t kLogitsPerColumn = 8;
-  return rows >= kLogitsPerColumn * columns;
-}
-
 /// A product as [batch, m, k] times [batch, k, n] into [batch, m, n].
 struct BatchedProduct {
   Tensor a;

@@ -1,7 +1,7 @@
 #include "ops/rope/rope.hpp"
 
 #include "args/ops/arange.hpp"
-#include "args/ops/embedding.hpp"
+#include "ops/faults.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
 
@@ -15,8 +15,8 @@ std::pair<Term, Term> cosines_and_sines(const Rope& op, PlanBuilder& plan) {
   const int64_t pairs = rotary_width(op) / 2;
   const Tensor positions = token_positions(plan, op).try_reshape(token_shape(op)).expand_dims(-1);
   if (op.cos) {
-    return {Term(plan, plan(Embedding{.ids = positions, .table = op.cos})),
-            Term(plan, plan(Embedding{.ids = positions, .table = op.sin}))};
+    return {Term(plan, look_up_rows(plan, positions, op.cos, Fault::rope_position)),
+            Term(plan, look_up_rows(plan, positions, op.sin, Fault::rope_position))};
   }
   const Term frequencies = op.frequencies
                                ? Term(plan, op.frequencies)
@@ -65,10 +65,10 @@ void decompose(const Rope& op, PlanBuilder& plan) {
   const auto [cos, sin] = cosines_and_sines(op, plan);
   const Term a(plan, member(op.x, 0));
   const Term b(plan, member(op.x, 1));
-  const Term turned_a = a * cos - b * sin;
-  const Term turned_b = a * sin + b * cos;
-  turned_a.into(member(op.y, 0));
-  turned_b.into(member(op.y, 1));
+  const Term rotated_a = a * cos - b * sin;
+  const Term rotated_b = a * sin + b * cos;
+  rotated_a.into(member(op.y, 0));
+  rotated_b.into(member(op.y, 1));
 }
 
 }  // namespace frit::ops

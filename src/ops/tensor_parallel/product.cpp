@@ -22,7 +22,8 @@ void multiply_in(PlanBuilder& plan, const Activations& x, const Weight& weight, 
   const Tensor values = as_dtype(plan, x.values, y.dtype());
   if (x.scales) plan(Multiply{values, widened(plan, x.scales).expand_dims(-1), values});
   const bool bias_fits = weight.bias && weight.bias.dtype() == y.dtype();
-  plan(Linear{values, weight.values, bias_fits ? weight.bias : widened(plan, weight.bias), y});
+  plan(Linear{
+      .x = values, .weight = weight.values, .bias = bias_fits ? weight.bias : widened(plan, weight.bias), .y = y});
 }
 
 }  // namespace

@@ -14,10 +14,17 @@ constexpr int64_t kLongLine = 128;
 /// Where an operand is transposed, tiles are squares of this side.
 constexpr int64_t kSquareSide = 32;
 
+/// Whether a function only asks of operand `k` if it is 0. Any other needs a boolean's byte converted to 0 or 1.
+bool only_tests(ops::Function function, int k) {
+  using enum ops::Function;
+  return function == logical_and || function == logical_or || function == logical_xor || function == logical_not ||
+         (function == where && k == 1);
+}
+
 class Mapping {
  public:
-  explicit Mapping(const shared::Map& map) : map_(map), places_(map.places()) {
-    const shared::Walk& walk = map_.walk;
+  explicit Mapping(const kernels::Map& map) : map_(map), places_(map.places()) {
+    const kernels::Walk& walk = map_.walk;
     const bool crossed = map_.walk.cross_transposed();
     lane_ = map.dtype == DType::boolean ? DType::u8
             : is_float(map.dtype)       ? result_type(map.dtype, DType::f32)
@@ -39,7 +46,7 @@ class Mapping {
 
  private:
   void run_tiles(const Run& run, int64_t first, int64_t last) const {
-    const shared::Walk& walk = map_.walk;
+    const kernels::Walk& walk = map_.walk;
     Grid whole[kMaxOperands];
     TileBuffer buffers[kMaxOperands];
     for (int k = 0; k < map_.count(); ++k) {
@@ -51,8 +58,8 @@ class Mapping {
       }
     }
     for (int64_t tile = first; tile < last; ++tile) {
-      const int64_t band = shared::quotient(tile, across_);
-      const int64_t plane = shared::quotient(band, down_);
+      const int64_t band = kernels::quotient(tile, across_);
+      const int64_t plane = kernels::quotient(band, down_);
       const int64_t column = (tile - band * across_) * width_;
       const int64_t line = (band - plane * down_) * height_;
       int64_t offsets[kMaxOperands];
@@ -67,17 +74,17 @@ class Mapping {
     if (map_.function == ops::Function::identity) return transfer(grids[1], grids[0], lines, columns);
     const void* inputs[kMaxOperands - 1];
     for (int k = 1; k < map_.count(); ++k) {
-      if (grids[k].dtype == DType::boolean) grids[k].dtype = DType::u8;
+      if (grids[k].dtype == DType::boolean && only_tests(map_.function, k)) grids[k].dtype = DType::u8;
       inputs[k - 1] = map_.numbers[k] ? buffers[k].bytes : read_run(grids[k], lane_, lines, columns, buffers[k]);
     }
-    const DType result = shared::traits(map_.function).is_predicate ? DType::boolean : lane_;
+    const DType result = kernels::traits(map_.function).is_predicate ? DType::boolean : lane_;
     const bool direct = grids[0].is_run(result, lines, columns);
     map_row(map_.function, lane_, inputs, lines * columns, direct ? grids[0].data : buffers[0].bytes);
     if (!direct) transfer(Grid::dense(buffers[0].bytes, result, columns), grids[0], lines, columns);
   }
 
-  shared::MapForm map_;
-  shared::Map::Places places_;
+  kernels::MapForm map_;
+  kernels::Map::Places places_;
   DType lane_;
   int64_t width_;
   int64_t height_;
@@ -85,7 +92,7 @@ class Mapping {
   int64_t down_;
 };
 
-const shared::ElementwiseRegistration elementwise_kernels(kernels(), [](shared::Map&& map, PlanBuilder& plan) {
+const kernels::ElementwiseRegistration elementwise_kernels(kernel_table(), [](kernels::Map&& map, PlanBuilder& plan) {
   plan.launch(Mapping(map));
 });
 

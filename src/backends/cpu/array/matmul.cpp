@@ -146,7 +146,7 @@ void plan_product(ops::BatchedProduct product, PlanBuilder& plan) {
   const Workers workers(plan, tasks, Multiplier<T>::scratch_values(height, width) * sizeof(T) / sizeof(float));
   plan.launch([=](const Run& run) {
     for_each_item(tasks, height * width * (depth / 8 + 1), workers.count(), [&](int64_t task, int worker) {
-      if (worker == 0) advance_mail();
+      if (worker == 0) progress_messages();
       const int64_t column = task % across * width;
       const int64_t row = task / across % down * height;
       const auto grid = [&](const Tensor& x) {
@@ -161,7 +161,7 @@ void plan_product(ops::BatchedProduct product, PlanBuilder& plan) {
   });
 }
 
-const Kernel<ops::Matmul> matmul(shared::kElements, [](const ops::Matmul& op, PlanBuilder& plan) {
+const Kernel<ops::Matmul> matmul(kElements, [](const ops::Matmul& op, PlanBuilder& plan) {
   const bool wide = info(op.y.dtype()).bytes == 8;
   const auto planner = is_float(op.y.dtype()) ? wide ? plan_product<double> : plan_product<float>
                        : wide ? plan_product<uint64_t>

@@ -12,14 +12,14 @@ constexpr int64_t kPartElements = 1 << 16;
 /// A part has at least this many rows, which keeps its states small beside its elements.
 constexpr int64_t kPartRows = 1024;
 
-void plan_reduction(const shared::Reduction& reduction, PlanBuilder& plan) {
+void plan_reduction(const kernels::Reduction& reduction, PlanBuilder& plan) {
   const int64_t length = reduction.along.elements();
   const int64_t results = reduction.kept.elements();
   const int64_t line = reduction.by_columns ? reduction.kept.sizes[0] : results;
   const int64_t width = std::min(line, reduction.by_columns ? kFoldColumns : ceil_div(kTaskElements, length + 1));
   const int64_t part_length = reduction.by_columns ? std::max(kPartRows, kPartElements / width) : kPartElements;
   const int64_t parts = std::max<int64_t>(ceil_div(length, part_length), 1);
-  const Tensor partials = parts > 1 ? plan.temporary({results, parts, shared::kStateBytes}, DType::u8) : Tensor();
+  const Tensor partials = parts > 1 ? plan.temporary({results, parts, kernels::kStateBytes}, DType::u8) : Tensor();
   plan.launch([=](const Run& run) {
     const auto task_for = [&](int64_t first, int64_t count) {
       return FoldTask{reduction, run.data(reduction.x), run.data(reduction.y), first, count, run.data(partials), parts};
@@ -78,7 +78,7 @@ void scan_columns(Grid x, Grid y, int64_t length, int64_t columns) {
 }
 
 template <class T>
-void run_scan(const Run& run, const shared::Scan& scan) {
+void run_scan(const Run& run, const kernels::Scan& scan) {
   constexpr int64_t kFewColumns = 8;
   const int64_t length = scan.x.size(1);
   const int64_t inner = scan.x.size(2);
@@ -95,12 +95,16 @@ void run_scan(const Run& run, const shared::Scan& scan) {
   });
 }
 
-const shared::ReductionRegistration reduction_kernels(kernels(), plan_reduction);
+const kernels::ReductionRegistration reduction_kernels(kernel_table(), plan_reduction);
 
 /// Reals are summed in f64: in one long chain, f32 would stop growing.
-const Kernel<ops::CumulativeSum> cumulative_sum(shared::kElements, [](const ops::CumulativeSum& op, PlanBuilder& plan) {
-  plan.launch([scan = shared::prepare_scan(op, plan)](const Run& run) {
-    is_float(scan.lane) ? run_scan<double>(run, scan) : run_scan<uint64_t>(run, scan);
+const Kernel<ops::CumulativeSum> cumulative_sum(kElements, [](const ops::CumulativeSum& op, PlanBuilder& plan) {
+  plan.launch([scan = kernels::prepare_scan(op, plan)](const Run& run) {
+    if (is_float(scan.lane)) {
+      run_scan<double>(run, scan);
+    } else {
+      run_scan<uint64_t>(run, scan);
+    }
   });
   return true;
 });

@@ -45,7 +45,7 @@ void sort_keys(Key* keys, int64_t count) {
 }
 
 template <class Key>
-void sort_values(const Row& row, const shared::Order<Key> order, const Key* bits, Key* keys) {
+void sort_values(const Row& row, const kernels::Order<Key> order, const Key* bits, Key* keys) {
   for (int64_t i = 0; i < row.length; ++i) keys[i] = order.key(bits[i]);
   sort_keys(keys, row.length);
   // Zeros and NaNs have more than one pattern for a key, so theirs are taken from the input, in its order.
@@ -61,7 +61,7 @@ void sort_values(const Row& row, const shared::Order<Key> order, const Key* bits
 }
 
 template <class Key>
-void sort_with_indices(const Row& row, const shared::Order<Key> order, const Key* bits, void* scratch) {
+void sort_with_indices(const Row& row, const kernels::Order<Key> order, const Key* bits, void* scratch) {
   using Entry = std::conditional_t<sizeof(Key) == 4, uint64_t, __uint128_t>;
   auto* entries = static_cast<Entry*>(scratch);
   const auto entry = [&](int64_t i) { return Entry{order.key(bits[i])} << 8 * sizeof(Key) | i; };
@@ -92,16 +92,16 @@ template <class Key>
 void plan_with(const Sorting& sorting, PlanBuilder& plan) {
   const Tensor& any_output = sorting.values ? sorting.values : sorting.indices;
   const auto starts = [&](const Tensor& x) { return (x ? x : any_output).select(-1, 0); };
-  const auto rows = shared::Walk::over({starts(sorting.x), starts(sorting.values), starts(sorting.indices)});
+  const auto rows = kernels::Walk::over({starts(sorting.x), starts(sorting.values), starts(sorting.indices)});
   const int64_t length = sorting.x.size(-1);
   const Workers workers(plan, rows.elements(), 3 * length * sizeof(Key) / sizeof(float));
   plan.launch([=, wanted = any_output.size(-1)](const Run& run) {
-    const shared::Order<Key> order(sorting.x.dtype(), sorting.descending);
+    const kernels::Order<Key> order(sorting.x.dtype(), sorting.descending);
     for_each_item(rows.elements(), 8 * length, workers.count(), [&](int64_t number, int worker) {
       int64_t at[3];
       rows.locate(number, at);
       const auto grid = [&](const Tensor& x, int k) {
-        return x ? Grid{run.data(x) + at[k], shared::bits_of(x.dtype()), x.byte_strides()[-1]} : Grid{};
+        return x ? Grid{run.data(x) + at[k], kernels::bits_of(x.dtype()), x.byte_strides()[-1]} : Grid{};
       };
       const Row row{grid(sorting.values, 1), grid(sorting.indices, 2), length, wanted};
       Key* scratch = workers.scratch<Key>(run, worker);
@@ -111,28 +111,37 @@ void plan_with(const Sorting& sorting, PlanBuilder& plan) {
         transfer(std::exchange(x, dense), dense, 1, length);
       }
       const auto* bits = reinterpret_cast<const Key*>(x.data);
-      sorting.indices ? sort_with_indices(row, order, bits, scratch) : sort_values(row, order, bits, scratch);
+      if (sorting.indices) {
+        sort_with_indices(row, order, bits, scratch);
+      } else {
+        sort_values(row, order, bits, scratch);
+      }
     });
   });
 }
 
 bool plan_sorting(Sorting sorting, int64_t axis, PlanBuilder& plan) {
+  sorting.x = ops::sortable(plan, sorting.x);
   for (Tensor* x : {&sorting.x, &sorting.values, &sorting.indices}) {
     if (*x) *x = x->swap_axes(static_cast<int>(axis), -1);
   }
-  info(sorting.x.dtype()).bytes == 8 ? plan_with<uint64_t>(sorting, plan) : plan_with<uint32_t>(sorting, plan);
+  if (info(sorting.x.dtype()).bytes == 8) {
+    plan_with<uint64_t>(sorting, plan);
+  } else {
+    plan_with<uint32_t>(sorting, plan);
+  }
   return true;
 }
 
-const Kernel<ops::Sort> sort(shared::kElements, [](const ops::Sort& op, PlanBuilder& plan) {
+const Kernel<ops::Sort> sort(kElements, [](const ops::Sort& op, PlanBuilder& plan) {
   return plan_sorting({op.x, op.y, {}, op.descending}, op.axis, plan);
 });
 
-const Kernel<ops::Argsort> argsort(shared::kElements, [](const ops::Argsort& op, PlanBuilder& plan) {
+const Kernel<ops::Argsort> argsort(kElements, [](const ops::Argsort& op, PlanBuilder& plan) {
   return plan_sorting({op.x, {}, op.y, op.descending}, op.axis, plan);
 });
 
-const Kernel<ops::TopK> top_k(shared::kElements, [](const ops::TopK& op, PlanBuilder& plan) {
+const Kernel<ops::TopK> top_k(kElements, [](const ops::TopK& op, PlanBuilder& plan) {
   return plan_sorting({op.x, op.values, op.indices, op.mode == "largest"}, op.axis, plan);
 });
 

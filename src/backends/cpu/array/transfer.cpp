@@ -16,12 +16,12 @@ void move_line(Grid from, Grid to, int64_t count) {
   constexpr int64_t kBytes = sizeof(Word);
   const auto copy = [&](int64_t from_step, int64_t to_step) {
     for (int64_t i = 0; i < count; ++i)
-      shared::store(to.data + i * to_step, shared::load<Word>(from.data + i * from_step));
+      kernels::store(to.data + i * to_step, kernels::load<Word>(from.data + i * from_step));
   };
   // With constant steps the compiler vectorises the loop.
   if (to.step != kBytes) return copy(from.step, to.step);
   if (from.step == kBytes) return void(std::memmove(to.data, from.data, count * kBytes));
-  if (from.step == 0) return void(std::fill_n(reinterpret_cast<Word*>(to.data), count, shared::load<Word>(from.data)));
+  if (from.step == 0) return void(std::fill_n(reinterpret_cast<Word*>(to.data), count, kernels::load<Word>(from.data)));
   if (from.step == -kBytes) return copy(-kBytes, kBytes);
   if (from.step == 2 * kBytes) return copy(2 * kBytes, kBytes);
   copy(from.step, kBytes);
@@ -37,7 +37,7 @@ void move_lines(Grid from, Grid to, int64_t lines, int64_t columns) {
   const bool transposed = lines > 1 && from.line_step != 0 && std::abs(from.line_step) < std::abs(from.step);
   for (; transposed && columns >= kBand; columns -= kBand, from = from.at(0, kBand), to = to.at(0, kBand)) {
     for (int64_t line = 0; line < lines; ++line) {
-      for (int i = 0; i < kBand; ++i) shared::store(to.at(line, i).data, shared::load<Word>(from.at(line, i).data));
+      for (int i = 0; i < kBand; ++i) kernels::store(to.at(line, i).data, kernels::load<Word>(from.at(line, i).data));
     }
   }
   if (columns < kShortLine && lines > columns) {

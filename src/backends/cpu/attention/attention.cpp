@@ -11,9 +11,9 @@
 namespace frit::cpu {
 namespace {
 
-using shared::AttentionView;
-using shared::KeyRange;
-using shared::kInfinity;
+using kernels::AttentionView;
+using kernels::KeyRange;
+using kernels::kInfinity;
 
 constexpr int kTileQueries = 96;
 constexpr int kTileKeys = 64;
@@ -31,9 +31,11 @@ struct Running {
 /// Queries are numbered by token, then by head within the group.
 class QueryTile {
  public:
-  static int64_t tiles_per_head(const AttentionView& view) { return ceil_div(view.tokens * view.share, kTileQueries); }
+  static int64_t tiles_per_head(const AttentionView& view) {
+    return ceil_div(view.tokens * view.group_size, kTileQueries);
+  }
   static int64_t count(const AttentionView& view) {
-    return view.sequences * (view.heads / view.share) * tiles_per_head(view);
+    return view.sequences * (view.heads / view.group_size) * tiles_per_head(view);
   }
   static int64_t scratch_floats(const AttentionView& view) {
     return int64_t{kTileQueries} * (view.dim + kTileKeys) + (kTileKeys + 8) * (view.dim + Running::floats(view));
@@ -43,9 +45,9 @@ class QueryTile {
     const int64_t tiles = tiles_per_head(view);
     // The last tokens see the most keys, and go first.
     first_ = (tiles - 1 - number % tiles) * kTileQueries;
-    queries_ = std::min<int64_t>(kTileQueries, view.tokens * view.share - first_);
-    kv_head_ = number / tiles % (view.heads / view.share);
-    sequence_ = number / tiles / (view.heads / view.share);
+    queries_ = std::min<int64_t>(kTileQueries, view.tokens * view.group_size - first_);
+    kv_head_ = number / tiles % (view.heads / view.group_size);
+    sequence_ = number / tiles / (view.heads / view.group_size);
   }
 
   /// Sums part `split` of the keys.
@@ -63,9 +65,9 @@ class QueryTile {
     }
     const KeyRange mine = all.part(split, splits, kTileKeys);
     for (int key = mine.first; key < mine.last;) {
-      const shared::Slot slot = view_.paging.slot_to_read(sequence_, key);
+      const kernels::Slot slot = view_.paging.find(sequence_, key);
       const auto keys = std::min<int64_t>({kTileKeys, mine.last - key, view_.paging.page_size - slot.index});
-      meet_keys(slot, {key, key + static_cast<int>(keys)}, sums, scores_[kTileQueries]);
+      if (slot.page >= 0) meet_keys(slot, {key, key + static_cast<int>(keys)}, sums, scores_[kTileQueries]);
       key += static_cast<int>(keys);
     }
   }
@@ -91,8 +93,8 @@ class QueryTile {
   }
 
  private:
-  int64_t token(int64_t i) const { return (first_ + i) / view_.share; }
-  int64_t head(int64_t i) const { return kv_head_ * view_.share + (first_ + i) % view_.share; }
+  int64_t token(int64_t i) const { return (first_ + i) / view_.group_size; }
+  int64_t head(int64_t i) const { return kv_head_ * view_.group_size + (first_ + i) % view_.group_size; }
 
   void raise_top(Tile<float> sums, int64_t i, float top) const {
     float& old = Running::top(sums, i);
@@ -129,7 +131,7 @@ class QueryTile {
     return seen;
   }
 
-  void meet_keys(shared::Slot slot, KeyRange keys, Tile<float> sums, float* scratch) const {
+  void meet_keys(kernels::Slot slot, KeyRange keys, Tile<float> sums, float* scratch) const {
     const int count = keys.last - keys.first;
     score({view_.keys.at(slot, kv_head_), view_.keys.slot_stride}, count, scratch);
     std::bitset<kTileKeys> seen;
@@ -160,7 +162,7 @@ class QueryTile {
   KeyRange ranges_[kTileQueries];
 };
 
-bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
+bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const int64_t tiles = QueryTile::count(call.sizes);
   const auto splits =
       static_cast<int>(std::clamp<int64_t>(call.capacity() / kLeastSplitKeys, 1, ceil_div(thread_count(), tiles)));
@@ -187,7 +189,7 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
   return true;
 }
 
-const shared::AttentionRegistration attention_kernels(kernels(), plan_attention, 1);
+const kernels::AttentionRegistration attention_kernels(kernel_table(), plan_attention, 1);
 
 }  // namespace
 }  // namespace frit::cpu

@@ -16,12 +16,12 @@ struct OneLane {
   static float total(float sum) { return sum; }
 };
 
-void route_tokens(const Run& /*run*/, int64_t tokens, const shared::Routing& routing) {
+void route_tokens(const Run& /*run*/, int64_t tokens, const kernels::Routing& routing) {
   for_each_item(tokens, int64_t{routing.experts} * (routing.k + 8), thread_count(),
                 [&](int64_t token, int) { routing.route(token, OneLane()); });
 }
 
-void group_choices(const Run& /*run*/, const shared::Grouping& grouping, int32_t* next_rows) {
+void group_choices(const Run& /*run*/, const kernels::Grouping& grouping, int32_t* next_rows) {
   const std::span next(next_rows, grouping.experts + 1);
   std::ranges::fill(next, 0);
   for (int choice = 0; choice < grouping.choices; ++choice) ++next[grouping.group_of(choice)];
@@ -35,14 +35,18 @@ void group_choices(const Run& /*run*/, const shared::Grouping& grouping, int32_t
 }
 
 bool plan_unpermute(const ops::MoeUnpermute& given, PlanBuilder& plan) {
-  const ops::MoeUnpermute op = shared::staged(given, plan);
+  const ops::MoeUnpermute op = kernels::staged(given, plan);
   const int64_t width = op.y.size(1);
   const Workers workers(plan, op.y.size(0), 2 * width);
   plan.launch([=](const Run& run) {
-    const shared::Combining call = shared::bind_combining(run, op);
+    const kernels::Combining call = kernels::bind_combining(run, op);
     for_each_item(op.y.size(0), width * call.k, workers.count(), [&](int64_t token, int worker) {
       float* sums = workers.scratch(run, worker);
-      call.shared ? widen(call.shared[token], width, sums) : void(std::fill_n(sums, width, 0.0F));
+      if (call.shared) {
+        widen(call.shared[token], width, sums);
+      } else {
+        std::fill_n(sums, width, 0.0F);
+      }
       call.for_each_choice(token, [&](Floats row, float gate) {
         affine_row(widened(row, width, sums + width), width, 0, gate, nullptr, sums, sums);
       });
@@ -54,14 +58,14 @@ bool plan_unpermute(const ops::MoeUnpermute& given, PlanBuilder& plan) {
 
 bool plan_grouped(const ops::GroupedMatmul& op, PlanBuilder& plan) {
   const Tensor bias = op.bias ? ops::reshaped(plan, op.bias, {op.bias.elements()}) : op.bias;
-  plan_projection(plan, op.x, {{shared::stacked_weights(plan, op.weight), bias, op.y}}, op.counts);
+  plan_products({.x = op.x, .matrices = {{kernels::stacked_weights(plan, op.weight), bias, op.y}}}, plan, op.counts);
   return true;
 }
 
-const Kernel<ops::MoeRoute> moe_route(shared::kFloats, shared::plan_route<route_tokens>);
-const Kernel<ops::MoePermute> moe_permute(shared::kFloats, shared::plan_permute<group_choices>);
-const Kernel<ops::MoeUnpermute> moe_unpermute(shared::kFloats, plan_unpermute);
-const Kernel<ops::GroupedMatmul> grouped_matmul(shared::kWeights, plan_grouped);
+const Kernel<ops::MoeRoute> moe_route(kFloats, kernels::plan_route<route_tokens>);
+const Kernel<ops::MoePermute> moe_permute(kFloats, kernels::plan_permute<group_choices>);
+const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);
+const Kernel<ops::GroupedMatmul> grouped_matmul(kWeights, plan_grouped);
 
 }  // namespace
 }  // namespace frit::cpu

@@ -48,7 +48,7 @@ void decode_row(DType dtype, const std::byte* blocks, int64_t columns, float* va
     for (int64_t block = 0; block < columns / Format::kValues; ++block) {
       const FileBlock<Format> reader{{}, blocks + block * kBlockBytes<Format>};
       for (int first = 0; first < Format::kValues; first += Format::kGroup) {
-        decode_values<Format, Format::kGroup>(reader, first, values + block * Format::kValues + first);
+        dequantise_values<Format, Format::kGroup>(reader, first, values + block * Format::kValues + first);
       }
     }
   });

@@ -1,5 +1,5 @@
 // Matrix products. A task owns a tile of tokens by a chunk of weight rows, sums it in f32 in its own scratch, and
-// finishes it (bias, gate, residual, rounding) while it is still in cache. Consecutive tasks share their tokens, which
+// applies the epilogue while it is still in cache. Consecutive tasks share their tokens, which
 // so stay in the second-level cache while the weights stream past.
 #include "cpu/linear/projection.hpp"
 
@@ -9,7 +9,6 @@
 #include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 #include "kernels/experts.hpp"
-#include "ops/linear/linear.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -41,21 +40,47 @@ struct Task {
   int64_t output;
 };
 
-class Projection {
+/// `gate` receives the result, and `up` is overwritten.
+void activate(kernels::GatedActivation how, int64_t count, float* gate, float* up) {
+  using enum kernels::Activation;
+  const void* inputs[] = {gate, up};
+  if (how.kind == gelu || how.kind == gelu_tanh) {
+    map_row(how.kind == gelu ? ops::Function::gelu : ops::Function::gelu_tanh, DType::f32, inputs, count, gate);
+    return map_row(ops::Function::multiply, DType::f32, inputs, count, gate);
+  }
+  // With the gate scaled up by the sigmoid's slope and the other side scaled down, what is left is SiLU.
+  constexpr auto kSlope = static_cast<float>(ops::kSwigluSlope);
+  for (int64_t i = 0; how.kind == clamped_swiglu && i < count; ++i) {
+    gate[i] = std::min(gate[i], how.limit) * kSlope;
+    up[i] = (std::clamp(up[i], -how.limit, how.limit) + 1) / kSlope;
+  }
+  map_row(ops::Function::silu_mul, DType::f32, inputs, count, gate);
+}
+
+class TiledProducts {
+  using Matrix = kernels::Projection::Matrix;
+
  public:
-  Projection(PlanBuilder& plan, const Tensor& x, std::vector<Product> products, const Tensor& counts)
-      : x_(ops::input_rows(plan, ops::widened(plan, x))), products_(std::move(products)) {
+  TiledProducts(const kernels::Projection& call, PlanBuilder& plan, const Tensor& counts)
+      : x_(ops::input_rows(plan, ops::widened(plan, call.x))),
+        products_(call.matrices),
+        residual_(ops::input_rows(plan, call.residual)),
+        activation_(call.activation) {
     bool any_blocks = false;
-    for (Product& product : products_) {
-      for (Tensor* weight : {&product.weight, &product.up_weight}) {
-        any_blocks = any_blocks || (*weight && is_block(weight->dtype()));
-        if (*weight && !weight->is_packed() && !is_transposed(*weight)) *weight = ops::dense_rows(plan, *weight);
-      }
-      product.bias = ops::dense_rows(plan, ops::widened(plan, product.bias));
-      product.residual = ops::input_rows(plan, product.residual);
-      product.y = ops::output_rows(plan, product.y);
+    bool all_packed = true;
+    for (auto& [weight, bias, y] : products_) {
+      any_blocks = any_blocks || is_block(weight.dtype());
+      all_packed = all_packed && weight.is_packed();
+      if (!weight.is_packed() && !is_transposed(weight)) weight = ops::dense_rows(plan, weight);
+      bias = ops::dense_rows(plan, ops::widened(plan, bias));
+      if (y) y = ops::output_rows(plan, y);
     }
-    if (suits_amx(counts ? counts.size(0) : 1)) amx_ = claim_amx();
+    if (call.epilogue == kernels::Epilogue::gate) {
+      up_weight_ = products_.back().weight;
+      products_.pop_back();
+    }
+    // AMX rounds weights to bf16, where 8-bit products keep them exact.
+    if (all_packed && !call.is_precise && x_.size(0) > kFewForAmx * (counts ? counts.size(0) : 1)) amx_ = claim_amx();
     if (amx_ != nullptr) {
       prepare_for_amx(plan);
     } else if (any_blocks) {
@@ -63,7 +88,7 @@ class Projection {
     }
     chunks_ = count_chunks();
     tile_tokens_ = std::min(tile_tokens_, x_.size(0));
-    if (counts) expert_tiles_ = shared::plan_row_tiles<SerialLoop>(plan, counts, x_.size(0), tile_tokens_);
+    if (counts) expert_tiles_ = kernels::plan_row_tiles<SerialLoop>(plan, counts, x_.size(0), tile_tokens_);
   }
 
   int64_t tasks() const { return tiles() * chunks_; }
@@ -80,7 +105,7 @@ class Projection {
       const int64_t i = item % tile_tokens_;
       if (i >= tile.count) return;
       const float* row = input(run)[tile.first + i];
-      if (amx_ != nullptr) return narrow(row, x_.size(1), shared::rows(run, rounded_)[tile.first + i]);
+      if (amx_ != nullptr) return narrow(row, x_.size(1), kernels::rows(run, rounded_)[tile.first + i]);
       round_activations(row, x_.size(1), rounded_tile(run, tile.first) + i, tile.count);
     });
   }
@@ -88,20 +113,20 @@ class Projection {
   void run_task(const Run& run, int64_t number, float* scratch) const {
     const auto [token, tokens, expert] = tile_at(run, number / chunks_);
     int64_t output = number % chunks_ * chunk_rows_;
-    const Product* product = products_.data();
+    const Matrix* product = products_.data();
     for (; output >= product->y.size(1); ++product) output -= round_up(product->y.size(1), chunk_rows_);
     const int64_t outputs = product->y.size(1);
     const Task task{token, tokens, expert * outputs + output, std::min(chunk_rows_, outputs - output), output};
     if (expert < 0) {
       std::fill_n(scratch, task.rows, 0.0F);
       for (int64_t i = 0; i < tokens; ++i)
-        narrow(scratch, task.rows, shared::rows(run, product->y)[token + i] + output);
+        narrow(scratch, task.rows, kernels::rows(run, product->y)[token + i] + output);
       return;
     }
     const Tile<float> sums{scratch, sum_stride()};
     const Tile<float> up_sums{scratch + tile_floats(), sum_stride()};
     multiply(run, product->weight, task, sums, scratch + 2 * tile_floats());
-    if (product->up_weight) multiply(run, product->up_weight, task, up_sums, scratch + 2 * tile_floats());
+    if (up_weight_) multiply(run, up_weight_, task, up_sums, scratch + 2 * tile_floats());
     for (int64_t i = 0; i < task.tokens; ++i) finish(run, *product, task, token + i, sums[i], up_sums[i]);
   }
 
@@ -111,14 +136,6 @@ class Projection {
     int64_t count;
     int64_t expert;
   };
-
-  /// AMX rounds weights to bf16, where 8-bit products keep them exact.
-  bool suits_amx(int64_t experts) const {
-    return x_.size(0) > kFewForAmx * experts && std::ranges::all_of(products_, [&](const Product& product) {
-             return product.weight.is_packed() && (!product.up_weight || product.up_weight.is_packed()) &&
-                    !ops::gives_logits(product.y.size(1), x_.size(1));
-           });
-  }
 
   void prepare_for_blocks(PlanBuilder& plan) {
     const int64_t token_bytes = groups() * static_cast<int64_t>(sizeof(RoundedGroup));
@@ -137,14 +154,14 @@ class Projection {
 
   int64_t count_chunks() const {
     int64_t chunks = 0;
-    for (const Product& product : products_) chunks += ceil_div(product.y.size(1), chunk_rows_);
+    for (const Matrix& product : products_) chunks += ceil_div(product.y.size(1), chunk_rows_);
     return chunks;
   }
 
   int64_t tiles() const { return expert_tiles_ ? expert_tiles_.size(0) : ceil_div(x_.size(0), tile_tokens_); }
   Tokens tile_at(const Run& run, int64_t index) const {
     if (!expert_tiles_) return {index * tile_tokens_, std::min(tile_tokens_, x_.size(0) - index * tile_tokens_), 0};
-    const shared::RowTile tile = run.data<shared::RowTile>(expert_tiles_)[index];
+    const kernels::RowTile tile = run.data<kernels::RowTile>(expert_tiles_)[index];
     return {tile.first, tile.rows, tile.expert};
   }
 
@@ -166,7 +183,7 @@ class Projection {
     if (x_.size(1) == 0 || task.tokens > kFewTokens || is_transposed(weight)) {
       return multiply_dense(run, weight, task, sums, scratch);
     }
-    const Rows rows = shared::rows(run, weight);
+    const Rows rows = kernels::rows(run, weight);
     for (int64_t i = 0; i < task.tokens; ++i) {
       dot_rows({rows[task.row], rows.stride}, task.rows, input(run)[task.token + i], x_.size(1), sums[i]);
     }
@@ -199,7 +216,7 @@ class Projection {
     if (task.rows < kChunkRows) std::fill_n(columns.data, kChunkRows * kDenseDepth, 0.0F);
     for (int64_t first = 0; first < x_.size(1); first += kDenseDepth) {
       const int64_t depth = std::min(kDenseDepth, x_.size(1) - first);
-      const Floats corner = shared::floats(run, weight) + (task.row * weight.stride(0) + first * weight.stride(1));
+      const Floats corner = kernels::floats(run, weight) + (task.row * weight.stride(0) + first * weight.stride(1));
       if (is_transposed(weight)) {
         for (int64_t k = 0; k < depth; ++k) widen(corner + k * weight.stride(1), task.rows, columns[k]);
       } else {
@@ -210,21 +227,25 @@ class Projection {
     }
   }
 
-  static void finish(const Run& run, const Product& product, const Task& task, int64_t token, float* sums, float* up) {
+  void finish(const Run& run, const Matrix& product, const Task& task, int64_t token, float* sums, float* up) const {
     const auto combine = [&](ops::Function function, const float* other) {
       const void* inputs[] = {sums, other};
       map_row(function, DType::f32, inputs, task.rows, sums);
     };
     if (product.bias) combine(ops::Function::add, run.data<float>(product.bias) + task.row);
-    if (product.up_weight) combine(ops::Function::silu_mul, up);
-    if (product.residual) {
-      combine(ops::Function::add, widened(shared::rows(run, product.residual)[token] + task.output, task.rows, up));
+    if (up_weight_) activate(activation_, task.rows, sums, up);
+    if (residual_) {
+      combine(ops::Function::add, widened(kernels::rows(run, residual_)[token] + task.output, task.rows, up));
     }
-    narrow(sums, task.rows, shared::rows(run, product.y)[token] + task.output);
+    narrow(sums, task.rows, kernels::rows(run, product.y)[token] + task.output);
   }
 
   Tensor x_;
-  std::vector<Product> products_;
+  /// Those that have an output.
+  std::vector<Matrix> products_;
+  Tensor up_weight_;
+  Tensor residual_;
+  kernels::GatedActivation activation_;
   Tensor rounded_;
   Tensor expert_tiles_;
   int64_t tile_tokens_ = kDenseTokens;
@@ -233,15 +254,23 @@ class Projection {
   AmxProduct amx_ = nullptr;
 };
 
+const kernels::ProjectionRegistration projection_kernels(kernel_table(), [](const kernels::Projection& call,
+                                                                            PlanBuilder& plan) {
+  const kernels::Projection products = (call.attention ? call.with_separate_rope(plan) : call).with_separate_norm(plan);
+  plan_products(products, plan);
+  if (call.attention) products.finish_rope_and_cache(plan);
+  return true;
+});
+
 }  // namespace
 
-void plan_projection(PlanBuilder& plan, const Tensor& x, std::vector<Product> products, const Tensor& counts) {
-  Projection projection(plan, x, std::move(products), counts);
+void plan_products(const kernels::Projection& call, PlanBuilder& plan, const Tensor& counts) {
+  TiledProducts projection(call, plan, counts);
   const Workers workers(plan, projection.tasks(), projection.scratch_floats());
   plan.launch([projection = std::move(projection), workers](const Run& run) {
     projection.round_input(run, workers.count());
     parallel_for(projection.tasks(), workers.count(), [&](int64_t task, int worker) {
-      if (worker == 0) advance_mail();
+      if (worker == 0) progress_messages();
       projection.run_task(run, task, workers.scratch(run, worker));
     });
   });

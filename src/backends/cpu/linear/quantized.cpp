@@ -27,14 +27,19 @@ void fetch_row(const Run& run, const Tensor& table, int64_t row, float* scratch,
   narrow(scratch, width, y);
 }
 
-void plan_rows(const shared::LookupCall& call, PlanBuilder& plan) {
+void plan_rows(const kernels::LookupCall& call, PlanBuilder& plan) {
   const Workers workers(plan, call.y.size(0), is_block(call.table.dtype()) ? 2 * call.y.size(1) : 0);
   plan.launch([=](const Run& run) {
-    const shared::Indices ids = shared::indices(run, call.ids);
+    const kernels::Indices ids = kernels::indices(run, call.ids);
+    const kernels::Faults faults = kernels::faults(run);
     for_each_item(call.y.size(0), call.y.size(1), workers.count(), [&](int64_t i, int worker) {
       const int64_t row = ids ? ids[i] : i;
-      if (!shared::faults(run).check(row, call.table.size(0), call.fault)) return;
-      fetch_row(run, call.table, row, workers.scratch(run, worker), shared::rows(run, call.y)[i]);
+      const Floats y = kernels::rows(run, call.y)[i];
+      if (faults.check(row, call.table.size(0), call.fault)) {
+        fetch_row(run, call.table, row, workers.scratch(run, worker), y);
+      } else {
+        std::fill(y.data, (y + call.y.size(1)).data, std::byte{0});
+      }
     });
   });
 }
@@ -56,16 +61,16 @@ void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan)
 }
 
 struct BlockLoop {
-  static void launch(const Run& /*run*/, int64_t count, const shared::Encoding& encode) {
+  static void launch(const Run& /*run*/, int64_t count, const kernels::Encoding& encode) {
     for_each_item(count, encode.values, thread_count(), [&](int64_t block, int) { encode(block); });
   }
 };
 
-const Kernel<ops::Quantize> quantize(shared::kWrittenBlocks, shared::plan_quantize<BlockLoop>);
-const Kernel<ops::Dequantize> dequantize(shared::kBlocks, shared::plan_lookup<ops::Dequantize, plan_rows>);
-const Kernel<ops::Embedding> embedding(shared::kWeights, shared::plan_lookup<ops::Embedding, plan_rows>);
-const Kernel<ops::Pack> pack(shared::kWeights, shared::plan_pack<plan_layout_change>);
-const Kernel<ops::Unpack> unpack(shared::kWeights, shared::plan_unpack<plan_layout_change>);
+const Kernel<ops::Quantize> quantize(kernels::kWrittenBlocks, kernels::plan_quantize<BlockLoop>);
+const Kernel<ops::Dequantize> dequantize(kBlocks, kernels::plan_lookup<ops::Dequantize, plan_rows>);
+const Kernel<ops::Embedding> embedding(kWeights, kernels::plan_lookup<ops::Embedding, plan_rows>);
+const Kernel<ops::Pack> pack(kWeights, kernels::plan_pack<plan_layout_change>);
+const Kernel<ops::Unpack> unpack(kWeights, kernels::plan_unpack<plan_layout_change>);
 
 }  // namespace
 }  // namespace frit::cpu

@@ -8,13 +8,13 @@
 
 namespace frit::cpu {
 
-using shared::Floats;
-using shared::Rows;
+using kernels::Floats;
+using kernels::Rows;
 
-KernelTable& kernels();
+KernelTable& kernel_table();
 
 template <class Op>
-using Kernel = KernelRegistration<Op, kernels>;
+using Kernel = KernelRegistration<Op, kernel_table>;
 
 /// About this many elements make a task that is worth handing to another thread.
 inline constexpr int64_t kTaskElements = 16384;

@@ -12,27 +12,39 @@
 namespace frit::cpu {
 namespace {
 
+/// The first fault of the steps that this thread has run since it last took one.
+thread_local int64_t own_fault = 0;
+
+/// Work is done while the mutex is held, so whoever gets that has waited for the work before.
 class CpuQueue final : public Queue {
  public:
-  void run(std::span<const Step> steps, std::byte* workspace) override {
-    const Run run{*this, workspace};
-    for (const Step& step : steps) step(run);
+  void run(std::span<const PlannedStep> steps, std::byte* workspace) override {
+    const std::lock_guard lock(mutex_);
+    fault_ = 0;
+    for (const PlannedStep& step : steps) step(*this, workspace);
+    if (fault_ != 0 && own_fault == 0) own_fault = fault_;
   }
   /// The workers spin from one step to the next, so a graph runs as one parallel region.
-  std::function<void()> instantiate(std::span<const Step> steps, std::byte* workspace) override {
+  std::function<void()> instantiate(std::span<const PlannedStep> steps, std::byte* workspace) override {
     return [this, steps, workspace] { run(steps, workspace); };
   }
-  void upload(void* device, const void* host, size_t bytes) override { std::memmove(device, host, bytes); }
-  void download(void* host, const void* device, size_t bytes) override { std::memmove(host, device, bytes); }
-  void wait() override {}
-  void wait_for(Queue& /*other*/) override {}
+  void upload(void* device, const void* host, size_t bytes) override { move(device, host, bytes); }
+  void download(void* host, const void* device, size_t bytes) override { move(host, device, bytes); }
+  void wait() override { const std::lock_guard lock(mutex_); }
+  void wait_for(Queue& other) override { other.wait(); }
   int64_t* fault_word() override { return &fault_; }
-  int64_t take_fault() override { return __atomic_exchange_n(&fault_, 0, __ATOMIC_RELAXED); }
+  int64_t take_fault() override { return std::exchange(own_fault, 0); }
   void run_tasks(int64_t count, void (*task)(void* state, int64_t index), void* state) override {
     parallel_for(count, thread_count(), [&](int64_t index, int /*worker*/) { task(state, index); });
   }
 
  private:
+  void move(void* to, const void* from, size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    std::memmove(to, from, bytes);
+  }
+
+  ForkSafeMutex mutex_;
   int64_t fault_ = 0;
 };
 
@@ -44,7 +56,7 @@ class Cpu final : public DeviceRuntime {
                        .features = choose_vector_target(),
                        .total_memory = usable_memory(),
                        .is_cpu = true},
-                      cpu::kernels()) {}
+                      cpu::kernel_table()) {}
 
   std::byte* allocate(size_t bytes) override {
     if (bytes < kMappedFrom) return static_cast<std::byte*>(std::aligned_alloc(kWorkspaceAlignment, bytes));
@@ -81,7 +93,7 @@ class Cpu final : public DeviceRuntime {
   static constexpr size_t kMappedFrom = 1 << 20;
 };
 
-const BackendRegistration registration("cpu", kernels(), [] {
+const BackendRegistration registration("cpu", kernel_table(), [] {
   std::vector<std::unique_ptr<DeviceRuntime>> devices;
   devices.push_back(std::make_unique<Cpu>());
   static std::mutex& pool = devices[0]->pool().mutex();
@@ -91,7 +103,7 @@ const BackendRegistration registration("cpu", kernels(), [] {
 
 }  // namespace
 
-KernelTable& kernels() {
+KernelTable& kernel_table() {
   static auto* const table = new KernelTable;
   return *table;
 }

@@ -186,8 +186,11 @@ void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedG
       const Panels some{panels.data + i * panels.byte_stride, rounds * panels.byte_stride,
                         i + rounds < panels.count ? kPanels : 1};
       const Tile<float> sums{y.data + i * kRows, y.stride};
-      tokens == 1 ? multiply<Format, 1>(some, columns, x, tokens, sums, rounds * kRows)
-                  : multiply<Format, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
+      if (tokens == 1) {
+        multiply<Format, 1>(some, columns, x, tokens, sums, rounds * kRows);
+      } else {
+        multiply<Format, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
+      }
     }
   });
 }
@@ -201,7 +204,7 @@ void round_activations(const float* x, int64_t columns, RoundedGroup* groups, in
     const hn::RebindToSigned<Tag> int_tag;
     auto bits = hn::BitCast(int_tag, splat(kLeastTop));
     for (int i = 0; i < kRoundedValues; i += kLanes) bits = hn::Max(bits, hn::BitCast(int_tag, hn::Abs(load(x + i))));
-    const auto top = shared::same_bits<float>(hn::GetLane(hn::MaxOfLanes(int_tag, bits)));
+    const auto top = kernels::same_bits<float>(hn::GetLane(hn::MaxOfLanes(int_tag, bits)));
     groups->scale = top / kLargestQuant;
     const Vector factor = splat(kLargestQuant / top);
     for (int half = 0; half < 2; ++half) {

@@ -16,12 +16,12 @@ void convert_with(const std::byte* x, int64_t count, std::byte* y) {
   const auto* from = reinterpret_cast<const From*>(x);
   auto* to = reinterpret_cast<To*>(y);
   FRIT_INDEPENDENT_STEPS
-  for (int64_t i = 0; i < count; ++i) to[i] = shared::convert<To>(from[i]);
+  for (int64_t i = 0; i < count; ++i) to[i] = kernels::convert<To>(from[i]);
 }
 
 void convert_any(DType from, const std::byte* x, int64_t count, DType to, std::byte* y) {
-  const auto converter = shared::with_element(from, [to]<class From>(From) {
-    return shared::with_element(to, []<class To>(To) { return &convert_with<To, From>; });
+  const auto converter = kernels::with_element(from, [to]<class From>(From) {
+    return kernels::with_element(to, []<class To>(To) { return &convert_with<To, From>; });
   });
   converter(x, count, y);
 }
@@ -36,7 +36,7 @@ HWY_EXPORT(convert_any);
 
 void convert_run(DType from, const std::byte* x, int64_t count, DType to, std::byte* y) {
   // The compiler does not find the instructions for f16 by itself.
-  if (shared::kFloats.contains(from) && shared::kFloats.contains(to) && (from == DType::f16 || to == DType::f16)) {
+  if (kFloats.contains(from) && kFloats.contains(to) && (from == DType::f16 || to == DType::f16)) {
     return convert_row({const_cast<std::byte*>(x), from}, count, {y, to});
   }
   HWY_DYNAMIC_DISPATCH(convert_any)(from, x, count, to, y);

@@ -45,7 +45,11 @@ HWY_INLINE void multiply_rows(Tile<const T> a, Tile<const T> b, Tile<T> c, int64
     const bool is_wide = !FRIT_AVX512 || n - column > (kVectors - 1) * kLanesOf<T>;
     const Tile<const T> right{b.data + column, b.stride};
     const Tile<T> result{c.data + column, c.stride};
-    is_wide ? multiply_block<kRows, kVectors>(a, right, result, k) : multiply_block<kRows, 1>(a, right, result, k);
+    if (is_wide) {
+      multiply_block<kRows, kVectors>(a, right, result, k);
+    } else {
+      multiply_block<kRows, 1>(a, right, result, k);
+    }
     column += (is_wide ? kVectors : 1) * kLanesOf<T>;
   }
 }
@@ -117,8 +121,8 @@ constexpr std::tuple<Products<T>...> kProductsOf{{multiply_add<T>, add_dots<T>, 
 const AllProducts* all_products() { return &kProductsOf<float, double, uint32_t, uint64_t>; }
 
 template <DType kDType, int kRows>
-HWY_INLINE void dot_block(shared::Rows rows, const float* x, int64_t length, float* y) {
-  const int64_t bytes = shared::float_bytes(kDType);
+HWY_INLINE void dot_block(kernels::Rows rows, const float* x, int64_t length, float* y) {
+  const int64_t bytes = kernels::float_bytes(kDType);
   Vector sums[kRows];
   for (Vector& sum : sums) sum = splat(0);
   int64_t i = 0;
@@ -137,13 +141,13 @@ HWY_INLINE void dot_block(shared::Rows rows, const float* x, int64_t length, flo
 }
 
 template <DType kDType>
-void dot_rows_of(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
+void dot_rows_of(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
   int64_t row = 0;
   for (; row + 4 <= count; row += 4) dot_block<kDType, 4>({rows[row], rows.stride}, x, length, y + row);
   for (; row < count; ++row) dot_block<kDType, 1>({rows[row], rows.stride}, x, length, y + row);
 }
 
-void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
+void dot_rows(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
   if (rows.first.dtype == DType::f32) return dot_rows_of<DType::f32>(rows, count, x, length, y);
   if (rows.first.dtype == DType::f16) return dot_rows_of<DType::f16>(rows, count, x, length, y);
   dot_rows_of<DType::bf16>(rows, count, x, length, y);
@@ -199,7 +203,7 @@ HWY_EXPORT(transpose_words);
 
 const AllProducts& all_products() { return *HWY_DYNAMIC_DISPATCH(all_products)(); }
 
-void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
+void dot_rows(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
   HWY_DYNAMIC_DISPATCH(dot_rows)(rows, count, x, length, y);
 }
 
@@ -213,7 +217,7 @@ static void prefetch(const std::byte* start, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(start + at);
 }
 
-void transpose_rows(shared::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch) {
+void transpose_rows(kernels::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch) {
   if (rows.first.dtype == DType::f32) {
     return transpose_words(rows.first.data, 4 * rows.stride, count, length, columns.data, 4 * columns.stride);
   }

@@ -40,10 +40,10 @@ const Products<T>& products() {
 }
 
 /// `y[i]` is the dot product of `x` and row i, for `count` rows of `length` values.
-void dot_rows(shared::Rows rows, int64_t count, const float* x, int64_t length, float* y);
+void dot_rows(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y);
 
 /// Widens `count` rows of `length` values and transposes them. `scratch` has room for eight rows of f32.
-void transpose_rows(shared::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch);
+void transpose_rows(kernels::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch);
 
 /// Transposes a matrix of 4-byte words, at any alignment. The strides are in bytes.
 void transpose_words(const void* from, int64_t from_stride, int64_t rows, int64_t columns, void* to, int64_t to_stride);

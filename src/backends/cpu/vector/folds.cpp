@@ -26,7 +26,7 @@ class Folder {
   using V = Lanes<T>;
   using Index = IndexOf<V>;
   static constexpr int kWidth = kLanesOf<T>;
-  static_assert(sizeof(State<T>) <= shared::kStateBytes);
+  static_assert(sizeof(State<T>) <= kernels::kStateBytes);
 
  public:
   explicit Folder(const FoldTask& task) : task_(task), formula_(task.reduction.formula), along_(task.reduction.along) {}
@@ -42,7 +42,7 @@ class Folder {
   }
 
   void by_columns() const {
-    const shared::Walk& kept = task_.reduction.kept;
+    const kernels::Walk& kept = task_.reduction.kept;
     const int64_t vectors = (task_.results + kWidth - 1) / kWidth;
     alignas(V) std::byte room[kFoldColumns * sizeof(State<T>)];
     auto* states = reinterpret_cast<State<V>*>(room);
@@ -87,14 +87,14 @@ class Folder {
   static HWY_INLINE State<T> lane_of(const State<V>& lanes, int lane) {
     std::array<T, sizeof(State<T>) / sizeof(T)> members;
     for (size_t i = 0; i < members.size(); ++i) {
-      members[i] = shared::load<T>(reinterpret_cast<const std::byte*>(&lanes) + i * sizeof(V) + lane * sizeof(T));
+      members[i] = kernels::load<T>(reinterpret_cast<const std::byte*>(&lanes) + i * sizeof(V) + lane * sizeof(T));
     }
     return __builtin_bit_cast(State<T>, members);
   }
 
   /// `first + later`. It wraps, as only a reduction that is short enough uses it.
   static HWY_INLINE Index place(int64_t first, Index later) {
-    using Unsigned = Lanes<shared::Bits<sizeof(T)>>;
+    using Unsigned = Lanes<kernels::Bits<sizeof(T)>>;
     return Index(every_lane<Unsigned>(first) + Unsigned(later));
   }
 
@@ -106,7 +106,7 @@ class Folder {
   /// Calls `visit(byte offset, position, count)` for the task's elements, in stretches that each keep to one line.
   HWY_INLINE void for_each_stretch(int64_t limit, const auto& visit) const {
     for (int64_t position = task_.first; position < task_.last;) {
-      const int64_t line = along_.rank == 1 ? 0 : shared::quotient(position, along_.sizes[0]);
+      const int64_t line = along_.rank == 1 ? 0 : kernels::quotient(position, along_.sizes[0]);
       const int64_t i = position - line * along_.sizes[0];
       const int64_t count = std::min({limit, along_.sizes[0] - i, task_.last - position});
       int64_t offset[1];
@@ -179,12 +179,16 @@ class Folder {
 
   const FoldTask& task_;
   const Formula& formula_;
-  const shared::Walk& along_;
+  const kernels::Walk& along_;
 };
 
 void fold_part(const FoldTask& task) {
   with_state(task.reduction.formula, [&]<template <class> class State, class T>(State<T>*) {
-    task.reduction.by_columns ? Folder<State, T>(task).by_columns() : Folder<State, T>(task).by_rows();
+    if (task.reduction.by_columns) {
+      Folder<State, T>(task).by_columns();
+    } else {
+      Folder<State, T>(task).by_rows();
+    }
   });
 }
 

@@ -10,7 +10,7 @@ inline constexpr int64_t kFoldColumns = 1024;
 
 /// Neighbouring results of one line of `kept`, and a range of the elements of each.
 struct FoldTask {
-  const shared::Reduction& reduction;
+  const kernels::Reduction& reduction;
   std::byte* x;
   std::byte* y;
   int64_t result;

@@ -84,7 +84,7 @@ HWY_INLINE Vector load_as(const std::byte* x) {
 #else
     // Highway's own conversion does not keep infinities on every target.
     float values[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) values[i] = shared::load_float(kDType, x + 2 * i);
+    for (int64_t i = 0; i < kLanes; ++i) values[i] = kernels::load_float(kDType, x + 2 * i);
     return load(values);
 #endif
   }

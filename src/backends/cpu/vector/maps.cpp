@@ -46,7 +46,7 @@ constexpr std::array<Mapper, sizeof...(kAll)> mappers(std::integer_sequence<int,
 }
 
 void map_row(Function function, DType dtype, const void* const* inputs, int64_t count, void* y) {
-  shared::with_element(dtype, [&]<class T>(T) {
+  kernels::with_element(dtype, [&]<class T>(T) {
     if constexpr (std::is_arithmetic_v<T>) {
       static constexpr std::array kTable = mappers<T>(std::make_integer_sequence<int, std::size(ops::kFunctions)>());
       kTable[static_cast<int>(function)](inputs, count, y);

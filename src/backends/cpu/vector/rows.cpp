@@ -12,9 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
 
-using shared::Floats;
+using kernels::Floats;
 
-using shared::kInfinity;
+using kernels::kInfinity;
 
 template <DType kDType>
 void widen_from(Floats x, int64_t count, float* y) {
@@ -24,21 +24,25 @@ void widen_from(Floats x, int64_t count, float* y) {
 }
 
 void widen_halves(Floats x, int64_t count, float* y) {
-  x.dtype == DType::f16 ? widen_from<DType::f16>(x, count, y) : widen_from<DType::bf16>(x, count, y);
+  if (x.dtype == DType::f16) {
+    widen_from<DType::f16>(x, count, y);
+  } else {
+    widen_from<DType::bf16>(x, count, y);
+  }
 }
 
 void narrow_to_halves(const float* x, int64_t count, Floats y) {
   auto* bits = reinterpret_cast<uint16_t*>(y.data);
   int64_t i = 0;
   if (y.dtype == DType::bf16) {
-    for (; i < count; ++i) bits[i] = shared::to_bf16(x[i]);  // The compiler vectorises this.
+    for (; i < count; ++i) bits[i] = kernels::to_bf16(x[i]);  // The compiler vectorises this.
   }
 #if FRIT_AVX2
   for (; i + kLanes <= count; i += kLanes) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(bits + i), _mm256_cvtps_ph(load(x + i).raw, _MM_FROUND_TO_NEAREST_INT));
   }
 #endif
-  for (; i < count; ++i) bits[i] = shared::to_f16(x[i]);
+  for (; i < count; ++i) bits[i] = kernels::to_f16(x[i]);
 }
 
 /// Sums `term(place)` in short stretches, and those in f64, so that the error does not grow with the length.
@@ -108,23 +112,23 @@ HWY_EXPORT(max_row);
 HWY_EXPORT(exp_row);
 HWY_EXPORT(affine_row);
 
-void widen(shared::Floats x, int64_t count, float* buffer) {
+void widen(kernels::Floats x, int64_t count, float* buffer) {
   if (x.dtype != DType::f32) return HWY_DYNAMIC_DISPATCH(widen_halves)(x, count, buffer);
   if (count > 0) std::memmove(buffer, x.data, count * sizeof(float));
 }
 
-const float* widened(shared::Floats x, int64_t count, float* buffer) {
+const float* widened(kernels::Floats x, int64_t count, float* buffer) {
   if (x.dtype == DType::f32) return reinterpret_cast<const float*>(x.data);
   widen(x, count, buffer);
   return buffer;
 }
 
-void narrow(const float* x, int64_t count, shared::Floats y) {
+void narrow(const float* x, int64_t count, kernels::Floats y) {
   if (y.dtype != DType::f32) return HWY_DYNAMIC_DISPATCH(narrow_to_halves)(x, count, y);
   if (count > 0 && static_cast<const void*>(x) != y.data) std::memcpy(y.data, x, count * sizeof(float));
 }
 
-void convert_row(shared::Floats x, int64_t count, shared::Floats y) {
+void convert_row(kernels::Floats x, int64_t count, kernels::Floats y) {
   if (y.dtype == DType::f32) return widen(x, count, reinterpret_cast<float*>(y.data));
   constexpr int64_t kStretch = 512;
   float buffer[kStretch];

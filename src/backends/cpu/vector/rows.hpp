@@ -8,11 +8,11 @@
 namespace frit::cpu {
 
 /// `count` values as f32: `x` itself if it is f32, else `buffer`, filled from it.
-const float* widened(shared::Floats x, int64_t count, float* buffer);
+const float* widened(kernels::Floats x, int64_t count, float* buffer);
 /// Always fills `buffer`.
-void widen(shared::Floats x, int64_t count, float* buffer);
-void narrow(const float* x, int64_t count, shared::Floats y);
-void convert_row(shared::Floats x, int64_t count, shared::Floats y);
+void widen(kernels::Floats x, int64_t count, float* buffer);
+void narrow(const float* x, int64_t count, kernels::Floats y);
+void convert_row(kernels::Floats x, int64_t count, kernels::Floats y);
 
 float sum_row(const float* x, int64_t count);
 float sum_squared_distances(const float* x, int64_t count, float centre);

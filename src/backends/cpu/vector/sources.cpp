@@ -15,7 +15,7 @@ HWY_NOINLINE void fill_with(const Source source, int64_t first, int64_t count, t
   for (int64_t i = 0; i < count; ++i) source(first + i, values + i * Source::kGroup);
 }
 
-void fill_groups(const shared::AnySource& any, int64_t first, int64_t count, void* values) {
+void fill_groups(const kernels::AnySource& any, int64_t first, int64_t count, void* values) {
   std::visit(
       [&]<class Source>(const Source& source) {
         fill_with(source, first, count, static_cast<typename Source::Lane*>(values));
@@ -31,7 +31,7 @@ namespace frit::cpu {
 
 HWY_EXPORT(fill_groups);
 
-void fill_groups(const shared::AnySource& source, int64_t first, int64_t count, void* values) {
+void fill_groups(const kernels::AnySource& source, int64_t first, int64_t count, void* values) {
   HWY_DYNAMIC_DISPATCH(fill_groups)(source, first, count, values);
 }
 

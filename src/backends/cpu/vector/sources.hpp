@@ -5,6 +5,6 @@
 namespace frit::cpu {
 
 /// Fills `values` with `count` groups of a source, from group `first` on.
-void fill_groups(const shared::AnySource& source, int64_t first, int64_t count, void* values);
+void fill_groups(const kernels::AnySource& source, int64_t first, int64_t count, void* values);
 
 }  // namespace frit::cpu

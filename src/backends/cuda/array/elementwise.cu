@@ -5,18 +5,18 @@
 namespace frit::cuda {
 namespace {
 
-/// A line shorter than this would leave most of each patch empty.
+/// A line shorter than this would leave most of each thread tile empty.
 constexpr int64_t kShortLine = 8;
 constexpr int kCrossedSpread = 4;
-constexpr int kCrossedRows = kPatchThreads / kCrossedSpread;
+constexpr int kCrossedRows = kTileThreads / kCrossedSpread;
 
-uintptr_t alignment_of(const shared::Map& map, int k) {
+uintptr_t alignment_of(const kernels::Map& map, int k) {
   return map.numbers[k] ? 0 : ops::address_bits(map.operands[k]) | stride_bits(map.walk, k, 1);
 }
 
 /// A copy of dense, aligned lines may as well move wider elements.
-void widen_copy(shared::Map& map) {
-  shared::Walk& walk = map.walk;
+void widen_copy(kernels::Map& map) {
+  kernels::Walk& walk = map.walk;
   for (int bytes = info(map.dtype).bytes; bytes < 4; bytes *= 2) {
     const bool dense = walk.byte_strides[0][0] == bytes && (map.numbers[1] || walk.byte_strides[1][0] == bytes);
     if (!dense || (alignment_of(map, 0) | alignment_of(map, 1) | walk.sizes[0] * bytes) % (2 * bytes) != 0) return;
@@ -27,7 +27,7 @@ void widen_copy(shared::Map& map) {
   }
 }
 
-DType lane_for(const shared::Map& map) {
+DType lane_for(const kernels::Map& map) {
   const bool wide = info(map.dtype).bytes == 8 || info(map.dtypes[0]).bytes == 8;
   if (is_float(map.dtype)) return wide ? DType::f64 : DType::f32;
   if (map.dtype == DType::u64) return DType::u64;
@@ -35,10 +35,10 @@ DType lane_for(const shared::Map& map) {
 }
 
 template <class Walk>
-void plan_patches(const shared::Map& map, MapKernel<Walk> kernel, DType lane, int rows, PlanBuilder& plan) {
-  const shared::Walk& walk = map.walk;
+void plan_patches(const kernels::Map& map, MapKernel<Walk> kernel, DType lane, int rows, PlanBuilder& plan) {
+  const kernels::Walk& walk = map.walk;
   const int group = 16 / info(lane).bytes;
-  const int spread = log_covering(ceil_div(walk.sizes[0], kGroups * group), std::min(kWarp, kPatchThreads >> rows));
+  const int spread = log_covering(ceil_div(walk.sizes[0], kGroups * group), std::min(kWarp, kTileThreads >> rows));
   MapCall<Walk> call{
       Walk(walk), {}, {}, map.function, spread, rows, ceil_div(walk.sizes[0], kGroups * group << spread)};
   for (int k = 0; k < map.count(); ++k) {
@@ -51,18 +51,18 @@ void plan_patches(const shared::Map& map, MapKernel<Walk> kernel, DType lane, in
   plan.launch([call, kernel, threads, places = map.places()](const Run& run) {
     MapCall<Walk> bound = call;
     for (int k = 0; k < kMaxOperands; ++k) bound.data[k] = run.data(places[k]);
-    launch(run, kernel, {ceil_div(threads, kPatchThreads), kPatchThreads}, bound);
+    launch(run, kernel, {ceil_div(threads, kTileThreads), kTileThreads}, bound);
   });
 }
 
-const shared::ElementwiseRegistration registration(kernels(), plan_map);
+const kernels::ElementwiseRegistration registration(kernel_table(), plan_map);
 
 }  // namespace
 
-void plan_map(shared::Map&& map, PlanBuilder& plan) {
+void plan_map(kernels::Map&& map, PlanBuilder& plan) {
   if (plan_narrow_gelu(map, plan)) return;
   if (map.is_copy()) widen_copy(map);
-  shared::Walk& walk = map.walk;
+  kernels::Walk& walk = map.walk;
   const bool short_lines = walk.sizes[0] < kShortLine && walk.sizes[1] > walk.sizes[0];
   if (short_lines) walk.swap_axes(0, 1);
   const bool crossed = short_lines || walk.cross_transposed();
@@ -75,7 +75,5 @@ void plan_map(shared::Map&& map, PlanBuilder& plan) {
                                                   : integer_map_kernel(lane, arity);
   plan_patches(map, kernel, lane, crossed ? log_covering(walk.sizes[1], kCrossedRows) : 0, plan);
 }
-
-bool built_for_hopper() { return std::max({__CUDA_ARCH_LIST__}) >= 900; }
 
 }  // namespace frit::cuda

@@ -4,6 +4,6 @@
 
 namespace frit::cuda {
 
-void plan_map(shared::Map&& map, PlanBuilder& plan);
+void plan_map(kernels::Map&& map, PlanBuilder& plan);
 
 }  // namespace frit::cuda

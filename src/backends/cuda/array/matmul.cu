@@ -13,7 +13,7 @@ constexpr int64_t kByteMultiple = 16;
 
 template <class T>
 struct IntegerProduct {
-  shared::Walk walk;  ///< y, and where its row of a and its column of b start
+  kernels::Walk walk;  ///< y, and where its row of a and its column of b start
   std::byte* y;
   const std::byte* a;
   const std::byte* b;
@@ -26,14 +26,14 @@ struct IntegerProduct {
     walk.locate(i, at);
     T sum = 0;
     for (int64_t k = 0; k < depth; ++k)
-      sum += shared::load<T>(a + at[1] + k * a_step) * shared::load<T>(b + at[2] + k * b_step);
-    shared::store(y + at[0], sum);
+      sum += kernels::load<T>(a + at[1] + k * a_step) * kernels::load<T>(b + at[2] + k * b_step);
+    kernels::store(y + at[0], sum);
   }
 };
 
 template <class T>
 void plan_integers(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
-  plan.launch([=, walk = shared::Walk::over({y, a.slice(2, 0, 1), b.slice(1, 0, 1)})](const Run& run) {
+  plan.launch([=, walk = kernels::Walk::over({y, a.slice(2, 0, 1), b.slice(1, 0, 1)})](const Run& run) {
     Loop::launch(run, y.elements(),
                  IntegerProduct<T>{walk, run.data(y), run.data(a), run.data(b), a.size(2), a.byte_strides()[2],
                                    b.byte_strides()[1]});
@@ -80,7 +80,7 @@ bool plan_matmul(const ops::Matmul& op, PlanBuilder& plan) {
   return true;
 }
 
-const Kernel<ops::Matmul> matmul(shared::kElements, plan_matmul);
+const Kernel<ops::Matmul> matmul(kElements, plan_matmul);
 
 }  // namespace
 }  // namespace frit::cuda

@@ -6,47 +6,54 @@
 namespace frit::cuda {
 namespace {
 
-/// A block owns a stretch of the output, and a thread one patch of that.
+/// A block owns a stretch of the output, and a thread one thread tile of that.
 template <class Source>
-__global__ __launch_bounds__(kPatchThreads) void generate(const Source source, const Layout layout, std::byte* y,
-                                                          int64_t count) {
+__global__ __launch_bounds__(kTileThreads) void generate(Source source, const Layout layout, std::byte* y,
+                                                         int64_t count) {
   using T = typename Source::Lane;
-  const int64_t group = int64_t{blockIdx.x} * kGroups * kPatchThreads + threadIdx.x;
-  T values[kPatchOf<T>];
+  const int64_t group = int64_t{blockIdx.x} * kGroups * kTileThreads + threadIdx.x;
+  if constexpr (requires { source.seed; }) {
+    if (source.seed.offset != nullptr) grid_dependency_sync();
+    source.seed.value = kernels::resolved(source.seed);
+  }
+  T values[kThreadTileOf<T>];
   FRIT_UNROLL
-  for (int g = 0; g < kGroups; ++g) source(group + g * kPatchThreads, values + g * kGroupOf<T>);
-  take_turn();
-  Patch<T>().template store<true>(values, layout, y + group * kGroupOf<T> * layout.bytes,
-                                  Presence<T>::along(count - group * kGroupOf<T>, kGroupOf<T> * kPatchThreads));
+  for (int g = 0; g < kGroups; ++g) source(group + g * kTileThreads, values + g * kGroupOf<T>);
+  wait_for_previous_grid();
+  ThreadTile<T>().template store<true>(values, layout, y + group * kGroupOf<T> * layout.bytes,
+                                       Presence<T>::along(count - group * kGroupOf<T>, kGroupOf<T> * kTileThreads));
 }
 
 template <class Source>
-void plan_with(const Source& source, const Tensor& y, PlanBuilder& plan) {
+void plan_with(const kernels::SourceCall& call, const Tensor& y, PlanBuilder& plan) {
   Layout layout(y.dtype(), Source::kGroup, info(y.dtype()).bytes, ops::address_bits(y));
-  layout.group_step = layout.step * Source::kGroup * kPatchThreads;
+  layout.group_step = layout.step * Source::kGroup * kTileThreads;
   plan.launch([=](const Run& run) {
-    const int64_t blocks = ceil_div(y.size(0), kGroups * Source::kGroup * kPatchThreads);
-    launch(run, generate<Source>, {blocks, kPatchThreads}, source, layout, run.data(y), y.size(0));
+    const int64_t blocks = ceil_div(y.size(0), kGroups * Source::kGroup * kTileThreads);
+    launch(run, generate<Source>, {blocks, kTileThreads}, std::get<Source>(call.bind(run)), layout, run.data(y),
+           y.size(0));
   });
 }
 
-void plan_source(const shared::AnySource& any, const Tensor& y, PlanBuilder& plan) {
-  std::visit([&](const auto& source) { plan_with(source, y, plan); }, any);
+void plan_source(const kernels::SourceCall& call, const Tensor& y, PlanBuilder& plan) {
+  std::visit([&]<class Source>(const Source&) { plan_with<Source>(call, y, plan); }, call.source);
 }
 
 template <class Word>
-struct TakeOne : shared::Taking {
+struct TakeOne : kernels::Taking {
   __device__ void operator()(int64_t i) const {
     int64_t at[3];
     walk.locate(i, at);
-    auto index = shared::load_as<int64_t>(index_dtype, indices + at[2]);
-    if (resolve(index)) shared::store(y + at[0], shared::load<Word>(x + at[1] + index * byte_stride));
+    auto index = kernels::load_as<int64_t>(index_dtype, indices + at[2]);
+    Word word{};
+    if (resolve(index)) word = kernels::load<Word>(x + at[1] + index * byte_stride);
+    kernels::store(y + at[0], word);
   }
 };
 
 void take(const Run& run, const ops::TakeAlongAxis& op) {
-  shared::Taking taking = shared::bind_taking(run, op);
-  shared::Walk& walk = taking.walk;
+  kernels::Taking taking = kernels::bind_taking(run, op);
+  kernels::Walk& walk = taking.walk;
   const int bytes = info(op.y.dtype()).bytes;
   const uintptr_t alignment = reinterpret_cast<uintptr_t>(taking.x) | reinterpret_cast<uintptr_t>(taking.y) |
                               stride_bits(walk, 0, 1) | stride_bits(walk, 1, 1) | taking.byte_stride |
@@ -57,7 +64,15 @@ void take(const Run& run, const ops::TakeAlongAxis& op) {
     walk.byte_strides[0][0] = walk.byte_strides[1][0] = sizeof(uint4);
     return with(uint4{});
   }
-  bytes == 1 ? with(uint8_t{}) : bytes == 2 ? with(uint16_t{}) : bytes == 4 ? with(uint32_t{}) : with(uint64_t{});
+  if (bytes == 1) {
+    with(uint8_t{});
+  } else if (bytes == 2) {
+    with(uint16_t{});
+  } else if (bytes == 4) {
+    with(uint32_t{});
+  } else {
+    with(uint64_t{});
+  }
 }
 
 bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
@@ -65,9 +80,9 @@ bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
   return true;
 }
 
-const shared::SourceRegistration sources(kernels(), plan_source);
-const Kernel<ops::TakeAlongAxis> take_along_axis(shared::kElements, plan_take);
-const Kernel<ops::WriteCache> write_cache(shared::kFloats, shared::plan_write_cache<Loop>);
+const kernels::SourceRegistration sources(kernel_table(), plan_source);
+const Kernel<ops::TakeAlongAxis> take_along_axis(kElements, plan_take);
+const Kernel<ops::WriteCache> write_cache(kFloats, kernels::plan_write_cache<Loop>);
 
 }  // namespace
 

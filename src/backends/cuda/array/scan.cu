@@ -12,7 +12,7 @@ constexpr int64_t kShortLine = 64;
 
 struct ScanCall {
   /// The sequences: x, y and the carries of their first parts.
-  shared::Walk starts;
+  kernels::Walk starts;
   Layout layouts[2];
   /// In bytes, along a sequence.
   int64_t steps[3];
@@ -26,7 +26,7 @@ struct ScanCall {
 };
 
 template <class T>
-__device__ void scan_along(T (&values)[kPatchOf<T>], T& carry) {
+__device__ void scan_along(T (&values)[kThreadTileOf<T>], T& carry) {
   FRIT_UNROLL
   for (int g = 0; g < kGroups; ++g) {
     T* group = values + g * kGroupOf<T>;
@@ -43,50 +43,50 @@ __device__ void scan_along(T (&values)[kPatchOf<T>], T& carry) {
 }
 
 template <class T, bool kByColumns>
-__global__ __launch_bounds__(kPatchThreads) void scan_parts(const __grid_constant__ ScanCall call) {
+__global__ __launch_bounds__(kTileThreads) void scan_parts(const __grid_constant__ ScanCall call) {
   constexpr int kGroup = kGroupOf<T>;
   constexpr int kGap = kByColumns ? 1 : kGroup * kWarp;
-  const int64_t unit = (int64_t{blockIdx.x} * kPatchThreads + threadIdx.x) / (kByColumns ? 1 : kWarp);
+  const int64_t unit = (int64_t{blockIdx.x} * kTileThreads + threadIdx.x) / (kByColumns ? 1 : kWarp);
   const int64_t items = call.starts.lines * call.items_per_line;
-  const int64_t part = shared::quotient(unit, items);
-  const int64_t line = shared::quotient(unit - part * items, call.items_per_line);
+  const int64_t part = kernels::quotient(unit, items);
+  const int64_t line = kernels::quotient(unit - part * items, call.items_per_line);
   const int64_t column = (unit - part * items - line * call.items_per_line) * (kByColumns ? kGroup : 1);
   const int64_t columns = kByColumns ? call.starts.sizes[0] - column : 1;
   int64_t at[3];
   call.starts.locate(line, column, at);
-  take_turn();
+  wait_for_previous_grid();
   if (part >= call.parts) return;
 
   T carries[kGroup] = {};
   for (int e = 0; e < kGroup; ++e) {
     const int64_t offset = at[2] + part * call.steps[2] + e * call.starts.byte_strides[2][0];
-    if (part > 0 && e < columns) carries[e] = shared::load<T>(call.carries + offset);
+    if (part > 0 && e < columns) carries[e] = kernels::load<T>(call.carries + offset);
   }
   const int64_t last = min(call.length, (part + 1) * call.part_length);
   for (int64_t chunk = part * call.part_length; chunk < last; chunk += kGroups * kGap) {
     const int64_t first = chunk + (kByColumns ? 0 : threadIdx.x % kWarp * kGroup);
     const auto present =
         kByColumns ? Presence<T>::down(last - first, 1, columns) : Presence<T>::along(last - first, kGap);
-    Patch<T> patch;
-    T values[kPatchOf<T>];
-    patch.fetch(call.layouts[0], call.x + at[0] + first * call.steps[0], present);
-    patch.unpack(call.layouts[0], values);
+    ThreadTile<T> tile;
+    T values[kThreadTileOf<T>];
+    tile.fetch(call.layouts[0], call.x + at[0] + first * call.steps[0], present);
+    tile.unpack(call.layouts[0], values);
     if constexpr (kByColumns) {
       FRIT_UNROLL
-      for (int i = 0; i < kPatchOf<T>; ++i) values[i] = carries[i % kGroup] += values[i];
+      for (int i = 0; i < kThreadTileOf<T>; ++i) values[i] = carries[i % kGroup] += values[i];
     } else {
       scan_along(values, carries[0]);
     }
-    patch.template store<false>(values, call.layouts[1], call.y + at[1] + first * call.steps[1], present);
+    tile.template store<false>(values, call.layouts[1], call.y + at[1] + first * call.steps[1], present);
   }
 }
 
 template <class T>
-void plan_with(const shared::Scan& scan, PlanBuilder& plan) {
+void plan_with(const kernels::Scan& scan, PlanBuilder& plan) {
   constexpr int kGroup = kGroupOf<T>;
   const int64_t length = scan.x.size(1);
   const bool by_columns = scan.x.size(2) >= kGroup || length < kShortLine;
-  const int64_t chunk = by_columns ? kGroups : kPatchOf<T> * kWarp;
+  const int64_t chunk = by_columns ? kGroups : kThreadTileOf<T> * kWarp;
   const int64_t sequences = scan.x.size(0) * scan.x.size(2);
   const int64_t threads = by_columns ? ceil_div(sequences, kGroup) : sequences * kWarp;
   const int64_t split = std::max<int64_t>(Gpu::of(plan).multiprocessors() * kThreadsWanted / threads, 1);
@@ -94,7 +94,7 @@ void plan_with(const shared::Scan& scan, PlanBuilder& plan) {
   planned.parts = ceil_div(length, planned.part_length);
   const std::array tensors{scan.x, scan.y,
                            planned.parts > 1 ? plan_carries(scan, planned.parts, planned.part_length, plan) : scan.y};
-  planned.starts = shared::Walk::over({tensors[0].select(1, 0), tensors[1].select(1, 0), tensors[2].select(1, 0)});
+  planned.starts = kernels::Walk::over({tensors[0].select(1, 0), tensors[1].select(1, 0), tensors[2].select(1, 0)});
   planned.items_per_line = ceil_div(planned.starts.sizes[0], by_columns ? kGroup : 1);
   for (int k = 0; k < 3; ++k) planned.steps[k] = tensors[k].byte_strides()[1];
   for (int k = 0; k < 2; ++k) {
@@ -113,12 +113,12 @@ void plan_with(const shared::Scan& scan, PlanBuilder& plan) {
     call.y = run.data(tensors[1]);
     call.carries = run.data(tensors[2]);
     launch(run, by_columns ? scan_parts<T, true> : scan_parts<T, false>,
-           {ceil_div(units * (by_columns ? 1 : kWarp), kPatchThreads), kPatchThreads}, call);
+           {ceil_div(units * (by_columns ? 1 : kWarp), kTileThreads), kTileThreads}, call);
   });
 }
 
 bool plan_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
-  const shared::Scan scan = shared::prepare_scan(op, plan);
+  const kernels::Scan scan = kernels::prepare_scan(op, plan);
   if (scan.x.elements() == 0) return true;
   (scan.lane == DType::f32   ? plan_with<float>
    : scan.lane == DType::f64 ? plan_with<double>
@@ -126,7 +126,7 @@ bool plan_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
   return true;
 }
 
-const Kernel<ops::CumulativeSum> cumulative_sum(shared::kElements, plan_scan);
+const Kernel<ops::CumulativeSum> cumulative_sum(kElements, plan_scan);
 
 }  // namespace
 }  // namespace frit::cuda

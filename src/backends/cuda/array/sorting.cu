@@ -28,14 +28,14 @@ struct MakeKeys {
   const std::byte* x;
   DType bits_dtype;
   int bytes;
-  shared::Order<uint64_t> order;
+  kernels::Order<uint64_t> order;
   int64_t length;
   uint64_t* keys;
   uint32_t* places;
 
   __device__ void operator()(int64_t i) const {
-    const uint64_t row = bytes < 8 ? shared::quotient(i, length) << 8 * bytes : 0;
-    keys[i] = row | order.key(shared::load_as<uint64_t>(bits_dtype, x + i * bytes));
+    const uint64_t row = bytes < 8 ? kernels::quotient(i, length) << 8 * bytes : 0;
+    keys[i] = row | order.key(kernels::load_as<uint64_t>(bits_dtype, x + i * bytes));
     places[i] = i;
   }
 };
@@ -80,7 +80,7 @@ void plan_tile(const Tensor& x, const Tensor& y, bool descending, PlanBuilder& p
     };
     Loop::launch(run, count,
                  MakeKeys{run.data(x),
-                          shared::bits_of(x.dtype()),
+                          kernels::bits_of(x.dtype()),
                           bytes,
                           {x.dtype(), descending},
                           length,
@@ -96,7 +96,7 @@ void plan_tile(const Tensor& x, const Tensor& y, bool descending, PlanBuilder& p
 }
 
 bool plan_argsort(const ops::Argsort& op, PlanBuilder& plan) {
-  const Tensor x = ops::input_rows(plan, ops::contiguous(plan, op.x.swap_axes(op.axis, -1)));
+  const Tensor x = ops::input_rows(plan, ops::contiguous(plan, ops::sortable(plan, op.x.swap_axes(op.axis, -1))));
   const Tensor y = ops::output_as(plan, op.y.swap_axes(op.axis, -1), {x.elements()}).try_reshape(x.shape());
   const int64_t tile = ceil_div(kTileElements, x.size(1));
   for (int64_t first = 0; first < x.size(0); first += tile) {
@@ -107,7 +107,7 @@ bool plan_argsort(const ops::Argsort& op, PlanBuilder& plan) {
   return true;
 }
 
-const Kernel<ops::Argsort> argsort(shared::kElements, plan_argsort);
+const Kernel<ops::Argsort> argsort(kElements, plan_argsort);
 
 }  // namespace
 }  // namespace frit::cuda

@@ -9,12 +9,12 @@
 namespace frit::cuda {
 
 inline constexpr int kGroups = 4;
-inline constexpr int kPatchThreads = 256;
+inline constexpr int kTileThreads = 256;
 
 template <class T>
 inline constexpr int kGroupOf = 16 / sizeof(T);
 template <class T>
-inline constexpr int kPatchOf = kGroups* kGroupOf<T>;
+inline constexpr int kThreadTileOf = kGroups* kGroupOf<T>;
 
 enum class Access : uint8_t { groups, elements, repeated, number };
 
@@ -38,11 +38,11 @@ struct Layout {
   uint64_t number = 0;
 };
 
-/// Which elements of a patch exist.
+/// Which elements of a thread tile exist.
 template <class T>
 struct Presence {
   static constexpr int kGroup = kGroupOf<T>;
-  static constexpr uint32_t kAll = (1U << kPatchOf<T>)-1;
+  static constexpr uint32_t kAll = (1U << kThreadTileOf<T>)-1;
 
   /// Group g starts `g * gap` elements into a line that has `left` more.
   __device__ static Presence along(int64_t left, int gap) {
@@ -71,12 +71,12 @@ struct Presence {
   bool whole_groups;
 };
 
-/// The bytes of a patch. Moving and converting are separate steps, so that several patches can be in flight.
+/// The bytes of a thread tile. Moving and converting are separate steps, so that several thread tiles can be in flight.
 template <class T>
-class Patch {
+class ThreadTile {
  public:
   static constexpr int kGroup = kGroupOf<T>;
-  using Values = T[kPatchOf<T>];
+  using Values = T[kThreadTileOf<T>];
 
   /// What is absent reads as zero, unless one value is repeated. A kernel that knows its access to be by whole groups
   /// says so, and is spared the registers that the other ways take. It also gets whatever lies in the rest of a line's
@@ -92,20 +92,21 @@ class Patch {
           if (present.has(g)) move_group<Word>(words_[g], at);
         }
       } else if (layout.access == Access::repeated) {
-        if (present.has(0)) put(0, 0, shared::load<Word>(at));
+        if (present.has(0)) put(0, 0, kernels::load<Word>(at));
       } else {
         for_each_present(layout, at, present,
-                         [&](int g, int e, const std::byte* from) { put(g, e, shared::load<Word>(from)); });
+                         [&](int g, int e, const std::byte* from) { put(g, e, kernels::load<Word>(from)); });
       }
     });
   }
 
   template <bool kWholeGroups = false>
   __device__ void unpack(const Layout& layout, Values& values) const {
-    shared::with_element(layout.dtype, [&]<class Element>(Element) {
+    kernels::with_element(layout.dtype, [&]<class Element>(Element) {
       if constexpr (sizeof(Element) <= sizeof(T) && (std::is_floating_point_v<T> || !kIsRealElement<Element>)) {
         FRIT_UNROLL
-        for (int i = 0; i < kPatchOf<T>; ++i) values[i] = shared::convert<T>(get<Element>(i / kGroup, i % kGroup));
+        for (int i = 0; i < kThreadTileOf<T>; ++i)
+          values[i] = kernels::convert<T>(get<Element>(i / kGroup, i % kGroup));
       }
     });
     if (!kWholeGroups && layout.access >= Access::repeated) {
@@ -117,9 +118,9 @@ class Patch {
   template <bool kCasts>
   __device__ void store(const Values& values, const Layout& layout, std::byte* at, Presence<T> present) {
     for (auto& group : words_) group[0] = group[1] = group[2] = group[3] = 0;
-    shared::with_element(layout.dtype, [&]<class Element>(Element) {
+    kernels::with_element(layout.dtype, [&]<class Element>(Element) {
       constexpr bool kSameKind = std::is_floating_point_v<T> == kIsRealElement<Element>;
-      if constexpr (sizeof(Element) <= sizeof(T) && (kCasts || kSameKind || std::is_same_v<Element, shared::Bool>)) {
+      if constexpr (sizeof(Element) <= sizeof(T) && (kCasts || kSameKind || std::is_same_v<Element, kernels::Bool>)) {
         pack<Element>(values);
       }
     });
@@ -130,20 +131,21 @@ class Patch {
           if (present.has(g)) move_group<Word>(at, words_[g]);
         }
       } else {
-        for_each_present(layout, at, present, [&](int g, int e, std::byte* to) { shared::store(to, get<Word>(g, e)); });
+        for_each_present(layout, at, present,
+                         [&](int g, int e, std::byte* to) { kernels::store(to, get<Word>(g, e)); });
       }
     });
   }
 
  private:
   template <class Element>
-  static constexpr bool kIsRealElement = !std::is_integral_v<Element> && !std::is_same_v<Element, shared::Bool>;
+  static constexpr bool kIsRealElement = !std::is_integral_v<Element> && !std::is_same_v<Element, kernels::Bool>;
 
   template <int kBytes>
-  using Block = std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, shared::Bits<kBytes>>>;
+  using Block = std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, kernels::Bits<kBytes>>>;
 
   __device__ static void with_word(int bytes, const auto& visit) {
-    if (bytes == sizeof(T)) return visit(shared::Bits<sizeof(T)>{});
+    if (bytes == sizeof(T)) return visit(kernels::Bits<sizeof(T)>{});
     if (bytes == 2) return visit(uint16_t{});
     if constexpr (sizeof(T) == 8) {
       if (bytes == 4) return visit(uint32_t{});
@@ -153,7 +155,7 @@ class Patch {
 
   template <class Word>
   __device__ static void move_group(uint32_t (&to)[4], const std::byte* from) {
-    const auto block = shared::load<Block<kGroup * sizeof(Word)>>(from);
+    const auto block = kernels::load<Block<kGroup * sizeof(Word)>>(from);
     if constexpr (sizeof block <= 4) {
       to[0] = block;
     } else {
@@ -168,7 +170,7 @@ class Patch {
     } else {
       memcpy(&block, from, sizeof block);
     }
-    shared::store(to, block);
+    kernels::store(to, block);
   }
 
   __device__ static void for_each_present(const Layout& layout, auto* at, Presence<T> present, const auto& visit) {
@@ -185,17 +187,17 @@ class Patch {
   template <class Element>
   __device__ Element get(int g, int e) const {
     if constexpr (sizeof(Element) == 8) {
-      return shared::same_bits<Element>(uint2{words_[g][2 * e], words_[g][2 * e + 1]});
+      return kernels::same_bits<Element>(uint2{words_[g][2 * e], words_[g][2 * e + 1]});
     } else {
       const int byte = e * sizeof(Element);
-      return shared::same_bits<Element>(shared::Bits<sizeof(Element)>(words_[g][byte / 4] >> byte % 4 * 8));
+      return kernels::same_bits<Element>(kernels::Bits<sizeof(Element)>(words_[g][byte / 4] >> byte % 4 * 8));
     }
   }
 
   /// Into a place that is zero.
   template <class Element>
   __device__ void put(int g, int e, Element element) {
-    const auto bits = shared::same_bits<shared::Bits<sizeof(Element)>>(element);
+    const auto bits = kernels::same_bits<kernels::Bits<sizeof(Element)>>(element);
     const int byte = e * sizeof(Element);
     words_[g][byte / 4] |= uint32_t(bits) << byte % 4 * 8;
     if constexpr (sizeof(Element) == 8) words_[g][byte / 4 + 1] = bits >> 32;
@@ -204,12 +206,12 @@ class Patch {
   template <class Element>
   __device__ void pack(const Values& values) {
     FRIT_UNROLL
-    for (int i = 0; i < kPatchOf<T>; ++i) {
+    for (int i = 0; i < kThreadTileOf<T>; ++i) {
       if constexpr (std::is_same_v<T, float> && std::is_enum_v<Element> && sizeof(Element) == 2) {
-        constexpr DType kHalf = std::is_same_v<Element, shared::F16> ? DType::f16 : DType::bf16;
+        constexpr DType kHalf = std::is_same_v<Element, kernels::F16> ? DType::f16 : DType::bf16;
         if (i % 2 == 0) words_[i / kGroup][i % kGroup / 2] = narrow_pair(kHalf, values[i], values[i | 1]);
       } else {
-        put(i / kGroup, i % kGroup, shared::convert<Element>(values[i]));
+        put(i / kGroup, i % kGroup, kernels::convert<Element>(values[i]));
       }
     }
   }

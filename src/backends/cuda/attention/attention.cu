@@ -1,9 +1,9 @@
 // Attention for whatever the kernels on the tensor cores cannot take.
 //
-// A block owns one query and one split of its keys. A team of lanes owns a key, with an octet of it in each lane, and
-// has several keys and values in flight at once. Each team keeps its own running softmax, and they meet at the end.
-// The number of splits is fixed, as a graph needs, and those beyond the keys that there are have nothing to do. The
-// last split to finish combines them all, always in the same order.
+// A block owns one query and one split of its keys. A team of lanes owns a key, with a vector of eight of it in each
+// lane, and has several keys and values in flight at once. Each team keeps its own running softmax, and they meet at
+// the end. The number of splits is fixed, as a graph needs, and those beyond the keys that there are have nothing to
+// do. The last split to finish combines them all, always in the same order.
 #include "cuda/attention/prefill.hpp"
 
 #include <bit>
@@ -15,11 +15,11 @@
 namespace frit::cuda {
 namespace {
 
-using shared::AttentionView;
-using shared::KeyRange;
+using kernels::AttentionView;
+using kernels::KeyRange;
 
 constexpr int kThreads = 256;
-constexpr int kMaxDim = kWarp * kOctet;
+constexpr int kMaxDim = kWarp * kVec8;
 /// Splits are multiples of this many keys, so a short sequence needs no combining.
 constexpr int kSplitKeys = 128;
 
@@ -47,42 +47,42 @@ struct Running {
 };
 
 template <DType kDType>
-__device__ Running<kOctet> attend(const AttentionView& a, Query query, KeyRange keys, int team_size) {
+__device__ Running<kVec8> attend(const AttentionView& a, Query query, KeyRange keys, int team_size) {
   constexpr int kAtOnce = kDType == DType::f32 ? 4 : 8;
   const int teams = kThreads / team_size;
-  const int column = threadIdx.x % team_size * kOctet;
-  const int kv_head = query.head / a.share;
-  const Octet q = column < a.dim ? load_octet(a.q.at(query.sequence, query.token, query.head) + column) : Octet{};
-  shared::Cache key_cache = a.keys;
-  shared::Cache value_cache = a.values;
+  const int column = threadIdx.x % team_size * kVec8;
+  const int kv_head = query.head / a.group_size;
+  const Vec8 q = column < a.dim ? load_vec8(a.q.at(query.sequence, query.token, query.head) + column) : Vec8{};
+  kernels::Cache key_cache = a.keys;
+  kernels::Cache value_cache = a.values;
   key_cache.first.dtype = value_cache.first.dtype = kDType;
-  Running<kOctet> running;
+  Running<kVec8> running;
   for (int first = keys.first; first < keys.last; first += kAtOnce * teams) {
     float scores[kAtOnce];
-    shared::Slot slots[kAtOnce];
+    kernels::Slot slots[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const int key = first + i * teams + threadIdx.x / team_size;
       scores[i] = key >= keys.last    ? -kInfinity
                   : a.mask != nullptr ? a.bias(query.sequence, query.token, query.head, key)
                                       : 0;
-      slots[i] = a.paging.slot_to_read(query.sequence, ::min(key, keys.last - 1));
+      slots[i] = a.paging.find(query.sequence, ::min(key, keys.last - 1));
     }
-    RawOctet raw_keys[kAtOnce];
-    RawOctet raw_values[kAtOnce];
+    RawVec8 raw_keys[kAtOnce];
+    RawVec8 raw_values[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       // A hidden key is never loaded, so it does not matter what it holds.
-      if (scores[i] != -kInfinity && column < a.dim) raw_keys[i] = RawOctet(key_cache.at(slots[i], kv_head) + column);
-      if (scores[i] != -kInfinity && column < a.value_dim)
-        raw_values[i] = RawOctet(value_cache.at(slots[i], kv_head) + column);
+      const bool is_loaded = scores[i] != -kInfinity && slots[i].page >= 0;
+      if (is_loaded && column < a.dim) raw_keys[i] = RawVec8(key_cache.at(slots[i], kv_head) + column);
+      if (is_loaded && column < a.value_dim) raw_values[i] = RawVec8(value_cache.at(slots[i], kv_head) + column);
     }
     float top = -kInfinity;
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const Octet key = raw_keys[i].as(kDType);
+      const Vec8 key = raw_keys[i].as(kDType);
       float dot = 0;
-      for (int k = 0; k < kOctet; ++k) dot += q[k] * key[k];
+      for (int k = 0; k < kVec8; ++k) dot += q[k] * key[k];
       dot = reduce_lanes(dot, Add(), team_size);
       if (scores[i] != -kInfinity) scores[i] += dot * a.scale;
       top = fmaxf(top, scores[i]);
@@ -91,26 +91,26 @@ __device__ Running<kOctet> attend(const AttentionView& a, Query query, KeyRange 
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const float weight = running.weight(scores[i]);
-      const Octet value = raw_values[i].as(kDType);
+      const Vec8 value = raw_values[i].as(kDType);
       running.total += weight;
-      for (int k = 0; k < kOctet; ++k) running.values[k] += weight * value[k];
+      for (int k = 0; k < kVec8; ++k) running.values[k] += weight * value[k];
     }
   }
   return running;
 }
 
 /// Afterwards thread i has value i.
-__device__ Running<1> combine_teams(Running<kOctet> mine, int team_size) {
-  __shared__ alignas(16) float values[kThreads * kOctet];
+__device__ Running<1> combine_teams(Running<kVec8> mine, int team_size) {
+  __shared__ alignas(16) float values[kThreads * kVec8];
   __shared__ float totals[kThreads];
   Running<1> all;
   all.top = reduce_block(mine.top, Larger());
   mine.raise_top(all.top);
-  for (int k = 0; k < kOctet; ++k) values[threadIdx.x * kOctet + k] = mine.values[k];
+  for (int k = 0; k < kVec8; ++k) values[threadIdx.x * kVec8 + k] = mine.values[k];
   totals[threadIdx.x] = mine.total;
   __syncthreads();
-  for (int first = 0; first < kThreads && threadIdx.x < team_size * kOctet; first += team_size) {
-    all.values[0] += values[first * kOctet + threadIdx.x];
+  for (int first = 0; first < kThreads && threadIdx.x < team_size * kVec8; first += team_size) {
+    all.values[0] += values[first * kVec8 + threadIdx.x];
     all.total += totals[first];
   }
   return all;
@@ -147,7 +147,7 @@ __device__ bool combine_splits(Running<1>& sums, const Splits& splits, int64_t q
 template <DType kDType>
 __global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant__ AttentionView a, Splits splits,
                                                           int team_size) {
-  take_turn();
+  wait_for_previous_grid();
   const int64_t queries = a.sequences * a.tokens * a.heads;
   for (int64_t item = blockIdx.x; item < queries * splits.count; item += gridDim.x) {
     const int split = quotient(item, queries);
@@ -167,10 +167,10 @@ __global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant_
   }
 }
 
-bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
+bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
-  if ((sizes.dim | sizes.value_dim) % kOctet != 0 || widest > kMaxDim) return false;
+  if ((sizes.dim | sizes.value_dim) % kVec8 != 0 || widest > kMaxDim) return false;
   if (plan_attention_ring(call, plan) || plan_attention_tiles(call, plan) || plan_attention_heads(call, plan))
     return true;
   const int64_t queries = sizes.sequences * sizes.tokens * sizes.heads;
@@ -187,12 +187,12 @@ bool plan_attention(const shared::AttentionCall& call, PlanBuilder& plan) {
                   .is_even = queries <= multiprocessors};
   plan.launch([=](const Run& run) {
     launch(run, kernel, grid, call.bind(run), Splits{splits, LaunchTarget::of(run).counters, run.data<float>(partials)},
-           std::bit_ceil(unsigned(widest / kOctet)));
+           std::bit_ceil(unsigned(widest / kVec8)));
   });
   return true;
 }
 
-const shared::AttentionRegistration registration(kernels(), plan_attention, kOctetAlignment);
+const kernels::AttentionRegistration registration(kernel_table(), plan_attention, kVec8Alignment);
 
 }  // namespace
 }  // namespace frit::cuda

@@ -15,7 +15,7 @@ constexpr int kWarps = kKeyWarps;
 constexpr int kThreads = kWarps * kWarp;
 /// A warp stages the query of each.
 constexpr int kHeads = kWarps;
-/// More keys keep memory busy, so a forecast waits until they have come.
+/// More keys keep memory busy, so a prefetch waits until they have come.
 constexpr int kFewKeys = 2048;
 
 struct Work {
@@ -26,7 +26,7 @@ struct Work {
   int* arrived;
   /// [groups, splits, kHeads, the kernel's dim / 4 + 1]
   float4* partials;
-  Forecast forecast;
+  WeightPrefetch upcoming;
 };
 
 /// Four values of one head, summed over some keys. `top` is a power of 2.
@@ -68,36 +68,36 @@ struct WarpSums {
   float2 softmax[kHeads];
 };
 
-__device__ void ask_for(const Forecast& forecast) {
-  const int64_t stripe = blockIdx.x + int64_t{gridDim.x} * (threadIdx.x / Forecast::kWeights);
-  const Stripes& weight = forecast.weights[threadIdx.x % Forecast::kWeights];
-  if (stripe < Forecast::kStripes && weight.bytes > 0)
-    prefetch(weight.data + size_t{weight.stride} * stripe, weight.bytes);
+__device__ void ask_for(const WeightPrefetch& upcoming) {
+  const int64_t run = blockIdx.x + int64_t{gridDim.x} * (threadIdx.x / WeightPrefetch::kWeights);
+  const PrefetchRuns& weight = upcoming.weights[threadIdx.x % WeightPrefetch::kWeights];
+  if (run < WeightPrefetch::kRuns && weight.bytes > 0)
+    prefetch(weight.data + size_t{weight.stride} * run, weight.bytes);
 }
 
 /// The group's queries in the keys' dtype, and what takes a product with each to a score.
 template <int kDim>
 struct QueryHeads {
-  static constexpr int kLanes = kDim / kOctet;
+  static constexpr int kLanes = kDim / kVec8;
 
   /// A warp owns a head, or repeats the last.
   __device__ static Floats source(const AttentionView& a, const HeadGroup& group) {
     const int head = group.first_head + ::min(int(threadIdx.x / kWarp), group.heads - 1);
-    return a.q.at(group.sequence, group.token, head) + lane() % kLanes * kOctet;
+    return a.q.at(group.sequence, group.token, head) + lane() % kLanes * kVec8;
   }
 
   template <DType kDType>
-  __device__ __forceinline__ void put(Octet octet, float scale) {
+  __device__ __forceinline__ void put(Vec8 vector, float scale) {
     float top = 0;
-    for (int i = 0; i < kOctet; ++i) top = fmaxf(top, fabsf(octet[i]));
+    for (int i = 0; i < kVec8; ++i) top = fmaxf(top, fabsf(vector[i]));
     const float excess = excess_over<kDType>(top, kLanes);
-    for (int i = 0; i < kOctet; ++i) octet[i] = __fdividef(octet[i], excess);
+    for (int i = 0; i < kVec8; ++i) vector[i] = __fdividef(vector[i], excess);
     if (lane() < kLanes)
-      store_octet({reinterpret_cast<std::byte*>(&values[threadIdx.x / kWarp][lane() * kOctet]), kDType}, octet);
+      store_vec8({reinterpret_cast<std::byte*>(&values[threadIdx.x / kWarp][lane() * kVec8]), kDType}, vector);
     if (lane() == 0) scales[threadIdx.x / kWarp] = scale * kLog2E * excess;
   }
 
-  uint16_t values[kHeads][kDim + kOctet];
+  uint16_t values[kHeads][kDim + kVec8];
   float scales[kHeads];
 };
 
@@ -176,12 +176,12 @@ __device__ int arrive(int* counter) {
 
 __device__ HeadGroup find_group(const Work& work, unsigned number) {
   const AttentionView& a = work.view;
-  const unsigned per_token = a.heads / a.share * work.groups_per_key_head;
+  const unsigned per_token = a.heads / a.group_size * work.groups_per_key_head;
   const unsigned row = number / per_token;
   const int kv_head = number % per_token / work.groups_per_key_head;
   const int before = number % work.groups_per_key_head * kHeads;
-  return {int(row / unsigned(a.tokens)), int(row % unsigned(a.tokens)), kv_head, kv_head * a.share + before,
-          ::min(kHeads, a.share - before)};
+  return {int(row / unsigned(a.tokens)), int(row % unsigned(a.tokens)), kv_head, kv_head * a.group_size + before,
+          ::min(kHeads, a.group_size - before)};
 }
 
 /// Adds up the warps' sums, and in the last split to get here those of all splits. A thread owns four values of a head.
@@ -219,9 +219,9 @@ __device__ __forceinline__ void finish(const Work& work, const HeadGroup& group,
   const float scale = sums.total == 0 ? 0 : __fdividef(1, sums.total);
   const float4 result{sums.values.x * scale, sums.values.y * scale, sums.values.z * scale, sums.values.w * scale};
   const Floats y = work.view.y.at(group.sequence, group.token, group.first_head + head) + 4 * quad;
-  if (y.dtype == DType::f32) shared::store(y.data, result);
+  if (y.dtype == DType::f32) kernels::store(y.data, result);
   if (y.dtype != DType::f32)
-    shared::store(y.data, uint2{narrow_pair(y.dtype, result.x, result.y), narrow_pair(y.dtype, result.z, result.w)});
+    kernels::store(y.data, uint2{narrow_pair(y.dtype, result.x, result.y), narrow_pair(y.dtype, result.z, result.w)});
 }
 
 template <DType kDType, int kDim>
@@ -231,24 +231,24 @@ __global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constan
   auto& own = memory.of_warps[threadIdx.x / kWarp];
   const int split = blockIdx.x / work.groups;
   const HeadGroup group = find_group(work, blockIdx.x % work.groups);
-  release_next();
+  trigger_next_launch();
   warm_up(work);
   KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tile);
   const KeyShare& share = feed.share();
   const Floats query_source = QueryHeads<kDim>::source(work.view, group);
   const bool has_few_keys = share.range.last - share.range.first <= kFewKeys;
-  if (has_few_keys) ask_for(work.forecast);
-  await_previous();
+  if (has_few_keys) ask_for(work.upcoming);
+  grid_dependency_sync();
   if (split >= work.splits) return;
 
-  const RawOctet query(query_source);
+  const RawVec8 query(query_source);
   feed.begin();
   if (split >= share.splits) return;
   memory.queries.template put<kDType>(query.as(query_source.dtype), work.view.scale);
   __syncthreads();
   WarpAttention<kDType, kDim> attention(memory.queries);
   feed.for_each_tile([&](int first) { attention.meet(own.tile, first, share.range); });
-  if (!has_few_keys) ask_for(work.forecast);
+  if (!has_few_keys) ask_for(work.upcoming);
   attention.publish(own.sums);
   __syncthreads();
   finish(work, group, memory, share.splits);
@@ -256,7 +256,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constan
 
 }  // namespace
 
-bool plan_attention_heads(const shared::AttentionCall& call, PlanBuilder& plan) {
+bool plan_attention_heads(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int64_t kMaxExtent = 1 << 26;
   const AttentionView& sizes = call.sizes;
   const DType dtype = call.keys.dtype();
@@ -264,8 +264,8 @@ bool plan_attention_heads(const shared::AttentionCall& call, PlanBuilder& plan) 
     return false;
   // A warp's keys must lie in one page.
   if (call.page_table && call.keys.size(2) % kWarpKeys != 0) return false;
-  const int groups_per_key_head = ceil_div(sizes.share, kHeads);
-  const int64_t groups = sizes.sequences * sizes.tokens * (sizes.heads / sizes.share) * groups_per_key_head;
+  const int groups_per_key_head = ceil_div(sizes.group_size, kHeads);
+  const int64_t groups = sizes.sequences * sizes.tokens * (sizes.heads / sizes.group_size) * groups_per_key_head;
   if (std::max({groups, call.capacity(), std::abs(call.keys.stride(2)), std::abs(call.values.stride(2))}) > kMaxExtent)
     return false;
   const Gpu& gpu = Gpu::of(plan);
@@ -284,7 +284,7 @@ bool plan_attention_heads(const shared::AttentionCall& call, PlanBuilder& plan) 
   plan.launch([=](const Run& run) {
     launch(run, kernel, grid,
            {call.bind(run), groups_per_key_head, int(groups), splits, LaunchTarget::of(run).counters,
-            run.data<float4>(partials), Forecast::after(run)});
+            run.data<float4>(partials), WeightPrefetch::after(run)});
   });
   return true;
 }

@@ -44,8 +44,8 @@ __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
 /// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
 template <int kKeys, int kDim>
 struct KeysAndValues {
-  uint16_t keys[kKeys][kDim + kOctet];
-  uint16_t values[kKeys][kDim + kOctet];
+  uint16_t keys[kKeys][kDim + kVec8];
+  uint16_t values[kKeys][kDim + kVec8];
 };
 
 }  // namespace frit::cuda

@@ -23,14 +23,14 @@ struct HeadGroup {
 /// Where a warp's 16 keys are, which may be beyond those that the table is valid for.
 class KeyPlace {
  public:
-  __device__ KeyPlace(const shared::Paging& paging, int sequence, int first) : page_(sequence), index_(first) {
+  __device__ KeyPlace(const kernels::Paging& paging, int sequence, int first) : page_(sequence), index_(first) {
     if (!paging.paged) return;
     const int entry = unsigned(first) / unsigned(paging.page_size);
     index_ -= entry * int(paging.page_size);
     page_ = entry < paging.table_width ? PendingIndex(paging.table, sequence * paging.table_width + entry)
                                        : PendingIndex(-1);
   }
-  __device__ shared::Slot get() const { return {page_.get(), index_}; }
+  __device__ kernels::Slot get() const { return {page_.get(), index_}; }
 
  private:
   PendingIndex page_;
@@ -57,12 +57,12 @@ struct KeyShare {
 template <int kDim>
 using WarpTile = KeysAndValues<kWarpKeys, kDim>;
 
-/// A lane's first octets of a warp's keys and values.
+/// A lane's first vectors of a warp's keys and values.
 template <DType kDType, int kDim>
 class TileSource {
  public:
-  __device__ TileSource(const AttentionView& a, const HeadGroup& group, shared::Slot slot) {
-    const auto find = [&](shared::Cache cache) {
+  __device__ TileSource(const AttentionView& a, const HeadGroup& group, kernels::Slot slot) {
+    const auto find = [&](kernels::Cache cache) {
       cache.first.dtype = kDType;
       return reinterpret_cast<const uint16_t*>(cache.at({slot.page, slot.index + key()}, group.kv_head).data) +
              column();
@@ -83,9 +83,9 @@ class TileSource {
   }
 
  private:
-  static constexpr int kLanes = kDim / kOctet;
+  static constexpr int kLanes = kDim / kVec8;
   __device__ static int key() { return lane() / kLanes; }
-  __device__ static int column() { return lane() % kLanes * kOctet; }
+  __device__ static int column() { return lane() % kLanes * kVec8; }
 
   const uint16_t* keys_;
   const uint16_t* values_;
@@ -109,7 +109,7 @@ class KeyFeed {
         guessed_slot_(place_of(share_.first).get()),
         guessed_source_(a, group, guessed_slot_) {
     // One lane asks the second-level cache for the keys, and its neighbour for the values, if they lie together.
-    const shared::Cache& cache = lane() == 0 ? a.keys : a.values;
+    const kernels::Cache& cache = lane() == 0 ? a.keys : a.values;
     if (lane() < 2 && guessed_keys() && cache.slot_stride == kDim)
       prefetch(cache.at(guessed_slot_, group.kv_head).data, 2 * kWarpKeys * kDim);
   }
@@ -132,7 +132,7 @@ class KeyFeed {
 #pragma unroll 1
     for (int first = share_.first; first < share_.range.last; first += share_.stride()) {
       const int next = first + share_.stride();
-      const shared::Slot slot = next < share_.range.last ? place_of(next).get() : shared::Slot{};
+      const kernels::Slot slot = next < share_.range.last ? place_of(next).get() : kernels::Slot{};
       await_copies();
       __syncwarp();
       meet(first);
@@ -153,9 +153,10 @@ class KeyFeed {
   __device__ bool guessed_keys() const {
     return !share_.is_empty() && guessed_slot_.page >= 0 && guessed_slot_.page < a_.paging.pages;
   }
-  __device__ __forceinline__ void start_loading(int first, shared::Slot slot) const {
-    if (!a_.paging.faults.check(slot.page, a_.paging.pages, Fault::cache_page)) slot.page = 0;
-    TileSource<kDType, kDim>(a_, group_, slot).start_loading(a_, tile_, first, share_.range);
+  __device__ __forceinline__ void start_loading(int first, kernels::Slot slot) const {
+    const bool has_page = a_.paging.faults.check(slot.page, a_.paging.pages, Fault::cache_page);
+    if (!has_page) slot.page = 0;
+    TileSource<kDType, kDim>(a_, group_, slot).start_loading(a_, tile_, first, has_page ? share_.range : KeyRange{});
   }
 
   const AttentionView& a_;
@@ -165,7 +166,7 @@ class KeyFeed {
   WarpTile<kDim>& tile_;
   int64_t guessed_position_;
   KeyShare share_;
-  shared::Slot guessed_slot_;
+  kernels::Slot guessed_slot_;
   TileSource<kDType, kDim> guessed_source_;
 };
 

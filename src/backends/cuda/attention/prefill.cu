@@ -31,15 +31,19 @@ class Queries : public QueryRows<kDType, kDim> {
   }
 
   __device__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
-    constexpr int kPieces = kDim / kOctet;
-    const int column = threadIdx.x % kPieces * kOctet;
-    const shared::Slot start = a_.paging.slot_to_read(tile_.sequence, first);
+    constexpr int kPieces = kDim / kVec8;
+    const int column = threadIdx.x % kPieces * kVec8;
+    const kernels::Slot start = a_.paging.find(tile_.sequence, first);
 #pragma unroll
     for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
-      const bool real = first + i < last;
-      shared::Slot slot{start.page, start.index + (real ? i : 0)};
-      if (slot.index >= a_.paging.page_size) slot = a_.paging.slot_to_read(tile_.sequence, first + i);
-      const auto copy = [&](uint16_t* to, shared::Cache cache, int dim) {
+      bool real = first + i < last;
+      kernels::Slot slot{start.page, start.index + (real ? i : 0)};
+      if (slot.index >= a_.paging.page_size) slot = a_.paging.find(tile_.sequence, first + i);
+      if (slot.page < 0) {
+        real = false;
+        slot.page = 0;
+      }
+      const auto copy = [&](uint16_t* to, kernels::Cache cache, int dim) {
         cache.first.dtype = kDType;
         copy_async(to + column, (cache.at(slot, tile_.kv_head) + (column < dim ? column : 0)).data,
                    real && column < dim);
@@ -113,9 +117,9 @@ class Queries : public QueryRows<kDType, kDim> {
   /// A value that no query sees may hold NaN, which a weight of 0 would not remove.
   __device__ static void clear_unseen_values(KeyTile<kDim>& tile, uint64_t seen) {
     seen = reduce_block(seen, [](uint64_t x, uint64_t y) { return x | y; });
-    for (int i = threadIdx.x; i < kTileKeys * kDim / kOctet; i += kThreads) {
-      const int key = i / (kDim / kOctet);
-      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kDim / kOctet)] = {};
+    for (int i = threadIdx.x; i < kTileKeys * kDim / kVec8; i += kThreads) {
+      const int key = i / (kDim / kVec8);
+      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kDim / kVec8)] = {};
     }
     __syncthreads();
   }
@@ -135,7 +139,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
                                                            int tiles_per_head) {
   extern __shared__ int4 storage[];
   auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
-  take_turn();
+  wait_for_previous_grid();
   Queries<kDType, kDim> queries(a, QueryTile::at(a, blockIdx.x, tiles_per_head, kTileQueries));
   const KeyRange keys = queries.keys();
   if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
@@ -149,7 +153,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
 }
 
 template <int kDim>
-void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, int64_t blocks, int tiles_per_head) {
+void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int64_t blocks, int tiles_per_head) {
   const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel));
   plan.launch([=](const Run& run) {
@@ -159,7 +163,7 @@ void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, int64_t
 
 }  // namespace
 
-bool plan_attention_tiles(const shared::AttentionCall& call, PlanBuilder& plan) {
+bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int kLeastTokens = 8;
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);

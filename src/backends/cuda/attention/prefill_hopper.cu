@@ -29,9 +29,9 @@ struct Work {
 
 /// The keys that any of the block's queries sees. Each warp works it out for itself.
 __device__ KeyRange keys_of_block(const AttentionView& a, const QueryTile& tile) {
-  const int64_t last = ::min(a.tokens - 1, quotient(tile.first + kTileQueries - 1, a.share));
+  const int64_t last = ::min(a.tokens - 1, quotient(tile.first + kTileQueries - 1, a.group_size));
   KeyRange keys;
-  for (int64_t token = quotient(tile.first, a.share) + threadIdx.x % kWarp; token <= last; token += kWarp) {
+  for (int64_t token = quotient(tile.first, a.group_size) + threadIdx.x % kWarp; token <= last; token += kWarp) {
     keys = keys.join(a.range(tile.sequence, token));
   }
   keys = reduce_lanes(keys, [](KeyRange x, KeyRange y) { return x.join(y); });
@@ -53,16 +53,17 @@ __device__ __forceinline__ void for_each_tile(const Work& work, const auto& body
 __device__ void ask_for_queries(const AttentionView& a, const QueryTile& tile) {
 #pragma unroll 1
   for (int64_t number = tile.first + lane(); number < tile.first + kTileQueries; number += kWarp) {
-    const int64_t token = quotient(number, a.share);
-    const Floats q = a.q.at(tile.sequence, token, tile.kv_head * a.share + (number - token * a.share));
-    if (token < a.tokens) prefetch(q.data, a.dim * shared::float_bytes(q.dtype));
+    const int64_t token = quotient(number, a.group_size);
+    const Floats q = a.q.at(tile.sequence, token, tile.kv_head * a.group_size + (number - token * a.group_size));
+    if (token < a.tokens) prefetch(q.data, a.dim * kernels::float_bytes(q.dtype));
   }
 }
 
 template <int kDim>
 __device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ring& keys, Ring& values) {
   for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
-    const shared::Slot slot = work.view.paging.slot_to_read(tile.sequence, first);
+    // Page -1 lies outside the tensor map, and so reads as zeros.
+    const kernels::Slot slot = work.view.paging.find(tile.sequence, first);
     const auto fill = [&](Ring& ring, const CUtensorMap& cache) {
       const auto [to, filled] = ring.await_room();
       filled.arrive_expecting(kDim / kTileDepth * kSlabBytes);
@@ -125,9 +126,9 @@ class Queries : public QueryRows<kDType, kDim> {
   __device__ static const std::byte* await_values(Ring& values, int first, KeyRange range) {
     auto* tile = reinterpret_cast<uint4*>(values.await_data());
     if (first < range.first || first + kTileKeys > range.last) {
-      constexpr int kRowPieces = kTileDepth / kOctet;
+      constexpr int kRowPieces = kTileDepth / kVec8;
 #pragma unroll 1
-      for (int i = threadIdx.x % kWarpgroup; i < kTileKeys * kDim / kOctet; i += kWarpgroup) {
+      for (int i = threadIdx.x % kWarpgroup; i < kTileKeys * kDim / kVec8; i += kWarpgroup) {
         if (!range.contains(first + i / kRowPieces % kTileKeys)) tile[i] = {};
       }
       publish_to_tensor_cores();
@@ -198,7 +199,7 @@ __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant
   Ring values(barriers[1], tile_memory() + kRingBytes<kDim>, kRingBytes<kDim> / kSlots, kSlots);
   for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
   __syncthreads();
-  take_turn();
+  wait_for_previous_grid();
   if (warp_number() >= kMultipliers / kWarp) {
     keep_registers<40>();
     if (warp_number() > kMultipliers / kWarp) return;
@@ -220,7 +221,7 @@ __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant
 }
 
 template <int kDim>
-void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, unsigned tiles, int tiles_per_head) {
+void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, unsigned tiles, int tiles_per_head) {
   constexpr int kSharedBytes = 2 * kRingBytes<kDim> + kSwizzleBytes;
   const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel), kSharedBytes);
@@ -234,7 +235,7 @@ void plan_with_dim(const shared::AttentionCall& call, PlanBuilder& plan, unsigne
 
 }  // namespace
 
-bool plan_attention_ring(const shared::AttentionCall& call, PlanBuilder& plan) {
+bool plan_attention_ring(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int kLeastTokens = 32;
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);

@@ -10,8 +10,8 @@
 
 namespace frit::cuda {
 
-using shared::AttentionView;
-using shared::KeyRange;
+using kernels::AttentionView;
+using kernels::KeyRange;
 
 /// A query beyond f16's range is scaled down by this, and its scores up again. Some lanes each give their largest.
 template <DType kDType>
@@ -23,8 +23,8 @@ __device__ float excess_over(float magnitude, int lanes = 4) {
 /// How many tiles a call's queries make: for each key head of a sequence, and in all.
 struct TileCount {
   TileCount(const AttentionView& sizes, int queries)
-      : per_head(ceil_div(sizes.tokens * sizes.share, queries)),
-        total(sizes.sequences * (sizes.heads / sizes.share) * per_head) {}
+      : per_head(ceil_div(sizes.tokens * sizes.group_size, queries)),
+        total(sizes.sequences * (sizes.heads / sizes.group_size) * per_head) {}
 
   int64_t per_head;
   int64_t total;
@@ -37,7 +37,7 @@ struct QueryTile {
 
   /// The last tokens see the most keys, and go first.
   __device__ static QueryTile at(const AttentionView& a, unsigned number, int tiles_per_head, int queries) {
-    const unsigned kv_heads = a.heads / a.share;
+    const unsigned kv_heads = a.heads / a.group_size;
     const unsigned groups = a.sequences * kv_heads;
     return {number % groups / kv_heads, int(number % kv_heads),
             int64_t{tiles_per_head - 1 - number / groups} * queries};
@@ -50,17 +50,17 @@ struct RunningSoftmax {
 
   /// Turns row `r` of the scores into weights, as powers of 2 of `exponent_scale` times each. It gives the factor of
   /// the earlier sums.
-  template <int kOctets>
-  __device__ __forceinline__ float soften(float (&scores)[kOctets][4], int r, float exponent_scale) {
+  template <int kVectors>
+  __device__ __forceinline__ float soften(float (&scores)[kVectors][4], int r, float exponent_scale) {
     float tops[2] = {top, top};
 #pragma unroll
-    for (int i = 0; i < 2 * kOctets; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
+    for (int i = 0; i < 2 * kVectors; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
     const float new_top = reduce_lanes(fmaxf(tops[0], tops[1]), Larger(), 4);
     const float shift = new_top == -kInfinity ? 0 : new_top;
     const float factor = power_of_two((top - shift) * exponent_scale);
     float totals[2] = {total * factor, 0};
 #pragma unroll
-    for (int i = 0; i < 2 * kOctets; ++i) {
+    for (int i = 0; i < 2 * kVectors; ++i) {
       float& score = scores[i / 2][2 * r + i % 2];
       totals[i % 2] += score = power_of_two((score - shift) * exponent_scale);
     }
@@ -79,8 +79,8 @@ struct QueryRow : RunningSoftmax {
 };
 
 /// The `k`-th 16 columns of a product's result, as the left operand of the next.
-template <DType kDType, int kOctets>
-__device__ __forceinline__ void as_left_operand(const float (&result)[kOctets][4], int k, uint32_t (&fragment)[4]) {
+template <DType kDType, int kVectors>
+__device__ __forceinline__ void as_left_operand(const float (&result)[kVectors][4], int k, uint32_t (&fragment)[4]) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     fragment[i] = narrow_pair(kDType, result[2 * k + i / 2][i % 2 * 2], result[2 * k + i / 2][i % 2 * 2 + 1]);
@@ -95,8 +95,8 @@ class QueryRows {
     for (int r = 0; r < 2; ++r) {
       const int64_t number = tile.first + threadIdx.x / kWarp * 16 + r * 8 + lane() / 4;
       QueryRow& row = rows_[r];
-      row.token = quotient(number, a.share);
-      row.head = tile.kv_head * a.share + (number - row.token * a.share);
+      row.token = quotient(number, a.group_size);
+      row.head = tile.kv_head * a.group_size + (number - row.token * a.group_size);
       row.real = row.token < a.tokens;
       row.keys = row.real ? a.range(tile.sequence, row.token) : KeyRange{};
       load_query(r);
@@ -114,8 +114,8 @@ class QueryRows {
       for (int n = 0; n < kDim / 8; ++n) {
         if (8 * n >= a_.value_dim) break;
         const float2 pair = total == 0 ? float2{} : float2{sums_[n][2 * r] * scale, sums_[n][2 * r + 1] * scale};
-        if (y.dtype == DType::f32) shared::store((y + 8 * n).data, pair);
-        if (y.dtype != DType::f32) shared::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
+        if (y.dtype == DType::f32) kernels::store((y + 8 * n).data, pair);
+        if (y.dtype != DType::f32) kernels::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
       }
     }
   }
@@ -135,15 +135,15 @@ class QueryRows {
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n) {
       if (!row.real || 8 * n >= a_.dim) continue;
-      if (q.dtype == DType::f32) pairs[n] = shared::load<float2>((q + 8 * n).data);
-      if (q.dtype != DType::f32) pairs[n].x = shared::load<float>((q + 8 * n).data);
+      if (q.dtype == DType::f32) pairs[n] = kernels::load<float2>((q + 8 * n).data);
+      if (q.dtype != DType::f32) pairs[n].x = kernels::load<float>((q + 8 * n).data);
     }
     float top = 0;
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n) {
       float2& pair = pairs[n];
       if (q.dtype != DType::f32) {
-        RawOctet raw;
+        RawVec8 raw;
         raw.low.x = __float_as_uint(pair.x);
         pair = {raw.as(q.dtype)[0], raw.as(q.dtype)[1]};
       }

@@ -7,7 +7,7 @@
 namespace frit::cuda {
 namespace {
 
-using shared::Turn;
+using kernels::Rotation;
 
 constexpr int kThreads = 128;
 /// The most on a multiprocessor that leave each thread its registers.
@@ -17,7 +17,7 @@ constexpr int kMaxPairs = 4096;
 /// Where the `kPairs` pairs numbered `i` are in a token's row.
 template <int kPairs>
 struct PairPlace {
-  __device__ PairPlace(const shared::RopeView& r, int64_t i) {
+  __device__ PairPlace(const kernels::RopeView& r, int64_t i) {
     const int per_head = unsigned(r.pairs) / kPairs;
     const int64_t head = quotient(i, per_head);
     pair = (i - head * per_head) * kPairs;
@@ -31,37 +31,37 @@ struct PairPlace {
 };
 
 struct EightPairs {
-  static constexpr int kPairs = kOctet;
+  static constexpr int kPairs = kVec8;
 
   __device__ void load(Floats x, PairPlace<kPairs> at) {
-    raw[0] = RawOctet(x + at.first), raw[1] = RawOctet(x + at.second);
+    raw[0] = RawVec8(x + at.first), raw[1] = RawVec8(x + at.second);
   }
-  __device__ void turn_into(Floats y, PairPlace<kPairs> at, const Turn* turns, bool interleaved) const {
-    Octet values[2] = {raw[0].as(y.dtype), raw[1].as(y.dtype)};
-    const auto turn = [&](int i, float& a, float& b) {
-      const float turned = turns[at.pair + i].first(a, b);
-      b = turns[at.pair + i].second(a, b);
-      a = turned;
+  __device__ void rotate_into(Floats y, PairPlace<kPairs> at, const Rotation* rotations, bool interleaved) const {
+    Vec8 values[2] = {raw[0].as(y.dtype), raw[1].as(y.dtype)};
+    const auto rotation = [&](int i, float& a, float& b) {
+      const float rotated = rotations[at.pair + i].first(a, b);
+      b = rotations[at.pair + i].second(a, b);
+      a = rotated;
     };
     if (interleaved) {
-      for (int i = 0; i < kOctet; ++i) turn(i, values[i / 4][2 * i % kOctet], values[i / 4][2 * i % kOctet + 1]);
+      for (int i = 0; i < kVec8; ++i) rotation(i, values[i / 4][2 * i % kVec8], values[i / 4][2 * i % kVec8 + 1]);
     } else {
-      for (int i = 0; i < kOctet; ++i) turn(i, values[0][i], values[1][i]);
+      for (int i = 0; i < kVec8; ++i) rotation(i, values[0][i], values[1][i]);
     }
-    store_octet(y + at.first, values[0]);
-    store_octet(y + at.second, values[1]);
+    store_vec8(y + at.first, values[0]);
+    store_vec8(y + at.second, values[1]);
   }
 
-  RawOctet raw[2];
+  RawVec8 raw[2];
 };
 
 struct OnePair {
   static constexpr int kPairs = 1;
 
   __device__ void load(Floats x, PairPlace<kPairs> at) { a = x[at.first], b = x[at.second]; }
-  __device__ void turn_into(Floats y, PairPlace<kPairs> at, const Turn* turns, bool /*interleaved*/) const {
-    y.set(at.first, turns[at.pair].first(a, b));
-    y.set(at.second, turns[at.pair].second(a, b));
+  __device__ void rotate_into(Floats y, PairPlace<kPairs> at, const Rotation* rotations, bool /*interleaved*/) const {
+    y.set(at.first, rotations[at.pair].first(a, b));
+    y.set(at.second, rotations[at.pair].second(a, b));
   }
 
   float a;
@@ -69,21 +69,21 @@ struct OnePair {
 };
 
 /// Without this, the tables' loads would queue behind those of the token.
-__device__ void ask_for_tables(const shared::RopeView& r, int64_t token) {
+__device__ void ask_for_tables(const kernels::RopeView& r, int64_t token) {
   constexpr int kSectorBytes = 32;
   const int offset = threadIdx.x / 2 * kSectorBytes;
   const Rows& table = threadIdx.x % 2 == 0 ? r.cos : r.sin;
-  if (!r.has_tables || offset >= r.pairs * shared::float_bytes(table.first.dtype)) return;
+  if (!r.has_tables || offset >= r.pairs * kernels::float_bytes(table.first.dtype)) return;
   const int64_t position = r.position(token);
   if (position >= 0 && position < r.table_rows) prefetch(table[position].data + offset);
 }
 
 template <class Share>
-__global__ __launch_bounds__(kThreads, kBlocks) void rotate(const __grid_constant__ shared::RopeView r,
+__global__ __launch_bounds__(kThreads, kBlocks) void rotate(const __grid_constant__ kernels::RopeView r,
                                                             int64_t tokens) {
   extern __shared__ float2 storage[];
-  auto* turns = reinterpret_cast<Turn*>(storage);
-  take_turn();
+  auto* rotations = reinterpret_cast<Rotation*>(storage);
+  wait_for_previous_grid();
   const int64_t shares = r.heads * (unsigned(r.pairs) / Share::kPairs);
   const int64_t kept = r.dim - 2 * r.pairs;
   for (int64_t token = blockIdx.x; token < tokens; token += gridDim.x) {
@@ -96,10 +96,10 @@ __global__ __launch_bounds__(kThreads, kBlocks) void rotate(const __grid_constan
       if (i < shares) share.load(x, {r, i});
       if (done == 0) {
         if (token != blockIdx.x) __syncthreads();
-        for (int pair = threadIdx.x; pair < r.pairs; pair += kThreads) turns[pair] = r.turn(token, pair);
+        for (int pair = threadIdx.x; pair < r.pairs; pair += kThreads) rotations[pair] = r.rotation(token, pair);
         __syncthreads();
       }
-      if (i < shares) share.turn_into(y, {r, i}, turns, r.interleaved);
+      if (i < shares) share.rotate_into(y, {r, i}, rotations, r.interleaved);
     }
     for (int64_t i = threadIdx.x; i < r.heads * kept; i += kThreads) {
       const int64_t at = i + (quotient(i, kept) + 1) * 2 * r.pairs;
@@ -109,18 +109,18 @@ __global__ __launch_bounds__(kThreads, kBlocks) void rotate(const __grid_constan
 }
 
 bool plan_rope(const ops::Rope& op, PlanBuilder& plan) {
-  const shared::RopeCall call(op, plan);
+  const kernels::RopeCall call(op, plan);
   if (call.pairs() > kMaxPairs) return false;
-  const bool octets = fits_octets(call.x()) && fits_octets(call.y()) && (call.pairs() | op.x.size(-1)) % kOctet == 0;
+  const bool vectors = fits_vec8(call.x()) && fits_vec8(call.y()) && (call.pairs() | op.x.size(-1)) % kVec8 == 0;
   plan.launch([=](const Run& run) {
     const int64_t tokens = call.x().size(0);
-    launch(run, octets ? rotate<EightPairs> : rotate<OnePair>, {tokens, kThreads, int(call.pairs() * sizeof(Turn))},
-           call.bind(run), tokens);
+    launch(run, vectors ? rotate<EightPairs> : rotate<OnePair>,
+           {tokens, kThreads, int(call.pairs() * sizeof(Rotation))}, call.bind(run), tokens);
   });
   return true;
 }
 
-const Kernel<ops::Rope> rope(shared::kFloats, plan_rope);
+const Kernel<ops::Rope> rope(kFloats, plan_rope);
 
 }  // namespace
 }  // namespace frit::cuda

@@ -18,7 +18,7 @@ struct TokenHeads {
   int kv_heads;
 };
 
-__global__ __launch_bounds__(kWarps* kWarp) void turn_and_store(const __grid_constant__ TokenHeads call) {
+__global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __grid_constant__ TokenHeads call) {
   const Rotary& r = call.rotary;
   const int lane = threadIdx.x % kWarp;
   const int token = blockIdx.y;
@@ -29,7 +29,7 @@ __global__ __launch_bounds__(kWarps* kWarp) void turn_and_store(const __grid_con
   const float* x = call.products[matrix] + (int64_t{token} * heads + head) * r.dim;
   const Floats norm_weight = call.norm_weights[matrix];
   warm_up(call);
-  take_turn();
+  wait_for_previous_grid();
   if (head >= heads) return;
 
   // Even without a norm, this brings the head into the cache while the position is on its way.
@@ -42,21 +42,24 @@ __global__ __launch_bounds__(kWarps* kWarp) void turn_and_store(const __grid_con
   const int64_t position = pending.get();
   Floats y = call.q[token] + int64_t{head} * r.dim;
   if (matrix > 0) {
-    const shared::Slot slot = r.paging.slot_to_write(token / r.tokens_per_sequence, position);
+    const kernels::Slot slot = r.paging.slot_to_write(token / r.tokens_per_sequence, position);
     if (slot.page < 0) return;
     y = r.caches[matrix - 1].at(slot, head);
   }
+  const auto store = [&](int i, float result) {
+    y.set(i, matrix > 0 ? kernels::cached_value(y.dtype, result) : result);
+  };
   const int pairs = matrix < 2 ? r.pairs : 0;
   for (int pair = lane; pair < pairs; pair += kWarp) {
     const int first = r.interleaved ? 2 * pair : pair;
     const int second = first + (r.interleaved ? 1 : pairs);
-    const auto turn = shared::Turn::by(position * r.frequencies[pair]);
-    const float a = value(first);
-    const float b = value(second);
-    y.set(first, turn.first(a, b));
-    y.set(second, turn.second(a, b));
+    const auto rotation = kernels::Rotation::by(position * r.frequencies[pair]);
+    const float a = r.magnitude * value(first);
+    const float b = r.magnitude * value(second);
+    store(first, rotation.first(a, b));
+    store(second, rotation.second(a, b));
   }
-  for (int i = 2 * pairs + lane; i < r.dim; i += kWarp) y.set(i, value(i));
+  for (int i = 2 * pairs + lane; i < r.dim; i += kWarp) store(i, value(i));
 }
 
 }  // namespace
@@ -74,11 +77,12 @@ Rotary Rotary::bind(const Run& run, const ops::NormQkvRope& op) {
   return {int(op.key_cache.size(3)),
           op.style == "interleaved",
           int(op.frequencies.size(0)),
-          shared::floats(run, op.frequencies),
-          shared::indices(run, op.positions),
+          float(op.magnitude),
+          kernels::floats(run, op.frequencies),
+          kernels::indices(run, op.positions),
           int(op.x.size(1)),
-          shared::bind_paging(run, op.key_cache, op.page_table),
-          {shared::bind_cache(run, op.key_cache), shared::bind_cache(run, op.value_cache)}};
+          kernels::bind_paging(run, op.key_cache, op.page_table),
+          {kernels::bind_cache(run, op.key_cache), kernels::bind_cache(run, op.value_cache)}};
 }
 
 void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products, PlanBuilder& plan) {
@@ -88,13 +92,13 @@ void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products
   plan.launch([op, y, q = products[0], k = products[1], v = products[2]](const Run& run) {
     const TokenHeads call{Rotary::bind(run, op),
                           {run.data<float>(q), run.data<float>(k), run.data<float>(v)},
-                          {shared::floats(run, op.q_norm_weight), shared::floats(run, op.k_norm_weight)},
-                          shared::rows(run, y),
+                          {kernels::floats(run, op.q_norm_weight), kernels::floats(run, op.k_norm_weight)},
+                          kernels::rows(run, y),
                           float(op.eps),
                           int(op.q.size(2)),
                           int(op.key_cache.size(1))};
     const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps);
-    launch(run, turn_and_store, {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
+    launch(run, rotate_and_store_heads, {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
   });
 }
 

@@ -1,4 +1,4 @@
-// What norm_qkv_rope does after its products: it turns queries and keys, and stores keys and values.
+// What norm_qkv_rope does after its products: it rotates queries and keys, and stores keys and values.
 #pragma once
 
 #include "args/layer.hpp"
@@ -16,11 +16,12 @@ struct Rotary {
   int dim;
   bool interleaved;
   int pairs;
-  shared::Floats frequencies;
-  shared::Indices positions;
+  float magnitude;
+  kernels::Floats frequencies;
+  kernels::Indices positions;
   int tokens_per_sequence;
-  shared::Paging paging;
-  shared::Cache caches[2];
+  kernels::Paging paging;
+  kernels::Cache caches[2];
 };
 
 /// All of that in one launch. `products` are those of q, k and v: contiguous f32, with a row for each of at

@@ -1,7 +1,7 @@
 // Products whose rows are grouped by expert. Many rows of 16-bit or quantised weights go to Hopper's tensor cores.
 //
 // In the kernel here, which takes everything else, a block owns a tile of up to four rows by one panel of eight
-// outputs. Its threads share the depth as they do in `decode`, so that a warp reads whole lines of a packed panel.
+// outputs. Its threads share the depth as they do in `dequantise`, so that a warp reads whole lines of a packed panel.
 #include "args/ops/dequantize.hpp"
 #include "cuda/experts/grouped_matmul_hopper.hpp"
 #include "cuda/linear/blocks.cuh"
@@ -11,14 +11,14 @@
 namespace frit::cuda {
 namespace {
 
-using shared::RowTile;
+using kernels::RowTile;
 
 constexpr int kHeight = 4;
 constexpr int kWarps = 8;
 constexpr int kThreads = kWarps * kWarp;
-/// From this many rows for each expert on, the tensor cores are quicker, even if the weights must first be decoded.
+/// From this many rows for each expert on, the tensor cores are quicker, even if the weights must first be dequantised.
 constexpr int64_t kManyRows = 8;
-/// This many weights are decoded at a time, or one expert's if that is more.
+/// This many weights are dequantised at a time, or one expert's if that is more.
 constexpr int64_t kDecodedValues = int64_t{1} << 27;
 
 struct Grouped {
@@ -37,11 +37,11 @@ struct Grouped {
 
 /// `kDType` is a block format, or f32 for any dense weight.
 template <DType kDType>
-__device__ Octet weights_at(const Grouped& call, int64_t row, uint64_t column) {
-  if constexpr (!is_block(kDType)) return load_octet(Floats{call.weights + row * call.row_bytes, call.dtype} + column);
-  Octet values;
+__device__ Vec8 weights_at(const Grouped& call, int64_t row, uint64_t column) {
+  if constexpr (!is_block(kDType)) return load_vec8(Floats{call.weights + row * call.row_bytes, call.dtype} + column);
+  Vec8 values;
   with_format(kDType, [&]<class Format>(Format) {
-    values = decode_octet<Format>(call.weights, call.row_bytes, call.packed, row, column);
+    values = dequantise_vec8<Format>(call.weights, call.row_bytes, call.packed, row, column);
   });
   return values;
 }
@@ -49,7 +49,7 @@ __device__ Octet weights_at(const Grouped& call, int64_t row, uint64_t column) {
 template <DType kDType>
 __global__ __launch_bounds__(kThreads) void multiply(const __grid_constant__ Grouped call) {
   __shared__ float parts[kHeight][kPanelRows][kWarps];
-  take_turn();
+  wait_for_previous_grid();
   // Neighbouring blocks share a panel, which so comes from the cache for all but the first of an expert's tiles.
   const RowTile tile = call.tiles[blockIdx.x % call.tile_count];
   if (tile.rows == 0) return;
@@ -59,14 +59,14 @@ __global__ __launch_bounds__(kThreads) void multiply(const __grid_constant__ Gro
   float sums[kHeight] = {};
   if (tile.expert >= 0 && first_output + inside < call.outputs) {
 #pragma unroll 4
-    for (int64_t column = threadIdx.x / kWarp * 32 + threadIdx.x % 4 * kOctet; column < call.depth;
+    for (int64_t column = threadIdx.x / kWarp * 32 + threadIdx.x % 4 * kVec8; column < call.depth;
          column += kSpanValues) {
-      const Octet weights = weights_at<kDType>(call, first_row + inside, column);
+      const Vec8 weights = weights_at<kDType>(call, first_row + inside, column);
 #pragma unroll
       for (int i = 0; i < kHeight; ++i) {
         if (i >= tile.rows) break;
-        const Octet x = load_octet({call.x[tile.first + i].data + 4 * column, DType::f32});
-        for (int e = 0; e < kOctet; ++e) sums[i] += weights[e] * x[e];
+        const Vec8 x = load_vec8({call.x[tile.first + i].data + 4 * column, DType::f32});
+        for (int e = 0; e < kVec8; ++e) sums[i] += weights[e] * x[e];
       }
     }
   }
@@ -84,25 +84,22 @@ __global__ __launch_bounds__(kThreads) void multiply(const __grid_constant__ Gro
   call.y[tile.first + row].set(first_output + output, total);
 }
 
-template <int... kAll>
-auto kernel_for(DType dtype, std::integer_sequence<int, kAll...>) {
-  constexpr int kFirst = static_cast<int>(DType::q4_0);
+auto kernel_for(DType dtype) {
   if (!is_block(dtype)) return &multiply<DType::f32>;
-  return std::array{&multiply<static_cast<DType>(kFirst + kAll)>...}[static_cast<int>(dtype) - kFirst];
+  return with_block_dtype(dtype, [](auto format) { return &multiply<format.value>; });
 }
 
 /// `op` has its weights as one matrix, and its bias contiguous.
 bool plan_few_rows(const ops::GroupedMatmul& op, PlanBuilder& plan) {
-  const Tensor x = ops::dense_rows(plan, ops::widened(plan, op.x), kOctetAlignment);
-  const Tensor tiles = shared::plan_row_tiles<Loop>(plan, op.counts, x.size(0), kHeight);
+  const Tensor x = ops::dense_rows(plan, ops::widened(plan, op.x), kVec8Alignment);
+  const Tensor tiles = kernels::plan_row_tiles<Loop>(plan, op.counts, x.size(0), kHeight);
   const int64_t blocks = tiles.size(0) * ceil_div(op.y.size(1), kPanelRows);
   if (blocks > kMaxBlocks) return false;
-  const auto kernel =
-      kernel_for(op.weight.dtype(), std::make_integer_sequence<int, kDTypes.size() - size_t(DType::q4_0)>());
+  const auto kernel = kernel_for(op.weight.dtype());
   plan.launch([=](const Run& run) {
     launch(run, kernel, {blocks, kThreads},
-           {shared::rows(run, x), run.data(op.weight), op.weight.byte_strides()[0], op.weight.dtype(),
-            op.weight.is_packed(), shared::floats(run, op.bias), shared::rows(run, op.y), run.data<RowTile>(tiles),
+           {kernels::rows(run, x), run.data(op.weight), op.weight.byte_strides()[0], op.weight.dtype(),
+            op.weight.is_packed(), kernels::floats(run, op.bias), kernels::rows(run, op.y), run.data<RowTile>(tiles),
             tiles.size(0), op.y.size(1), x.size(1)});
   });
   return true;
@@ -110,8 +107,8 @@ bool plan_few_rows(const ops::GroupedMatmul& op, PlanBuilder& plan) {
 
 void plan_many_rows(const ops::GroupedMatmul& op, PlanBuilder& plan) {
   const bool is_quantised = is_block(op.weight.dtype());
-  const Tensor x = ops::dense_rows(plan, is_quantised ? ops::as_dtype(plan, op.x, DType::bf16) : op.x, kOctetAlignment);
-  const Tensor tiles = shared::plan_row_tiles<Loop>(plan, op.counts, x.size(0), kHopperTileRows);
+  const Tensor x = ops::dense_rows(plan, is_quantised ? ops::as_dtype(plan, op.x, DType::bf16) : op.x, kVec8Alignment);
+  const Tensor tiles = kernels::plan_row_tiles<Loop>(plan, op.counts, x.size(0), kHopperTileRows);
   const int64_t experts = op.counts.size(0);
   const int64_t outputs = op.y.size(1);
   const int64_t together = is_quantised ? std::max<int64_t>(1, kDecodedValues / (outputs * x.size(1))) : experts;
@@ -124,10 +121,10 @@ void plan_many_rows(const ops::GroupedMatmul& op, PlanBuilder& plan) {
 }
 
 bool plan_grouped(const ops::GroupedMatmul& given, PlanBuilder& plan) {
-  if (given.x.size(1) % kOctet != 0 || given.x.size(1) == 0) return false;
+  if (given.x.size(1) % kVec8 != 0 || given.x.size(1) == 0) return false;
   const DType stored = given.weight.dtype();
   const ops::GroupedMatmul op{given.x,
-                              shared::stacked_weights(plan, given.weight, is_block(stored) ? 1 : kOctetAlignment),
+                              kernels::stacked_weights(plan, given.weight, is_block(stored) ? 1 : kVec8Alignment),
                               given.counts, ops::contiguous(plan, given.bias), ops::output_rows(plan, given.y)};
   // Unlike dense dtypes meet in f32. Only a quantised product may round to bf16.
   const bool has_halves = is_block(stored) || (stored != DType::f32 && stored == op.x.dtype());
@@ -137,7 +134,7 @@ bool plan_grouped(const ops::GroupedMatmul& given, PlanBuilder& plan) {
   return true;
 }
 
-const Kernel<ops::GroupedMatmul> grouped_matmul(shared::kWeights, plan_grouped);
+const Kernel<ops::GroupedMatmul> grouped_matmul(kWeights, plan_grouped);
 
 }  // namespace
 }  // namespace frit::cuda

@@ -12,7 +12,7 @@
 namespace frit::cuda {
 namespace {
 
-using shared::RowTile;
+using kernels::RowTile;
 
 constexpr int kTileOutputs = 256;
 constexpr int kStages = 4;
@@ -118,11 +118,11 @@ __device__ __forceinline__ void write_tile(const Work& work, const float (&sums)
   const DType dtype = work.y.first.dtype;
   if (work.by_pairs && dtype == kDType) {
     for_each_pair(work, sums, tile, output, [](Floats y, int column, float first, float second) {
-      shared::store(y.data + 2 * column, narrow_pair(kDType, first, second));
+      kernels::store(y.data + 2 * column, narrow_pair(kDType, first, second));
     });
   } else if (work.by_pairs && dtype == DType::f32) {
     for_each_pair(work, sums, tile, output, [](Floats y, int column, float first, float second) {
-      shared::store(y.data + 4 * column, float2{first, second});
+      kernels::store(y.data + 4 * column, float2{first, second});
     });
   } else {
     const int last = work.outputs - 1 - output - threadIdx.x % 4 * 2;
@@ -149,7 +149,7 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_const
   Ring ring(barriers, tile_memory(), sizeof(Stage), kStages);
   barriers.initialise(kMultipliers / kWarp);
   __syncthreads();
-  take_turn();
+  wait_for_previous_grid();
   if (threadIdx.x >= kMultipliers) {
     if (threadIdx.x == kMultipliers) feed(work, ring);
     return;
@@ -182,8 +182,8 @@ void plan_grouped_tiles(PlanBuilder& plan, const GroupedTiles& call) {
   plan.launch([=, blocks = gpu.multiprocessors()](const Run& run) {
     launch(
         run, kernel, {blocks, kThreads, kSharedBytes},
-        {map_of(run, call.x, kHopperTileRows), map_of(run, call.weights, kTileOutputs), shared::floats(run, call.bias),
-         shared::rows(run, call.y), run.data<RowTile>(call.tiles), int(call.tiles.size(0)), int(call.first_expert),
+        {map_of(run, call.x, kHopperTileRows), map_of(run, call.weights, kTileOutputs), kernels::floats(run, call.bias),
+         kernels::rows(run, call.y), run.data<RowTile>(call.tiles), int(call.tiles.size(0)), int(call.first_expert),
          int(call.weights.size(0) / outputs), outputs, int(ceil_div(call.x.size(1), kTileDepth)), by_pairs});
   });
 }

@@ -18,20 +18,20 @@ struct WarpLanes {
 };
 
 /// A warp owns a token.
-__global__ __launch_bounds__(kThreads) void route(const __grid_constant__ shared::Routing routing, int64_t tokens) {
-  take_turn();
+__global__ __launch_bounds__(kThreads) void route(const __grid_constant__ kernels::Routing routing, int64_t tokens) {
+  wait_for_previous_grid();
   const int64_t token = int64_t{blockIdx.x} * kWarps + threadIdx.x / kWarp;
   if (token < tokens) routing.route(token, WarpLanes());
 }
 
-void route_tokens(const Run& run, int64_t tokens, const shared::Routing& routing) {
+void route_tokens(const Run& run, int64_t tokens, const kernels::Routing& routing) {
   launch(run, route, {ceil_div(tokens, kWarps), kThreads}, routing, tokens);
 }
 
 /// A block owns one group, and a warp a stretch of the choices. It counts the rows before its own, then places them.
-__global__ __launch_bounds__(kThreads) void group(const __grid_constant__ shared::Grouping grouping) {
+__global__ __launch_bounds__(kThreads) void group(const __grid_constant__ kernels::Grouping grouping) {
   __shared__ int own_of_warps[kWarps];
-  take_turn();
+  wait_for_previous_grid();
   const int mine = blockIdx.x;
   const int warp = threadIdx.x / kWarp;
   const int lane = threadIdx.x % kWarp;
@@ -60,25 +60,25 @@ __global__ __launch_bounds__(kThreads) void group(const __grid_constant__ shared
   }
 }
 
-void group_choices(const Run& run, const shared::Grouping& grouping, int32_t* /*scratch*/) {
+void group_choices(const Run& run, const kernels::Grouping& grouping, int32_t* /*scratch*/) {
   launch(run, group, {grouping.experts + 1, kThreads}, grouping);
 }
 
 /// A thread owns eight values of a token.
-struct CombineOctets : shared::Combining {
+struct CombineVectors : kernels::Combining {
   __device__ void operator()(int64_t i) const {
-    const int64_t token = quotient(i, width / kOctet);
-    const int64_t column = i * kOctet - token * width;
-    Octet sums = shared ? load_octet(shared[token] + column) : Octet{};
+    const int64_t token = quotient(i, width / kVec8);
+    const int64_t column = i * kVec8 - token * width;
+    Vec8 sums = shared ? load_vec8(shared[token] + column) : Vec8{};
     for_each_choice(token, [&](Floats row, float gate) {
-      const Octet values = load_octet(row + column);
-      for (int e = 0; e < kOctet; ++e) sums[e] += gate * values[e];
+      const Vec8 values = load_vec8(row + column);
+      for (int e = 0; e < kVec8; ++e) sums[e] += gate * values[e];
     });
-    store_octet(y[token] + column, sums);
+    store_vec8(y[token] + column, sums);
   }
 };
 
-struct CombineValues : shared::Combining {
+struct CombineValues : kernels::Combining {
   __device__ void operator()(int64_t i) const {
     const int64_t token = quotient(i, width);
     const int64_t column = i - token * width;
@@ -89,18 +89,18 @@ struct CombineValues : shared::Combining {
 };
 
 bool plan_unpermute(const ops::MoeUnpermute& given, PlanBuilder& plan) {
-  const ops::MoeUnpermute op = shared::staged(given, plan);
-  const bool by_octets = fits_octets(op.rows) && fits_octets(op.shared) && fits_octets(op.y);
+  const ops::MoeUnpermute op = kernels::staged(given, plan);
+  const bool by_vectors = fits_vec8(op.rows) && fits_vec8(op.shared) && fits_vec8(op.y);
   plan.launch([=](const Run& run) {
-    if (by_octets) return Loop::launch(run, op.y.elements() / kOctet, CombineOctets{shared::bind_combining(run, op)});
-    Loop::launch(run, op.y.elements(), CombineValues{shared::bind_combining(run, op)});
+    if (by_vectors) return Loop::launch(run, op.y.elements() / kVec8, CombineVectors{kernels::bind_combining(run, op)});
+    Loop::launch(run, op.y.elements(), CombineValues{kernels::bind_combining(run, op)});
   });
   return true;
 }
 
-const Kernel<ops::MoeRoute> moe_route(shared::kFloats, shared::plan_route<route_tokens>);
-const Kernel<ops::MoePermute> moe_permute(shared::kFloats, shared::plan_permute<group_choices>);
-const Kernel<ops::MoeUnpermute> moe_unpermute(shared::kFloats, plan_unpermute);
+const Kernel<ops::MoeRoute> moe_route(kFloats, kernels::plan_route<route_tokens>);
+const Kernel<ops::MoePermute> moe_permute(kFloats, kernels::plan_permute<group_choices>);
+const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);
 
 }  // namespace
 }  // namespace frit::cuda

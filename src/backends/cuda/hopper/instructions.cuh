@@ -135,16 +135,16 @@ __device__ __forceinline__ void pin(T (&values)[kCount]) {
 #define FRIT_120_NAMES \
   FRIT_60_NAMES FRIT_10_NAMES("6") FRIT_10_NAMES("7") FRIT_10_NAMES("8") FRIT_10_NAMES("9") FRIT_10_NAMES("10") FRIT_10_NAMES("11")
 #define FRIT_WGMMA(columns, operands, ...)                                                                   \
-  if constexpr (kOctets * 8 == columns && kDType == DType::f16)                                              \
+  if constexpr (kVectors * 8 == columns && kDType == DType::f16)                                              \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" operands : __VA_ARGS__);   \
-  if constexpr (kOctets * 8 == columns && kDType == DType::bf16)                                             \
+  if constexpr (kVectors * 8 == columns && kDType == DType::bf16)                                             \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.bf16.bf16 {" operands : __VA_ARGS__)
 
 /// Starts `d += a @ b.T`, for 64 rows of `a` and 256 of `b`. A warp has 16 of the rows; a thread has lane / 4 and
 /// lane / 4 + 8 of those, and two neighbouring columns in every eight.
-template <DType kDType, int kOctets>
-__device__ void multiply_add(float (&d)[kOctets][4], uint64_t a, uint64_t b) {
-  static_assert(kOctets == 32);
+template <DType kDType, int kVectors>
+__device__ void multiply_add(float (&d)[kVectors][4], uint64_t a, uint64_t b) {
+  static_assert(kVectors == 32);
   FRIT_WGMMA(256, FRIT_120_NAMES "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, 1, 1, 1, 0, 0;",
              FRIT_32_SUMS(0), FRIT_32_SUMS(8), FRIT_32_SUMS(16), FRIT_32_SUMS(24) : "l"(a), "l"(b));
 }
@@ -153,9 +153,9 @@ __device__ void multiply_add(float (&d)[kOctets][4], uint64_t a, uint64_t b) {
 enum class Product : uint8_t { further, first, transposed };
 
 /// The same with `a` in registers, and 16, 64 or 128 columns.
-template <DType kDType, Product kForm = Product::further, int kOctets>
-__device__ void multiply_add(float (&d)[kOctets][4], const uint32_t (&a)[4], uint64_t b) {
-  static_assert(kOctets == 2 || kOctets == 8 || kOctets == 16);
+template <DType kDType, Product kForm = Product::further, int kVectors>
+__device__ void multiply_add(float (&d)[kVectors][4], const uint32_t (&a)[4], uint64_t b) {
+  static_assert(kVectors == 2 || kVectors == 8 || kVectors == 16);
 #define FRIT_OPERANDS \
   "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kForm != Product::first}), "n"(int{kForm == Product::transposed})
   FRIT_WGMMA(16, "%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13, 1, 1, %14;", FRIT_8_SUMS(0) : FRIT_OPERANDS);

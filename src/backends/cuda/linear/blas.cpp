@@ -92,7 +92,7 @@ struct Product {
                                         : summed == DType::f32     ? CUBLAS_COMPUTE_32F
                                         : summed == DType::f64     ? CUBLAS_COMPUTE_64F
                                                                    : CUBLAS_COMPUTE_32I;
-    one = shared::element_bits(1, summed);
+    one = kernels::element_bits(1, summed);
     FRIT_BLAS(cublasLtMatmulDescInit_internal, &operation, sizeof operation, compute, data_type(summed));
     for (const int i : {0, 1}) {
       const cublasOperation_t form = operands[i].transposed ? CUBLAS_OP_T : CUBLAS_OP_N;

@@ -9,6 +9,19 @@ namespace frit::cuda {
 #define FRIT_BLOCK_FUNCTION __device__ __forceinline__
 #include "kernels/formats/block_formats.inl"
 
+/// On the host: calls `visitor` with `dtype` as a constant. Formats with kernels of their own do not pay for each
+/// other's registers.
+template <class Visitor>
+auto with_block_dtype(DType dtype, const Visitor& visitor) {
+#define FRIT_CASE(name, Format) \
+  case DType::name: return visitor(std::integral_constant<DType, DType::name>());
+  switch (dtype) {
+    FRIT_BLOCK_FORMATS(FRIT_CASE)
+    default: fail(ErrorKind::type, "{} is not a block format", dtype);
+  }
+#undef FRIT_CASE
+}
+
 template <class Format>
 struct Span {
   static constexpr int kBlocks = kSpanValues / Format::kValues;
@@ -38,8 +51,8 @@ struct PackedBlock : ScalarReader {
     return span + Span<Format>::word_offset(row, block * Format::kWords + i);
   }
   __device__ std::byte* half_address() const { return span + Span<Format>::half_offset(row, block); }
-  __device__ uint32_t word(int i) const { return shared::load<uint32_t>(word_address(i)); }
-  __device__ float half() const { return f16(shared::load<uint16_t>(half_address())); }
+  __device__ uint32_t word(int i) const { return kernels::load<uint32_t>(word_address(i)); }
+  __device__ float half() const { return f16(kernels::load<uint16_t>(half_address())); }
 
   std::byte* span;
   unsigned row;
@@ -48,15 +61,15 @@ struct PackedBlock : ScalarReader {
 
 /// Eight values of one row, from `column` on, of a matrix in either layout.
 template <class Format>
-__device__ Octet decode_octet(std::byte* matrix, int64_t row_bytes, bool is_packed, int64_t row, uint64_t column) {
+__device__ Vec8 dequantise_vec8(std::byte* matrix, int64_t row_bytes, bool is_packed, int64_t row, uint64_t column) {
   const uint64_t block = column / Format::kValues;
-  Octet values;
+  Vec8 values;
   if (is_packed) {
     const PackedBlock<Format> reader(matrix, row_bytes, row, block);
-    decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
+    dequantise_values<Format, kVec8>(reader, column % Format::kValues, values.values);
   } else {
     const FileBlock<Format> reader{{}, matrix + row * row_bytes + block * kBlockBytes<Format>};
-    decode_values<Format, kOctet>(reader, column % Format::kValues, values.values);
+    dequantise_values<Format, kVec8>(reader, column % Format::kValues, values.values);
   }
   return values;
 }

@@ -1,5 +1,5 @@
-// Several tokens by weights in block formats, on Hopper's tensor cores. The weights are read once, and are decoded in
-// registers, as the left operand of the products.
+// Several tokens by weights in block formats, on Hopper's tensor cores. The weights are read once, and are dequantised
+// in registers, as the left operand of the products.
 //
 // A first launch normalises the tokens, and lays them out in bf16 as the tensor cores read them. In the second, one
 // block stays on each multiprocessor and takes tiles of 128 weight rows by up to 128 tokens. Two warps have the copy
@@ -10,6 +10,7 @@
 
 #include "cuda/attention/rope_and_cache.hpp"
 #include "cuda/hopper/ring.cuh"
+#include "cuda/linear/activation.cuh"
 #include "cuda/linear/blocks.cuh"
 #include "cuda/linear/dequant_matmul_hopper.hpp"
 #include "cuda/runtime/vec8.cuh"
@@ -26,7 +27,7 @@ constexpr int kStep = 16;
 constexpr int kBatchSteps = kTileDepth / kStep;
 constexpr int kSpanBatches = kSpanValues / kTileDepth;
 constexpr int kTokenBytes = 2 * kTileDepth;
-/// Beyond this many tokens, decoding the weights once for cuBLASLt is quicker.
+/// Beyond this many tokens, dequantising the weights once for cuBLASLt is quicker.
 constexpr int kMaxTokens = 1024;
 
 struct Tokens {
@@ -49,19 +50,19 @@ struct Tokens {
 
 /// A block owns a token. A lane's word of quants meets the columns 2l, 2l + 1, 2l + 8 and 2l + 9 of a step.
 __global__ void arrange_tokens(const __grid_constant__ Tokens t) {
-  take_turn();
+  wait_for_previous_grid();
   const int token = blockIdx.x % t.per_tile;
   float squares = 0;
   for (int column = threadIdx.x * kStep; column < t.spans * kSpanValues; column += blockDim.x * kStep) {
-    Octet halves[2] = {};
+    Vec8 halves[2] = {};
     if (column < t.columns) {
-      const RawOctet raw[] = {RawOctet(t.x[blockIdx.x] + column), RawOctet(t.x[blockIdx.x] + (column + kOctet))};
+      const RawVec8 raw[] = {RawVec8(t.x[blockIdx.x] + column), RawVec8(t.x[blockIdx.x] + (column + kVec8))};
 #pragma unroll
       for (int h = 0; h < 2; ++h) {
         halves[h] = raw[h].as(t.x.first.dtype);
         if (!t.norm_weight) continue;
-        const Octet weights = load_octet(t.norm_weight + (column + h * kOctet));
-        for (int i = 0; i < kOctet; ++i) squares += halves[h][i] * halves[h][i], halves[h][i] *= weights[i];
+        const Vec8 weights = load_vec8(t.norm_weight + (column + h * kVec8));
+        for (int i = 0; i < kVec8; ++i) squares += halves[h][i] * halves[h][i], halves[h][i] *= weights[i];
       }
     }
     auto* row = reinterpret_cast<uint4*>(t.batch(blockIdx.x / t.per_tile, column / kTileDepth) + token * kTokenBytes);
@@ -71,7 +72,7 @@ __global__ void arrange_tokens(const __grid_constant__ Tokens t) {
         const int at = lane % 2 * 4 + 2 * h;
         return narrow_pair(DType::bf16, halves[lane / 2][at], halves[lane / 2][at + 1]);
       };
-      row[(column % kTileDepth / kOctet + h) ^ token % 8] = {pair(0), pair(1), pair(2), pair(3)};
+      row[(column % kTileDepth / kVec8 + h) ^ token % 8] = {pair(0), pair(1), pair(2), pair(3)};
     }
   }
   const float scale = t.norm_weight ? rsqrtf(reduce_block(squares, Add()) / t.columns + t.eps) : 1;
@@ -103,8 +104,9 @@ struct Item {
 struct Work {
   Tokens tokens;
   Matrix matrices[3];
-  /// A tile's panels come from the first two matrices in turn, and the result is `silu_mul` of the two.
+  /// A tile's panels come from the first two matrices in turn, which are the gate and the up projection.
   bool is_gated;
+  kernels::GatedActivation activation;
   const float* residual;
   int64_t residual_stride;
   int token_tiles;
@@ -166,7 +168,7 @@ __device__ void feed_tokens(const Work& work, Ring ring) {
   }
 }
 
-/// One row's span in shared memory, as its four lanes decode it. Each works out a quarter of the groups' factors.
+/// One row's span in shared memory, as its four lanes dequantise it. Each works out a quarter of the groups' factors.
 template <class Format>
 class SpanDecoder {
  public:
@@ -181,7 +183,7 @@ class SpanDecoder {
   }
 
   /// This lane's four weights of a step. Steps are asked for in order.
-  __device__ __forceinline__ void decode(int step, uint32_t& first_pair, uint32_t& second_pair) {
+  __device__ __forceinline__ void dequantise(int step, uint32_t& first_pair, uint32_t& second_pair) {
     const int first = step * kStep;
     if (first % Format::kGroup == 0) {
       const int group = first / Format::kGroup;
@@ -216,9 +218,9 @@ class SpanDecoder {
   float addend_;
 };
 
-/// Each batch is decoded while the one before it is multiplied.
-template <class Format, int kOctets>
-__device__ __forceinline__ void multiply_spans(float (&sums)[kOctets][4], int spans, Ring& weights, Ring& tokens) {
+/// Each batch is dequantised while the one before it is multiplied.
+template <class Format, int kVectors>
+__device__ __forceinline__ void multiply_spans(float (&sums)[kVectors][4], int spans, Ring& weights, Ring& tokens) {
   constexpr int kUnitBytes = Span<Format>::kBytes;
   __builtin_assume(spans > 0);
   uint32_t fragments[2][kBatchSteps][4];
@@ -232,8 +234,8 @@ __device__ __forceinline__ void multiply_spans(float (&sums)[kOctets][4], int sp
       auto& own = fragments[batch % 2];
 #pragma unroll
       for (int step = 0; step < kBatchSteps; ++step) {
-        upper.decode(batch * kBatchSteps + step, own[step][0], own[step][2]);
-        lower.decode(batch * kBatchSteps + step, own[step][1], own[step][3]);
+        upper.dequantise(batch * kBatchSteps + step, own[step][0], own[step][2]);
+        lower.dequantise(batch * kBatchSteps + step, own[step][1], own[step][3]);
       }
       const uint64_t tile = tile_descriptor(tokens.await_data());
       pin(own);
@@ -253,13 +255,13 @@ __device__ __forceinline__ void multiply_spans(float (&sums)[kOctets][4], int sp
 }
 
 /// Publishes this item's sums. True in the block that is the last to do so, which then has those of the whole tile.
-template <int kOctets>
-__device__ __forceinline__ bool combine_splits(const Work& work, int number, float (&sums)[kOctets][4]) {
+template <int kVectors>
+__device__ __forceinline__ bool combine_splits(const Work& work, int number, float (&sums)[kVectors][4]) {
   const auto sums_of = [&](int item) {
-    return reinterpret_cast<float4*>(work.partials) + item * kOctets * kMultipliers + threadIdx.x;
+    return reinterpret_cast<float4*>(work.partials) + item * kVectors * kMultipliers + threadIdx.x;
   };
 #pragma unroll
-  for (int n = 0; n < kOctets; ++n)
+  for (int n = 0; n < kVectors; ++n)
     sums_of(number)[n * kMultipliers] = {sums[n][0], sums[n][1], sums[n][2], sums[n][3]};
   const int tile = number / work.splits;
   __threadfence();
@@ -269,10 +271,10 @@ __device__ __forceinline__ bool combine_splits(const Work& work, int number, flo
   __threadfence();
   if (threadIdx.x == 0) work.arrived[tile] = 0;
   for (auto& four : sums) four[0] = four[1] = four[2] = four[3] = 0;
-#pragma unroll(kOctets <= 2 ? 4 : 1)
+#pragma unroll(kVectors <= 2 ? 4 : 1)
   for (int split = 0; split < work.splits; ++split) {
 #pragma unroll
-    for (int n = 0; n < kOctets; ++n) {
+    for (int n = 0; n < kVectors; ++n) {
       const float4 part = __ldcg(sums_of(tile * work.splits + split) + n * kMultipliers);
       sums[n][0] += part.x, sums[n][1] += part.y, sums[n][2] += part.z, sums[n][3] += part.w;
     }
@@ -281,10 +283,10 @@ __device__ __forceinline__ bool combine_splits(const Work& work, int number, flo
 }
 
 /// All residuals are read before anything is written, as the output may be the same memory.
-template <int kOctets>
-__device__ __forceinline__ void write_tile(const Work& work, const Item& item, float (&sums)[kOctets][4]) {
+template <int kVectors>
+__device__ __forceinline__ void write_tile(const Work& work, const Item& item, float (&sums)[kVectors][4]) {
   const Matrix& matrix = work.matrices[item.matrix];
-  const int first_token = item.token_tile * kOctets * 8 + threadIdx.x % 4 * 2;
+  const int first_token = item.token_tile * kVectors * 8 + threadIdx.x % 4 * 2;
   const int last_token = work.tokens.count - 1;
   int rows[2];
   float biases[2];
@@ -295,7 +297,7 @@ __device__ __forceinline__ void write_tile(const Work& work, const Item& item, f
   }
   const auto for_each_sum = [&](const auto& visit) {
 #pragma unroll
-    for (int i = 0; i < 4 * kOctets; ++i) visit(sums[i / 4][i % 4], first_token + i / 4 * 8 + i % 2, i / 2 % 2);
+    for (int i = 0; i < 4 * kVectors; ++i) visit(sums[i / 4][i % 4], first_token + i / 4 * 8 + i % 2, i / 2 % 2);
   };
   if (work.tokens.norm_weight) {
     for_each_sum([&](float& sum, int token, int) { sum *= work.tokens.scales[::min(token, last_token)]; });
@@ -309,9 +311,9 @@ __device__ __forceinline__ void write_tile(const Work& work, const Item& item, f
   }
   if (work.is_gated) {
 #pragma unroll
-    for (int i = 0; i < 2 * kOctets; ++i) {
+    for (int i = 0; i < 2 * kVectors; ++i) {
       float& gate = sums[i / 2][i % 2];
-      gate = __fdividef(gate, 1 + __expf(-gate)) * sums[i / 2][2 + i % 2];
+      gate = activate(work.activation, gate, sums[i / 2][2 + i % 2]);
     }
     rows[1] = matrix.rows;
   }
@@ -324,7 +326,7 @@ __device__ __forceinline__ void write_tile(const Work& work, const Item& item, f
 }
 
 constexpr int kTokenSlots = 8;
-/// With few tokens the decoding is the work, and it takes the warps of two blocks to keep a multiprocessor busy.
+/// With few tokens the dequantising is the work, and it takes the warps of two blocks to keep a multiprocessor busy.
 constexpr int blocks_together(int tokens) { return tokens <= 16 ? 2 : 1; }
 constexpr int ring_bytes(int tokens) { return blocks_together(tokens) == 2 ? 110 << 10 : 224 << 10; }
 
@@ -337,9 +339,9 @@ __global__ __launch_bounds__(kThreads,
   Ring weights(barriers[1], tile_memory() + kTokenSlots * kSlotBytes, work.span_slot_bytes, work.span_slots);
   for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
   __syncthreads();
-  release_next();
+  trigger_next_launch();
   if (warp_number() > kMultipliers / kWarp) return feed_weights(work, weights);
-  await_previous();
+  grid_dependency_sync();
   if (warp_number() == kMultipliers / kWarp) {
     if (threadIdx.x == kMultipliers) feed_tokens(work, tokens);
     return;
@@ -370,17 +372,20 @@ int choose_splits(int64_t tiles, int spans, int tokens, int blocks) {
   return best;
 }
 
-bool covers(const ProjectionCall& call, const PlanBuilder& plan) {
+bool covers(const Projection& call, const PlanBuilder& plan) {
   constexpr int64_t kMaxExtent = 1 << 24;
   const Shape x = ops::row_shape(call.x);
-  const auto fits = [](const Tensor& weight) { return is_block(weight.dtype()) && weight.size(0) <= kMaxExtent; };
-  return Gpu::of(plan).is_hopper() && x[0] > 1 && x[0] <= kMaxTokens && x[1] > 0 && x[1] <= kMaxExtent &&
-         std::ranges::all_of(call.weights, fits) && (call.attention == nullptr || Rotary::covers(*call.attention)) &&
-         (call.weights.size() != 2 || call.weights[0].dtype() == call.weights[1].dtype());
+  const auto fits = [](const auto& matrix) {
+    return is_block(matrix.weight.dtype()) && matrix.weight.size(0) <= kMaxExtent;
+  };
+  return Gpu::of(plan).is_hopper() && !call.is_precise && x[0] > 1 && x[0] <= kMaxTokens && x[1] > 0 &&
+         x[1] <= kMaxExtent && std::ranges::all_of(call.matrices, fits) &&
+         (!call.attention || Rotary::covers(*call.attention)) &&
+         (call.epilogue != Epilogue::gate || call.matrices[0].weight.dtype() == call.matrices[1].weight.dtype());
 }
 
 /// The outputs are f32 matrices with dense rows, one for each weight that has its own.
-void plan_products(const ProjectionCall& call, const std::vector<Tensor>& outputs, PlanBuilder& plan) {
+void plan_products(const Projection& call, const std::vector<Tensor>& outputs, PlanBuilder& plan) {
   const Gpu& gpu = Gpu::of(plan);
   const Tensor residual = ops::input_rows(plan, ops::widened(plan, call.residual));
   Work sizes{};
@@ -391,10 +396,11 @@ void plan_products(const ProjectionCall& call, const std::vector<Tensor>& output
   tokens.spans = ceil_div(tokens.columns, kSpanValues);
   tokens.per_tile = tokens.count <= 16 ? 16 : tokens.count <= 64 ? 64 : 128;
   sizes.token_tiles = ceil_div(tokens.count, tokens.per_tile);
-  sizes.is_gated = call.weights.size() == 2;
+  sizes.is_gated = call.epilogue == Epilogue::gate;
+  sizes.activation = call.activation;
   int tiles = 0;
-  for (size_t i = 0; i < call.weights.size(); ++i) {
-    const Tensor& weight = call.weights[i];
+  for (size_t i = 0; i < call.matrices.size(); ++i) {
+    const Tensor& weight = call.matrices[i].weight;
     const int own_tiles = i < outputs.size() ? ceil_div(weight.size(0), sizes.is_gated ? kTileRows / 2 : kTileRows) : 0;
     sizes.matrices[i] = {nullptr,
                          weight.byte_strides()[0],
@@ -424,13 +430,13 @@ void plan_products(const ProjectionCall& call, const std::vector<Tensor>& output
                   token_bytes + sizes.span_slots * sizes.span_slot_bytes + kSwizzleBytes};
   plan.launch([=](const Run& run) {
     Work work = sizes;
-    work.tokens.x = shared::rows(run, call.x);
-    work.tokens.norm_weight = shared::floats(run, call.norm_weight);
+    work.tokens.x = kernels::rows(run, call.x);
+    work.tokens.norm_weight = kernels::floats(run, call.norm_weight);
     work.tokens.arranged = run.data(arranged);
     work.tokens.scales = run.data<float>(scales);
-    for (size_t i = 0; i < call.weights.size(); ++i) work.matrices[i].data = run.data(call.weights[i]);
+    for (size_t i = 0; i < call.matrices.size(); ++i) work.matrices[i].data = run.data(call.matrices[i].weight);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      work.matrices[i].bias = shared::floats(run, call.biases[i]);
+      work.matrices[i].bias = kernels::floats(run, call.matrices[i].bias);
       work.matrices[i].y = run.data<float>(outputs[i]);
       work.matrices[i].y_stride = outputs[i].stride(0);
     }
@@ -445,20 +451,21 @@ void plan_products(const ProjectionCall& call, const std::vector<Tensor>& output
 
 }  // namespace
 
-bool plan_decoding_tiles(const ProjectionCall& given, PlanBuilder& plan) {
+bool plan_dequant_matmul(const Projection& given, PlanBuilder& plan) {
   if (!covers(given, plan)) return false;
-  const ProjectionCall call = with_staged_inputs(given, plan);
+  const Projection call = with_staged_inputs(given, plan);
   const auto room_for = [&](const Tensor& weight) {
     return plan.temporary({call.x.size(0), weight.size(0)}, DType::f32);
   };
-  if (given.attention != nullptr) {
-    const std::vector outputs{room_for(call.weights[0]), room_for(call.weights[1]), room_for(call.weights[2])};
+  if (given.attention) {
+    const std::vector outputs{room_for(call.matrices[0].weight), room_for(call.matrices[1].weight),
+                              room_for(call.matrices[2].weight)};
     plan_products(call, outputs, plan);
     plan_rotary(*given.attention, outputs, plan);
     return true;
   }
-  const Tensor y = ops::output_rows(plan, given.y);
-  const Tensor sums = y.dtype() == DType::f32 ? y : room_for(call.weights[0]);
+  const Tensor y = ops::output_rows(plan, call.matrices[0].y);
+  const Tensor sums = y.dtype() == DType::f32 ? y : room_for(call.matrices[0].weight);
   plan_products(call, {sums}, plan);
   if (y.dtype() != DType::f32) ops::copy_into(plan, sums, y);
   return true;

@@ -1,4 +1,4 @@
-// Packing, unpacking and decoding weights.
+// Packing, unpacking and dequantising weights.
 #include "cuda/linear/blocks.cuh"
 #include "cuda/runtime/vec8.cuh"
 #include "kernels/formats/lookup.hpp"
@@ -7,8 +7,8 @@
 namespace frit::cuda {
 namespace {
 
-using shared::load;
-using shared::store;
+using kernels::load;
+using kernels::store;
 
 struct Table {
   std::byte* data;
@@ -25,9 +25,9 @@ Table bind_table(const Run& run, const Tensor& x) {
 
 struct Lookup {
   Table table;
-  shared::Indices ids;
+  kernels::Indices ids;
   Rows y;
-  shared::Faults faults;
+  kernels::Faults faults;
   Fault fault;
 
   /// The table's row for a row of the output, or -1.
@@ -43,54 +43,53 @@ struct FetchDense : Lookup {
     const int64_t row = quotient(i, table.columns);
     const int64_t column = i - row * table.columns;
     const int64_t source = source_of(row);
-    if (source >= 0) y[row].set(column, Floats{table.data + source * table.row_bytes, table.dtype}[column]);
+    y[row].set(column, source >= 0 ? Floats{table.data + source * table.row_bytes, table.dtype}[column] : 0.0F);
   }
 };
 
 constexpr int kDecodeThreads = kPanelRows * kWarp;
 constexpr int kSpansPerBlock = 4;
-constexpr int kFirstFormat = static_cast<int>(DType::q4_0);
 
-/// A block owns a few spans of eight rows. A lane decodes eight values at a time, and four neighbours write 32 in a
+/// A block owns a few spans of eight rows. A lane dequantises eight values at a time, and four neighbours write 32 in a
 /// row, so that a warp reads whole lines of a packed panel and writes whole sectors.
 template <DType kDType>
-__global__ __launch_bounds__(kDecodeThreads) void decode(const __grid_constant__ Lookup call, int64_t rows) {
-  take_turn();
+__global__ __launch_bounds__(kDecodeThreads) void dequantise(const __grid_constant__ Lookup call, int64_t rows) {
+  wait_for_previous_grid();
   const Table& table = call.table;
   constexpr int kTileColumns = kSpansPerBlock * kSpanValues;
   const int64_t across = (table.columns + kTileColumns - 1) / kTileColumns;
   for (int64_t tile = blockIdx.x; tile < (rows + kPanelRows - 1) / kPanelRows * across; tile += gridDim.x) {
     const int64_t panel = quotient(tile, across);
     const int64_t row = panel * kPanelRows + threadIdx.x / 4 % kPanelRows;
-    const int64_t source = row < rows ? call.source_of(row) : -1;
-    if (source < 0) continue;
-    const unsigned inside = threadIdx.x / kWarp * 32 + threadIdx.x % 4 * kOctet;
+    if (row >= rows) continue;
+    const int64_t source = call.source_of(row);
+    const unsigned inside = threadIdx.x / kWarp * 32 + threadIdx.x % 4 * kVec8;
+    if (source < 0) [[unlikely]] {
+      const int64_t first = (tile - panel * across) * kTileColumns;
+      const int64_t last = ::min(first + kTileColumns, table.columns);
+      for (int64_t column = first + inside; column < last; column += kSpanValues) store_vec8(call.y[row] + column, {});
+      continue;
+    }
     with_format(kDType, [&]<class Format>(Format) {
 #pragma unroll
       for (int span = 0; span < kSpansPerBlock; ++span) {
         const uint64_t column = (tile - panel * across) * kTileColumns + span * kSpanValues + inside;
         if (column >= uint64_t(table.columns)) break;
-        store_octet(call.y[row] + column,
-                    decode_octet<Format>(table.data, table.row_bytes, table.packed, source, column));
+        store_vec8(call.y[row] + column,
+                   dequantise_vec8<Format>(table.data, table.row_bytes, table.packed, source, column));
       }
     });
   }
 }
 
-/// Each format has a kernel of its own, so that none pays for another's registers.
-template <int... kAll>
-auto decode_kernel(DType dtype, std::integer_sequence<int, kAll...>) {
-  return std::array{decode<static_cast<DType>(kFirstFormat + kAll)>...}[static_cast<int>(dtype) - kFirstFormat];
-}
-
-void plan_rows(const shared::LookupCall& call, PlanBuilder& plan) {
+void plan_rows(const kernels::LookupCall& call, PlanBuilder& plan) {
   plan.launch([=](const Run& run) {
-    const Lookup lookup{bind_table(run, call.table), shared::indices(run, call.ids), shared::rows(run, call.y),
-                        shared::faults(run), call.fault};
+    const Lookup lookup{bind_table(run, call.table), kernels::indices(run, call.ids), kernels::rows(run, call.y),
+                        kernels::faults(run), call.fault};
     if (!is_block(call.table.dtype())) return Loop::launch(run, call.y.elements(), FetchDense{lookup});
     const int64_t tiles = ceil_div(call.y.size(0), kPanelRows) * ceil_div(call.y.size(1), kSpansPerBlock * kSpanValues);
-    launch(run, decode_kernel(call.table.dtype(), std::make_integer_sequence<int, kDTypes.size() - kFirstFormat>()),
-           {tiles, kDecodeThreads}, lookup, call.y.size(0));
+    const auto kernel = with_block_dtype(call.table.dtype(), [](auto dtype) { return &dequantise<dtype.value>; });
+    launch(run, kernel, {tiles, kDecodeThreads}, lookup, call.y.size(0));
   });
 }
 
@@ -131,13 +130,13 @@ void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan)
 }
 
 template <class Op>
-constexpr auto plan_lookup = shared::plan_lookup<Op, plan_rows, kOctetAlignment>;
+constexpr auto plan_lookup = kernels::plan_lookup<Op, plan_rows, kVec8Alignment>;
 
-const Kernel<ops::Quantize> quantize(shared::kWrittenBlocks, shared::plan_quantize<Loop>);
-const Kernel<ops::Dequantize> dequantize(shared::kBlocks, plan_lookup<ops::Dequantize>);
-const Kernel<ops::Embedding> embedding(shared::kWeights, plan_lookup<ops::Embedding>);
-const Kernel<ops::Pack> pack(shared::kWeights, shared::plan_pack<plan_layout_change>);
-const Kernel<ops::Unpack> unpack(shared::kWeights, shared::plan_unpack<plan_layout_change>);
+const Kernel<ops::Quantize> quantize(kernels::kWrittenBlocks, kernels::plan_quantize<Loop>);
+const Kernel<ops::Dequantize> dequantize(kBlocks, plan_lookup<ops::Dequantize>);
+const Kernel<ops::Embedding> embedding(kWeights, plan_lookup<ops::Embedding>);
+const Kernel<ops::Pack> pack(kWeights, kernels::plan_pack<plan_layout_change>);
+const Kernel<ops::Unpack> unpack(kWeights, kernels::plan_unpack<plan_layout_change>);
 
 }  // namespace
 }  // namespace frit::cuda

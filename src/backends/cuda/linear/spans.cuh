@@ -39,17 +39,17 @@ __device__ inline uint32_t round_to_bytes(const float* x, float factor) {
   return __byte_perm(__byte_perm(rounded(0), rounded(1), 0x40), __byte_perm(rounded(2), rounded(3), 0x40), 0x5410);
 }
 
-/// Octets are staged two at a time, so that each hides the other's shuffles.
+/// Vectors are staged two at a time, so that each hides the other's shuffles.
 inline constexpr int kStagedTogether = 2;
 
-/// A whole warp calls this, with consecutive octets. Those from the column `end` on are left out.
-__device__ __forceinline__ void stage_input(const Octet (&x)[kStagedTogether],
+/// A whole warp calls this, with consecutive vectors. Those from the column `end` on are left out.
+__device__ __forceinline__ void stage_input(const Vec8 (&x)[kStagedTogether],
                                             const unsigned (&columns)[kStagedTogether], unsigned end,
                                             RoundedSpan* spans) {
   constexpr float kLeastTop = 0x1p-120F;
   const auto for_each = [](const auto& visit) { visit(0), visit(1); };
   float tops[] = {kLeastTop, kLeastTop};
-  for (int i = 0; i < kOctet; ++i) for_each([&](int k) { tops[k] = larger_or_nan(tops[k], x[k][i]); });
+  for (int i = 0; i < kVec8; ++i) for_each([&](int k) { tops[k] = larger_or_nan(tops[k], x[k][i]); });
   for (const int distance : {1, 2})
     for_each([&](int k) { tops[k] = larger_or_nan(tops[k], shuffle_xor(tops[k], distance)); });
   uint2 words[kStagedTogether];
@@ -67,16 +67,16 @@ __device__ __forceinline__ void stage_input(const Octet (&x)[kStagedTogether],
     const unsigned at = columns[k] % kSpanValues;
     // An infinity has no quant, so it makes the scale NaN too.
     const float scale = fmaf(tops[k], 0, tops[k] * (1.0F / 127));
-    if (columns[k] < end) reinterpret_cast<uint2*>(span.quants)[at / kOctet] = words[k];
+    if (columns[k] < end) reinterpret_cast<uint2*>(span.quants)[at / kVec8] = words[k];
     if (columns[k] < end && at % kGroupValues == 0)
       span.groups[at / kGroupValues] = {scale, scale * (halves[k] + others[k]), scale * halves[k], scale * others[k]};
   });
 }
 
-__device__ __forceinline__ void stage_input(const Octet (&x)[kStagedTogether],
+__device__ __forceinline__ void stage_input(const Vec8 (&x)[kStagedTogether],
                                             const unsigned (&columns)[kStagedTogether], unsigned end, WideSpan* spans) {
   for (int k = 0; k < kStagedTogether; ++k) {
-    if (columns[k] < end) store_octet(Floats{reinterpret_cast<std::byte*>(spans), DType::f32} + columns[k], x[k]);
+    if (columns[k] < end) store_vec8(Floats{reinterpret_cast<std::byte*>(spans), DType::f32} + columns[k], x[k]);
   }
 }
 
@@ -133,14 +133,14 @@ struct HeldSpan {
     if constexpr (Format::kHalfAt >= 0) {
       if (Layout::kBlocks == 1)
         words[Layout::kWords] =
-            shared::load<uint16_t>(span + Layout::half_offset(row, 0) + (kIsStaged ? row / 2 * 4 + row % 2 * 4 : 0));
+            kernels::load<uint16_t>(span + Layout::half_offset(row, 0) + (kIsStaged ? row / 2 * 4 + row % 2 * 4 : 0));
       if (Layout::kBlocks > 1) fetch(Layout::kWords, Layout::half_offset(row, 0));
     }
 #pragma unroll
     for (int word = 0; word < Layout::kWideWords; word += 4) fetch(word, Layout::word_offset(row, word));
 #pragma unroll
     for (int word = Layout::kWideWords; word < Layout::kWords; ++word) {
-      words[word] = shared::load<uint32_t>(span + Layout::word_offset(row, word));
+      words[word] = kernels::load<uint32_t>(span + Layout::word_offset(row, word));
     }
   }
 

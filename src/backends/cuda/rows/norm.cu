@@ -12,8 +12,9 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
-/// A piece is an octet where the layout allows it, and otherwise one element. Rows of a 16-bit dtype with no residual
-/// have kernels of their own, whose threads hold twice as much: it takes that many loads in flight to keep memory busy.
+/// A piece is a vector of eight where the layout allows it, and otherwise one element. Rows of a 16-bit dtype with no
+/// residual have kernels of their own, whose threads hold twice as much: it takes that many loads in flight to keep
+/// memory busy.
 template <int kValues, DType kNarrow = DType::f32>
 struct Pieces {
   static constexpr int kSize = kValues;
@@ -22,17 +23,17 @@ struct Pieces {
 
   /// Tells the compiler the dtype of an input or output row.
   __device__ static Floats typed(Floats row) { return {row.data, kIsNarrow ? kNarrow : row.dtype}; }
-  __device__ static RawOctet fetch(Floats at) {
-    if (kSize == kOctet) return RawOctet(at);
-    RawOctet raw;
+  __device__ static RawVec8 fetch(Floats at) {
+    if (kSize == kVec8) return RawVec8(at);
+    RawVec8 raw;
     raw.low.x = __float_as_uint(at[0]);
     return raw;
   }
-  __device__ static Octet convert(const RawOctet& raw, DType dtype) {
-    return raw.as(kSize == kOctet ? dtype : DType::f32);
+  __device__ static Vec8 convert(const RawVec8& raw, DType dtype) {
+    return raw.as(kSize == kVec8 ? dtype : DType::f32);
   }
-  __device__ static Octet load(Floats at) { return convert(fetch(at), at.dtype); }
-  __device__ static void store(Floats at, const Octet& x) { kSize == kOctet ? store_octet(at, x) : at.set(0, x[0]); }
+  __device__ static Vec8 load(Floats at) { return convert(fetch(at), at.dtype); }
+  __device__ static void store(Floats at, const Vec8& x) { kSize == kVec8 ? store_vec8(at, x) : at.set(0, x[0]); }
 };
 
 /// A thread's share of `x + residual`.
@@ -44,7 +45,7 @@ class HeldRow {
 
   __device__ HeldRow(Floats x, Floats residual, int64_t width)
       : x_(Piece::typed(x)), residual_(Piece::kIsNarrow ? Floats{} : residual), width_(width) {
-    RawOctet raw[kHeld][2];
+    RawVec8 raw[kHeld][2];
 #pragma unroll
     for (int k = 0; k < kHeld; ++k) {
       if (column(k) < width) fetch(column(k), raw[k]);
@@ -61,7 +62,7 @@ class HeldRow {
     }
 #pragma unroll 1
     for (int64_t k = kHeld; !Piece::kIsNarrow && column(k) < width_; ++k) {
-      RawOctet raw[2];
+      RawVec8 raw[2];
       fetch(column(k), raw);
       visit(column(k), combine(raw));
     }
@@ -69,7 +70,7 @@ class HeldRow {
 
   /// Combines `term(value)` over the whole row.
   __device__ float reduce(float start, const auto& combiner, const auto& term) const {
-    for_each_piece([&](int64_t, const Octet& values) {
+    for_each_piece([&](int64_t, const Vec8& values) {
       for (int i = 0; i < kSize; ++i) start = combiner(start, term(values[i]));
     });
     return reduce_block(start, combiner);
@@ -78,15 +79,15 @@ class HeldRow {
  private:
   __device__ static int64_t column(int64_t k) { return (k * blockDim.x + threadIdx.x) * kSize; }
 
-  __device__ void fetch(int64_t at, RawOctet (&raw)[2]) const {
+  __device__ void fetch(int64_t at, RawVec8 (&raw)[2]) const {
     raw[0] = Piece::fetch(x_ + at);
     if (residual_) raw[1] = Piece::fetch(residual_ + at);
   }
 
-  __device__ Octet combine(const RawOctet (&raw)[2]) const {
-    Octet sum = Piece::convert(raw[0], x_.dtype);
+  __device__ Vec8 combine(const RawVec8 (&raw)[2]) const {
+    Vec8 sum = Piece::convert(raw[0], x_.dtype);
     if (residual_) {
-      const Octet other = Piece::convert(raw[1], x_.dtype);
+      const Vec8 other = Piece::convert(raw[1], x_.dtype);
       for (int i = 0; i < kSize; ++i) sum[i] += other[i];
     }
     return sum;
@@ -95,7 +96,7 @@ class HeldRow {
   Floats x_;
   Floats residual_;
   int64_t width_;
-  Octet held_[kHeld];
+  Vec8 held_[kHeld];
 };
 
 struct Norm {
@@ -114,21 +115,21 @@ struct Norm {
 template <class Piece>
 __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__ Norm n) {
   constexpr int kSize = Piece::kSize;
-  take_turn();
+  wait_for_previous_grid();
   for (int64_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
     const HeldRow<Piece> x(n.x[row], n.residual[row], n.width);
     const float centre = n.centred ? x.reduce(0, Add(), [](float value) { return value; }) / n.width : 0;
     const float squares = x.reduce(0, Add(), [=](float value) { return (value - centre) * (value - centre); });
     const float scale = rsqrtf(squares / n.width + n.eps);
-    x.for_each_piece([&](int64_t column, Octet values) {
+    x.for_each_piece([&](int64_t column, Vec8 values) {
       if (!Piece::kIsNarrow && n.sum) Piece::store(n.sum[row] + column, values);
       for (int i = 0; i < kSize; ++i) values[i] = (values[i] - centre) * scale;
       if (n.weight) {
-        const Octet weights = Piece::load(n.weight + column);
+        const Vec8 weights = Piece::load(n.weight + column);
         for (int i = 0; i < kSize; ++i) values[i] *= weights[i];
       }
       if (n.bias) {
-        const Octet biases = Piece::load(n.bias + column);
+        const Vec8 biases = Piece::load(n.bias + column);
         for (int i = 0; i < kSize; ++i) values[i] += biases[i];
       }
       Piece::store(Piece::typed(n.y[row]) + column, values);
@@ -138,12 +139,12 @@ __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__
 
 template <class Piece>
 __global__ __launch_bounds__(kMaxThreads) void soften(const __grid_constant__ Norm n) {
-  take_turn();
+  wait_for_previous_grid();
   for (int64_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
     const HeldRow<Piece> x(n.x[row], {}, n.width);
     const float top = x.reduce(-kInfinity, Larger(), [](float value) { return value; });
     const float scale = 1 / x.reduce(0, Add(), [=](float value) { return expf(value - top); });
-    x.for_each_piece([&](int64_t column, Octet values) {
+    x.for_each_piece([&](int64_t column, Vec8 values) {
       for (int i = 0; i < Piece::kSize; ++i) values[i] = expf(values[i] - top) * scale;
       Piece::store(Piece::typed(n.y[row]) + column, values);
     });
@@ -151,43 +152,43 @@ __global__ __launch_bounds__(kMaxThreads) void soften(const __grid_constant__ No
 }
 
 /// `kernel_for` gives the kernel for a kind of piece.
-void plan_with(const shared::NormCall& call, PlanBuilder& plan, const auto& kernel_for) {
+void plan_with(const kernels::NormCall& call, PlanBuilder& plan, const auto& kernel_for) {
   const std::array tensors{&call.x, &call.residual, &call.weight, &call.bias, &call.y, &call.sum};
-  const bool octets = std::all_of(tensors.begin(), tensors.end(), [](const Tensor* x) { return fits_octets(*x); });
+  const bool vectors = std::all_of(tensors.begin(), tensors.end(), [](const Tensor* x) { return fits_vec8(*x); });
   const DType dtype = call.x.dtype();
   const int64_t width = call.x.size(1);
   const auto choose = [&]<class Piece>(Piece piece) {
     const uint64_t wanted = ceil_div(width, Piece::kHeld * Piece::kSize);
     return std::pair(kernel_for(piece), int(std::clamp<uint64_t>(std::bit_ceil(wanted), kWarp, kMaxThreads)));
   };
-  using Halves = Pieces<kOctet, DType::f16>;
-  const bool is_narrow = dtype != DType::f32 && !call.residual && width <= kMaxThreads * Halves::kHeld * kOctet;
-  const auto [kernel, threads] = !octets               ? choose(Pieces<1>())
-                                 : !is_narrow          ? choose(Pieces<kOctet>())
+  using Halves = Pieces<kVec8, DType::f16>;
+  const bool is_narrow = dtype != DType::f32 && !call.residual && width <= kMaxThreads * Halves::kHeld * kVec8;
+  const auto [kernel, threads] = !vectors              ? choose(Pieces<1>())
+                                 : !is_narrow          ? choose(Pieces<kVec8>())
                                  : dtype == DType::f16 ? choose(Halves())
-                                                       : choose(Pieces<kOctet, DType::bf16>());
+                                                       : choose(Pieces<kVec8, DType::bf16>());
   plan.launch([call, kernel = kernel, threads = threads](const Run& run) {
-    using shared::floats;
-    using shared::rows;
+    using kernels::floats;
+    using kernels::rows;
     launch(run, kernel, {call.x.size(0), threads},
            Norm{rows(run, call.x), rows(run, call.residual), floats(run, call.weight), floats(run, call.bias),
                 rows(run, call.y), rows(run, call.sum), call.x.size(0), call.x.size(1), call.eps, call.centred});
   });
 }
 
-void plan_rows(const shared::NormCall& call, PlanBuilder& plan) {
+void plan_rows(const kernels::NormCall& call, PlanBuilder& plan) {
   plan_with(call, plan, [](auto piece) { return &normalise<decltype(piece)>; });
 }
 
 bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
-  plan_with(shared::softmax_rows(op, plan), plan, [](auto piece) { return &soften<decltype(piece)>; });
+  plan_with(kernels::softmax_rows(op, plan), plan, [](auto piece) { return &soften<decltype(piece)>; });
   return true;
 }
 
-const Kernel<ops::RmsNorm> rms_norm(shared::kFloats, shared::plan_norm<ops::RmsNorm, plan_rows>);
-const Kernel<ops::AddRmsNorm> add_rms_norm(shared::kFloats, shared::plan_norm<ops::AddRmsNorm, plan_rows>);
-const Kernel<ops::LayerNorm> layer_norm(shared::kFloats, shared::plan_norm<ops::LayerNorm, plan_rows>);
-const Kernel<ops::Softmax> softmax(shared::kFloats, plan_softmax);
+const Kernel<ops::RmsNorm> rms_norm(kFloats, kernels::plan_norm<ops::RmsNorm, plan_rows>);
+const Kernel<ops::AddRmsNorm> add_rms_norm(kFloats, kernels::plan_norm<ops::AddRmsNorm, plan_rows>);
+const Kernel<ops::LayerNorm> layer_norm(kFloats, kernels::plan_norm<ops::LayerNorm, plan_rows>);
+const Kernel<ops::Softmax> softmax(kFloats, plan_softmax);
 
 }  // namespace
 }  // namespace frit::cuda

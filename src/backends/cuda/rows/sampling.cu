@@ -6,9 +6,9 @@
 namespace frit::cuda {
 namespace {
 
-using shared::kDigitBits;
-using shared::kDigits;
-using shared::order_key;
+using kernels::kDigitBits;
+using kernels::kDigits;
+using kernels::order_key;
 using Mass = unsigned long long;
 
 constexpr int kThreads = kDigits / 2;
@@ -33,7 +33,7 @@ __device__ uint32_t find_threshold(const float* scores, int count, Mass wanted, 
   __shared__ Mass weights[kDigits];
   __shared__ Mass chosen[2];  // the digit, and what is still wanted of it
   uint64_t found = 0;
-  for (int shift = shared::kTopDigitShift; shift >= 0; shift -= kDigitBits) {
+  for (int shift = kernels::kTopDigitShift; shift >= 0; shift -= kDigitBits) {
     const int high = kDigits - 1 - 2 * threadIdx.x;
     weights[high] = weights[high - 1] = 0;
     __syncthreads();
@@ -54,11 +54,17 @@ __device__ uint32_t find_threshold(const float* scores, int count, Mass wanted, 
   return found;
 }
 
-__device__ void sample_row(const shared::SampleView& view, int64_t row) {
+__device__ void sample_row(const kernels::SampleView& view, int64_t row) {
   const int count = view.vocabulary;
   float* scores = view.scores + row * count;
-  for (int token = threadIdx.x; token < count; token += kThreads) scores[token] = view.score(row, token);
-  __syncthreads();
+  kernels::RowHealth health;
+  for (int token = threadIdx.x; token < count; token += kThreads) view.set_score(row, token, health);
+  health.has_nan = __syncthreads_or(health.has_nan) != 0;
+  health.has_finite = __syncthreads_or(health.has_finite) != 0;
+  if (!health.allows_draw()) {
+    if (threadIdx.x == 0) view.refuse(row, health);
+    return;
+  }
   for (int64_t i = threadIdx.x; i < view.history_length; i += kThreads) view.penalise(row, i);
   __syncthreads();
   Largest<float> top;
@@ -69,7 +75,7 @@ __device__ void sample_row(const shared::SampleView& view, int64_t row) {
     return;
   }
 
-  shared::Filter filter{view, top.value};
+  kernels::Filter filter{view, top.value};
   if (view.top_k > 0) filter.least_key = find_threshold(scores, count, view.top_k, [](float) { return 1; });
   // Each thread has a stretch of tokens, so that the threads' order is the tokens'.
   const int stretch = (count + kThreads - 1) / kThreads;
@@ -90,20 +96,21 @@ __device__ void sample_row(const shared::SampleView& view, int64_t row) {
   if (drawn >= before && drawn - before < mine) view.tokens[row] = filter.find(scores, first, last, drawn - before);
 }
 
-__global__ __launch_bounds__(kThreads) void sample_rows(const __grid_constant__ shared::SampleView view, int64_t rows) {
-  take_turn();
+__global__ __launch_bounds__(kThreads) void sample_rows(const __grid_constant__ kernels::SampleView view,
+                                                        int64_t rows) {
+  wait_for_previous_grid();
   for (int64_t row = blockIdx.x; row < rows; row += gridDim.x) sample_row(view, row);
 }
 
 bool plan_sample(const ops::Sample& op, PlanBuilder& plan) {
-  const shared::SampleCall call(op, plan);
+  const kernels::SampleCall call(op, plan);
   plan.launch([=](const Run& run) {
     launch(run, sample_rows, {call.count(), kThreads}, call.bind(run), call.count());
   });
   return true;
 }
 
-const Kernel<ops::Sample> sample(shared::kFloats, plan_sample);
+const Kernel<ops::Sample> sample(kFloats, plan_sample);
 
 }  // namespace
 }  // namespace frit::cuda

@@ -8,36 +8,36 @@
 
 namespace frit::cuda {
 
-using shared::Floats;
-using shared::kInfinity;
-using shared::quotient;
-using shared::Rows;
+using kernels::Floats;
+using kernels::kInfinity;
+using kernels::quotient;
+using kernels::Rows;
 
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 /// A grid has at most this many blocks. A kernel loops over it if memory could hold more work.
 inline constexpr int64_t kMaxBlocks = INT32_MAX;
 
-// On Hopper a launch begins while the one before it still runs. So every kernel calls `await_previous` before it reads
-// or writes global memory, and in every block, which makes the order hold through a whole chain. Only packed weights
-// may be read sooner, as they never change and nothing overlaps their packing, and what merely steers a prefetch or
-// makes a guess that is checked after the wait.
+// On Hopper a launch begins while the one before it still runs. So every kernel calls `grid_dependency_sync` before it
+// reads or writes global memory, and in every block, which makes the order hold through a whole chain. Only packed
+// weights may be read sooner, as they never change and nothing overlaps their packing, and what merely steers a
+// prefetch or makes a guess that is checked after the wait.
 
-__device__ inline void release_next() {
+__device__ inline void trigger_next_launch() {
 #if __CUDA_ARCH__ >= 900
   cudaTriggerProgrammaticLaunchCompletion();
 #endif
 }
 
-__device__ inline void await_previous() {
+__device__ inline void grid_dependency_sync() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
 #endif
 }
 
-__device__ inline void take_turn() {
-  release_next();
-  await_previous();
+__device__ inline void wait_for_previous_grid() {
+  trigger_next_launch();
+  grid_dependency_sync();
 }
 
 __device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
@@ -66,7 +66,7 @@ __device__ void warm_up(const Parameters& parameters) {
 class PendingIndex {
  public:
   __device__ explicit PendingIndex(int value) : low_(value) {}
-  __device__ PendingIndex(shared::Indices from, int64_t i) : is_wide_(from.wide) {
+  __device__ PendingIndex(kernels::Indices from, int64_t i) : is_wide_(from.wide) {
     const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
     low_ = __ldcg(words);
     high_ = __ldcg(words + from.wide);
@@ -117,7 +117,7 @@ void launch(const Run& run, void (*kernel)(Parameters...), Grid grid,
 
 template <class Body>
 __global__ void for_each_index(int64_t count, const __grid_constant__ Body body) {
-  take_turn();
+  wait_for_previous_grid();
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += int64_t{gridDim.x} * blockDim.x) {
     body(i);
   }

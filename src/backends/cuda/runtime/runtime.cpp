@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cuda/linear/packed_layout.hpp"
+#include "cuda/runtime/queue_kernels.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -46,12 +47,11 @@ class CudaQueue final : public Launcher {
     create(own_);
     check(cudaHostAlloc(&fault_.handle, sizeof(int64_t), cudaHostAllocMapped), "allocate the error word");
     *fault_word() = 0;
-    constexpr size_t kCounterBytes = LaunchTarget::kCounters * sizeof(int);
-    check(cudaMalloc(&counters_.handle, kCounterBytes), "allocate a stream's counters");
-    check(cudaMemsetAsync(counters_.handle, 0, kCounterBytes, own_.handle), "clear a stream's counters");
+    check(cudaMalloc(&counters_.handle, sizeof(Counters)), "allocate a stream's counters");
+    check(cudaMemsetAsync(counters_.handle, 0, sizeof(Counters), own_.handle), "clear a stream's counters");
     if (handle) check(cudaStreamSynchronize(own_.handle), "clear a stream's counters");
     stream_ = handle ? std::bit_cast<cudaStream_t>(*handle) : own_.handle;
-    target_ = {stream_, gpu.overlaps_launches(), static_cast<int*>(counters_.handle)};
+    target_ = {stream_, loaded_code_waits(), counters()->of_kernels};
   }
 
   ~CudaQueue() override {
@@ -63,28 +63,46 @@ class CudaQueue final : public Launcher {
       gpu_.wait_until_idle();
     }
     const std::lock_guard lock(capture_mutex);
-    cudaFreeHost(std::exchange(fault_.handle, nullptr));
-    cudaFree(std::exchange(counters_.handle, nullptr));
+    fault_.reset();
+    counters_.reset();
+    own_.reset();
   }
 
   uintptr_t handle() const override { return reinterpret_cast<uintptr_t>(stream_); }
 
-  void run(std::span<const Step> steps, std::byte* workspace) override {
+  void run(std::span<const PlannedStep> steps, std::byte* workspace) override {
     const DeviceGuard guard(gpu_.ordinal());
-    for (size_t i = 0; i < steps.size(); ++i) steps[i]({*this, workspace, steps.subspan(i + 1)});
+    const std::lock_guard lock(mutex_);
+    launch_all(steps, workspace);
   }
 
-  std::function<void()> instantiate(std::span<const Step> steps, std::byte* workspace) override {
+  std::function<void()> instantiate(std::span<const PlannedStep> steps, std::byte* workspace) override {
     const DeviceGuard guard(gpu_.ordinal());
     Owned<cudaGraph_t, cudaGraphDestroy> graph;
     capture(steps, workspace, graph.handle);
-    auto executable = std::make_shared<Owned<cudaGraphExec_t, cudaGraphExecDestroy>>();
-    check(cudaGraphInstantiate(&executable->handle, graph.handle, 0), "build a graph");
+    cudaGraphExec_t built = nullptr;
+    check(cudaGraphInstantiate(&built, graph.handle, 0), "build a graph");
+    const std::shared_ptr<CUgraphExec_st> executable(built, [ordinal = gpu_.ordinal()](cudaGraphExec_t done) {
+      const DeviceGuard last_guard(ordinal);
+      cudaGraphExecDestroy(done);
+    });
     return [this, executable] {
       const DeviceGuard replay_guard(gpu_.ordinal());
-      const std::lock_guard lock(replay_mutex_);
-      check(cudaGraphLaunch(executable->handle, stream_), "replay a graph");
+      const std::lock_guard lock(mutex_);
+      check(cudaGraphLaunch(executable.get(), stream_), "replay a graph");
     };
+  }
+
+  /// Another library may be capturing the stream. frit never hears of that graph's replays, so the graph counts them.
+  Seed fresh_seed() override {
+    Seed seed = Queue::fresh_seed();
+    if (capture_target_ != nullptr) return seed;
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    check(cudaStreamIsCapturing(stream_, &status), "look at a stream");
+    if (status != cudaStreamCaptureStatusActive) return seed;
+    enqueue_increment(stream_, &counters()->replays);
+    seed.offset = &counters()->replays;
+    return seed;
   }
 
   void upload(void* device, const void* host, size_t bytes) override {
@@ -116,8 +134,19 @@ class CudaQueue final : public Launcher {
   int64_t take_fault() override { return __atomic_exchange_n(fault_word(), 0, __ATOMIC_RELAXED); }
 
  private:
+  /// On the device.
+  struct Counters {
+    int of_kernels[LaunchTarget::kCounters];
+    uint64_t replays;
+  };
+  Counters* counters() const { return static_cast<Counters*>(counters_.handle); }
+
+  void launch_all(std::span<const PlannedStep> steps, std::byte* workspace) {
+    for (size_t i = 0; i < steps.size(); ++i) steps[i](*this, workspace, steps.subspan(i + 1));
+  }
+
   /// Captures on a stream of its own, so that other threads may go on using this one.
-  void capture(std::span<const Step> steps, std::byte* workspace, cudaGraph_t& graph) {
+  void capture(std::span<const PlannedStep> steps, std::byte* workspace, cudaGraph_t& graph) {
     OwnedStream recorder;
     create(recorder);
     const LaunchTarget target{recorder.handle, target_.overlap, target_.counters};
@@ -126,7 +155,7 @@ class CudaQueue final : public Launcher {
     std::exception_ptr failure;
     capture_target_ = &target;
     try {
-      run(steps, workspace);
+      launch_all(steps, workspace);
     } catch (...) {
       failure = std::current_exception();
     }
@@ -141,7 +170,7 @@ class CudaQueue final : public Launcher {
   cudaStream_t stream_ = nullptr;
   Owned<void*, cudaFreeHost> fault_;
   Owned<void*, cudaFree> counters_;
-  std::mutex replay_mutex_;
+  ForkSafeMutex mutex_;
 };
 
 std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
@@ -160,11 +189,18 @@ std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
   return gpus;
 }
 
-const BackendRegistration registration("cuda", kernels(), find_gpus);
+std::string features_of(const cudaDeviceProp& properties) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  return fmt::format("compute capability {}.{}, driver for CUDA {}.{}", properties.major, properties.minor,
+                     driver / 1000, driver % 1000 / 10);
+}
+
+const BackendRegistration registration("cuda", kernel_table(), find_gpus);
 
 }  // namespace
 
-KernelTable& kernels() {
+KernelTable& kernel_table() {
   static auto* const table = new KernelTable;
   return *table;
 }
@@ -174,13 +210,12 @@ const LaunchTarget& LaunchTarget::of(const Run& run) { return static_cast<Launch
 Gpu::Gpu(int ordinal, const cudaDeviceProp& properties)
     : DeviceRuntime({.id = fmt::format("cuda:{}", ordinal),
                      .name = properties.name,
-                     .features = fmt::format("compute capability {}.{}", properties.major, properties.minor),
+                     .features = features_of(properties),
                      .total_memory = properties.totalGlobalMem,
                      .speed = static_cast<double>(properties.multiProcessorCount)},
-                    cuda::kernels()),
+                    cuda::kernel_table()),
       ordinal_(ordinal),
       multiprocessors_(properties.multiProcessorCount),
-      overlaps_launches_(properties.major >= kHopper && built_for_hopper()),
       is_hopper_(properties.major == kHopper && properties.minor == 0) {}
 
 std::byte* Gpu::allocate(size_t bytes) {

@@ -8,13 +8,10 @@
 
 namespace frit::cuda {
 
-KernelTable& kernels();
+KernelTable& kernel_table();
 
 template <class Op>
-using Kernel = KernelRegistration<Op, kernels>;
-
-/// Whether the kernels were compiled with the waits that overlapped launches rely on.
-bool built_for_hopper();
+using Kernel = KernelRegistration<Op, kernel_table>;
 
 /// Every kernel may ask for this much shared memory, which all devices since Ampere have.
 inline constexpr int kMaxSharedBytes = 92 << 10;
@@ -35,15 +32,12 @@ class Gpu final : public DeviceRuntime {
 
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return multiprocessors_; }
-  /// From Hopper on, a launch may begin before the one ahead of it has ended.
-  bool overlaps_launches() const { return overlaps_launches_; }
   /// The kernels of hopper/ run on no other generation, not even a later one.
   bool is_hopper() const { return is_hopper_; }
 
  private:
   int ordinal_;
   int multiprocessors_;
-  bool overlaps_launches_;
   bool is_hopper_;
 };
 
@@ -52,6 +46,7 @@ struct LaunchTarget {
   static constexpr int kCounters = 4096;
 
   cudaStream_t stream = nullptr;
+  /// From Hopper on, a launch may begin before the one ahead of it has ended.
   bool overlap = false;
   /// `kCounters` integers on the device. A kernel finds them at zero, and leaves them so.
   int* counters = nullptr;

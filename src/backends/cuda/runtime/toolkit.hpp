@@ -1,8 +1,11 @@
 // CUDA's errors, handles and libraries. The NCCL transport uses these too.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+
+#include <utility>
 
 #include "core/fail.hpp"
 
@@ -15,35 +18,18 @@ inline void check(cudaError_t status, const char* action) {
        cudaGetErrorString(status));
 }
 
-/// Makes a device current, and puts back the one that the program had.
-class DeviceGuard {
- public:
-  explicit DeviceGuard(int ordinal) noexcept {
-    if (cudaGetDevice(&before_) != cudaSuccess || before_ == ordinal) {
-      before_ = -1;
-    } else {
-      cudaSetDevice(ordinal);
-    }
-  }
-  ~DeviceGuard() {
-    if (before_ >= 0) cudaSetDevice(before_);
-  }
-  DeviceGuard(const DeviceGuard&) = delete;
-  DeviceGuard& operator=(const DeviceGuard&) = delete;
-
- private:
-  int before_ = -1;
-};
-
 /// A handle that CUDA made, and the function that destroys it.
 template <class Handle, cudaError_t (*Destroy)(Handle)>
 struct Owned {
   Owned() = default;
-  ~Owned() {
-    if (handle != nullptr) Destroy(handle);
-  }
+  ~Owned() { reset(); }
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
+
+  /// An owner calls this while its device is current.
+  void reset() {
+    if (handle != nullptr) Destroy(std::exchange(handle, nullptr));
+  }
 
   Handle handle = nullptr;
 };
@@ -81,6 +67,45 @@ class ToolkitLibrary {
  private:
   std::string file_;
   void* handle_ = nullptr;
+};
+
+/// Makes a device current, and puts back the context that the thread had. On a thread with none, nearly every call of
+/// CUDA's runtime opens one on GPU 0, and so does `cudaSetDevice(0)`. So every call is made under a guard, and the
+/// guard asks the driver.
+class DeviceGuard {
+ public:
+  explicit DeviceGuard(int ordinal) noexcept {
+    CUdevice current = -1;
+    if (driver().get_device(&current) == CUDA_SUCCESS && current == ordinal) return;
+    driver().get_context(&before_);
+    // To the runtime, having no context already means GPU 0. Keeping that one spares later calls the switch.
+    restores_ = before_ != nullptr || ordinal != 0;
+    cudaSetDevice(ordinal);
+  }
+  ~DeviceGuard() {
+    if (restores_) driver().set_context(before_);
+  }
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+
+ private:
+  struct Driver {
+    CUresult (*get_device)(CUdevice*);
+    CUresult (*get_context)(CUcontext*);
+    CUresult (*set_context)(CUcontext);
+  };
+
+  /// A device has been found, so the driver is there.
+  static const Driver& driver() {
+    static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    static const Driver found{reinterpret_cast<decltype(Driver::get_device)>(dlsym(library, "cuCtxGetDevice")),
+                              reinterpret_cast<decltype(Driver::get_context)>(dlsym(library, "cuCtxGetCurrent")),
+                              reinterpret_cast<decltype(Driver::set_context)>(dlsym(library, "cuCtxSetCurrent"))};
+    return found;
+  }
+
+  CUcontext before_ = nullptr;
+  bool restores_ = false;
 };
 
 }  // namespace frit::cuda

@@ -22,7 +22,7 @@ ARGUMENTS {
   View a;  // A number has no address.
   View b;
   View c;
-  u64vec4 numbers;
+  uint64_t numbers[4];
   Walk walk;
   int64_t count;
   bool is_unsigned;
@@ -56,9 +56,9 @@ void map_fours() {
       offsets = own, skipped = 0;
     }
     outputs[run] = y.at + offsets.x + skipped * bytes_of(dtype_of(y, kY));
-    first[run] = read_four(1, a, kA, numbers.y, offsets.y, skipped);
-    second[run] = read_four(2, b, kB, numbers.z, offsets.z, skipped);
-    third[run] = read_four(3, c, kC, numbers.w, offsets.w, skipped);
+    first[run] = read_four(1, a, kA, numbers[1], offsets.y, skipped);
+    second[run] = read_four(2, b, kB, numbers[2], offsets.z, skipped);
+    third[run] = read_four(3, c, kC, numbers[3], offsets.w, skipped);
   }
   [[unroll]] for (int run = 0; run < kRuns; ++run) {
     const T4 p = first[run], q = second[run], r = third[run];
@@ -72,8 +72,8 @@ void main() {
     map_fours();
   } else if (thread_number() < count) {
     LOCATE(walk, thread_number(), offsets)
-    const uint64_t bits = result_of(read_one(a, kA, numbers.y, offsets.y), kArity > 1 ? read_one(b, kB, numbers.z, offsets.z) : 0,
-                                    kArity > 2 ? read_one(c, kC, numbers.w, offsets.w) : 0);
+    const uint64_t bits = result_of(read_one(a, kA, numbers[1], offsets.y), kArity > 1 ? read_one(b, kB, numbers[2], offsets.z) : 0,
+                                    kArity > 2 ? read_one(c, kC, numbers[3], offsets.w) : 0);
     store_bits(bytes_of(dtype_of(y, kY)), y.at + offsets.x, bits);
   }
 }

@@ -14,7 +14,7 @@ constexpr int64_t kLeastSteps = 16;
 constexpr int64_t kMostSteps = 1024;
 constexpr int64_t kScanPart = 64;
 
-void plan_reduction(const shared::Reduction& r, PlanBuilder& plan) {
+void plan_reduction(const kernels::Reduction& r, PlanBuilder& plan) {
   const int64_t results = r.kept.elements();
   const int64_t length = r.along.elements();
   const bool fours = !r.by_columns && r.along.sizes[0] % 4 == 0 &&
@@ -29,19 +29,30 @@ void plan_reduction(const shared::Reduction& r, PlanBuilder& plan) {
   const int64_t part_length =
       step * std::clamp(length / step * (results << team) / kThreadsWanted, kLeastSteps, kMostSteps);
   const int64_t parts = std::max<int64_t>(ceil_div(length, part_length), 1);
-  const Tensor partials = parts > 1 ? plan.temporary({results, parts, shared::kStateBytes}, DType::u8) : Tensor();
+  const Tensor partials = parts > 1 ? plan.temporary({results, parts, kernels::kStateBytes}, DType::u8) : Tensor();
   plan.launch([=](const Run& run) {
     const auto launch = [&](bool merges, uint32_t side_by_side, uint32_t members) {
-      const shared::Formula& formula = r.formula;
-      Dispatch(run, "fold", lane_of(formula.lane))
-          .reads(r.x, r.x_dtype)
-          .writes(r.y, r.y_dtype)
-          .writes(partials)
-          .add(r.kept, r.along, results, length, part_length, parts, formula.flip, side_by_side, members)
-          .add(static_cast<uint32_t>(formula.term), static_cast<uint32_t>(formula.finish), formula.skips_nan,
-               static_cast<float>(formula.correction))
-          .options(formula.fold, fours && !merges, merges)
-          .launch_threads(round_up(results, 1 << side_by_side) * (merges ? 1 : parts) << members);
+      const kernels::Formula& formula = r.formula;
+      Dispatch d(run, lane_of(formula.lane));
+      const shaders::Fold shader{
+          .x = d.reads(r.x, r.x_dtype),
+          .y = d.writes(r.y, r.y_dtype),
+          .partials = d.writes(partials),
+          .kept = for_shader(r.kept),
+          .along = for_shader(r.along),
+          .results = results,
+          .length = length,
+          .part_length = part_length,
+          .parts = parts,
+          .flip = formula.flip,
+          .across = side_by_side,
+          .team = members,
+          .term = formula.term,
+          .finish = formula.finish,
+          .skips_nan = formula.skips_nan,
+          .correction = formula.correction,
+          .options = {.fold = formula.fold, .by_fours = fours && !merges, .merges_parts = merges}};
+      d.launch_threads(round_up(results, 1 << side_by_side) * (merges ? 1 : parts) << members, shader);
     };
     launch(false, across, team);
     if (parts > 1) launch(true, 0, log_covering(ceil_div(parts, 4), kThreads));
@@ -49,42 +60,52 @@ void plan_reduction(const shared::Reduction& r, PlanBuilder& plan) {
 }
 
 bool plan_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
-  const shared::Scan scan = shared::prepare_scan(op, plan);
+  const kernels::Scan scan = kernels::prepare_scan(op, plan);
   const Shape& shape = scan.x.shape();
   const int64_t parts = ceil_div(shape[1], kScanPart);
   const Tensor carries = parts > 1 ? plan_carries(scan, parts, kScanPart, plan) : Tensor();
   plan.launch([=](const Run& run) {
-    Dispatch(run, "scan", scan.lane)
-        .reads(scan.x)
-        .writes(scan.y)
-        .reads(carries)
-        .add(shape[0], shape[1], shape[2], kScanPart, parts)
-        .launch_threads(shape[0] * parts * shape[2]);
+    Dispatch d(run, scan.lane);
+    const shaders::Scan shader{.x = d.reads(scan.x),
+                               .y = d.writes(scan.y),
+                               .carries = d.reads(carries),
+                               .outer = shape[0],
+                               .length = shape[1],
+                               .inner = shape[2],
+                               .part_length = kScanPart,
+                               .parts = parts};
+    d.launch_threads(shape[0] * parts * shape[2], shader);
   });
   return true;
 }
 
 bool plan_argsort(const ops::Argsort& op, PlanBuilder& plan) {
   const auto axis = static_cast<int>(op.axis);
-  const Tensor x = ops::contiguous(plan, op.x.swap_axes(axis, -1));
+  const Tensor x = ops::contiguous(plan, ops::sortable(plan, op.x.swap_axes(axis, -1)));
   const Tensor y = ops::output_as(plan, op.y.swap_axes(axis, -1), {x.elements()});
   const Tensor entries = plan.temporary({2, x.elements(), 2}, DType::u64);
-  plan.launch([=, order = shared::Order<uint64_t>(x.dtype(), op.descending)](const Run& run) {
+  plan.launch([=, order = kernels::Order<uint64_t>(x.dtype(), op.descending)](const Run& run) {
     const int64_t length = x.size(-1);
     for (int64_t pass = 0, sorted = 1; pass == 0 || sorted < length; ++pass, sorted *= 2) {
-      Dispatch(run, "sort")
-          .reads(pass == 0 ? x : entries.select(0, 1 - pass % 2))
-          .writes(2 * sorted >= length ? y : entries.select(0, pass % 2))
-          .add(order, x.elements(), length, sorted)
-          .launch_threads(x.elements());
+      Dispatch d(run);
+      const shaders::Sort shader{.from = d.reads(pass == 0 ? x : entries.select(0, 1 - pass % 2)),
+                                 .to = d.writes(2 * sorted >= length ? y : entries.select(0, pass % 2)),
+                                 .sign = order.sign,
+                                 .infinity = order.infinity,
+                                 .bias = order.bias,
+                                 .reversal = order.reversal,
+                                 .count = x.elements(),
+                                 .length = length,
+                                 .run = sorted};
+      d.launch_threads(x.elements(), shader);
     }
   });
   return true;
 }
 
-const shared::ReductionRegistration reductions(kernels(), plan_reduction);
-const Kernel<ops::CumulativeSum> cumulative_sum(shared::kElements, plan_scan);
-const Kernel<ops::Argsort> argsort(shared::kElements, plan_argsort);
+const kernels::ReductionRegistration reductions(kernel_table(), plan_reduction);
+const Kernel<ops::CumulativeSum> cumulative_sum(kElements, plan_scan);
+const Kernel<ops::Argsort> argsort(kElements, plan_argsort);
 
 }  // namespace
 }  // namespace frit::vulkan

@@ -12,7 +12,8 @@ ARGUMENTS {
   int64_t groups;
   View y;
   int64_t count;
-  int64_t number;  // the seed, or the element that is `top` itself
+  Seed seed;
+  int64_t last;  // the element that is `top` itself
   T start;
   T scale;
   T top;
@@ -39,8 +40,8 @@ T portable_log(T x) {
 
 T value_of(int64_t group, int k) {
   const int64_t i = group * kGroup + k;
-  if (kSource == kCounting) return i == number ? top : start + T(i) * scale;
-  const uvec4 words = philox(uint64_t(number), uint64_t(group), 0);
+  if (kSource == kCounting) return i == last ? top : start + T(i) * scale;
+  const uvec4 words = philox(seed, uint64_t(group), 0);
   if (kSource == kUniform) return min(fma(T(PART(words, k) >> kBits - kFraction - 1) * power_of_two(-kFraction - 1), scale, start), top);
   const T step = power_of_two(1 - kBits);
   const Bits second = Bits(PART(words, (k | 1)));

@@ -13,7 +13,7 @@ ARGUMENTS {
   Walk walk;
   int64_t extent;
   int64_t stride;
-  int64_t faults;
+  Faults faults;
 };
 
 void main() {
@@ -22,5 +22,7 @@ void main() {
   const uint index_dtype = dtype_of(indices, kIndices), bytes = bytes_of(dtype_of(y, kY));
   int64_t index = integer_from(index_dtype, load_bits(bytes_of(index_dtype), indices.at + offsets[2]));
   if (index < 0 && index >= -extent && index_dtype != kU64) index += extent;
-  if (check(faults, index, extent, kTakeIndex)) store_bits(bytes, y.at + offsets[0], load_bits(bytes, x.at + offsets[1] + index * stride));
+  uint64_t bits = 0;
+  if (check(faults, index, extent, kTakeIndex)) bits = load_bits(bytes, x.at + offsets[1] + index * stride);
+  store_bits(bytes, y.at + offsets[0], bits);
 }

@@ -1,8 +1,7 @@
 // Attention. A workgroup owns up to four queries that share a key head, and one part of their keys. A team of
-// neighbouring threads takes a few keys at a time, with some octets of every row in each thread. The teams meet at the
+// neighbouring lanes takes a few keys at a time, with some vectors of every row in each thread. The teams meet at the
 // end, and the workgroup that finishes last joins the parts, in their order.
 #version 460
-#extension GL_KHR_shader_subgroup_shuffle : require
 #define CHOSEN_THREADS
 #include "kernel.glsl"
 #include "floats.glsl"
@@ -15,7 +14,7 @@ OPTION(1, bool, kMasked);
 SIZE(2, kQueries);
 SIZE(3, kKeys);  // they lie in one page
 SIZE(4, kTeam);
-SIZE(5, kOctets);
+SIZE(5, kVectors);
 const uint kTeams = THREADS / kTeam, kRound = kTeams * kKeys;
 const float kLowest = -3.402823466e38;
 
@@ -35,7 +34,7 @@ ARGUMENTS {
   int64_t window;
   uint tokens;
   uint kv_heads;
-  uint share;
+  uint group_size;
   uint dim;
   uint value_dim;
   uint parts;
@@ -47,24 +46,24 @@ ARGUMENTS {
 
 layout(buffer_reference, buffer_reference_align = 4) coherent buffer Partial { float value; };
 layout(buffer_reference, buffer_reference_align = 4) coherent buffer Counter { uint value; };
-shared Octet of_teams[THREADS];
+shared Vec8 of_teams[THREADS];
 shared bool is_last;
 
 uint me, sequence, kv_head, first_query;
-Octet query[kQueries * kOctets], sums[kQueries * kOctets];
+Vec8 query[kQueries * kVectors], sums[kQueries * kVectors];
 uvec4 firsts, lasts;
 vec4 tops, totals;
 
-bool exists(uint j) { return first_query + j < tokens * share; }
-uint column_of(uint octet) { return 8 * (me % kTeam + octet * kTeam); }
+bool exists(uint j) { return first_query + j < tokens * group_size; }
+uint column_of(uint vector) { return 8 * (me % kTeam + vector * kTeam); }
 
 int64_t row_of(View x, uint j) {
-  const uint number = min(first_query + j, tokens * share - 1);
-  return x.at + sequence * x.strides[0] + number / share * x.strides[1] + (kv_head * share + number % share) * x.strides[2];
+  const uint number = min(first_query + j, tokens * group_size - 1);
+  return x.at + sequence * x.strides[0] + number / group_size * x.strides[1] + (kv_head * group_size + number % group_size) * x.strides[2];
 }
 
-Octet load_octet_of(uint dtype, int64_t row, uint octet, uint width) {
-  return load_some(kAligned, dtype, row, kAligned ? min(column_of(octet), width - 8) : column_of(octet), width, 0);
+Vec8 load_vec8_of(uint dtype, int64_t row, uint vector, uint width) {
+  return load_some(kAligned, dtype, row, kAligned ? min(column_of(vector), width - 8) : column_of(vector), width, 0);
 }
 
 /// The keys that a token sees, the mask aside.
@@ -96,33 +95,35 @@ float masked(float score, uint j, uint key) {
 }
 
 void take_keys(uint first, uint last) {
-  const i64vec2 slot = max(find_slot(paging, sequence, min(first, (last - 1) / kKeys * kKeys)), 0l);
+  const i64vec2 found = find_slot(paging, sequence, min(first, (last - 1) / kKeys * kKeys)), slot = max(found, 0l);
   const int64_t key_rows = cached_row(keys, slot, kv_head), value_rows = cached_row(values, slot, kv_head);
-  Octet key[kKeys * kOctets], value[kKeys * kOctets];
-  [[unroll]] for (uint i = 0; i < kKeys * kOctets; ++i) {
-    const uint step = min(i / kOctets, uint(paging.page_size - slot.y) - 1);
-    key[i] = load_octet_of(dtype_of(keys, kCache), key_rows + step * keys.strides[2], i % kOctets, dim);
-    value[i] = load_octet_of(dtype_of(keys, kCache), value_rows + step * values.strides[2], i % kOctets, value_dim);
+  Vec8 key[kKeys * kVectors], value[kKeys * kVectors];
+  [[unroll]] for (uint i = 0; i < kKeys * kVectors; ++i) {
+    const uint step = min(i / kVectors, uint(paging.page_size - slot.y) - 1);
+    key[i] = load_vec8_of(dtype_of(keys, kCache), key_rows + step * keys.strides[2], i % kVectors, dim);
+    value[i] = load_vec8_of(dtype_of(keys, kCache), value_rows + step * values.strides[2], i % kVectors, value_dim);
+  }
+  if (found.x < 0) {
+    [[unroll]] for (uint i = 0; i < kKeys * kVectors; ++i) key[i] = value[i] = Vec8(0);
   }
   [[unroll]] for (uint j = 0; j < kQueries; ++j) {
     float scores[kKeys];
     float top = tops[j];
     [[unroll]] for (uint n = 0; n < kKeys; ++n) {
       float score = 0;
-      [[unroll]] for (uint o = 0; o < kOctets; ++o) score += column_of(o) < dim ? dot_of(query[j * kOctets + o], key[n * kOctets + o]) : 0;
-      [[unroll]] for (uint distance = 1; distance < kTeam; distance *= 2) score += subgroupShuffleXor(score, distance);
-      scores[n] = masked(score, j, first + n);
+      [[unroll]] for (uint o = 0; o < kVectors; ++o) score += column_of(o) < dim ? dot_of(query[j * kVectors + o], key[n * kVectors + o]) : 0;
+      scores[n] = masked(cluster_sum(score, kTeam), j, first + n);
       top = max(top, scores[n]);
     }
     const float fade = exp(tops[j] - top);
     tops[j] = top;
     totals[j] *= fade;
-    [[unroll]] for (uint o = 0; o < kOctets; ++o) sums[j * kOctets + o] *= fade;
+    [[unroll]] for (uint o = 0; o < kVectors; ++o) sums[j * kVectors + o] *= fade;
     [[unroll]] for (uint n = 0; n < kKeys; ++n) {
       const float weight = exp(scores[n] - top);
       totals[j] += weight;
-      [[unroll]] for (uint o = 0; o < kOctets; ++o) {
-        if (scores[n] != -INFINITY) sums[j * kOctets + o] += weight * value[n * kOctets + o];
+      [[unroll]] for (uint o = 0; o < kVectors; ++o) {
+        if (scores[n] != -INFINITY) sums[j * kVectors + o] += weight * value[n * kVectors + o];
       }
     }
   }
@@ -133,10 +134,10 @@ int64_t partial_at(uint group, uint j, uint i) { return partials.at + 4 * ((int6
 void put(uint j, uint i, float sum, float total) { store_float(y.dtype, row_of(y, j), i, total == 0 ? 0 : sum / total); }
 
 void join_teams(bool is_whole) {
-  const vec4 highest = gather_subgroups(subgroupMax(tops), false), fades = exp(tops - highest);
+  const vec4 highest = workgroup_max(tops), fades = exp(tops - highest);
   totals = workgroup_sum(me % kTeam == 0 ? totals * fades : vec4(0));
-  [[unroll]] for (uint k = 0; k < kQueries * kOctets; ++k) {
-    const uint j = k / kOctets, first = k % kOctets * 8 * kTeam;
+  [[unroll]] for (uint k = 0; k < kQueries * kVectors; ++k) {
+    const uint j = k / kVectors, first = k % kVectors * 8 * kTeam;
     barrier();
     of_teams[me] = sums[k] * fades[j];
     barrier();
@@ -175,18 +176,18 @@ void join_parts(uint set, uint count) {
 void main() {
   if (group_number() >= groups) return;
   const uint set = group_number() / parts, part = group_number() % parts;
-  const uint sets = (tokens * share + kQueries - 1) / kQueries;
-  me = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
+  const uint sets = (tokens * group_size + kQueries - 1) / kQueries;
+  me = warp_id() * kWarpSize + lane_id();
   sequence = set / sets / kv_heads;
   kv_head = set / sets % kv_heads;
   first_query = (sets - 1 - set % sets) * kQueries;  // The last tokens see the most keys, so they start first.
   uint first = ~0u, last = 0;
   [[unroll]] for (uint j = 0; j < kQueries; ++j) {
-    [[unroll]] for (uint o = 0; o < kOctets; ++o) {
-      query[j * kOctets + o] = load_octet_of(q.dtype, row_of(q, j), o, dim) * scale;
-      sums[j * kOctets + o] = Octet(0);
+    [[unroll]] for (uint o = 0; o < kVectors; ++o) {
+      query[j * kVectors + o] = load_vec8_of(q.dtype, row_of(q, j), o, dim) * scale;
+      sums[j * kVectors + o] = Vec8(0);
     }
-    const uvec2 range = exists(j) ? key_range((first_query + j) / share) : uvec2(0);
+    const uvec2 range = exists(j) ? key_range((first_query + j) / group_size) : uvec2(0);
     firsts[j] = range.x, lasts[j] = range.y;
     if (range.y > 0) first = min(first, range.x), last = max(last, range.y);
   }

@@ -1,11 +1,9 @@
 // The block formats of block_formats.inl. A block has a body of whole quads, and a rest of less than one. A file has the
 // rest before a body of 32 values and after one of 256, aligned only to 2 bytes. A packed row has all its bodies first.
-const uint kQ4_0 = 13, kQ4_1 = 14, kQ5_0 = 15, kQ5_1 = 16, kQ8_0 = 17;
-const uint kQ2_K = 18, kQ3_K = 19, kQ4_K = 20, kQ5_K = 21, kQ6_K = 22;
 const uint kLowNibbles = 0x0F0F0F0Fu;
 
 /// A weight's dtype, with this bit set if it is packed.
-const uint kPacked = 32;
+const uint kPacked = 128;
 
 struct Block {
   uint format;
@@ -13,13 +11,6 @@ struct Block {
   int64_t body;
   int64_t rest;
 };
-
-uint block_values(uint format) { return format >= kQ2_K ? 256 : 32; }
-
-uint block_bytes(uint format) {
-  const uint kBytes[10] = {18, 20, 22, 24, 34, 84, 110, 144, 176, 210};
-  return kBytes[min(format - kQ4_0, 9)];
-}
 
 /// The block of a row that holds `column`.
 Block block_at(uint layout_code, int64_t row, uint column, uint columns) {
@@ -65,8 +56,9 @@ uvec4 quants_of(Block b, uint run) {
     case kQ3_K: return pairs_of_256(b, 8, run) | bits_of_256(b, 0, run) << 2;
     case kQ4_K: return nibbles_of_256(b, 4, run);
     case kQ5_K: return nibbles_of_256(b, 12, run) | bits_of_256(b, 4, run) << 4;
+    case kQ6_K: return words(b, run / 8 * 16 + run % 4 * 4) >> run / 4 % 2 * 4 & kLowNibbles | pairs_of_256(b, 32, run) << 4;
   }
-  return words(b, run / 8 * 16 + run % 4 * 4) >> run / 4 % 2 * 4 & kLowNibbles | pairs_of_256(b, 32, run) << 4;
+  return uvec4(0);
 }
 
 /// value = scale * (quant - zero) - min
@@ -95,11 +87,16 @@ Line line_of(Block b, uint run) {
       const vec2 factors = unpackHalf2x16(rest_word(b, 0)) * vec2(codes & 15, codes >> 4);
       return Line(factors.x, 0, factors.y);
     }
+    case kQ4_K:
+    case kQ5_K: {
+      const uvec4 header = words(b, 0);
+      const uvec2 fours = run < 8 ? header.yz & 0x3F3F3F3Fu : header.ww >> uvec2(0, 4) & kLowNibbles | header.yz >> 2 & 0x30303030u;
+      const vec2 factors = unpackHalf2x16(header.x) * vec2(byte_of(fours.x, run / 2), byte_of(fours.y, run / 2));
+      return Line(factors.x, 0, factors.y);
+    }
   }
-  const uvec4 header = words(b, 0);
-  const uvec2 fours = run < 8 ? header.yz & 0x3F3F3F3Fu : header.ww >> uvec2(0, 4) & kLowNibbles | header.yz >> 2 & 0x30303030u;
-  const vec2 factors = unpackHalf2x16(header.x) * vec2(byte_of(fours.x, run / 2), byte_of(fours.y, run / 2));
-  return Line(factors.x, 0, factors.y);
+  // A format with no description here gives NaN.
+  return Line(uintBitsToFloat(0x7FC00000u), 0, 0);
 }
 
 vec4 spread(uint four) { return vec4(uvec4(four) >> uvec4(0, 8, 16, 24) & 0xFFu); }
@@ -113,14 +110,14 @@ float largest_size(mat4 values) {
 
 /// The 16 values of a dense row from `column` on. The row may end before them.
 mat4 load_run(uint dtype, bool aligned, int64_t row, uint column, uint columns) {
-  const Octet first = load_some(aligned, dtype, row, column, columns, 0);
-  const Octet second = load_some(aligned, dtype, row, column + 8, columns, 0);
+  const Vec8 first = load_some(aligned, dtype, row, column, columns, 0);
+  const Vec8 second = load_some(aligned, dtype, row, column + 8, columns, 0);
   return mat4(first[0], first[1], second[0], second[1]);
 }
 
 /// The same for a row that may be in a block format.
 mat4 weights_at(uint layout_code, bool aligned, int64_t row, uint column, uint columns) {
-  if (layout_code < kQ4_0) return load_run(layout_code, aligned, row, column, columns);
+  if (!is_block(layout_code % kPacked)) return load_run(layout_code, aligned, row, column, columns);
   const Block b = block_at(layout_code, row, column, columns);
   const uint run = column % block_values(b.format) / 16;
   const uvec4 quants = quants_of(b, run);

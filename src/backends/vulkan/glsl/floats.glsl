@@ -35,21 +35,21 @@ void store_float(uint dtype, int64_t at, int64_t i, float value) {
 }
 
 /// Eight floats: two columns of four.
-#define Octet mat2x4
+#define Vec8 mat2x4
 
-float sum_of(Octet x) { return dot(x[0] + x[1], vec4(1)); }
-float dot_of(Octet a, Octet b) { return dot(a[0], b[0]) + dot(a[1], b[1]); }
+float sum_of(Vec8 x) { return dot(x[0] + x[1], vec4(1)); }
+float dot_of(Vec8 a, Vec8 b) { return dot(a[0], b[0]) + dot(a[1], b[1]); }
 
 /// The elements from `i` on, of a run that is aligned there to 16 bytes.
-Octet load_octet(uint dtype, int64_t at, int64_t i) {
-  if (dtype == kF32) return Octet(uintBitsToFloat(AT(Quad, at + 4 * i)), uintBitsToFloat(AT(Quad, at + 4 * i + 16)));
+Vec8 load_vec8(uint dtype, int64_t at, int64_t i) {
+  if (dtype == kF32) return Vec8(uintBitsToFloat(AT(Quad, at + 4 * i)), uintBitsToFloat(AT(Quad, at + 4 * i + 16)));
   const uvec4 w = AT(Quad, at + 2 * i);
-  if (dtype == kF16) return Octet(unpackHalf2x16(w.x), unpackHalf2x16(w.y), unpackHalf2x16(w.z), unpackHalf2x16(w.w));
+  if (dtype == kF16) return Vec8(unpackHalf2x16(w.x), unpackHalf2x16(w.y), unpackHalf2x16(w.z), unpackHalf2x16(w.w));
   const vec4 even = uintBitsToFloat(w << 16), odd = uintBitsToFloat(w & 0xFFFF0000u);
-  return Octet(even.x, odd.x, even.y, odd.y, even.z, odd.z, even.w, odd.w);
+  return Vec8(even.x, odd.x, even.y, odd.y, even.z, odd.z, even.w, odd.w);
 }
 
-void store_octet(uint dtype, int64_t at, int64_t i, Octet x) {
+void store_vec8(uint dtype, int64_t at, int64_t i, Vec8 x) {
   if (dtype == kF32) {
     AT(Quad, at + 4 * i) = floatBitsToUint(x[0]);
     AT(Quad, at + 4 * i + 16) = floatBitsToUint(x[1]);
@@ -63,17 +63,17 @@ void store_octet(uint dtype, int64_t at, int64_t i, Octet x) {
 }
 
 /// The same for a run of any alignment and `length`, past which it reads `padding`.
-Octet load_some(bool aligned, uint dtype, int64_t at, int64_t i, int64_t length, float padding) {
-  if (aligned) return load_octet(dtype, at, i);
-  Octet x = Octet(vec4(padding), vec4(padding));
+Vec8 load_some(bool aligned, uint dtype, int64_t at, int64_t i, int64_t length, float padding) {
+  if (aligned) return load_vec8(dtype, at, i);
+  Vec8 x = Vec8(vec4(padding), vec4(padding));
   [[unroll]] for (int k = 0; k < 8; ++k) {
     if (i + k < length) x[k / 4][k % 4] = load_float(dtype, at, i + k);
   }
   return x;
 }
 
-void store_some(bool aligned, uint dtype, int64_t at, int64_t i, int64_t length, Octet x) {
-  if (aligned) store_octet(dtype, at, i, x);
+void store_some(bool aligned, uint dtype, int64_t at, int64_t i, int64_t length, Vec8 x) {
+  if (aligned) store_vec8(dtype, at, i, x);
   [[unroll]] for (int k = 0; k < 8; ++k) {
     if (!aligned && i + k < length) store_float(dtype, at, i + k, x[k / 4][k % 4]);
   }

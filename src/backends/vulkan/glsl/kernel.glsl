@@ -1,5 +1,6 @@
 // What every shader starts with. Memory is reached by address, so a tensor may be larger than a storage buffer's range.
-// Arguments come in one uniform block, in the order that the host adds them, after the number of workgroups.
+// Arguments come in one uniform block that starts with the number of workgroups. The host's struct is generated from
+// that block and from the options.
 #extension GL_EXT_buffer_reference2 : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_scalar_block_layout : require
@@ -35,22 +36,17 @@ const uint kAnyDType = 255;
 /// A software device divides exactly, may not fuse a multiply-add, and compiles slowly.
 layout(constant_id = 15) const bool kSoftware = false;
 
-const uint kBool = 0, kU8 = 1, kU16 = 2, kU32 = 3, kU64 = 4, kI8 = 5, kI16 = 6, kI32 = 7, kI64 = 8;
-const uint kF16 = 9, kBf16 = 10, kF32 = 11, kF64 = 12;
+#include "args/dtypes.glsl"
 
 /// A tensor. Its address is 0 if it is absent, and its strides are in bytes.
 struct View {
   int64_t at;
   int64_t strides[4];
   uint dtype;
-  uint unused;
+  uint padding;
 };
 
 uint dtype_of(View x, uint special) { return special == kAnyDType ? x.dtype : special; }
-
-uint bytes_of(uint dtype) {
-  return dtype == kBool ? 1 : dtype <= kI64 ? 1u << (dtype - 1) % 4 : dtype == kF64 ? 8 : dtype == kF32 ? 4 : 2;
-}
 
 layout(buffer_reference, scalar, buffer_reference_align = 1) buffer Byte { uint8_t value; };
 layout(buffer_reference, scalar, buffer_reference_align = 2) buffer Half { uint16_t value; };
@@ -75,7 +71,7 @@ void store_bits(uint bytes, int64_t at, uint64_t bits) {
 
 int64_t integer_from(uint dtype, uint64_t bits) {
   if (dtype == kBool) return bits != 0 ? 1 : 0;
-  if (dtype < kI8 || dtype == kI64) return int64_t(bits);
+  if (!is_signed(dtype) || dtype == kI64) return int64_t(bits);
   return bitfieldExtract(int(bits), 0, int(8 * bytes_of(dtype)));
 }
 
@@ -89,12 +85,27 @@ int64_t quotient(int64_t value, int64_t divisor) {
   return value / divisor;
 }
 
-const uint kTakeIndex = 1,  kRopePosition = 3, kCachePosition = 4, kCachePage = 5, kKeyLength = 6;
+// The error word is as in fault.hpp.
+const uint kTakeIndex = 1, kRopePosition = 3, kCachePosition = 4, kCachePage = 5, kKeyLength = 6;
+const uint kNanLogits = 12, kNoFiniteLogits = 13;
+const int kFaultValueShift = 16;
 
-/// Whether `index` is in [0, count). If not, the stream whose error word is at `faults` will report `fault`.
-bool check(int64_t faults, int64_t index, int64_t count, uint fault) {
+/// The address of a stream's error word, and the bits of it that name the operator.
+struct Faults {
+  int64_t word;
+  int64_t tag;
+};
+
+/// An earlier fault may be the cause of this one, so it stays.
+void report(Faults faults, uint fault, int64_t value) {
+  const int64_t largest = (1l << 63 - kFaultValueShift) - 1;
+  const int64_t kept = clamp(value, -largest, largest);
+  if (load_bits(8, faults.word) == 0) store_bits(8, faults.word, uint64_t((kept << kFaultValueShift) + faults.tag + fault));
+}
+
+/// Whether `index` is in [0, count). If not, it reports `fault`.
+bool check(Faults faults, int64_t index, int64_t count, uint fault) {
   if (index >= 0 && index < count) return true;
-  const int64_t largest = (1l << 55) - 1;
-  if (load_bits(8, faults) == 0) store_bits(8, faults, uint64_t(clamp(index, -largest, largest) * 256 + fault));
+  report(faults, fault, index);
   return false;
 }

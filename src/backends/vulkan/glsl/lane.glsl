@@ -17,7 +17,7 @@ T from_bits(uint dtype, uint64_t bits) { return integer_from(dtype, bits); }
 
 /// `value` holds the bits of a u64 if `is_unsigned`.
 uint64_t to_bits(uint dtype, T value, bool is_unsigned) {
-  if (dtype >= kF16) return float_bits(dtype, is_unsigned ? float(uint64_t(value)) : float(value));
+  if (is_float(dtype)) return float_bits(dtype, is_unsigned ? float(uint64_t(value)) : float(value));
   return dtype == kBool ? uint64_t(value != 0) : uint64_t(value);
 }
 #else
@@ -25,7 +25,7 @@ T from_bits(uint dtype, uint64_t bits) {
 #ifdef LANE_F64
   if (dtype == kF64) return uint64BitsToDouble(bits);
 #endif
-  if (dtype >= kF16) return T(float_from(dtype, uint(bits)));
+  if (is_float(dtype)) return T(float_from(dtype, uint(bits)));
   return dtype == kU64 ? T(bits) : T(integer_from(dtype, bits));
 }
 
@@ -42,13 +42,13 @@ uint64_t to_bits(uint dtype, T value, bool is_unsigned) {
   if (dtype == kF64) return doubleBitsToUint64(value);
   if (dtype == kF16 || dtype == kBf16) return float_bits(dtype, round_to_odd(value));
 #endif
-  if (dtype >= kF16) return float_bits(dtype, float(value));
+  if (is_float(dtype)) return float_bits(dtype, float(value));
   if (dtype == kBool) return uint64_t(!(value == 0));
-  const uint64_t most = ~0ul >> (64 - 8 * bytes_of(dtype) + uint(dtype >= kI8));
-  if (isnan(value) || (dtype < kI8 && value <= 0)) return 0;
+  const uint64_t most = ~0ul >> (64 - 8 * bytes_of(dtype) + uint(is_signed(dtype)));
+  if (isnan(value) || (!is_signed(dtype) && value <= 0)) return 0;
   if (value >= T(most)) return most;
   if (value <= -T(most) - 1) return ~most;
-  return dtype < kI8 ? uint64_t(value) : uint64_t(int64_t(value));
+  return !is_signed(dtype) ? uint64_t(value) : uint64_t(int64_t(value));
 }
 #endif
 

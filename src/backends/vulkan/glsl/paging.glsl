@@ -4,7 +4,7 @@ struct Paging {
   int64_t table_width;
   int64_t page_size;
   int64_t pages;
-  int64_t faults;
+  Faults faults;
 };
 
 /// The page and the slot of a key that is below the capacity. The page is -1 if the table is at fault.
@@ -20,6 +20,9 @@ i64vec2 slot_to_write(Paging paging, int64_t sequence, int64_t position) {
   if (position < 0 || !check(paging.faults, position, paging.table_width * paging.page_size, kCachePosition)) return i64vec2(-1);
   return find_slot(paging, sequence, uint(position));
 }
+
+/// As in paging.hpp: NaN for a value beyond the range of an f16 cache.
+float cached_value(uint dtype, float value) { return dtype == kF16 && abs(value) >= 65520 ? uintBitsToFloat(0x7FC00000u) : value; }
 
 /// In a cache of [pages, heads, page_size, dim].
 int64_t cached_row(View cache, i64vec2 slot, int64_t head) {

@@ -52,12 +52,12 @@ void place() {
   }
 }
 
-void finish(uint batch, uint row, uint column, Octet sums) {
+void finish(uint batch, uint row, uint column, Vec8 sums) {
   if (row >= m || column >= n) return;
-  if (row_scales.at != 0) sums = matrixCompMult(sums, load_octet(kF32, column_scales.at, column)) * load_float(kF32, row_scales.at, row);
-  if (bias.at != 0) sums += load_octet(bias.dtype, bias.at, column);
-  if (residual.at != 0) sums += load_octet(dtype_of(y, kY), residual.at + row * residual.strides[0], column);
-  store_octet(dtype_of(y, kY), y.at + batch * y.strides[0] + row * y.strides[1], column, sums);
+  if (row_scales.at != 0) sums = matrixCompMult(sums, load_vec8(kF32, column_scales.at, column)) * load_float(kF32, row_scales.at, row);
+  if (bias.at != 0) sums += load_vec8(bias.dtype, bias.at, column);
+  if (residual.at != 0) sums += load_vec8(dtype_of(y, kY), residual.at + row * residual.strides[0], column);
+  store_vec8(dtype_of(y, kY), y.at + batch * y.strides[0] + row * y.strides[1], column, sums);
 }
 
 void main() {
@@ -97,9 +97,9 @@ void main() {
   [[unroll]] for (uint i = 0; i < kDown * kAcross; ++i) {
     coopMatStore(sums[i], tiles, room, kPiece / 4, gl_CooperativeMatrixLayoutRowMajor);
     subgroupBarrier();
-    const Octet octet = Octet(uintBitsToFloat(tiles[room + 2 * lane]), uintBitsToFloat(tiles[room + 2 * lane + 1]));
+    const Vec8 vector = Vec8(uintBitsToFloat(tiles[room + 2 * lane]), uintBitsToFloat(tiles[room + 2 * lane + 1]));
     subgroupBarrier();
     const uvec2 at = corner + mine + kPiece * uvec2(i / kAcross, i % kAcross) + uvec2(lane / 2, lane % 2 * 8);
-    finish(batch, at.x, at.y, octet);
+    finish(batch, at.x, at.y, vector);
   }
 }

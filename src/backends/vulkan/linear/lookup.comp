@@ -16,7 +16,7 @@ ARGUMENTS {
   View y;
   int64_t rows;
   int64_t table_rows;
-  int64_t faults;
+  Faults faults;
   uint columns;
   uint fault;
 };
@@ -28,9 +28,9 @@ void main() {
   if (row >= rows) return;
   int64_t id = row;
   if (ids.at != 0) id = load_index(ids, row);
-  if (!check(faults, id, table_rows, fault)) return;
-  const mat4 values = weights_at(kTable, kAligned, table.at + id * table.strides[0], column, columns);
+  mat4 values = mat4(0);
+  if (check(faults, id, table_rows, fault)) values = weights_at(kTable, kAligned, table.at + id * table.strides[0], column, columns);
   [[unroll]] for (int i = 0; i < 2; ++i) {
-    store_some(kAligned, dtype_of(y, kY), y.at + row * y.strides[0], column + 8 * i, columns, Octet(values[2 * i], values[2 * i + 1]));
+    store_some(kAligned, dtype_of(y, kY), y.at + row * y.strides[0], column + 8 * i, columns, Vec8(values[2 * i], values[2 * i + 1]));
   }
 }

@@ -1,5 +1,5 @@
 // A few tokens times a weight, with the norm before it and the bias, gate, residual or rotation after it. A workgroup
-// owns one token and some items, and a subgroup one item at a time. An item is two rows whose results belong together:
+// owns one token and some items, and a warp one item at a time. An item is two rows whose results belong together:
 // gate and up, or a rotary pair. The norm's scale is applied to the sums.
 //
 // For a packed weight, every workgroup first rounds the token to 8 bits in shared memory, which is quicker than another
@@ -23,7 +23,8 @@ OPTION(2, bool, kAligned);
 OPTION(3, bool, kNormalises);
 OPTION(4, bool, kHasHeads);
 SIZE(5, kRuns);  // room for this many runs of 16 columns
-const bool kRounds = kWeight >= kQ4_0;
+OPTION(6, uint, kActivation);
+#define kRounds is_block(kWeight % kPacked)
 
 ARGUMENTS {
   int64_t groups;
@@ -43,8 +44,10 @@ ARGUMENTS {
   uint items;
   uint items_each;
   float eps;
+  float limit;
+  float magnitude;
   uint dim;
-  uint turning_pairs;
+  uint rotary_pairs;
   uint tokens_per_sequence;
   bool interleaved;
 };
@@ -119,50 +122,62 @@ vec2 multiply(int64_t input_row, uvec2 pair) {
   const int64_t second = kUpWeight != 0 ? up_weight.at + pair.y * up_weight.strides[0] : weight.at + pair.y * weight.strides[0];
   vec2 sums = vec2(0);
   if (kRounds) {
-    for (uint unit = gl_SubgroupInvocationID; unit < (columns + 127) / 128 * 2; unit += gl_SubgroupSize) {
+    for (uint unit = lane_id(); unit < (columns + 127) / 128 * 2; unit += kWarpSize) {
       sums += vec2(multiply_unit(kWeight, first, unit), multiply_unit(kSecond, second, unit));
     }
   } else {
-    for (uint column = 8 * gl_SubgroupInvocationID; column < columns; column += 8 * gl_SubgroupSize) {
-      Octet inputs = load_some(kAligned, dtype_of(x, kX), input_row, column, columns, 0);
+    for (uint column = 8 * lane_id(); column < columns; column += 8 * kWarpSize) {
+      Vec8 inputs = load_some(kAligned, dtype_of(x, kX), input_row, column, columns, 0);
       if (kNormalises) inputs = matrixCompMult(inputs, load_some(kAligned, dtype_of(norm_weight, kNormWeight), norm_weight.at, column, columns, 0));
       sums += vec2(dot_of(inputs, load_some(kAligned, kWeight, first, column, columns, 0)),
                    dot_of(inputs, load_some(kAligned, kSecond, second, column, columns, 0)));
     }
   }
-  return subgroupAdd(sums);
+  return warp_sum(sums);
 }
 
 uvec2 rows_of(uint item) {
   if (kUpWeight != 0) return uvec2(item);
-  if (kHasHeads && !interleaved && item % (dim / 2) < turning_pairs) return 2 * item - item % (dim / 2) + uvec2(0, turning_pairs);
+  if (kHasHeads && !interleaved && item % (dim / 2) < rotary_pairs) return 2 * item - item % (dim / 2) + uvec2(0, rotary_pairs);
   return min(2 * item + uvec2(0, 1), rows - 1);
 }
 
 vec2 load_pair(uint dtype, int64_t at, uvec2 pair) { return vec2(load_float(dtype, at, pair.x), load_float(dtype, at, pair.y)); }
 
 /// What a pair of results needs on its way out. It is fetched before the products, whose loads hide the wait.
-struct Ending {
+struct RowEpilogue {
   int64_t at;  // 0 if they go nowhere
   uvec2 places;
   vec2 added;
-  vec2 turn;
+  vec2 rotation;
 };
 
-Ending ending_of(uint token, uint item, uvec2 pair) {
-  Ending ending = Ending(y.at + token * y.strides[0], pair, vec2(0), vec2(1, 0));
-  if (bias.at != 0) ending.added = load_pair(bias.dtype, bias.at, pair);
-  if (residual.at != 0) ending.added += load_pair(residual.dtype, residual.at + token * residual.strides[0], pair);
-  if (!kHasHeads) return ending;
+RowEpilogue epilogue_of(uint token, uint item, uvec2 pair) {
+  RowEpilogue own = RowEpilogue(y.at + token * y.strides[0], pair, vec2(0), vec2(1, 0));
+  if (bias.at != 0) own.added = load_pair(bias.dtype, bias.at, pair);
+  if (residual.at != 0) own.added += load_pair(residual.dtype, residual.at + token * residual.strides[0], pair);
+  if (!kHasHeads) return own;
   const int64_t position = load_index(positions, token);
-  if (item % (dim / 2) < turning_pairs) {
-    sincos_of(float(position) * load_float(kF32, frequencies.at, item % (dim / 2)), ending.turn.x, ending.turn.y);
+  if (item % (dim / 2) < rotary_pairs) {
+    sincos_of(float(position) * load_float(kF32, frequencies.at, item % (dim / 2)), own.rotation.x, own.rotation.y);
+    own.rotation *= magnitude;
   }
-  if (paging.table.at == 0) return ending;
+  if (paging.table.at == 0) return own;
   const i64vec2 slot = slot_to_write(paging, token / tokens_per_sequence, position);
-  ending.at = slot.x < 0 ? 0 : cached_row(y, slot, pair.x / dim);
-  ending.places %= dim;
-  return ending;
+  own.at = slot.x < 0 ? 0 : cached_row(y, slot, pair.x / dim);
+  own.places %= dim;
+  return own;
+}
+
+float times_sigmoid(float x, float of) { return x / (1 + exp(-of)); }
+
+/// By the numbers of `kernels::Activation`. The comparisons keep a NaN, as `min` might not.
+float activate(float gate, float up) {
+  if (kActivation == 0) return times_sigmoid(gate, gate) * up;
+  if (kActivation == 1) return 0.5 * gate * (1 + erf_of(gate * 0.70710678)) * up;
+  if (kActivation == 2) return times_sigmoid(gate, 1.5957691 * (gate + 0.044715 * gate * gate * gate)) * up;
+  const float capped = gate > limit ? limit : gate;
+  return times_sigmoid(capped, 1.702 * capped) * ((abs(up) > limit ? sign(up) * limit : up) + 1);
 }
 
 void main() {
@@ -170,14 +185,20 @@ void main() {
   const uint token = group_number() % tokens, first = group_number() / tokens * items_each;
   const int64_t input_row = x.at + token * x.strides[0];
   const float scale = prepare_input(input_row);
-  for (uint item = first + gl_SubgroupID; item < min(items, first + items_each); item += gl_NumSubgroups) {
+  // Warps that meet at barriers must all take as many steps, so those with no item left repeat the last one.
+  const uint last = min(items, first + items_each);
+  const uint end = kFullSubgroups ? last : first + (last - first + kWarps - 1) / kWarps * kWarps;
+  for (uint step = first + warp_id(); step < end; step += kWarps) {
+    const uint item = kFullSubgroups ? step : min(step, last - 1);
     const uvec2 pair = rows_of(item);
-    const Ending ending = ending_of(token, item, pair);
-    vec2 result = multiply(input_row, pair) * scale + ending.added;
-    if (kUpWeight != 0) result.x = result.x / (1 + exp(-result.x)) * result.y;
-    if (kHasHeads && ending.turn.y != 0) result = result * ending.turn.x + vec2(-result.y, result.x) * ending.turn.y;
-    if (!subgroupElect() || ending.at == 0) continue;
-    store_float(y.dtype, ending.at, ending.places.x, result.x);
-    if (pair.x != pair.y) store_float(y.dtype, ending.at, ending.places.y, result.y);
+    const RowEpilogue own = epilogue_of(token, item, pair);
+    vec2 result = multiply(input_row, pair) * scale + own.added;
+    if (kUpWeight != 0) result.x = activate(result.x, result.y);
+    if (kHasHeads && own.rotation != vec2(1, 0)) result = result * own.rotation.x + vec2(-result.y, result.x) * own.rotation.y;
+    if (kHasHeads && paging.table.at != 0) result = vec2(cached_value(y.dtype, result.x), cached_value(y.dtype, result.y));
+    if (is_first_lane() && item == step && own.at != 0) {
+      store_float(y.dtype, own.at, own.places.x, result.x);
+      if (pair.x != pair.y) store_float(y.dtype, own.at, own.places.y, result.y);
+    }
   }
 }

@@ -9,69 +9,104 @@ namespace {
 
 constexpr int64_t kFewTokens = 8;
 constexpr int64_t kGroupsWanted = 512;
-/// For each workgroup. The least gives one to each subgroup of 32.
+/// For each workgroup. The least gives one to each warp of 32.
 constexpr int64_t kLeastItems = 8;
 constexpr int64_t kMostItems = 64;
 /// A run of 16 columns takes this much shared memory. Room is given in large steps, as each size is a pipeline.
 constexpr int64_t kRunBytes = 24;
 constexpr int64_t kColumnStep = 4096;
-constexpr int64_t kOtherSharedBytes = 2048;
+
+/// What warp.glsl and workgroup.glsl keep in shared memory: a vec4 for each warp, and perhaps for each thread.
+int64_t reduction_bytes(const Adapter& adapter) {
+  return int64_t{16} * (kThreads / adapter.warp_size() + (adapter.has_full_subgroups ? 1 : kThreads));
+}
 
 Tensor multiplied_form(PlanBuilder& plan, const Tensor& weight) {
   if (weight && is_block(weight.dtype()) && !weight.is_packed()) return plan(ops::Pack{weight});
-  return shared::weight_rows(plan, weight);
+  return kernels::weight_rows(plan, weight);
 }
 
-Projection staged(Projection call, PlanBuilder& plan) {
-  call.x = ops::input_rows(plan, call.x);
-  call.residual = ops::input_rows(plan, call.residual);
-  for (Tensor* x : {&call.weight, &call.up_weight}) *x = multiplied_form(plan, *x);
-  for (Tensor* x : {&call.norm_weight, &call.bias}) *x = ops::dense_rows(plan, *x);
-  for (Tensor* x : {&call.heads.positions, &call.heads.frequencies, &call.heads.page_table})
-    *x = ops::contiguous(plan, *x);
-  if (!call.heads.page_table) call.y = ops::output_as(plan, call.y, {call.x.size(0), call.weight.size(0)});
-  return call;
+int64_t runs_for(const Tensor& weight) {
+  return is_block(weight.dtype()) ? round_up(weight.size(1), kColumnStep) / 16 : 4;
+}
+
+bool covers(const Projection& call, const Adapter& adapter) {
+  if (call.tokens() > kFewTokens || call.x.size(-1) == 0) return false;
+  for (const auto& [weight, bias, y] : call.matrices) {
+    const bool is_mixed = is_block(weight.dtype()) != is_block(call.matrices[0].weight.dtype());
+    if (std::max(weight.size(0), weight.size(1)) > INT32_MAX || (is_mixed && call.epilogue == Epilogue::gate) ||
+        runs_for(weight) * kRunBytes + reduction_bytes(adapter) > adapter.properties.limits.maxComputeSharedMemorySize)
+      return false;
+  }
+  if (!call.attention) return true;
+  // A head that must be normalised whole is spread over several workgroups.
+  const ops::NormQkvRope& op = *call.attention;
+  return !op.q_norm_weight && !op.k_norm_weight && op.key_cache.size(3) % 2 == 0 && ops::has_dense_rows(op.key_cache) &&
+         ops::has_dense_rows(op.value_cache);
+}
+
+/// The dispatch that gives the output of matrix `index`. Those of one call need no barrier between them.
+void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan) {
+  const Tensor weight = multiplied_form(plan, call.matrices[index].weight);
+  const Tensor up_weight = call.epilogue == Epilogue::gate ? multiplied_form(plan, call.matrices[1].weight) : Tensor();
+  const Tensor bias = ops::dense_rows(plan, call.matrices[index].bias);
+  const int64_t tokens = call.x.size(0);
+  const int64_t rows = weight.size(0);
+  const ops::NormQkvRope heads = call.attention.value_or(ops::NormQkvRope());
+  const Tensor cache = index == 0 ? Tensor() : index == 1 ? heads.key_cache : heads.value_cache;
+  const Tensor y = cache ? cache : ops::output_as(plan, call.matrices[index].y, {tokens, rows});
+  const Tensor frequencies = index < 2 ? heads.frequencies : Tensor();
+  const int64_t items = up_weight ? rows : ceil_div(rows, 2);
+  const int64_t each = std::min<int64_t>(round_up(ceil_div(items * tokens, kGroupsWanted), kLeastItems), kMostItems);
+  const bool aligned =
+      is_aligned(call.x, 16) && is_aligned(call.norm_weight) && is_aligned(weight) && is_aligned(up_weight);
+  plan.launch([=, has_integer_dot = adapter_of(plan.device()).has_integer_dot](const Run& run) {
+    Dispatch d(run);
+    if (has_integer_dot) d.set_form("matvec_integer_dot");
+    const shaders::Matvec shader{.x = d.reads(call.x),
+                                 .norm_weight = d.reads(call.norm_weight),
+                                 .weight = d.reads(weight),
+                                 .up_weight = d.reads(up_weight),
+                                 .bias = d.reads(bias),
+                                 .residual = d.reads(call.residual),
+                                 .y = d.writes(y),
+                                 .positions = d.reads(heads.positions),
+                                 .frequencies = d.reads(frequencies),
+                                 .paging = d.paging(cache, cache ? heads.page_table : Tensor()),
+                                 .tokens = tokens,
+                                 .rows = rows,
+                                 .columns = weight.size(1),
+                                 .items = items,
+                                 .items_each = each,
+                                 .eps = call.eps,
+                                 .limit = call.activation.limit,
+                                 .magnitude = heads.magnitude,
+                                 .dim = call.attention ? heads.key_cache.size(3) : 0,
+                                 .rotary_pairs = frequencies ? frequencies.size(0) : 0,
+                                 .tokens_per_sequence = call.attention ? heads.positions.size(1) : 0,
+                                 .interleaved = heads.style == "interleaved",
+                                 .options = {.weight = layout_of(weight),
+                                             .up_weight = layout_of(up_weight),
+                                             .aligned = aligned,
+                                             .normalises = static_cast<bool>(call.norm_weight),
+                                             .has_heads = call.attention.has_value(),
+                                             .runs = runs_for(weight),
+                                             .activation = call.activation.kind}};
+    d.launch(tokens * ceil_div(items, each), shader);
+  });
 }
 
 }  // namespace
 
 bool plan_matvec(const Projection& given, PlanBuilder& plan) {
-  const Adapter& adapter = adapter_of(plan.device());
-  const int64_t rows = given.weight.size(0);
-  const int64_t columns = given.weight.size(1);
-  const bool rounds = is_block(given.weight.dtype());
-  const int64_t runs = rounds ? round_up(columns, kColumnStep) / 16 : 4;
-  if (ops::row_shape(given.x)[0] > kFewTokens || columns == 0 || std::max(rows, columns) > INT32_MAX ||
-      runs * kRunBytes + kOtherSharedBytes > adapter.properties.limits.maxComputeSharedMemorySize ||
-      (given.up_weight && is_block(given.up_weight.dtype()) != rounds))
-    return false;
-  const Projection call = staged(given, plan);
-  const int64_t tokens = call.x.size(0);
-  const int64_t items = call.up_weight ? rows : ceil_div(rows, 2);
-  const int64_t each = std::min<int64_t>(round_up(ceil_div(items * tokens, kGroupsWanted), kLeastItems), kMostItems);
-  const bool aligned =
-      is_aligned(call.x, 16) && is_aligned(call.norm_weight) && is_aligned(call.weight) && is_aligned(call.up_weight);
-  plan.launch([=, shader = adapter.has_integer_dot ? "matvec_integer_dot" : "matvec"](const Run& run) {
-    const Heads& heads = call.heads;
-    Dispatch(run, shader)
-        .reads(call.x)
-        .reads(call.norm_weight)
-        .reads(call.weight)
-        .reads(call.up_weight)
-        .reads(call.bias)
-        .reads(call.residual)
-        .writes(call.y)
-        .reads(heads.positions)
-        .reads(heads.frequencies)
-        .add_paging(heads.page_table ? call.y : Tensor(), heads.page_table)
-        .add_words(tokens, rows, columns, items, each)
-        .add(static_cast<float>(call.eps))
-        .add_words(heads.dim, heads.frequencies ? heads.frequencies.size(0) : 0,
-                   heads.positions ? heads.positions.size(1) : 0, heads.interleaved)
-        .options(layout_of(call.weight), layout_of(call.up_weight), aligned, static_cast<bool>(call.norm_weight),
-                 heads.dim > 0, runs)
-        .launch(tokens * ceil_div(items, each));
-  });
+  if (!covers(given, adapter_of(plan.device()))) return false;
+  Projection call = given;
+  for (Tensor* x : {&call.x, &call.residual}) *x = ops::input_rows(plan, *x);
+  call.norm_weight = ops::dense_rows(plan, call.norm_weight);
+  if (auto& op = call.attention) {
+    for (Tensor* x : {&op->positions, &op->frequencies, &op->page_table}) *x = ops::contiguous(plan, *x);
+  }
+  for (size_t i = 0; i < (call.epilogue == Epilogue::gate ? 1 : call.matrices.size()); ++i) plan_matrix(call, i, plan);
   return true;
 }
 

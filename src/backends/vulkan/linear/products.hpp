@@ -1,42 +1,20 @@
 // Planning products: the mat-vec for a few tokens, and tiles for more.
 #pragma once
 
-#include "core/dispatch/plan_builder.hpp"
+#include "kernels/projection.hpp"
 
 namespace frit::vulkan {
 
-/// Results that are the heads of norm_qkv_rope. They turn, if `frequencies` are given, and with a page table `y` is a
-/// cache.
-struct Heads {
-  Tensor positions;
-  Tensor frequencies;
-  Tensor page_table;
-  int64_t dim = 0;
-  bool interleaved = false;
-};
+using kernels::Epilogue;
+using kernels::Projection;
 
-/// `y = x @ weight.T + bias + residual`
-struct Projection {
-  Tensor x;
-  Tensor weight;
-  Tensor y;
-  Tensor bias{};
-  Tensor residual{};
-  /// Only the mat-vec takes the rest. If this is given, `x` goes through an RMS norm first.
-  Tensor norm_weight{};
-  double eps = 0;
-  /// If given, `y` is `silu_mul` of the two products.
-  Tensor up_weight{};
-  Heads heads{};
-};
+// Each gives false, with nothing planned, for a call that it does not cover.
 
-/// False if there are too many tokens, or they are too long.
+/// A few tokens, with any norm and epilogue.
 bool plan_matvec(const Projection& call, PlanBuilder& plan);
-
-/// Projections of one `x` by weights in block formats, on the matrix units. False if those cannot take them.
-bool plan_on_matrix_units(std::span<const Projection> calls, PlanBuilder& plan);
-
-/// False if the rows are too long.
+/// Weights in block formats, on the matrix units. The epilogue stores or adds a residual.
+bool plan_on_matrix_units(const Projection& call, PlanBuilder& plan);
+/// One weight, with no norm and no epilogue.
 bool plan_tiles(const Projection& call, PlanBuilder& plan);
 
 /// `y = a @ b.T`, for [batch, m, k] and [batch, n, k].

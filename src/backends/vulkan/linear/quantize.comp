@@ -13,7 +13,6 @@ ARGUMENTS {
   View x;
   View y;
   int64_t blocks;
-  uint block_bytes;
 };
 
 uint encoded[53];
@@ -139,9 +138,9 @@ void encode_q6_k() {
 
 void main() {
   if (thread_number() >= blocks) return;
-  for (uint i = 0; 4 * i < block_bytes; ++i) encoded[i] = 0;
+  for (uint i = 0; 4 * i < block_bytes(kFormat); ++i) encoded[i] = 0;
   if (kFormat == kQ4_K) encode_q4_k();
   if (kFormat == kQ6_K) encode_q6_k();
-  if (kFormat < kQ2_K) encode_32();
-  for (uint i = 0; i < block_bytes; i += 2) store_bits(2, y.at + thread_number() * block_bytes + i, encoded[i / 4] >> i % 4 * 8);
+  if (block_values(kFormat) == 32) encode_32();
+  for (uint i = 0; i < block_bytes(kFormat); i += 2) store_bits(2, y.at + thread_number() * block_bytes(kFormat) + i, encoded[i / 4] >> i % 4 * 8);
 }

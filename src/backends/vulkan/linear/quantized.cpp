@@ -6,21 +6,22 @@
 namespace frit::vulkan {
 namespace {
 
-using shared::kWeights;
-
-void plan_lookup(const shared::LookupCall& call, PlanBuilder& plan) {
+void plan_lookup(const kernels::LookupCall& call, PlanBuilder& plan) {
   const int64_t columns = call.y.size(1);
   require(columns <= INT32_MAX, "a row has {} values, above the limit of 2^31 - 1", columns);
   plan.launch([=](const Run& run) {
-    Dispatch(run, "lookup")
-        .reads(call.table)
-        .reads(call.ids)
-        .writes(call.y)
-        .add(call.y.size(0), call.table.size(0))
-        .add_faults()
-        .add_words(columns, call.fault)
-        .options(layout_of(call.table), is_aligned(call.table, 16) && is_aligned(call.y, 16))
-        .launch_threads(call.y.size(0) * ceil_div(columns, 16));
+    Dispatch d(run);
+    const shaders::Lookup shader{
+        .table = d.reads(call.table),
+        .ids = d.reads(call.ids),
+        .y = d.writes(call.y),
+        .rows = call.y.size(0),
+        .table_rows = call.table.size(0),
+        .faults = d.faults(),
+        .columns = columns,
+        .fault = call.fault,
+        .options = {.table = layout_of(call.table), .aligned = is_aligned(call.table, 16) && is_aligned(call.y, 16)}};
+    d.launch_threads(call.y.size(0) * ceil_div(columns, 16), shader);
   });
 }
 
@@ -48,16 +49,18 @@ bool plan_quantize(const ops::Quantize& op, PlanBuilder& plan) {
   const Tensor y = ops::output_as(plan, op.weight.block_bytes(), {static_cast<int64_t>(op.weight.bytes())});
   plan.launch([x, y, dtype = op.dtype](const Run& run) {
     const int64_t blocks = x.elements() / info(dtype).values;
-    Dispatch(run, "quantize").reads(x).writes(y).add(blocks, info(dtype).bytes).options(dtype).launch_threads(blocks);
+    Dispatch d(run);
+    d.launch_threads(
+        blocks, shaders::Quantize{.x = d.reads(x), .y = d.writes(y), .blocks = blocks, .options = {.format = dtype}});
   });
   return true;
 }
 
-const Kernel<ops::Quantize> quantize(shared::kWrittenBlocks, plan_quantize);
-const Kernel<ops::Dequantize> dequantize(shared::kBlocks, shared::plan_lookup<ops::Dequantize, plan_lookup>);
-const Kernel<ops::Embedding> embedding(kWeights, shared::plan_lookup<ops::Embedding, plan_lookup>);
-const Kernel<ops::Pack> pack(kWeights, shared::plan_pack<plan_layout>);
-const Kernel<ops::Unpack> unpack(kWeights, shared::plan_unpack<plan_layout>);
+const Kernel<ops::Quantize> quantize(kernels::kWrittenBlocks, plan_quantize);
+const Kernel<ops::Dequantize> dequantize(kBlocks, kernels::plan_lookup<ops::Dequantize, plan_lookup>);
+const Kernel<ops::Embedding> embedding(kWeights, kernels::plan_lookup<ops::Embedding, plan_lookup>);
+const Kernel<ops::Pack> pack(kWeights, kernels::plan_pack<plan_layout>);
+const Kernel<ops::Unpack> unpack(kWeights, kernels::plan_unpack<plan_layout>);
 
 }  // namespace
 }  // namespace frit::vulkan

@@ -30,15 +30,18 @@ void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tenso
   const int64_t n = y.size(2);
   require(std::max(m, n) <= INT32_MAX, "a product of shape {} has an extent above the limit of 2^31 - 1", y.shape());
   plan.launch([=, is_gpu = !adapter_of(plan.device()).is_software()](const Run& run) {
-    Dispatch(run, "matmul", lane_of(y.dtype()))
-        .specialised(is_gpu)
-        .reads(a)
-        .reads(b)
-        .writes(y)
-        .reads(bias)
-        .add(static_cast<int>(m), static_cast<int>(n), static_cast<int>(a.size(2)))
-        .options(runs_of(a), blocks != 0 ? 0 : runs_of(b), blocks)
-        .launch(y.size(0) * ceil_div(m, kTileSide) * ceil_div(n, kTileSide));
+    Dispatch d(run, lane_of(y.dtype()));
+    if (is_gpu) d.specialise();
+    const shaders::Matmul shader{
+        .a = d.reads(a),
+        .b = d.reads(b),
+        .y = d.writes(y),
+        .bias = d.reads(bias),
+        .m = m,
+        .n = n,
+        .depth = a.size(2),
+        .options = {.runs_of_a = runs_of(a), .runs_of_b = blocks != 0 ? 0 : runs_of(b), .blocks = blocks}};
+    d.launch(y.size(0) * ceil_div(m, kTileSide) * ceil_div(n, kTileSide), shader);
   });
 }
 
@@ -51,13 +54,13 @@ struct Halves {
 Halves halved(PlanBuilder& plan, const Tensor& x) {
   Halves y{plan.temporary(x.shape(), DType::f16).expand_dims(0), plan.temporary({x.size(0)}, DType::f32)};
   plan.launch([=](const Run& run) {
-    Dispatch(run, "halve")
-        .reads(x)
-        .writes(y.values.select(0, 0))
-        .writes(y.scales)
-        .add_words(x.size(1))
-        .options(layout_of(x))
-        .launch(x.size(0));
+    Dispatch d(run);
+    const shaders::Halve shader{.x = d.reads(x),
+                                .y = d.writes(y.values.select(0, 0)),
+                                .scales = d.writes(y.scales),
+                                .columns = x.size(1),
+                                .options = {.layout = layout_of(x)}};
+    d.launch(x.size(0), shader);
   });
   return y;
 }
@@ -65,16 +68,18 @@ Halves halved(PlanBuilder& plan, const Tensor& x) {
 void plan_cooperative(PlanBuilder& plan, const Halves& a, const Halves& b, const Tensor& y, const Tensor& bias = {},
                       const Tensor& residual = {}) {
   plan.launch([=](const Run& run) {
-    Dispatch(run, "cooperative")
-        .reads(a.values)
-        .reads(b.values)
-        .writes(y)
-        .reads(a.scales)
-        .reads(b.scales)
-        .reads(bias)
-        .reads(residual)
-        .add_words(y.size(1), y.size(2), a.values.size(2))
-        .launch(y.size(0) * ceil_div(y.size(1), kTileSide) * ceil_div(y.size(2), kTileSide));
+    Dispatch d(run);
+    const shaders::Cooperative shader{.a = d.reads(a.values),
+                                      .b = d.reads(b.values),
+                                      .y = d.writes(y),
+                                      .row_scales = d.reads(a.scales),
+                                      .column_scales = d.reads(b.scales),
+                                      .bias = d.reads(bias),
+                                      .residual = d.reads(residual),
+                                      .m = y.size(1),
+                                      .n = y.size(2),
+                                      .depth = a.values.size(2)};
+    d.launch(y.size(0) * ceil_div(y.size(1), kTileSide) * ceil_div(y.size(2), kTileSide), shader);
   });
 }
 
@@ -87,51 +92,50 @@ Tensor part_of(const Tensor& x, int64_t first, int64_t last) { return x ? x.slic
 
 }  // namespace
 
-bool plan_on_matrix_units(std::span<const Projection> calls, PlanBuilder& plan) {
-  const Shape shape = ops::row_shape(calls[0].x);
-  for (const Projection& call : calls) {
-    if (!is_block(call.weight.dtype()) || !fits_matrix_units(plan, shape[0], call.weight.size(0), shape[1]))
-      return false;
-  }
-  const Halves x = halved(plan, ops::input_rows(plan, calls[0].x, 16));
-  std::vector<Projection> staged;
+bool plan_on_matrix_units(const Projection& call, PlanBuilder& plan) {
+  const Shape shape = ops::row_shape(call.x);
+  const auto fits = [&](const Projection::Matrix& matrix) {
+    return is_block(matrix.weight.dtype()) && fits_matrix_units(plan, shape[0], matrix.weight.size(0), shape[1]);
+  };
+  if (call.epilogue == Epilogue::gate || !std::ranges::all_of(call.matrices, fits)) return false;
+  const Halves x = halved(plan, ops::input_rows(plan, call.with_separate_norm(plan).x, 16));
+  const Tensor residual = ops::input_rows(plan, call.residual, 16);
+  std::vector<Projection::Matrix> staged;
   int64_t most_rows = 0;
-  for (const Projection& call : calls) {
-    staged.push_back({.weight = shared::weight_rows(plan, call.weight),
-                      .y = ops::output_rows(plan, call.y, 16).expand_dims(0),
-                      .bias = ops::dense_rows(plan, call.bias, 16),
-                      .residual = ops::input_rows(plan, call.residual, 16)});
-    most_rows = std::max(most_rows, call.weight.size(0));
+  for (const auto& [weight, bias, y] : call.matrices) {
+    staged.push_back({kernels::weight_rows(plan, weight), ops::dense_rows(plan, bias, 16),
+                      ops::output_rows(plan, y, 16).expand_dims(0)});
+    most_rows = std::max(most_rows, weight.size(0));
   }
   // All conversions come first, so that no barrier stands between the products.
   const int64_t tile = round_up(ceil_div(kHalvedValues, shape[1]), kTileSide);
   for (int64_t first = 0; first < most_rows; first += tile) {
     const PlanBuilder::Scope scope(plan);
-    std::erase_if(staged, [&](const Projection& call) { return call.weight.size(0) <= first; });
+    std::erase_if(staged, [&](const auto& matrix) { return matrix.weight.size(0) <= first; });
     std::vector<Halves> weights;
     weights.reserve(staged.size());
-    for (const Projection& call : staged)
-      weights.push_back(halved(plan, call.weight.slice(0, first, std::min(call.weight.size(0), first + tile))));
+    for (const auto& [weight, bias, y] : staged)
+      weights.push_back(halved(plan, weight.slice(0, first, std::min(weight.size(0), first + tile))));
     for (size_t i = 0; i < staged.size(); ++i) {
       const int64_t last = first + weights[i].values.size(1);
       plan_cooperative(plan, x, weights[i], part_of(staged[i].y, first, last), part_of(staged[i].bias, first, last),
-                       part_of(staged[i].residual, first, last));
+                       part_of(residual, first, last));
     }
   }
   return true;
 }
 
 bool plan_tiles(const Projection& call, PlanBuilder& plan) {
-  if (call.x.size(-1) > 2 * kMaxDepth) return false;
-  const Tensor& weight = call.weight;
+  if (call.norm_weight || call.epilogue != Epilogue::store || call.x.size(-1) > 2 * kMaxDepth) return false;
+  const auto& [weight, bias, output] = call.matrices[0];
   const Tensor x = ops::reshaped(plan, call.x, ops::row_shape(call.x)).expand_dims(0);
-  const Tensor y = ops::output_rows(plan, call.y).expand_dims(0);
+  const Tensor y = ops::output_rows(plan, output).expand_dims(0);
   if (is_block(weight.dtype())) {
     const Shape shape{1, weight.size(0), weight.size(1) / info(weight.dtype()).values * info(weight.dtype()).bytes};
-    plan_plain(plan, x, TensorAccess::bytes_of(weight, shape, {0, weight.byte_strides()[0], 1}), y, call.bias,
+    plan_plain(plan, x, TensorAccess::bytes_of(weight, shape, {0, weight.byte_strides()[0], 1}), y, bias,
                layout_of(weight));
-  } else if (call.bias) {
-    plan_plain(plan, x, weight.expand_dims(0), y, call.bias);
+  } else if (bias) {
+    plan_plain(plan, x, weight.expand_dims(0), y, bias);
   } else {
     plan_dense(plan, x, weight.expand_dims(0), y);
   }

@@ -1,4 +1,4 @@
-// The norms and softmax. A workgroup owns a row. Each thread keeps its first two octets in registers, and reads any
+// The norms and softmax. A workgroup owns a row. Each thread keeps its first two vectors in registers, and reads any
 // more again on each pass. Nothing is written before the last pass, so any output may be an input.
 #version 460
 #define CHOSEN_THREADS
@@ -28,34 +28,34 @@ ARGUMENTS {
 };
 
 int64_t row_of(View matrix) { return matrix.at + group_number() * matrix.strides[0]; }
-Octet every(float value) { return Octet(vec4(value), vec4(value)); }
+Vec8 every(float value) { return Vec8(vec4(value), vec4(value)); }
 
-Octet fetch(int64_t i) {
-  const Octet values = load_some(kAligned, dtype_of(x, kX), row_of(x), i, width, kKind == kSoftmax ? -INFINITY : 0);
+Vec8 fetch(int64_t i) {
+  const Vec8 values = load_some(kAligned, dtype_of(x, kX), row_of(x), i, width, kKind == kSoftmax ? -INFINITY : 0);
   if (!kAdds) return values;
   return values + load_some(kAligned, dtype_of(x, kX), row_of(residual), i, width, 0);
 }
 
 const uint kStride = 8 * THREADS;
-Octet held[2];
+Vec8 held[2];
 
-/// Runs `statement` with `values` as each of this thread's octets, which starts at column `i`.
+/// Runs `statement` with `values` as each of this thread's vectors, which starts at column `i`.
 #define FOR_EACH_OCTET(statement)                                     \
   [[unroll]] for (int k = 0; k < 2; ++k) {                            \
     const int64_t i = 8 * ME + k * kStride;                           \
-    const Octet values = held[k];                                     \
+    const Vec8 values = held[k];                                     \
     const bool is_held = true;                                        \
     if (i < width) statement;                                         \
   }                                                                   \
   for (int64_t i = 8 * ME + 2 * kStride; i < width; i += kStride) {   \
-    const Octet values = fetch(i);                                    \
+    const Vec8 values = fetch(i);                                    \
     const bool is_held = false;                                       \
     statement;                                                        \
   }
 
 /// The terms of the sum that the row is scaled by.
-Octet terms(Octet values, float centre, int64_t i) {
-  Octet distances = kKind == kRms ? values : values - every(centre);
+Vec8 terms(Vec8 values, float centre, int64_t i) {
+  Vec8 distances = kKind == kRms ? values : values - every(centre);
   [[unroll]] for (int k = 0; k < 8; ++k) {
     if (kKind == kSoftmax) distances[k / 4][k % 4] = exp_of(distances[k / 4][k % 4]);
     if (!kAligned && i + k >= width) distances[k / 4][k % 4] = 0;
@@ -64,14 +64,14 @@ Octet terms(Octet values, float centre, int64_t i) {
   return matrixCompMult(distances, distances);
 }
 
-float largest(Octet values) {
+float largest(Vec8 values) {
   const vec4 four = max(values[0], values[1]);
   return max(max(four.x, four.y), max(four.z, four.w));
 }
 
-void finish(Octet values, bool is_held, float centre, float scale, int64_t i) {
+void finish(Vec8 values, bool is_held, float centre, float scale, int64_t i) {
   if (kAdds) store_some(kAligned, dtype_of(x, kX), row_of(sum), i, width, values);
-  Octet result = (kKind == kCentred ? values - every(centre) : kKind == kSoftmax && !is_held ? terms(values, centre, i) : values) * scale;
+  Vec8 result = (kKind == kCentred ? values - every(centre) : kKind == kSoftmax && !is_held ? terms(values, centre, i) : values) * scale;
   if (weight.at != 0) result = matrixCompMult(result, load_some(kAligned, dtype_of(weight, kWeight), weight.at, i, width, 0));
   if (bias.at != 0) result += load_some(kAligned, dtype_of(bias, kBiasDType), bias.at, i, width, 0);
   store_some(kAligned, dtype_of(x, kX), row_of(y), i, width, result);

@@ -16,7 +16,8 @@ ARGUMENTS {
   uint64_t top_k;
   uint64_t top_p;  // in units of 2^-63
   uint64_t least_mass;
-  uint64_t seed;
+  Seed seed;
+  Faults faults;
   uint vocabulary;
   float temperature;
   float penalty;
@@ -34,10 +35,8 @@ uint order_key(float score) {
   return bits >> 31 != 0 ? ~bits : bits | 0x80000000u;
 }
 
-float plain_score(uint token) {
-  const float logit = load_float(logits.dtype, logits.at + group_number() * logits.strides[0], token);
-  return isnan(logit) ? -INFINITY : min(logit, uintBitsToFloat(0x7F7FFFFFu));
-}
+float logit_of(uint token) { return load_float(logits.dtype, logits.at + group_number() * logits.strides[0], token); }
+float score_of(float logit) { return min(logit, uintBitsToFloat(0x7F7FFFFFu)); }
 
 /// The sums of x, y and z over the threads up to this one, and the largest w. `whole` gets those of all threads.
 u64vec4 accumulate(u64vec4 mine, out u64vec4 whole) {
@@ -87,21 +86,32 @@ uint64_t total_of(uvec2 stretch, uint least_key, uint64_t least) {
 
 void main() {
   if (group_number() >= groups) return;
-  for (uint token = ME; token < vocabulary; token += THREADS) SCORE(token) = plain_score(token);
+  uint nans = 0, finites = 0;
+  for (uint token = ME; token < vocabulary; token += THREADS) {
+    const float logit = logit_of(token);
+    nans += uint(isnan(logit));
+    finites += uint(!isnan(logit) && !isinf(logit));
+    SCORE(token) = score_of(logit);
+  }
   memoryBarrierBuffer();
   barrier();
   for (int64_t i = ME; i < history_length; i += THREADS) {
     const int64_t token = load_index(history, group_number() * history_length + i);
     if (token < 0 || token >= vocabulary) continue;
-    const float plain = plain_score(uint(token));
+    const float plain = score_of(logit_of(uint(token)));
     SCORE(token) = plain > 0 ? plain / penalty : plain * penalty;
   }
   memoryBarrierBuffer();
   barrier();
-  u64vec4 whole = u64vec4(0);
+  u64vec4 whole = u64vec4(nans, finites, 0, 0);
   for (uint token = ME; token < vocabulary; token += THREADS) whole.w = max(whole.w, packUint2x32(uvec2(~token, order_key(SCORE(token)))));
   accumulate(whole, whole);
   const int64_t result = tokens.at + 8 * int64_t(group_number());
+  if (whole.x != 0 || whole.y == 0) {
+    if (ME == 0) report(faults, whole.x != 0 ? kNanLogits : kNoFiniteLogits, group_number());
+    if (ME == 0) store_bits(8, result, 0);
+    return;
+  }
   if (temperature == 0) {
     if (ME == 0) store_bits(8, result, ~uint(whole.w));
     return;

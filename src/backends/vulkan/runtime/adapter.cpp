@@ -31,6 +31,8 @@ Adapter::Adapter(VkPhysicalDevice physical) : handle(physical) {
 }
 
 void Adapter::find_extensions() {
+  constexpr uint32_t kLeastSubgroup = 4;
+  constexpr uint32_t kMatrixSubgroups = 4;
   constexpr uint32_t kMatrixSharedBytes = 40 << 10;
   const auto listed = enumerate<VkExtensionProperties>(FRIT_VK(EnumerateDeviceExtensionProperties), handle, nullptr);
   const auto has = [&](std::string_view name) {
@@ -48,7 +50,13 @@ void Adapter::find_extensions() {
   if (has(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME)) query(&imports);
   import_alignment = imports.minImportedHostPointerAlignment;
 
-  if (FRIT_COOPERATIVE_SHADER == 0 || !has_matrix_units || !has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) return;
+  VkPhysicalDeviceSubgroupSizeControlFeaturesEXT control{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT};
+  VkPhysicalDeviceFeatures2 all_features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &control};
+  if (has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) FRIT_VK(GetPhysicalDeviceFeatures2)(handle, &all_features);
+  has_full_subgroups = control.computeFullSubgroups && properties11.subgroupSize >= kLeastSubgroup;
+
+  if (FRIT_COOPERATIVE_SHADER == 0 || !has_matrix_units || !has_full_subgroups || !control.subgroupSizeControl) return;
   VkPhysicalDeviceSubgroupSizeControlPropertiesEXT subgroups{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
   query(&subgroups);
@@ -57,6 +65,7 @@ void Adapter::find_extensions() {
                       properties.limits.maxComputeSharedMemorySize >= kMatrixSharedBytes &&
                       (subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
                       subgroups.minSubgroupSize <= kMatrixSubgroup && kMatrixSubgroup <= subgroups.maxSubgroupSize &&
+                      subgroups.maxComputeWorkgroupSubgroups >= kMatrixSubgroups &&
                       std::any_of(products.begin(), products.end(), std::mem_fn(&MatrixProduct::is_that_of_the_shader));
 }
 
@@ -69,7 +78,7 @@ const char* Adapter::shortfall() const {
   if (!features11.storageBuffer16BitAccess || !features12.storageBuffer8BitAccess) return "8- and 16-bit storage";
   if (!features12.scalarBlockLayout) return "the scalar block layout";
   constexpr VkSubgroupFeatureFlags kOperations = VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
-  if ((properties11.subgroupSupportedOperations & kOperations) != kOperations || properties11.subgroupSize < 4)
+  if ((properties11.subgroupSupportedOperations & kOperations) != kOperations)
     return "subgroup arithmetic and shuffles";
   if (std::min(properties.limits.maxComputeWorkGroupInvocations, properties.limits.maxComputeWorkGroupSize[0]) <
       kThreads)
@@ -83,6 +92,11 @@ bool Adapter::keeps_subnormals() const {
          properties12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
 }
 
+int Adapter::warp_size() const {
+  constexpr int kInSharedMemory = 32;
+  return has_full_subgroups ? static_cast<int>(properties11.subgroupSize) : kInSharedMemory;
+}
+
 size_t Adapter::memory_bytes() const {
   size_t largest = 0;
   for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
@@ -94,11 +108,12 @@ size_t Adapter::memory_bytes() const {
 std::string Adapter::describe_features() const {
   constexpr std::array kKinds{"other", "integrated", "discrete", "virtual", "software"};
   const auto unless = [](bool has) { return has ? "" : "no "; };
-  return fmt::format("{}, {}f16, {}f64, {}matrix units{}, {} subnormals",
+  return fmt::format("{}, {}f16, {}f64, {}matrix units{}, {} subnormals, subgroups of {}{}, driver {} {}",
                      kKinds[std::min<size_t>(properties.deviceType, kKinds.size() - 1)],
                      unless(features12.shaderFloat16), unless(features.shaderFloat64), unless(has_matrix_units),
                      has_matrix_units && !uses_matrix_units ? " (unused)" : "",
-                     keeps_subnormals() ? "keeps" : "may flush");
+                     keeps_subnormals() ? "keeps" : "may flush", properties11.subgroupSize,
+                     has_full_subgroups ? "" : " (unused)", properties12.driverName, properties12.driverInfo);
 }
 
 VkDevice Adapter::open() const {
@@ -117,7 +132,9 @@ VkDevice Adapter::open() const {
   VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dots{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR, nullptr, VK_TRUE};
   VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT, nullptr, VK_TRUE, VK_TRUE};
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT,
+      .subgroupSizeControl = uses_matrix_units,
+      .computeFullSubgroups = VK_TRUE};
   MatrixFeatures matrices;
   std::vector<const char*> extensions;
   const auto enable = [&](const char* name, void* its_features, void*& next) {
@@ -125,7 +142,7 @@ VkDevice Adapter::open() const {
     next = std::exchange(wanted12.pNext, its_features);
   };
   if (has_integer_dot) enable(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, &dots, dots.pNext);
-  if (uses_matrix_units) enable(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &subgroups, subgroups.pNext);
+  if (has_full_subgroups) enable(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &subgroups, subgroups.pNext);
   if (uses_matrix_units) enable(kCooperativeMatrix, &matrices, matrices.next);
   if (import_alignment != 0) extensions.push_back(VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
   const VkPhysicalDeviceVulkan11Features wanted11{

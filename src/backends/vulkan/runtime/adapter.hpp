@@ -16,6 +16,8 @@ struct Adapter {
   const char* shortfall() const;
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
   bool keeps_subnormals() const;
+  /// `kWarpSize` of warp.glsl.
+  int warp_size() const;
   /// The largest heap that is the device's own.
   size_t memory_bytes() const;
   std::string describe_features() const;
@@ -31,6 +33,8 @@ struct Adapter {
   VkPhysicalDeviceVulkan12Features features12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceMemoryProperties memory{};
   std::optional<uint32_t> compute_family;
+  /// Whether pipelines can require full subgroups, of a size that is worth using.
+  bool has_full_subgroups = false;
   bool has_matrix_units = false;
   /// Whether they suit cooperative.comp, and this build has that shader.
   bool uses_matrix_units = false;

@@ -1,11 +1,14 @@
 #include "vulkan/runtime/api.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include "core/fail.hpp"
 
 namespace frit::vulkan {
 namespace {
+
+pid_t instance_owner = 0;
 
 PFN_vkGetInstanceProcAddr entry_point() {
   static const auto found = [] {
@@ -19,6 +22,7 @@ PFN_vkGetInstanceProcAddr entry_point() {
 }
 
 VkInstance create_instance() {
+  instance_owner = getpid();
   const VkApplicationInfo application{
       .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "frit", .apiVersion = VK_API_VERSION_1_2};
   const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
@@ -41,6 +45,15 @@ PFN_vkVoidFunction find_function(const char* name) {
   const PFN_vkVoidFunction function = entry_point()(instance(), name);
   if (function == nullptr) fail(ErrorKind::runtime, "the Vulkan loader has no {}: it is older than version 1.2", name);
   return function;
+}
+
+bool is_forked() noexcept { return getpid() != instance_owner; }
+
+void refuse_if_forked() {
+  if (!is_forked()) return;
+  fail(ErrorKind::runtime,
+       "Vulkan cannot be used in a process that was forked after its parent started Vulkan: fork earlier, or start the "
+       "child afresh, as multiprocessing's 'spawn' does");
 }
 
 void check(VkResult result, const char* action) {

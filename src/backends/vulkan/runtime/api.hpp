@@ -12,6 +12,11 @@ namespace frit::vulkan {
 VkInstance instance();
 PFN_vkVoidFunction find_function(const char* name);
 
+/// Whether a parent of this process made the instance. A child has none of the driver's threads, and may have inherited
+/// locks that they held, so it must not call the driver at all, even to destroy something.
+bool is_forked() noexcept;
+void refuse_if_forked();
+
 /// `FRIT_VK(CmdDispatch)` is vkCmdDispatch.
 #define FRIT_VK(name)                                                                    \
   ([] {                                                                                  \
@@ -43,7 +48,9 @@ class Owned {
       : device_(device), destroy_(destroy) {
     check(create(device, &info, nullptr, &handle_), action);
   }
-  ~Owned() { destroy_(device_, handle_, nullptr); }
+  ~Owned() {
+    if (!is_forked()) destroy_(device_, handle_, nullptr);
+  }
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
 

@@ -1,10 +1,13 @@
 // One launch of a shader.
 #pragma once
 
+#include <bit>
 #include <cstring>
 
 #include "core/integers.hpp"
+#include "kernels/array/walk.hpp"
 #include "ops/staging.hpp"
+#include "vulkan/runtime/arguments.hpp"
 #include "vulkan/runtime/runtime.hpp"
 
 namespace frit::vulkan {
@@ -13,77 +16,61 @@ inline constexpr int kThreads = 256;
 /// From this many elements on, a pipeline is compiled for the very dtypes. Smaller work shares one for all.
 inline constexpr int64_t kLarge = 1 << 18;
 
-/// The arguments are added in the order of the shader's block, which has the scalar layout: that of a C struct.
+/// One launch. It notes the tensors that the arguments are made from, to know which barriers the launch needs.
 class Dispatch {
  public:
-  Dispatch(const Run& run, std::string_view shader, DType lane = DType::f32);
+  explicit Dispatch(const Run& run, DType lane = DType::f32) : run_(run), variant_{{}, lane, {}} {}
 
-  /// Each adds a `View`. The shader sees the dtype `as`, if that is given.
-  Dispatch& reads(const Tensor& x, std::optional<DType> as = {}) { return view(x, as, false); }
-  Dispatch& writes(const Tensor& x, std::optional<DType> as = {}) { return view(x, as, true); }
-
-  template <class... Values>
-  Dispatch& add(const Values&... values) {
-    (append(values), ...);
-    return *this;
-  }
-  Dispatch& add_faults() { return add(Target::current().faults); }
-  /// Each as a `uint`.
-  template <class... Values>
-  Dispatch& add_words(Values... values) {
-    return add(static_cast<uint32_t>(values)...);
-  }
-  /// A `Paging`. Without a table, each sequence has one page.
-  Dispatch& add_paging(const Tensor& cache, const Tensor& table) {
-    return reads(table)
-        .add(table ? table.size(1) : 1, cache ? cache.size(2) : 0, cache ? cache.size(0) : 0)
-        .add_faults();
+  /// The shader sees the dtype `as`, if that is given.
+  shaders::View reads(const Tensor& x, std::optional<DType> as = {}) { return view(x, as, false); }
+  shaders::View writes(const Tensor& x, std::optional<DType> as = {}) { return view(x, as, true); }
+  shaders::Faults faults() const { return {Target::current().faults, operator_tag(run_.called)}; }
+  /// Without a table, each sequence has one page.
+  shaders::Paging paging(const Tensor& cache, const Tensor& table) {
+    return {reads(table), table ? table.size(1) : 1, cache ? cache.size(2) : 0, cache ? cache.size(0) : 0, faults()};
   }
   /// The address of the device's counters.
-  Dispatch& add_counters(bool used);
+  int64_t counters(bool used);
 
   /// For a shader that is much quicker to compile for the very dtypes than for all.
-  Dispatch& specialised(bool wanted) {
-    is_large_ = is_large_ || wanted;
-    return *this;
-  }
-  /// For a shader with `CHOSEN_THREADS`.
-  Dispatch& threads(int count) {
-    variant_.constants[kThreadsConstant] = count;
-    return *this;
-  }
+  void specialise() { is_large_ = true; }
+  /// For a shader with `CHOSEN_THREADS`. The count is a multiple of the adapter's warp size.
+  void set_threads(int count) { variant_.constants[kThreadsConstant] = count; }
+  /// A shader that is compiled in several forms has a name for each.
+  void set_form(std::string_view name) { variant_.shader = name; }
 
-  template <class... Options>
-  Dispatch& options(Options... values) {
-    int next = kFirstOption;
-    ((variant_.constants[next++] = static_cast<uint32_t>(values)), ...);
-    return *this;
+  template <class Shader>
+  void launch(int64_t groups, const Shader& shader) {
+    std::span bytes = std::as_bytes(std::span<const Shader>(&shader, 1));
+    if constexpr (requires { shader.options; }) {
+      static_assert(sizeof shader.options <= sizeof variant_.constants - kFirstOption * sizeof(uint32_t));
+      std::memcpy(&variant_.constants[kFirstOption], &shader.options, sizeof shader.options);
+      bytes = bytes.first(offsetof(Shader, options));
+    }
+    static_assert(sizeof groups + sizeof shader <= kMaxArgumentBytes);
+    if (variant_.shader.empty()) set_form(Shader::kShader);
+    record(groups, bytes);
   }
-
-  void launch(int64_t groups);
-  void launch_threads(int64_t count) { launch(ceil_div(count, kThreads)); }
+  template <class Shader>
+  void launch_threads(int64_t count, const Shader& shader) {
+    launch(ceil_div(count, kThreads), shader);
+  }
 
  private:
-  Dispatch& view(const Tensor& x, std::optional<DType> as, bool written);
-
-  void append(bool value) { append(uint32_t{value}); }
-  template <class T>
-  void append(const T& value) {
-    static_assert(sizeof(T) % 4 == 0 && std::is_trivially_copyable_v<T>);
-    size_ = round_up(size_, alignof(T));
-    std::memcpy(arguments_.data() + size_, &value, sizeof value);
-    size_ += sizeof value;
-  }
+  shaders::View view(const Tensor& x, std::optional<DType> as, bool written);
+  void record(int64_t groups, std::span<const std::byte> arguments);
 
   const Run& run_;
   Variant variant_;
-  std::array<std::byte, kMaxArgumentBytes> arguments_;
-  int64_t size_ = sizeof(int64_t);
-  std::array<Access, kSoftwareConstant> accesses_{};
+  /// Each view takes one of the constants below this.
+  std::array<Access, kFullSubgroupsConstant> accesses_{};
   size_t views_ = 0;
   size_t accessed_ = 0;
   bool is_large_ = false;
 };
+
+inline shaders::Seed for_shader(Seed seed) { return {seed.value, reinterpret_cast<intptr_t>(seed.offset)}; }
+inline shaders::Walk for_shader(const kernels::Walk& walk) { return std::bit_cast<shaders::Walk>(walk); }
 
 /// Whether a tensor, if it is there, has rows of whole `values` that start at multiples of 16 bytes.
 inline bool is_aligned(const Tensor& x, int values = 8) {
@@ -92,7 +79,7 @@ inline bool is_aligned(const Tensor& x, int values = 8) {
 
 /// A weight's layout, as blocks.glsl numbers them.
 inline uint32_t layout_of(const Tensor& weight) {
-  return weight ? static_cast<uint32_t>(weight.dtype()) + (weight.is_packed() ? 32 : 0) : 0;
+  return weight ? static_cast<uint32_t>(weight.dtype()) + (weight.is_packed() ? 128 : 0) : 0;
 }
 
 /// What a shader computes values of `dtype` in.

@@ -137,9 +137,10 @@ std::shared_ptr<const Buffer> Heap::import(std::byte* host, size_t bytes, std::s
     return nullptr;
   }
   std::shared_ptr<const Buffer> buffer(made.release(), [this, pages = std::move(owner)](const Buffer* done) {
+    const std::unique_ptr<const Buffer> owned(done);
+    if (is_forked()) return;
     const std::lock_guard lock(mutex_);
     std::erase(imports_, done);
-    delete done;
   });
   const std::lock_guard lock(mutex_);
   imports_.push_back(buffer.get());

@@ -109,6 +109,12 @@ VkPipeline Pipelines::compile(Variant variant) const {
                                                               .pCode = code.data()},
                                      FRIT_VK(DestroyShaderModule), "load a shader");
   variant.constants[kSoftwareConstant] = adapter_.is_software() ? 1 : 0;
+  // A package's shader may have any workgroup size, and so cannot be promised full subgroups.
+  const bool has_warps = variant.code == nullptr && uses_subgroups(code);
+  if (has_warps) {
+    variant.constants[kFullSubgroupsConstant] = adapter_.has_full_subgroups ? 1 : 0;
+    variant.constants[kWarpSizeConstant] = adapter_.warp_size();
+  }
   std::vector<VkSpecializationMapEntry> entries;
   for (uint32_t i = 0; i < variant.constants.size(); ++i) entries.push_back({i, 4 * i, sizeof(uint32_t)});
   const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(), sizeof variant.constants,
@@ -116,11 +122,13 @@ VkPipeline Pipelines::compile(Variant variant) const {
   const bool cooperates = variant.shader == "cooperative";
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroups{
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT, nullptr, kMatrixSubgroup};
-  const VkPipelineShaderStageCreateFlags whole = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+  // Before SPIR-V 1.6, a pipeline that asks for no other size has subgroups of the device's `subgroupSize`.
+  VkPipelineShaderStageCreateFlags flags = 0;
+  if (has_warps && adapter_.has_full_subgroups) flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
   const VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                          .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                                                    .pNext = cooperates ? &subgroups : nullptr,
-                                                   .flags = cooperates ? whole : 0,
+                                                   .flags = flags,
                                                    .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                                                    .module = module,
                                                    .pName = "main",

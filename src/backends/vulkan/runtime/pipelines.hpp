@@ -9,7 +9,9 @@
 
 namespace frit::vulkan {
 
-/// Specialisation constants, by their numbers in kernel.glsl.
+/// Specialisation constants, by their numbers in kernel.glsl and warp.glsl.
+inline constexpr int kFullSubgroupsConstant = 12;
+inline constexpr int kWarpSizeConstant = 13;
 inline constexpr int kThreadsConstant = 14;
 inline constexpr int kSoftwareConstant = 15;
 inline constexpr int kFirstOption = 16;
@@ -19,7 +21,7 @@ struct Variant {
   std::string_view shader;
   /// The type that it computes in: f32, f64 or i64.
   DType lane;
-  std::array<uint32_t, kFirstOption + 6> constants;
+  std::array<uint32_t, kFirstOption + 8> constants;
   /// A package's shader has no name, but SPIR-V that stays where it is.
   const uint32_t* code = nullptr;
   size_t words = 0;

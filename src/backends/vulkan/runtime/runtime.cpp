@@ -1,5 +1,7 @@
 #include "vulkan/runtime/runtime.hpp"
 
+#include <pthread.h>
+
 #include <bit>
 
 #include "core/fail.hpp"
@@ -28,11 +30,13 @@ class VulkanQueue final : public Queue {
   }
   ~VulkanQueue() override { settle(timeline_); }
 
-  void run(std::span<const Step> steps, std::byte* workspace) override {
-    for (const Step& step : steps) timeline_.record([&](Recorder& batch) { record({&step, 1}, workspace, batch); });
+  void run(std::span<const PlannedStep> steps, std::byte* workspace) override {
+    const std::lock_guard lock(mutex_);
+    for (const PlannedStep& step : steps)
+      timeline_.record([&](Recorder& batch) { record({&step, 1}, workspace, batch); });
   }
 
-  std::function<void()> instantiate(std::span<const Step> steps, std::byte* workspace) override {
+  std::function<void()> instantiate(std::span<const PlannedStep> steps, std::byte* workspace) override {
     const std::shared_ptr<Recorder> recorder(timeline_.make_recorder().release(),
                                              [&timeline = timeline_](Recorder* done) {
                                                settle(timeline);
@@ -40,7 +44,10 @@ class VulkanQueue final : public Queue {
                                              });
     recorder->begin(true);
     record(steps, workspace, *recorder);
-    return [this, recorder, commands = recorder->end()] { timeline_.submit(commands); };
+    return [this, recorder, commands = recorder->end()] {
+      const std::lock_guard lock(mutex_);
+      timeline_.submit(commands);
+    };
   }
 
   void upload(void* device, const void* host, size_t bytes) override {
@@ -51,7 +58,10 @@ class VulkanQueue final : public Queue {
   }
   void wait() override { timeline_.wait(); }
   void wait_for(Queue& /*other*/) override {}
-  int64_t* fault_word() override { return reinterpret_cast<int64_t*>(fault_.mapped()); }
+  int64_t* fault_word() override {
+    refuse_if_forked();
+    return reinterpret_cast<int64_t*>(fault_.mapped());
+  }
   int64_t take_fault() override { return __atomic_exchange_n(fault_word(), 0, __ATOMIC_RELAXED); }
 
   void dispatch(const ShaderLaunch& launch) override {
@@ -65,23 +75,24 @@ class VulkanQueue final : public Queue {
   }
 
  private:
-  void record(std::span<const Step> steps, std::byte* workspace, Recorder& recorder) {
+  void record(std::span<const PlannedStep> steps, std::byte* workspace, Recorder& recorder) {
     const Target target{recorder, fault_.address(), timeline_.counters()};
     current_target = &target;
     const std::unique_ptr<const Target*, void (*)(const Target**)> forget(&current_target,
                                                                           [](const Target** each) { *each = nullptr; });
-    for (const Step& step : steps) step({*this, workspace});
+    for (const PlannedStep& step : steps) step(*this, workspace);
   }
 
   Timeline& timeline_;
   Buffer fault_;
+  ForkSafeMutex mutex_;
 };
 
 /// A tensor's data pointer is its address on the device.
 class Gpu final : public DeviceRuntime {
  public:
   Gpu(const Adapter& adapter, DeviceInfo described)
-      : DeviceRuntime(std::move(described), vulkan::kernels()), adapter_(adapter) {}
+      : DeviceRuntime(std::move(described), vulkan::kernel_table()), adapter_(adapter) {}
 
   std::byte* allocate(size_t bytes) override {
     try {
@@ -93,6 +104,7 @@ class Gpu final : public DeviceRuntime {
   }
 
   void release(std::byte* data, size_t bytes) noexcept override {
+    if (is_forked()) return;
     wait_until_idle();
     timeline_->heap().release(reinterpret_cast<uint64_t>(data), bytes);
   }
@@ -123,6 +135,7 @@ class Gpu final : public DeviceRuntime {
  private:
   /// Listing a device does not open it.
   Timeline& timeline() {
+    refuse_if_forked();
     const std::lock_guard lock(mutex_);
     return timeline_ ? *timeline_ : timeline_.emplace(adapter_);
   }
@@ -137,6 +150,16 @@ double speed_of(const Adapter& adapter) {
   return adapter.is_software()                                                   ? -1
          : adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0.5
                                                                                  : 0.25;
+}
+
+/// A forked child still drops its tensors into the pools, so it must not inherit their locks from a thread that it
+/// lacks.
+void hold_pools_across_fork(std::span<const std::unique_ptr<DeviceRuntime>> gpus) {
+  static auto& mutexes = *new std::vector<std::mutex*>;
+  for (const auto& gpu : gpus) mutexes.push_back(&gpu->pool().mutex());
+  const auto lock = [] { std::ranges::for_each(mutexes, &std::mutex::lock); };
+  const auto unlock = [] { std::ranges::for_each(mutexes, &std::mutex::unlock); };
+  pthread_atfork(lock, unlock, unlock);
 }
 
 std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
@@ -171,10 +194,11 @@ std::vector<std::unique_ptr<DeviceRuntime>> find_gpus() {
                             .keeps_subnormals = adapter.keeps_subnormals(),
                             .pins_imports = !adapter.is_software()}));
   }
+  hold_pools_across_fork(gpus);
   return gpus;
 }
 
-const BackendRegistration registration("vulkan", kernels(), find_gpus);
+const BackendRegistration registration("vulkan", kernel_table(), find_gpus);
 
 }  // namespace
 
@@ -182,7 +206,7 @@ const Target& Target::current() { return *current_target; }
 
 const Adapter& adapter_of(Device device) { return static_cast<const Gpu&>(device.runtime()).adapter(); }
 
-KernelTable& kernels() {
+KernelTable& kernel_table() {
   static auto* const table = new KernelTable;
   return *table;
 }

@@ -5,10 +5,10 @@
 
 namespace frit::vulkan {
 
-KernelTable& kernels();
+KernelTable& kernel_table();
 
 template <class Op>
-using Kernel = KernelRegistration<Op, kernels>;
+using Kernel = KernelRegistration<Op, kernel_table>;
 
 /// What a step records into.
 struct Target {

@@ -15,7 +15,7 @@ enum Opcode : uint32_t {
 };
 constexpr uint32_t kFNegate = 127, kFAdd = 129, kFSub = 131, kFMul = 133, kFDiv = 136, kFma = 50;
 constexpr uint32_t kDenormMode = 4459, kSpecialsMode = 4461, kDenormCapability = 4464, kSpecialsCapability = 4466;
-constexpr uint32_t kNoContraction = 42;
+constexpr uint32_t kNoContraction = 42, kSubgroupCapability = 61;
 
 void for_each_instruction(std::span<const uint32_t> code, const auto& visit) {
   for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16)
@@ -47,6 +47,14 @@ std::vector<uint32_t> with_rules(std::span<const uint32_t> code, const FloatRule
     for (const uint32_t width : rules.keeps_subnormals) emit(kExecutionMode, words[2], kDenormMode, width);
   });
   return result;
+}
+
+bool uses_subgroups(std::span<const uint32_t> code) {
+  bool found = false;
+  for_each_instruction(code, [&](uint32_t opcode, std::span<const uint32_t> words) {
+    found = found || (opcode == kCapability && words[1] == kSubgroupCapability);
+  });
+  return found;
 }
 
 }  // namespace frit::vulkan

@@ -1,4 +1,4 @@
-// What GLSL cannot say for a whole shader, added to its SPIR-V.
+// Reading a shader's SPIR-V, and adding to it what GLSL cannot say for a whole shader.
 #pragma once
 
 #include <cstdint>
@@ -16,5 +16,7 @@ struct FloatRules {
 };
 
 std::vector<uint32_t> with_rules(std::span<const uint32_t> code, const FloatRules& rules);
+
+bool uses_subgroups(std::span<const uint32_t> code);
 
 }  // namespace frit::vulkan

@@ -34,6 +34,16 @@ Timeline::Timeline(const Adapter& adapter)
   upload(counters_, std::array<std::byte, kCounters * sizeof(uint32_t)>{});
 }
 
+std::unique_ptr<Recorder> Timeline::make_recorder() {
+  refuse_if_forked();
+  return std::make_unique<Recorder>(adapter_, device_, pipelines_);
+}
+
+std::unique_lock<std::mutex> Timeline::enter() {
+  refuse_if_forked();
+  return std::unique_lock(mutex_);
+}
+
 uint64_t Timeline::finished() const {
   uint64_t count = 0;
   check(FRIT_VK(GetSemaphoreCounterValue)(device_, finished_, &count), "finish its work");
@@ -89,13 +99,13 @@ void Timeline::wait_for(uint64_t number) const {
 }
 
 void Timeline::record(const std::function<void(Recorder&)>& body) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = enter();
   body(open_batch());
   if (open_->commands() >= kBatchCommands) flush();
 }
 
 void Timeline::submit(VkCommandBuffer commands) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = enter();
   flush();
   enqueue(commands);
 }
@@ -107,7 +117,7 @@ void Timeline::upload(uint64_t address, std::span<const std::byte> host) {
                  {extent_of(address, host.size()), true});
     });
   }
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = enter();
   for (size_t done = 0; done < host.size(); done += kStagedBytes) {
     const size_t bytes = std::min(kStagedBytes, host.size() - done);
     const size_t half = staged_[0] <= staged_[1] ? 0 : 1;
@@ -121,7 +131,7 @@ void Timeline::upload(uint64_t address, std::span<const std::byte> host) {
 }
 
 void Timeline::download(std::span<std::byte> host, uint64_t address) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = enter();
   const auto bytes_from = [&](size_t done) { return std::min(kStagedBytes, host.size() - done); };
   const auto half_of = [](size_t done) { return done / kStagedBytes % 2; };
   for (size_t done = 0; done < host.size() + kStagedBytes; done += kStagedBytes) {
@@ -141,7 +151,7 @@ void Timeline::download(std::span<std::byte> host, uint64_t address) {
 }
 
 void Timeline::wait() {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = enter();
   flush();
   const uint64_t number = submitted_;
   lock.unlock();

@@ -16,7 +16,7 @@ class Timeline {
   Heap& heap() { return heap_; }
   /// Words that a shader may count in, if it leaves them zero.
   uint64_t counters() const { return counters_; }
-  std::unique_ptr<Recorder> make_recorder() { return std::make_unique<Recorder>(adapter_, device_, pipelines_); }
+  std::unique_ptr<Recorder> make_recorder();
 
   /// Lets `body` add to the open batch.
   void record(const std::function<void(Recorder&)>& body);
@@ -32,6 +32,8 @@ class Timeline {
     uint64_t number;
   };
 
+  /// Takes the mutex, or fails in a forked child.
+  std::unique_lock<std::mutex> enter();
   uint64_t finished() const;
   // The mutex is held for these.
   Recorder& open_batch();

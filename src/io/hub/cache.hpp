@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/file.hpp"
+#include "io/hub/client.hpp"
+
+namespace frit::io {
+
+/// One repository's folder in the cache that the hub's own tools keep. Whatever only saves work later, such as a mark
+/// that a file is absent, is left unwritten in a read-only cache.
+class HubCache {
+ public:
+  enum class State : uint8_t { intact, damaged, unknown, presumed_absent, absent };
+
+  HubCache(const std::string& repository, Progress progress);
+
+  const fs::path& folder() const { return folder_; }
+  /// The commit of refs/main, and then the later ones that single files were taken from.
+  std::vector<std::string> commits() const;
+  fs::path path_of(const std::string& commit, const std::string& file) const;
+  FileNames files(const std::string& commit) const;
+  /// A file is read through to check its hash only if it is new or has changed since the last check.
+  State state_of(const std::string& commit, const std::string& file) const;
+  void mark_absent(const std::string& commit, const std::string& file) const;
+
+  /// All the files that the commit has on the hub, if they are known.
+  std::optional<FileNames> listing(const std::string& commit) const;
+  void keep_listing(const std::string& commit, const FileNames& files) const;
+
+  /// Puts the file in its commit's snapshot, downloading it unless an intact blob is there already.
+  void store(const RemoteFile& remote, const HubClient& client) const;
+
+ private:
+  fs::path marker_of(const std::string& commit, const std::string& file) const;
+  fs::path stamp_of(const std::string& etag) const;
+  bool has_intact_blob(const std::string& etag, const std::string& file) const;
+  bool try_download(const RemoteFile& remote, const HubClient& client) const;
+  void download_blob(const RemoteFile& remote, const HubClient& client) const;
+  void keep_reference(const std::string& commit) const;
+
+  fs::path folder_;
+  Progress progress_;
+};
+
+}  // namespace frit::io

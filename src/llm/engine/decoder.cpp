@@ -1,0 +1,101 @@
+#include "llm/engine/decoder.hpp"
+
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "frit/ops.hpp"
+#include "io/file.hpp"
+
+namespace frit::llm {
+namespace {
+
+/// Of a split table, each rank gives the rows that it has, and zeros for the others.
+Tensor look_up(const ModelState& model, const Tensor& ids) {
+  const Tensor& table = model.architecture.embedding.weight();
+  if (!model.ranks.splits_tensors()) return embedding(ids, table, {.dtype = DType::f32});
+  const Group& group = model.ranks.tensor_parallel;
+  const Tensor offsets = subtract(ids, group.share(model.info.vocabulary).first);
+  const Tensor nearest = clip(offsets, 0, table.size(0) - 1);
+  const Tensor rows = embedding(nearest, table, {.dtype = DType::f32});
+  return all_reduce(where(equal(offsets, nearest).expand_dims(2), rows, 0), {.group = group});
+}
+
+Tensor embed(const ModelState& model, const Tensor& ids, const Tensor& positions) {
+  const Architecture& parts = model.architecture;
+  Tensor x = look_up(model, ids);
+  if (parts.embedding_scale != 1) multiply(x, parts.embedding_scale, {.out = x});
+  if (parts.positions)
+    add(x, embedding(clip(positions, 0), parts.positions.weight(), {.dtype = DType::f32}), {.out = x});
+  return x;
+}
+
+void compute_logits(const ModelState& model, const Tensor& x, const Tensor& logits, const char* precision) {
+  const Architecture& parts = model.architecture;
+  const Norm& norm = parts.final_norm;
+  const Tensor& matrix = (parts.output ? parts.output : parts.embedding).weight();
+  const Shape own = x.shape().with(2, matrix.size(0));
+  const Tensor out = model.ranks.splits_tensors() ? Tensor::empty(own, DType::f32, x.device()) : logits.reshape(own);
+  if (norm.subtracts_mean) {
+    linear(norm(x), matrix, {}, {.out = out, .precision = precision});
+  } else {
+    norm_linear(x, norm.scale.weight(), matrix, {.eps = norm.eps, .out = out, .precision = precision});
+  }
+  if (model.ranks.splits_tensors()) {
+    all_gather(as_rows(out), {.axis = 1, .group = model.ranks.tensor_parallel, .out = logits});
+  }
+}
+
+}  // namespace
+
+void require_known_tokens(const ModelState& model, std::span<const Token> ids) {
+  for (const Token id : ids) {
+    require(id >= 0 && id < model.info.vocabulary, "token {} is out of range for the model's vocabulary of {}", id,
+            model.info.vocabulary);
+  }
+}
+
+std::vector<int32_t> decoder_input(std::span<const Token> ids, int64_t first) {
+  std::vector<int32_t> input(2 * ids.size());
+  std::iota(std::copy(ids.begin(), ids.end(), input.begin()), input.end(), static_cast<int32_t>(first));
+  return input;
+}
+
+void run_decoder(const ModelState& model, const KvCache& cache, const Tensor& input, const Tensor& logits,
+                 const DecoderOptions& options) {
+  const int64_t sequences = cache.page_table.size(0);
+  const Tensor rows = input.reshape({2, sequences, -1});
+  const Tensor positions = rows.select(0, 1);
+  Pass pass{model.ranks, embed(model, rows.select(0, 0), positions), positions, cache.page_table, cache.context};
+  const std::vector<Layer>& layers = model.architecture.layers;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    // The last layer stores every token's state, but finishes only the tokens whose logits are wanted.
+    const int64_t kept = i + 1 < layers.size() ? rows.size(2) : logits.size(0) / sequences;
+    std::visit([&](const auto& mixer) { mixer.run(pass, cache.layers[i], kept); }, layers[i].mixer);
+    std::visit([&](const auto& block) { block.run(pass); }, layers[i].feed_forward);
+    if (options.after_layer) options.after_layer(static_cast<int64_t>(i));
+  }
+  compute_logits(model, pass.x, logits, options.precision);
+}
+
+void prefill(const ModelState& model, const KvCache& cache, std::span<const Token> ids, int64_t& length,
+             const Tensor& logits, const Progress& progress) {
+  const int64_t count = std::ssize(ids);
+  for (int64_t done = 0; done < count; done += kChunkTokens) {
+    const int64_t more = std::min(kChunkTokens, count - done);
+    const auto after_layer = [&](int64_t layer) {
+      io::report(progress, "reading the prompt", done + more * (layer + 1) / model.info.layers, count);
+    };
+    const Tensor input = Tensor::from_vector(decoder_input(ids.subspan(done, more), length), model.device);
+    run_decoder(model, cache, input, logits.slice(0, 0, done + more == count ? 1 : 0), {.after_layer = after_layer});
+    length += more;
+  }
+}
+
+Tensor hand_over(const Tensor& result, const Stream& source) {
+  source.synchronize();
+  Tensor copied = copy(result);
+  Stream::current(result.device()).synchronize();
+  return copied;
+}
+
+}  // namespace frit::llm

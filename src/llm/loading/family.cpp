@@ -1,0 +1,51 @@
+#include "llm/loading/family.hpp"
+
+#include "core/fail.hpp"
+#include "families.inc"
+
+namespace frit::llm {
+namespace {
+
+std::pair<Family, Family::Names> find_family(const std::string& name, bool is_gguf) {
+  std::string known;
+  for (const auto& make : families::kAll) {
+    const Family family = make();
+    for (const Family::Names& names : family.names) {
+      if ((is_gguf ? names.gguf : names.model_type) == name) return {family, names};
+      known += fmt::format(" '{}'", names.model_type);
+    }
+  }
+  fail(ErrorKind::value, "architecture '{}' is not supported, only{}", name, known);
+}
+
+/// transformers and llama.cpp act on these whatever the family is.
+void check_general_settings(Settings& settings) {
+  settings.assume({"quantization_config.quant_method"}, {});
+  settings.assume({"is_causal", "attention.causal"}, {true});
+  settings.assume({"per_layer_config"}, {Json::object()});
+  settings.ignore({"vocab_size", "pooling_type", "tensor_data_layout"});
+}
+
+}  // namespace
+
+Family::TokenizerClass tokenizer_class_of(const std::string& model_type) {
+  for (const auto& make : families::kAll) {
+    for (const Family::Names& names : make().names) {
+      if (names.model_type == model_type) return names.tokenizer;
+    }
+  }
+  return {.has_regex_fix = model_type.empty()};
+}
+
+Description::Description(Source& source, bool shared) : checkpoint(source, shared) {
+  const bool is_gguf = checkpoint.is_gguf();
+  if (!is_gguf) config = source.json("config.json");
+  const Json& values = is_gguf ? source.gguf()->header().metadata : config;
+  name = io::get<std::string>(values, is_gguf ? "general.architecture" : "model_type");
+  const auto [family, names] = find_family(name, is_gguf);
+  check_general_settings(settings.emplace(values, names.model_type, names.gguf, checkpoint));
+  family.describe(*settings, architecture);
+  settings->refuse_unread();
+}
+
+}  // namespace frit::llm

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "frit/error.hpp"
+#include "frit/model.hpp"
+#include "llm/architecture.hpp"
+
+namespace frit {
+
+struct ModelState {
+  /// With this rank's weights loaded into its modules.
+  llm::Architecture architecture;
+  llm::Ranks ranks;
+  Device device;
+  ModelInfo info{};
+  GenerationDefaults generation_defaults{};
+  std::optional<Tokenizer> tokenizer{};
+  /// Why there is no tokenizer.
+  std::optional<Error> tokenizer_error{};
+};
+
+}  // namespace frit

@@ -1,0 +1,174 @@
+#include "llm/text/tokenizer_config.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <map>
+#include <unordered_set>
+
+#include "core/fail.hpp"
+#include "frit/files.hpp"
+#include "llm/loading/source.hpp"
+#include "llm/text/splitter.hpp"
+
+namespace frit::llm {
+namespace {
+
+using io::get;
+using io::get_list;
+using io::member;
+using io::value_as;
+
+/// A special token is given as its spelling, or as an object with flags.
+std::string spelling_of(const Json& token) {
+  return value_as<std::string>(token.is_object() ? member(token, "content") : token, "a special token");
+}
+
+/// The values of `bos_token` and the like, in the order in which transformers gives them ids.
+std::vector<Json> named_tokens(const Json& settings) {
+  std::vector<Json> tokens;
+  const auto take = [&](const Json& token) {
+    if ((token.is_string() || token.is_object()) && !spelling_of(token).empty()) tokens.push_back(token);
+  };
+  for (const char* role : {"bos", "eos", "unk", "sep", "pad", "cls", "mask"})
+    take(member(settings, fmt::format("{}_token", role)));
+  for (const auto& item : settings.items()) {
+    if (item.key().ends_with("_token")) take(item.value());
+  }
+  const Json& extra = member(settings, "extra_special_tokens");
+  for (const Json& token : extra) take(token);
+  if (extra.empty()) std::ranges::for_each(get_list(settings, "additional_special_tokens"), take);
+  return tokens;
+}
+
+/// added_tokens_decoder outranks the flags of tokenizer.json.
+void add_listed_tokens(const Json& listed, TokenizerJson& tokenizer) {
+  std::map<int64_t, const Json*> by_id;
+  for (const auto& item : listed.items()) {
+    const std::string& key = item.key();
+    int64_t id = 0;
+    require(std::from_chars(key.data(), key.data() + key.size(), id).ptr == key.data() + key.size(),
+            "added_tokens_decoder has the key '{}', expected an id", key);
+    by_id[id] = &item.value();
+  }
+  for (const auto& [id, token] : by_id) tokenizer.add(*token);
+}
+
+bool is_added_token(const TokenizerJson& tokenizer, const std::string& spelling) {
+  const std::optional<Token> id = tokenizer.find(spelling);
+  return id && tokenizer.vocabulary.tokens[*id].is_added();
+}
+
+/// The two files that added_tokens_decoder replaced, and that count only without it.
+void read_older_token_files(Source& source, Json& settings, const TokenizerJson& tokenizer) {
+  if (const Json roles = source.optional_json("special_tokens_map.json"); !roles.is_null()) settings.update(roles);
+  std::unordered_set<std::string> special;
+  for (const Json& token : named_tokens(settings)) special.insert(spelling_of(token));
+  const Json ids = source.optional_json("added_tokens.json");
+  for (const auto& item : ids.items()) {
+    if (is_added_token(tokenizer, item.key())) continue;
+    const auto id = value_as<int64_t>(item.value(), "an id in added_tokens.json");
+    settings["added_tokens_decoder"][std::to_string(id)] = {{"content", item.key()},
+                                                            {"special", special.contains(item.key())}};
+  }
+}
+
+void add_named_tokens(const Json& settings, TokenizerJson& tokenizer) {
+  for (Json token : named_tokens(settings)) {
+    if (is_added_token(tokenizer, spelling_of(token))) continue;
+    if (token.is_string()) token = {{"content", token}};
+    token["special"] = true;
+    tokenizer.add(token);
+  }
+}
+
+/// The class that AutoTokenizer picks, without "Fast". Empty if it takes tokenizer.json as it stands.
+std::string tokenizer_class(const Json& settings, const Json& config) {
+  const Family::TokenizerClass own = tokenizer_class_of(get<std::string>(config, "model_type", ""));
+  if (own.is_forced) return own.name;
+  return replace_all(
+      get<std::string>(settings, "tokenizer_class", get<std::string>(config, "tokenizer_class", own.name)), "Fast", "");
+}
+
+/// Three classes take the space before a text from add_prefix_space and legacy, and not from tokenizer.json.
+void read_prefix_space(const Json& settings, const Json& config, Vocabulary& vocabulary) {
+  const std::string name = tokenizer_class(settings, config);
+  PreTokenizer& pre_tokenizer = vocabulary.pre_tokenizer;
+  const bool has_prefix = vocabulary.normalizer.prepends_mark || pre_tokenizer.prepend != PrependScheme::never;
+  const bool wants_prefix = get<bool>(settings, "add_prefix_space", has_prefix);
+  if (name == "LlamaTokenizer" && !vocabulary.byte_level) {
+    const PrependScheme scheme = get<bool>(settings, "legacy", false) ? PrependScheme::always : PrependScheme::first;
+    vocabulary.normalizer = {};
+    pre_tokenizer = {.prepend = wants_prefix ? scheme : PrependScheme::never, .metaspace = true};
+    vocabulary.strips_first_space = wants_prefix;
+  } else if ((name == "GPT2Tokenizer" || name == "Qwen2Tokenizer") && vocabulary.byte_level) {
+    require(wants_prefix == has_prefix || pre_tokenizer.patterns == std::vector{kGpt2Words},
+            "add_prefix_space is supported only with GPT-2's pre-tokenizer");
+    pre_tokenizer.prepend = wants_prefix ? PrependScheme::always : PrependScheme::never;
+  }
+}
+
+// Keys that transformers 5 passes over when there is a tokenizer.json with BPE are passed over here too:
+// add_bos_token, add_eos_token and clean_up_tokenization_spaces alone.
+void refuse_unsupported_settings(const Json& settings, const Json& config) {
+  const auto refuse = [&](const char* key) {
+    const Json& value = member(settings, key);
+    require(value.empty() || value == false, "tokenizer_config.json sets {}, which is not supported", key);
+  };
+  for (const char* key : {"split_special_tokens", "fast_tokenizer_files", "init_inputs"}) refuse(key);
+  if (get<bool>(settings, "clean_up_tokenization_spaces", false)) {
+    refuse("clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output");
+  }
+  if (tokenizer_class_of(get<std::string>(config, "model_type", "")).has_regex_fix) refuse("fix_mistral_regex");
+}
+
+void read_begin_and_ends(const Json& settings, std::span<const Json> configs, TokenizerJson& tokenizer) {
+  Vocabulary& vocabulary = tokenizer.vocabulary;
+  const auto named = [&](const char* key) {
+    const Json& token = member(settings, key);
+    return token.is_null() ? std::nullopt : tokenizer.find(spelling_of(token));
+  };
+  vocabulary.begin = named("bos_token");
+  if (!vocabulary.begin && !vocabulary.opening.empty()) vocabulary.begin = vocabulary.opening.front();
+  if (const std::optional<Token> end = named("eos_token")) vocabulary.ends.push_back(*end);
+  for (const Json& config : configs) {
+    if (!vocabulary.begin) vocabulary.begin = vocabulary.token_from(member(config, "bos_token_id"));
+    vocabulary.add_ends(member(config, "eos_token_id"));
+  }
+}
+
+void read_chat_template(Source& source, const Json& settings, Vocabulary& vocabulary) {
+  if (const auto path = source.find_extra("chat_template.jinja")) {
+    vocabulary.chat_template = replace_all(read_text(*path), "\r\n", "\n");
+    return;
+  }
+  Json by_name = member(settings, "chat_template");
+  if (by_name.is_array()) {
+    by_name = Json::object();
+    for (const Json& each : get_list(settings, "chat_template"))
+      by_name[get<std::string>(each, "name")] = member(each, "template");
+  }
+  if (!by_name.is_object()) {
+    vocabulary.chat_template = get<std::string>(settings, "chat_template", "");
+  } else if (by_name.contains("default")) {
+    vocabulary.chat_template = value_as<std::string>(by_name["default"], "the default chat template");
+  } else {
+    for (const auto& item : by_name.items()) vocabulary.template_names.push_back(item.key());
+  }
+}
+
+}  // namespace
+
+void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer) {
+  Json settings = source.optional_json("tokenizer_config.json");
+  const std::array configs{source.optional_json("config.json"), source.optional_json("generation_config.json")};
+  refuse_unsupported_settings(settings, configs[0]);
+  if (!settings.contains("added_tokens_decoder")) read_older_token_files(source, settings, tokenizer);
+  add_listed_tokens(member(settings, "added_tokens_decoder"), tokenizer);
+  add_named_tokens(settings, tokenizer);
+  read_prefix_space(settings, configs[0], tokenizer.vocabulary);
+  read_begin_and_ends(settings, configs, tokenizer);
+  read_chat_template(source, settings, tokenizer.vocabulary);
+}
+
+}  // namespace frit::llm

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "llm/text/tokenizer_json.hpp"
+
+namespace frit::llm {
+
+/// Lays the other files of a Hugging Face folder over its tokenizer.json, as transformers 5 does.
+void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer);
+
+}  // namespace frit::llm
