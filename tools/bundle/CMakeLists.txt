@@ -8,5 +8,6 @@ set(FRIT_PYTHON_PACKAGE ${PROJECT_BINARY_DIR}/python/frit)
 
 add_library(frit SHARED IMPORTED)
 set_target_properties(frit PROPERTIES IMPORTED_LOCATION ${FRIT_BUILD}/lib/libfrit.so)
-target_include_directories(frit INTERFACE ${PROJECT_SOURCE_DIR}/../../include ${FRIT_BUILD}/generated/config)
+target_include_directories(frit INTERFACE ${PROJECT_SOURCE_DIR}/../../include ${FRIT_BUILD}/generated/include
+                                          ${FRIT_BUILD}/generated/config)
 add_subdirectory(../../python module)
