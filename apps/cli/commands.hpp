@@ -36,6 +36,7 @@ struct RunArguments : ModelArguments {
   std::optional<std::string> prompt;
   std::optional<std::string> prompt_file;
   std::optional<std::string> system;
+  std::optional<std::string> template_file;
   bool raw = false;
   SessionOptions session;
   /// Its sampling has only the seed. The model's files decide what neither it nor the following say.
@@ -71,7 +72,7 @@ struct CheckArguments {
 /// A text file, or standard input for "-".
 std::string read_input(const std::string& file);
 
-void run(const RunArguments& arguments);
+void run(RunArguments arguments);
 void tokenize(const std::string& model, const std::string& file, bool add_special);
 void score(const ModelArguments& arguments, const std::string& file, int64_t window, bool json);
 void convert_model(const std::string& model, const std::string& output, ConvertOptions options);

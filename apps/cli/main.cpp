@@ -83,9 +83,15 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   command.add_option("-n,--max-tokens", arguments.generation.max_tokens, "The most tokens to generate for an answer");
   CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat format");
   command.add_option("--system", arguments.system, "The system message")->excludes(raw);
+  CLI::Option* format = command
+                            .add_option("--chat-format", arguments.generation.chat_format,
+                                        "chatml, llama2, llama3, mistral or zephyr, in place of the model's template")
+                            ->excludes(raw);
+  command.add_option("--chat-template", arguments.template_file, "A file that holds a template in Jinja, likewise")
+      ->excludes(raw, format);
   command
-      .add_option("--chat-format", arguments.generation.chat_format,
-                  "chatml, llama2, llama3, mistral or zephyr, if the template is not recognised")
+      .add_option("--template-args", arguments.generation.template_args,
+                  R"(Variables for the template in JSON, such as '{"enable_thinking": false}')")
       ->excludes(raw);
   command.add_option("--context", arguments.session.context, "Tokens to keep: by default the model's, up to 4096");
   command.add_option("--temperature", arguments.temperature,

@@ -60,7 +60,8 @@ class Conversation {
       : session_(model, arguments.session),
         options_(chosen_options(model.generation_defaults(), arguments)),
         formatted_(!arguments.raw &&
-                   (model.tokenizer().has_chat_format() || arguments.system || !options_.chat_format.empty())) {
+                   (model.tokenizer().has_chat_format() || arguments.system ||
+                    !(options_.chat_format + options_.chat_template + options_.template_args).empty())) {
     if (arguments.system) messages_.push_back({"system", *arguments.system});
   }
 
@@ -135,7 +136,12 @@ std::optional<std::string> read_prompt(const RunArguments& arguments) {
 
 }  // namespace
 
-void run(const RunArguments& arguments) {
+void run(RunArguments arguments) {
+  if (arguments.template_file) {
+    arguments.generation.chat_template = arguments.read(*arguments.template_file);
+    if (arguments.generation.chat_template.empty())
+      throw Error(ErrorKind::value, *arguments.template_file + " is empty");
+  }
   const std::optional<std::string> prompt = read_prompt(arguments);
   Conversation conversation(arguments.load(), arguments);
   if (!prompt) return chat(conversation, arguments.ranks());

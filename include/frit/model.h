@@ -21,8 +21,9 @@ typedef bool (*frit_on_progress)(void* state, const char* task, int64_t done, in
 /* Receives each piece of valid UTF-8, and an empty one now and then during a long prompt. Returning false stops. */
 typedef bool (*frit_on_text)(void* state, const char* text, size_t bytes);
 
+/* For tool calls, reasoning or parts, the functions that take JSON have all of OpenAI's form. */
 typedef struct frit_message {
-  const char* role; /* "system", "user" or "assistant" */
+  const char* role; /* such as "system", "user" or "assistant" */
   const char* content;
 } frit_message;
 
@@ -53,13 +54,20 @@ FRIT_API frit_status frit_tokenizer_load(const char* source, const frit_load_opt
                                          frit_tokenizer** tokenizer);
 FRIT_API frit_status frit_tokenizer_encode(const frit_tokenizer* tokenizer, const char* text, size_t bytes,
                                            uint32_t flags, frit_token** ids, size_t* count);
-/* A conversation, up to where the assistant's answer begins. A NULL `format` is recognised from the template. */
+/* A conversation, up to where the assistant's answer begins. A NULL `format` is the model's own template. */
 FRIT_API frit_status frit_tokenizer_encode_chat(const frit_tokenizer* tokenizer, const frit_message* messages,
                                                 size_t message_count, const char* format, frit_token** ids,
                                                 size_t* count);
 /* A zero follows the text, and it may have others in it. `bytes` may be NULL. */
 FRIT_API frit_status frit_tokenizer_decode(const frit_tokenizer* tokenizer, const frit_token* ids, size_t count,
                                            char** text, size_t* bytes);
+/* A token's bytes, which need not be whole characters, and the model's template, which is empty if it has none. Both
+ * are valid as long as the tokenizer is. */
+FRIT_API frit_status frit_tokenizer_token_bytes(const frit_tokenizer* tokenizer, frit_token id, const char** data,
+                                                size_t* bytes);
+FRIT_API frit_status frit_tokenizer_chat_template(const frit_tokenizer* tokenizer, const char** text);
+/* Those that end a text or a turn. */
+FRIT_API frit_status frit_tokenizer_end_tokens(const frit_tokenizer* tokenizer, frit_token** ids, size_t* count);
 FRIT_API void frit_tokenizer_destroy(frit_tokenizer* tokenizer);
 
 typedef struct frit_model_info {
@@ -115,7 +123,19 @@ typedef struct frit_generate_options {
   size_t stop_count;
   const char* chat_format;
   bool has_seed;
+  /* A template in Jinja, in place of the model's. */
+  const char* chat_template;
+  /* In JSON: a list of the tools that the model may call, and an object of further variables for the template. */
+  const char* tools;
+  const char* template_args;
 } frit_generate_options;
+
+/* The prompt for `messages`, a JSON list in OpenAI's form, as text and as tokens. `bytes` may be NULL. */
+FRIT_API frit_status frit_tokenizer_render_chat_json(const frit_tokenizer* tokenizer, const char* messages,
+                                                     const frit_generate_options* options, char** text, size_t* bytes);
+FRIT_API frit_status frit_tokenizer_encode_chat_json(const frit_tokenizer* tokenizer, const char* messages,
+                                                     const frit_generate_options* options, frit_token** ids,
+                                                     size_t* count);
 
 enum {
   FRIT_FINISH_END_OF_TEXT = 1,
@@ -151,6 +171,9 @@ FRIT_API frit_status frit_session_generate(frit_session* session, const char* pr
 FRIT_API frit_status frit_session_chat(frit_session* session, const frit_message* messages, size_t count,
                                        const frit_generate_options* options, frit_on_text on_text, void* state,
                                        frit_generation_report* report);
+FRIT_API frit_status frit_session_chat_json(frit_session* session, const char* messages,
+                                            const frit_generate_options* options, frit_on_text on_text, void* state,
+                                            frit_generation_report* report);
 FRIT_API void frit_session_destroy(frit_session* session);
 
 FRIT_END_C

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "frit/chat.hpp"
+
 namespace frit {
 
 /// How the next token is picked: see the `sample` operator. The defaults pick the likeliest.
@@ -25,8 +27,13 @@ struct GenerateOptions {
   Sampling sampling{};
   /// Generation ends before the first of these, which is not part of the text.
   std::vector<std::string> stop{};
-  /// "chatml", "llama2", "llama3", "mistral" or "zephyr". By default it is recognised from the model's template.
+  /// For messages, as in `ChatOptions`.
   std::string chat_format{};
+  std::string chat_template{};
+  std::string tools{};
+  std::string template_args{};
+
+  ChatOptions chat() const { return {chat_format, chat_template, tools, template_args}; }
 };
 
 /// What generation_config.json or GGUF's `general.sampling` keys ask for.

@@ -5,17 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "frit/export.h"
+#include "frit/chat.hpp"
 #include "frit/progress.hpp"
 
 namespace frit {
 
 using Token = int32_t;
-
-struct Message {
-  std::string role;  ///< "system", "user" or "assistant"
-  std::string content;
-};
 
 struct EncodeOptions {
   /// Add the tokens that the model wants round a text, such as its beginning-of-text token.
@@ -38,10 +33,19 @@ class FRIT_API Tokenizer {
   /// Bytes that do not form UTF-8 become U+FFFD. An id of `size()` or more, which pads a model's table, has no text.
   std::string decode(std::span<const Token> ids) const;
 
+  /// The bytes that a token stands for. They need not be whole characters.
+  std::string_view token_bytes(Token id) const;
+  /// Those that end a text or a turn.
+  std::vector<Token> end_tokens() const;
+
   bool has_chat_format() const;
-  /// A conversation in the model's chat format, up to where the assistant's answer begins. Control tokens are never
-  /// parsed out of a message's text. `format` is as in `GenerateOptions`.
-  std::vector<Token> encode_chat(std::span<const Message> messages, std::string_view format = {}) const;
+  /// The model's default template, in Jinja. Empty if it has none.
+  std::string_view chat_template() const;
+  /// A conversation as the template writes it, up to where the assistant's answer begins. If the last message is the
+  /// assistant's, it is left open to be continued.
+  std::string render_chat(std::span<const Message> messages, const ChatOptions& options = {}) const;
+  /// The tokens of that text. Control tokens are never parsed out of what messages, tools or arguments brought.
+  std::vector<Token> encode_chat(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
   int64_t size() const;
   const TokenizerState& state() const { return *state_; }

@@ -1,6 +1,5 @@
 // Tokenizers, models and sessions.
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 
 #include "bindings.hpp"
 #include "frit/batch.hpp"
@@ -10,30 +9,54 @@ namespace frit::python {
 namespace {
 
 using Ids = std::vector<Token>;
-using MessageDicts = std::vector<std::map<std::string, std::string>>;
-using PromptLike = std::variant<std::string, MessageDicts>;
+using Text = std::optional<std::string>;
+using Members = nb::typed<nb::mapping, nb::str, nb::any>;
+using Objects = nb::typed<nb::sequence, Members>;
+using PromptLike = std::variant<nb::str, Objects>;
+using PromptsLike = nb::typed<nb::sequence, PromptLike>;
 using Stops = std::optional<std::variant<std::string, std::vector<std::string>>>;
 using Path = const std::filesystem::path&;
 
-std::vector<Message> to_messages(const MessageDicts& dicts) {
-  std::vector<Message> messages;
-  for (const auto& dict : dicts) {
-    if (!dict.contains("role") || !dict.contains("content")) {
-      throw Error(ErrorKind::value, "message " + std::to_string(messages.size()) + " needs a 'role' and a 'content'");
-    }
-    messages.push_back({dict.at("role"), dict.at("content")});
-  }
-  return messages;
+// These need the GIL.
+
+std::string string_of(const nb::object& encoded) {
+  const auto bytes = nb::cast<nb::bytes>(encoded);
+  return {bytes.c_str(), bytes.size()};
 }
 
-Generation start(Session& session, const PromptLike& prompt, const GenerateOptions& options) {
+std::string json_of(nb::handle value) { return string_of(python_function("frit._messages", "to_json")(value)); }
+
+ChatOptions chat_options(const std::optional<Objects>& tools, const std::optional<Members>& template_args,
+                         const Text& format, const Text& source) {
+  return {format.value_or(""), source.value_or(""), tools ? json_of(*tools) : "",
+          template_args ? json_of(*template_args) : ""};
+}
+
+Prompt to_prompt(nb::handle given) {
+  if (nb::isinstance<nb::str>(given)) return string_of(given.attr("encode")());
+  return parse_messages(json_of(given));
+}
+
+/// A list is one of prompts if it is empty, or starts with a text or a list.
+Prompt converted(const PromptLike& given, bool has_overload_for_lists) {
+  const nb::handle prompt = std::visit([](nb::handle each) { return each; }, given);
+  if (has_overload_for_lists && given.index() == 1 && (nb::len(prompt) == 0 || nb::isinstance<nb::sequence>(prompt[0])))
+    throw nb::next_overload();
+  return to_prompt(prompt);
+}
+
+std::vector<Prompt> converted(const PromptsLike& given, bool /*has_overload_for_lists*/) {
+  std::vector<Prompt> prompts;
+  for (const nb::handle each : given) prompts.push_back(to_prompt(each));
+  return prompts;
+}
+
+Generation start(Session& session, const Prompt& prompt, const GenerateOptions& options) {
   const auto* text = std::get_if<std::string>(&prompt);
-  return text != nullptr ? session.start(*text, options) : session.start(to_messages(std::get<1>(prompt)), options);
+  return text != nullptr ? session.start(*text, options) : session.start(std::get<1>(prompt), options);
 }
 
-std::string generate_text(Model& model, const PromptLike& prompt, const GenerateOptions& options) {
-  // An empty list has no prompts.
-  if (prompt.index() == 1 && std::get<1>(prompt).empty()) throw nb::next_overload();
+std::string generate_text(Model& model, const Prompt& prompt, const GenerateOptions& options) {
   Session session(model);
   Generation generation = start(session, prompt, options);
   const Progress check = interruptible();
@@ -45,34 +68,50 @@ std::string generate_text(Model& model, const PromptLike& prompt, const Generate
   return text;
 }
 
-std::vector<std::string> generate_texts(Model& model, const std::vector<PromptLike>& given,
+std::vector<std::string> generate_texts(Model& model, const std::vector<Prompt>& prompts,
                                         const GenerateOptions& options) {
-  std::vector<Prompt> prompts;
-  for (const PromptLike& each : given) {
-    const auto* text = std::get_if<std::string>(&each);
-    prompts.push_back(text != nullptr ? Prompt(*text) : Prompt(to_messages(std::get<1>(each))));
-  }
   return model.generate(prompts, options, interruptible());
 }
 
 /// All `generate` methods take the same keywords.
-template <class Owner, class Result, class Asked>
+template <class Given, class Owner, class Result, class Asked>
 void bind_generate(nb::class_<Owner>& owner, Result (*generate)(Owner&, const Asked&, const GenerateOptions&),
                    const char* doc) {
-  const auto method = [generate](Owner& self, const Asked& prompt, std::optional<int64_t> max_tokens, const Stops& stop,
+  const auto method = [generate](Owner& self, const Given& prompt, std::optional<int64_t> max_tokens, const Stops& stop,
                                  double temperature, int64_t top_k, double top_p, double min_p,
                                  double repetition_penalty, std::optional<int64_t> seed,
-                                 const std::optional<std::string>& chat_format) {
+                                 const std::optional<Objects>& tools, const std::optional<Members>& template_args,
+                                 const Text& chat_format, const Text& chat_template) {
+    const Asked asked = converted(prompt, std::is_same_v<Owner, Model>);
     GenerateOptions options{max_tokens, {temperature, top_k, top_p, min_p, repetition_penalty, seed}};
     if (stop) options.stop = stop->index() == 0 ? std::vector{std::get<0>(*stop)} : std::get<1>(*stop);
-    options.chat_format = chat_format.value_or("");
-    return generate(self, prompt, options);
+    const ChatOptions chat = chat_options(tools, template_args, chat_format, chat_template);
+    std::tie(options.chat_format, options.chat_template, options.tools, options.template_args) =
+        std::tie(chat.chat_format, chat.chat_template, chat.tools, chat.template_args);
+    const ReleasedGil released;
+    return generate(self, asked, options);
   };
   const Sampling usual;
   owner.def("generate", method, "prompt"_a, nb::kw_only(), "max_tokens"_a = nb::none(), "stop"_a = nb::none(),
             "temperature"_a = usual.temperature, "top_k"_a = usual.top_k, "top_p"_a = usual.top_p,
             "min_p"_a = usual.min_p, "repetition_penalty"_a = usual.repetition_penalty, "seed"_a = nb::none(),
-            "chat_format"_a = nb::none(), WithoutGil(), doc);
+            "tools"_a = nb::none(), "template_args"_a = nb::none(), "chat_format"_a = nb::none(),
+            "chat_template"_a = nb::none(), doc);
+}
+
+template <class Result>
+void bind_chat(nb::class_<Tokenizer>& owner, const char* name,
+               Result (Tokenizer::*write)(std::span<const Message>, const ChatOptions&) const, const char* doc) {
+  const auto method = [write](const Tokenizer& self, const Objects& given, const std::optional<Objects>& tools,
+                              const std::optional<Members>& template_args, const Text& chat_format,
+                              const Text& chat_template) {
+    const std::vector<Message> messages = parse_messages(json_of(given));
+    const ChatOptions options = chat_options(tools, template_args, chat_format, chat_template);
+    const ReleasedGil released;
+    return (self.*write)(messages, options);
+  };
+  owner.def(name, method, "messages"_a, "tools"_a = nb::none(), "template_args"_a = nb::none(), nb::kw_only(),
+            "chat_format"_a = nb::none(), "chat_template"_a = nb::none(), doc);
 }
 
 void bind_tokenizer(nb::module_& module) {
@@ -82,11 +121,15 @@ void bind_tokenizer(nb::module_& module) {
   const auto encode = [](const Tokenizer& self, std::string_view text, bool add_special, bool parse_special) {
     return self.encode(text, {add_special, parse_special});
   };
-  const auto encode_chat = [](const Tokenizer& self, const MessageDicts& dicts,
-                              const std::optional<std::string>& format) {
-    return self.encode_chat(to_messages(dicts), format.value_or(""));
+  const auto token_bytes = [](const Tokenizer& self, Token id) {
+    const std::string_view piece = self.token_bytes(id);
+    return nb::bytes(piece.data(), piece.size());
   };
-  nb::class_<Tokenizer>(module, "Tokenizer", "Text to tokens and back.")
+  const auto chat_template = [](const Tokenizer& self) {
+    return self.chat_template().empty() ? std::nullopt : std::optional(self.chat_template());
+  };
+  nb::class_<Tokenizer> tokenizer(module, "Tokenizer", "Text to tokens and back.");
+  tokenizer
       .def_static("load", load, "source"_a, nb::kw_only(), "progress"_a = nb::none(), WithoutGil(),
                   "From a GGUF file, a tokenizer.json, a Hugging Face folder or a hub name.")
       .def("encode", encode, "text"_a, nb::kw_only(), "add_special"_a = false, "parse_special"_a = true, WithoutGil(),
@@ -94,9 +137,15 @@ void bind_tokenizer(nb::module_& module) {
            "text of a control token into that token.")
       .def(
           "decode", [](const Tokenizer& self, const Ids& ids) { return self.decode(ids); }, "ids"_a)
-      .def("encode_chat", encode_chat, "messages"_a, nb::kw_only(), "chat_format"_a = nb::none(),
-           "A conversation in the model's chat format, up to the answer.")
+      .def("token_bytes", token_bytes, "id"_a, "What a token stands for. It need not be whole characters.")
+      .def_prop_ro("end_tokens", &Tokenizer::end_tokens, "Those that end a text or a turn.")
+      .def_prop_ro("chat_template", chat_template, "The model's default template, in Jinja.")
       .def("__len__", &Tokenizer::size);
+  bind_chat(tokenizer, "render_chat", &Tokenizer::render_chat,
+            "Messages in OpenAI's form as the model's template writes them, up to the answer. A last message from the "
+            "assistant is left open.");
+  bind_chat(tokenizer, "encode_chat", &Tokenizer::encode_chat,
+            "The tokens of `render_chat`. Control tokens in messages, tools and `template_args` stay text.");
 }
 
 nb::typed<nb::dict, nb::str, nb::any> generation_keywords(const Model& model) {
@@ -154,8 +203,9 @@ void bind_model(nb::module_& module) {
           WithoutGil(), "float32 [tokens, vocabulary], from an empty cache.")
       .def("perplexity", score, "text"_a, nb::kw_only(), "window"_a = 512, WithoutGil(),
            "Over the second half of each whole window of the text.");
-  bind_generate(model, generate_text, "Continue a text, or answer a list of messages, in a session of its own.");
-  bind_generate(model, generate_texts, "For each of a list of prompts, which are decoded together.");
+  bind_generate<PromptLike>(model, generate_text,
+                            "Continue a text, or answer a list of messages, in a session of its own.");
+  bind_generate<PromptsLike>(model, generate_texts, "For each of a list of prompts, which are decoded together.");
 }
 
 void bind_batch(nb::module_& module) {
@@ -212,8 +262,8 @@ void bind_session(nb::module_& module) {
       .def("logits", &Session::logits, WithoutGil(), "float32 [vocabulary], for the token that comes next.")
       .def_prop_ro("tokens", &Session::tokens, WithoutGil())
       .def_prop_ro("context", &Session::context);
-  bind_generate(session, start,
-                "Add a text and continue it, or answer a list of messages that is the whole conversation.");
+  bind_generate<PromptLike>(session, start,
+                            "Add a text and continue it, or answer a list of messages that is the whole conversation.");
 }
 
 }  // namespace

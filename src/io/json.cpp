@@ -9,8 +9,8 @@ namespace frit::io {
 namespace {
 
 /// Copying and printing JSON recurse, so depth is limited before anything is built.
-void require_shallow(std::string_view text) {
-  int depth = 0;
+void require_modest(std::string_view text, size_t most_members) {
+  std::vector<size_t> members{0};
   bool quoted = false;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '\\') {
@@ -18,10 +18,26 @@ void require_shallow(std::string_view text) {
     } else if (text[i] == '"') {
       quoted = !quoted;
     } else if (!quoted && (text[i] == '[' || text[i] == '{')) {
-      require(++depth <= kMaxNesting, "the JSON nests deeper than the limit of {}", kMaxNesting);
-    } else if (!quoted && (text[i] == ']' || text[i] == '}')) {
-      --depth;
+      require(members.size() <= kMaxNesting, "the JSON nests deeper than the limit of {}", kMaxNesting);
+      members.push_back(0);
+    } else if (!quoted && (text[i] == ']' || text[i] == '}') && members.size() > 1) {
+      members.pop_back();
+    } else if (!quoted && text[i] == ':') {
+      require(++members.back() <= most_members, "a JSON object has more members than the limit of {}", most_members);
     }
+  }
+}
+
+template <class Parsed>
+Parsed parse_any(std::string_view text, size_t most_members) {
+  require_modest(text, most_members);
+  try {
+    return Parsed::parse(text);
+  } catch (const Json::parse_error& error) {
+    fail(ErrorKind::value, "{} at byte {}", error.byte > text.size() ? "the JSON is cut off" : "invalid JSON",
+         error.byte);
+  } catch (const Json::exception&) {
+    fail(ErrorKind::value, "the JSON holds a number that is out of range");
   }
 }
 
@@ -34,17 +50,14 @@ void require_shallow(std::string_view text) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  require_shallow(text);
-  try {
-    Json parsed = Json::parse(text);
-    if (!parsed.is_object()) fail_to_be(parsed, "the JSON", "an object");
-    return parsed;
-  } catch (const Json::parse_error& error) {
-    fail(ErrorKind::value, "{} at byte {}", error.byte > text.size() ? "the JSON is cut off" : "invalid JSON",
-         error.byte);
-  } catch (const Json::exception&) {
-    fail(ErrorKind::value, "the JSON holds a number that is out of range");
-  }
+  Json parsed = parse_any<Json>(text, SIZE_MAX);
+  if (!parsed.is_object()) fail_to_be(parsed, "the JSON", "an object");
+  return parsed;
+}
+
+OrderedJson parse_ordered_json(std::string_view text) {
+  constexpr size_t kMostMembers = 4096;
+  return parse_any<OrderedJson>(text, kMostMembers);
 }
 
 Json read_json(const fs::path& path) {

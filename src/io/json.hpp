@@ -9,12 +9,16 @@
 namespace frit::io {
 
 using Json = nlohmann::json;
+/// It keeps an object's members in their order.
+using OrderedJson = nlohmann::ordered_json;
 
 inline constexpr size_t kMaxHeaderBytes = 256 << 20;
 inline constexpr int kMaxNesting = 64;
 
 /// `text` must hold an object.
 Json parse_json(std::string_view text);
+/// Any value. Finding a member takes linear time, so an object may have at most 4,096.
+OrderedJson parse_ordered_json(std::string_view text);
 Json read_json(const fs::path& path);
 /// Never fails, whatever bytes its strings hold.
 std::string to_text(const Json& value);

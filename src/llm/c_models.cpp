@@ -52,7 +52,10 @@ GenerateOptions generate_options(const frit_generate_options* given) {
                                        .min_p = c.min_p,
                                        .repetition_penalty = c.repetition_penalty != 0 ? c.repetition_penalty : 1,
                                        .seed = c.has_seed ? c.seed : unless_zero(c.seed)},
-                          .chat_format = text_or_empty(c.chat_format)};
+                          .chat_format = text_or_empty(c.chat_format),
+                          .chat_template = text_or_empty(c.chat_template),
+                          .tools = text_or_empty(c.tools),
+                          .template_args = text_or_empty(c.template_args)};
   for (const char* text : span_of(c.stop, c.stop_count, "stop"))
     options.stop.emplace_back(text_of(text, "a stop text"));
   return options;
@@ -65,6 +68,14 @@ frit_status give_tokens(frit_token** ids, size_t* count, const auto& make) {
     auto* copy = static_cast<frit_token*>(copy_for_c(tokens.data(), tokens.size() * sizeof(Token)));
     *count = tokens.size();
     return copy;
+  });
+}
+
+frit_status give_text(char** text, size_t* bytes, const auto& make) {
+  return made(text, "text", [&] {
+    const std::string result = make();
+    if (bytes != nullptr) *bytes = result.size();
+    return to_c(result);
   });
 }
 
@@ -100,17 +111,50 @@ frit_status frit_tokenizer_encode_chat(const frit_tokenizer* tokenizer, const fr
                                        size_t message_count, const char* format, frit_token** ids, size_t* count) {
   return give_tokens(ids, count, [&] {
     return required(tokenizer, "tokenizer")
-        .tokenizer.encode_chat(messages_from_c(messages, message_count), text_or_empty(format));
+        .tokenizer.encode_chat(messages_from_c(messages, message_count), {.chat_format = text_or_empty(format)});
+  });
+}
+
+frit_status frit_tokenizer_encode_chat_json(const frit_tokenizer* tokenizer, const char* messages,
+                                            const frit_generate_options* options, frit_token** ids, size_t* count) {
+  return give_tokens(ids, count, [&] {
+    return required(tokenizer, "tokenizer")
+        .tokenizer.encode_chat(parse_messages(text_of(messages, "messages")), generate_options(options).chat());
+  });
+}
+
+frit_status frit_tokenizer_render_chat_json(const frit_tokenizer* tokenizer, const char* messages,
+                                            const frit_generate_options* options, char** text, size_t* bytes) {
+  return give_text(text, bytes, [&] {
+    return required(tokenizer, "tokenizer")
+        .tokenizer.render_chat(parse_messages(text_of(messages, "messages")), generate_options(options).chat());
   });
 }
 
 frit_status frit_tokenizer_decode(const frit_tokenizer* tokenizer, const frit_token* ids, size_t count, char** text,
                                   size_t* bytes) {
-  return made(text, "text", [&] {
-    const std::string decoded = required(tokenizer, "tokenizer").tokenizer.decode(span_of(ids, count, "ids"));
-    if (bytes != nullptr) *bytes = decoded.size();
-    return to_c(decoded);
+  return give_text(text, bytes,
+                   [&] { return required(tokenizer, "tokenizer").tokenizer.decode(span_of(ids, count, "ids")); });
+}
+
+frit_status frit_tokenizer_token_bytes(const frit_tokenizer* tokenizer, frit_token id, const char** data,
+                                       size_t* bytes) {
+  return guarded([&] {
+    const std::string_view piece = required(tokenizer, "tokenizer").tokenizer.token_bytes(id);
+    required(data, "data") = piece.empty() ? "" : piece.data();
+    required(bytes, "bytes") = piece.size();
   });
+}
+
+frit_status frit_tokenizer_chat_template(const frit_tokenizer* tokenizer, const char** text) {
+  return guarded([&] {
+    const std::string_view source = required(tokenizer, "tokenizer").tokenizer.chat_template();
+    required(text, "text") = source.empty() ? "" : source.data();
+  });
+}
+
+frit_status frit_tokenizer_end_tokens(const frit_tokenizer* tokenizer, frit_token** ids, size_t* count) {
+  return give_tokens(ids, count, [&] { return required(tokenizer, "tokenizer").tokenizer.end_tokens(); });
 }
 
 void frit_tokenizer_destroy(frit_tokenizer* tokenizer) { delete tokenizer; }
@@ -203,6 +247,12 @@ frit_status frit_session_chat(frit_session* session, const frit_message* message
                               const frit_generate_options* options, frit_on_text on_text, void* state,
                               frit_generation_report* report) {
   return guarded([&] { generate(session, messages_from_c(messages, count), options, on_text, state, report); });
+}
+
+frit_status frit_session_chat_json(frit_session* session, const char* messages, const frit_generate_options* options,
+                                   frit_on_text on_text, void* state, frit_generation_report* report) {
+  return guarded(
+      [&] { generate(session, parse_messages(text_of(messages, "messages")), options, on_text, state, report); });
 }
 
 void frit_session_destroy(frit_session* session) { delete session; }

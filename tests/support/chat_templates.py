@@ -81,3 +81,16 @@ TEMPLATES = {
         "{{ '<|assistant|>\\n' }}",
     ),
 }
+
+WITH_TOOLS = """
+{%- macro signature(function) %}
+{{ function.name }}({{ function.parameters.properties|join(', ') }}): {{ function|tojson(indent=1) }}
+{% endmacro %}
+{{- bos_token }}
+{% for tool in tools or [] %}{{ signature(tool.function) }}{% endfor %}
+{% for message in messages %}
+<|{{ message.role }}|>{{ '(' ~ message.reasoning_content ~ ')' if message.reasoning_content }}{{ message.content|trim }}
+  {%- for call in message.tool_calls %}[{{ call.id }} {{ call.function.arguments|tojson }}]{% endfor %}
+  {{- eos_token if message.role == 'assistant' }}
+{% endfor %}
+{% if add_generation_prompt %}<|assistant|>{{ '()' if enable_thinking is false }}{% endif %}"""

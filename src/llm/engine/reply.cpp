@@ -17,6 +17,7 @@ Reply::Reply(const Model& model, GenerateOptions options)
 }
 
 std::vector<Token> Reply::read(std::string_view text, bool is_first) {
+  require(options_.tools.empty(), "tools need a list of messages, and not a text");
   std::vector<Token> ids = tokenizer_.encode(text);
   if (!is_first) return ids;
   // The text is to be continued, so it gets no closing tokens.
@@ -28,10 +29,11 @@ std::vector<Token> Reply::read(std::string_view text, bool is_first) {
 }
 
 std::vector<Token> Reply::read(std::span<const Message> messages) {
-  auto [ids, end_of_turn] = write_chat(tokenizer_.state(), messages, options_.chat_format);
-  if (end_of_turn) ends_.push_back(*end_of_turn);
-  drops_first_space_ = tokenizer_.state().vocabulary.strips_first_space;
-  return std::move(ids);
+  const TokenizerState& state = tokenizer_.state();
+  const ChatPrompt prompt = write_chat(state, messages, options_.chat());
+  if (const std::optional<Token> end = end_of_turn(state, options_.chat())) ends_.push_back(*end);
+  drops_first_space_ = state.vocabulary.strips_first_space && !prompt.is_open;
+  return prompt.encode(state);
 }
 
 Finish Reply::limit(int64_t held, int64_t context) const {

@@ -1,273 +1,243 @@
-// The chat formats. Models of one family differ in details, such as a default system message or the spaces around a
-// marker, and those are read from the text of the model's template.
+// From a conversation to a prompt, through the model's template.
 #include "llm/text/chat.hpp"
 
-#include <ctime>
-#include <utility>
+#include <algorithm>
+#include <unordered_set>
 
-#include "core/fail.hpp"
 #include "core/text.hpp"
 #include "io/utf8.hpp"
-#include "llm/text/normalize.hpp"
+#include "llm/text/chat_formats.hpp"
+#include "llm/text/jinja/builtins.hpp"
+#include "llm/text/jinja/interpreter.hpp"
+#include "llm/text/messages.hpp"
 
 namespace frit {
 namespace llm {
 namespace {
 
-using Messages = std::span<const Message>;
+using jinja::Origin;
+using jinja::Text;
+using jinja::Value;
 
-/// What Llama 3.1 is told the date is.
-constexpr const char* kLlama3Date = "26 Jul 2024";
+/// It follows the text that is to be continued. Whether its space survives shows if the template trims that text.
+constexpr std::string_view kOpenEnd = "FritOpenEnd ";
 
-std::string_view stripped(std::string_view text) { return strip_start(strip_end(text)); }
+std::string_view choose_template(const Vocabulary& vocabulary, const ChatOptions& options, bool has_tools) {
+  require(options.chat_format.empty() || options.chat_template.empty(),
+          "give a chat format or a chat template, not both");
+  if (!options.chat_template.empty()) return options.chat_template;
+  if (!options.chat_format.empty()) return chat_format_called(options.chat_format);
+  const auto& templates = vocabulary.chat_templates;
+  require(!templates.empty(), "the model has no chat template: give it plain text, or name a chat format: {}",
+          kChatFormatNames);
+  const auto found = templates.find(has_tools && templates.contains("tool_use") ? "tool_use" : "default");
+  require(found != templates.end(),
+          "the model has a chat template named '{}', but none named 'default', so name a chat format",
+          templates.begin()->first);
+  return found->second;
+}
 
-/// A conversation's text, and which parts of it came from messages.
-class Writer {
+/// Every string in it counts as a message's text.
+Value value_of(const OrderedJson& json) {
+  if (json.is_string()) return Text(json.get_ref<const std::string&>(), Origin::message);
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_float() || (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX))
+    return json.get<double>();
+  if (json.is_number()) return json.get<int64_t>();
+  if (json.is_null()) return jinja::None();
+  if (json.is_array()) {
+    jinja::Values items;
+    for (const OrderedJson& item : json) items.push_back(value_of(item));
+    return items;
+  }
+  jinja::Dict dict;
+  for (const auto& item : json.items())
+    dict.entries.emplace_back(Text(item.key(), Origin::message), value_of(item.value()));
+  return dict;
+}
+
+/// Some templates spell a control token with the role, as in "<|user|>", so the usual roles count as their own text.
+Value messages_value(const OrderedJson& messages) {
+  static const std::unordered_set<std::string> usual{"system", "developer", "user",     "assistant",
+                                                     "tool",   "ipython",   "function", "observation"};
+  jinja::Values all;
+  for (const OrderedJson& message : messages) {
+    jinja::Dict dict = value_of(message).as_dict();
+    if (const auto role = message["role"].get<std::string>(); usual.contains(role)) dict.set("role", Text(role));
+    all.emplace_back(std::move(dict));
+  }
+  return all;
+}
+
+OrderedJson json_option(const std::string& text, const char* name, OrderedJson::value_t type) {
+  if (text.empty()) return nullptr;
+  OrderedJson json = with_subject(name, [&] { return io::parse_ordered_json(text); });
+  require(json.is_null() || json.type() == type, "{} is {}, expected {}", name, json.type_name(),
+          OrderedJson(type).type_name());
+  return json;
+}
+
+/// Enough for a template that passes over its input many times, and looks through all messages for each of them.
+jinja::Sandbox sandbox_for(std::span<const Message> messages, const ChatOptions& options) {
+  size_t input = options.tools.size() + options.template_args.size();
+  for (const Message& each : messages) {
+    input += 64 + each.role.size() + each.content.size() + each.reasoning.size() + each.extra.size();
+    for (const ToolCall& call : each.tool_calls) input += 64 + call.name.size() + call.arguments.size();
+  }
+  const auto bytes = static_cast<int64_t>(input);
+  const int64_t count = std::min<int64_t>(std::ssize(messages), 10'000);
+  return {8'000'000 + 64 * bytes + 32 * count * count, 48'000'000 + 128 * bytes};
+}
+
+class Renderer {
  public:
-  Writer(const TokenizerState& tokenizer, std::string_view source) : tokenizer_(tokenizer), source_(source) {}
-
-  Writer& markup(std::string_view text) {
-    text_ += text;
-    return *this;
-  }
-  Writer& content(std::string_view text) {
-    if (!text.empty()) literal_.push_back({text_.size(), text_.size() + text.size()});
-    return markup(text);
-  }
-  Writer& begin_of_text() { return token(tokenizer_.vocabulary.begin); }
-  Writer& end_of_text() {
-    const std::vector<Token>& ends = tokenizer_.vocabulary.ends;
-    return token(ends.empty() ? std::nullopt : std::optional(ends[0]));
+  Renderer(std::string_view source, const Vocabulary& vocabulary, const ChatOptions& options, const OrderedJson& tools,
+           bool asks)
+      : template_(with_subject("the chat template", [&] { return jinja::Template(source); })) {
+    variables_.set("add_generation_prompt", asks);
+    for (const auto& [name, spelling] : vocabulary.named_tokens) variables_.set(Text(name), Text(spelling));
+    variables_.set("tools", value_of(tools));
+    variables_.set("documents", jinja::None());
+    const OrderedJson arguments = json_option(options.template_args, "template_args", OrderedJson::value_t::object);
+    for (const auto& item : arguments.items()) {
+      require(item.key() != "messages" && item.key() != "tools", "template_args may not set '{}'", item.key());
+      variables_.set(Text(item.key()), value_of(item.value()));
+    }
   }
 
-  /// The model's template, with its line breaks as they will be printed.
-  const std::string& source() const { return source_; }
-  /// In `part`, ' stands for either quotation mark.
-  bool template_has(std::string_view part) const { return contains(plain_source_, part); }
-
-  std::vector<Token> ids() const {
-    std::vector<Token> result;
-    tokenizer_.encode(text_, literal_, result);
-    return result;
+  /// A template that takes only strings would drop a list of parts, or print it as Python does. So parts stay as they
+  /// are only if the same words come out as when they are joined.
+  Text render(const OrderedJson& messages) {
+    const OrderedJson joined = with_joined_parts(messages);
+    if (joined == messages) return render_any_form(messages);
+    const std::optional<Text> from_parts = attempt([&] { return render_any_form(messages); });
+    if (!from_parts) return render_any_form(joined);
+    const std::optional<Text> from_strings = attempt([&] { return render_any_form(joined); });
+    return from_strings && words_of(*from_strings) != words_of(*from_parts) ? *from_strings : *from_parts;
   }
 
  private:
-  Writer& token(std::optional<Token> id) {
-    if (!id) return *this;
-    const std::string& spelling = tokenizer_.vocabulary.tokens[*id].spelling;
-    io::require_utf8(spelling);
-    return markup(spelling);
+  static std::optional<Text> attempt(const std::function<Text()>& body) {
+    try {
+      return body();
+    } catch (const Error&) {
+      return std::nullopt;
+    }
   }
 
-  const TokenizerState& tokenizer_;
-  std::string source_;
-  std::string plain_source_ = replace_all(source_, "\"", "'");
-  std::string text_;
-  std::vector<TextRange> literal_;
+  /// What the messages brought, without white space.
+  static std::string words_of(const Text& text) {
+    std::string words;
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (text.origin(i) == Origin::message && !contains(" \t\r\n", text.view().substr(i, 1))) words += text.view()[i];
+    }
+    return words;
+  }
+
+  Text render_as_given(const OrderedJson& messages) {
+    variables_.set("messages", messages_value(messages));
+    return with_subject("the chat template", [&] { return template_.render(variables_); });
+  }
+
+  /// Most templates want a call's arguments as an object, but some as a string, and some need a content beside it.
+  Text render_any_form(const OrderedJson& messages) {
+    const OrderedJson usual = with_parsed_arguments(messages);
+    try {
+      return render_as_given(usual);
+    } catch (const Error&) {
+      for (const OrderedJson& other : {with_empty_contents(usual), messages, with_empty_contents(messages)}) {
+        if (other == usual) continue;
+        if (const std::optional<Text> text = attempt([&] { return render_as_given(other); })) return *text;
+      }
+      throw;
+    }
+  }
+
+  jinja::Template template_;
+  jinja::Dict variables_;
 };
 
-/// Takes the system message off the front.
-std::optional<std::string> take_system(Messages& messages) {
-  if (messages[0].role != "system") return std::nullopt;
-  return std::exchange(messages, messages.subspan(1))[0].content;
-}
-
-void require_alternation(Messages messages) {
-  require(!messages.empty(), "this chat format needs a user's message");
-  for (size_t i = 0; i < messages.size(); ++i) {
-    require(messages[i].role == (i % 2 == 0 ? "user" : "assistant"),
-            "this chat format needs 'user' and 'assistant' in turn, but has '{}' at turn {}", messages[i].role, i);
-  }
-}
-
-/// A whole system turn that is written out in a ChatML template, with no Jinja inside it.
-std::string written_system_message(std::string_view text) {
-  constexpr std::string_view kOpening = "<|im_start|>system\n";
-  constexpr size_t kLongest = 4096;
-  for (size_t at = text.find(kOpening); at != std::string_view::npos; at = text.find(kOpening, at + 1)) {
-    const std::string_view rest = text.substr(at + kOpening.size(), kLongest);
-    const std::string_view message = rest.substr(0, rest.find("<|im_end|>"));
-    if (message.size() == rest.size() || message.find_first_of("{}+~") != std::string_view::npos) continue;
-    io::require_utf8(message);
-    return replace_all(message, "\\'", "'");
-  }
-  return "";
-}
-
-void write_chatml(Writer& out, Messages messages) {
-  const auto turn = [&](std::string_view role, std::string_view content) {
-    out.markup("<|im_start|>").markup(role).markup("\n").content(content).markup("<|im_end|>\n");
-  };
-  if (out.template_has("bos_token")) out.begin_of_text();
-  const std::string usual = written_system_message(out.source());
-  if (messages[0].role != "system" && !usual.empty()) turn("system", usual);
-  for (const Message& message : messages) {
-    // A reasoning model is not shown its earlier thoughts.
-    constexpr std::string_view kThoughtEnd = "</think>";
-    std::string_view content = message.content;
-    if (message.role == "assistant" && out.template_has(kThoughtEnd) && contains(content, kThoughtEnd)) {
-      content.remove_prefix(content.rfind(kThoughtEnd) + kThoughtEnd.size());
-      while (content.starts_with('\n')) content.remove_prefix(1);
-    }
-    turn(message.role, content);
-  }
-  out.markup("<|im_start|>assistant\n")
-      .markup(out.template_has("<|im_start|>assistant\n<think>\n'") ? "<think>\n" : "");
-}
-
-/// As in "26 Jul 2024", whatever the locale.
-std::string today() {
-  const std::time_t now = std::time(nullptr);
-  std::tm date{};
-  localtime_r(&now, &date);
-  const std::string_view month = std::string_view("JanFebMarAprMayJunJulAugSepOctNovDec").substr(3L * date.tm_mon, 3);
-  return fmt::format("{:02} {} {}", date.tm_mday, month, 1900 + date.tm_year);
-}
-
-void write_llama3(Writer& out, Messages messages) {
-  const auto header = [&](std::string_view role) -> Writer& {
-    return out.markup("<|start_header_id|>").markup(role).markup("<|end_header_id|>\n\n");
-  };
-  out.begin_of_text();
-  if (out.template_has("Cutting Knowledge Date: December 2023")) {
-    header("system").markup("Cutting Knowledge Date: December 2023\nToday Date: ");
-    out.markup(out.template_has("strftime_now") ? today() : kLlama3Date).markup("\n\n");
-    out.content(stripped(take_system(messages).value_or(""))).markup("<|eot_id|>");
-  }
-  for (const Message& message : messages) header(message.role).content(stripped(message.content)).markup("<|eot_id|>");
-  header("assistant");
-}
-
-void write_llama2(Writer& out, Messages messages) {
-  const std::optional<std::string> system = take_system(messages);
-  require_alternation(messages);
-  for (const Message& message : messages) {
-    if (message.role == "assistant") {
-      out.markup(" ").content(stripped(message.content)).markup(" ").end_of_text();
-      continue;
-    }
-    const bool with_system = system && &message == messages.data();
-    const std::string text = with_system ? "<<SYS>>\n" + *system + "\n<</SYS>>\n\n" + message.content : message.content;
-    out.begin_of_text().markup("[INST] ").content(stripped(text)).markup(" [/INST]");
-  }
-}
-
-void write_mistral(Writer& out, Messages messages) {
-  const std::optional<std::string> system = take_system(messages);
-  require_alternation(messages);
-  const char* opening = out.template_has("' [INST] '") ? " [INST] "
-                        : out.template_has("'[INST]'") ? "[INST]"
-                                                       : "[INST] ";
-  const char* closing = out.template_has("'[/INST]'") ? "[/INST]" : " [/INST]";
-  const Message* with_system = out.template_has("loop.last and system_message") ? &messages.back() : &messages.front();
-  out.begin_of_text();
-  for (const Message& message : messages) {
-    if (message.role == "user") {
-      out.markup(opening);
-      if (system && &message == with_system) out.content(*system).markup("\n\n");
-      out.content(message.content).markup(closing);
-    } else {
-      out.markup(out.template_has("' ' + message['content']") ? " " : "");
-      out.content(out.template_has("message['content']|trim") ? stripped(message.content) : message.content);
-      out.end_of_text().markup(out.template_has("eos_token + ' '") ? " " : "");
-    }
-  }
-}
-
-void write_zephyr(Writer& out, Messages messages) {
-  for (const auto& [role, content] : messages)
-    out.markup("<|" + role + "|>\n").content(content).end_of_text().markup("\n");
-  out.markup("<|assistant|>\n");
-}
-
-/// Whether the template puts words in a variable, as some do with a default system message that we would then miss.
-bool sets_a_phrase(std::string_view text) {
-  constexpr size_t kLook = 256;
-  for (size_t at = text.find("set "); at != std::string_view::npos; at = text.find("set ", at + 1)) {
-    const std::string_view statement = text.substr(at, kLook);
-    const std::string_view value = trimmed(statement.substr(statement.find('=') + 1));
-    if (!value.starts_with('"') && !value.starts_with('\'')) continue;
-    const std::string_view literal = trimmed(value.substr(1, value.find(value[0], 1) - 1));
-    if (contains(literal, " ") && literal != kLlama3Date) return true;
-  }
-  return false;
-}
-
-struct Format {
-  std::string_view name;
-  void (*write)(Writer&, Messages);
-  /// A template of this format has all of these.
-  std::vector<std::string_view> signs;
-  /// It may have these too, but no other marker that starts with "<|".
-  std::vector<std::string_view> extras{};
-  std::string_view end_of_turn{};
-
-  bool fits(std::string_view text) const {
-    for (size_t at = text.find("<|"); at != std::string_view::npos; at = text.find("<|", at + 1)) {
-      const auto here = [&](std::string_view marker) { return text.substr(at).starts_with(marker); };
-      if (std::none_of(signs.begin(), signs.end(), here) && std::none_of(extras.begin(), extras.end(), here))
-        return false;
-    }
-    const bool dated_otherwise = contains(text, "Knowledge") && !contains(text, "Today Date");
-    return !dated_otherwise && !contains(text, "[SYSTEM_PROMPT]") && !sets_a_phrase(text) &&
-           std::all_of(signs.begin(), signs.end(), [&](std::string_view sign) { return contains(text, sign); });
-  }
-};
-
-const Format& find_format(std::string_view text, std::string_view name) {
-  static const std::array formats{
-      Format{"chatml", write_chatml, {"<|im_start|>", "<|im_end|>"}, {}, "<|im_end|>"},
-      Format{"llama2", write_llama2, {"[INST]", "<<SYS>>"}},
-      Format{"llama3",
-             write_llama3,
-             {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"},
-             {"<|eom_id|>", "<|python_tag|>", "<|begin_of_text|>"},
-             "<|eot_id|>"},
-      Format{"mistral", write_mistral, {"[INST]", "[/INST]"}},
-      Format{"zephyr", write_zephyr, {"<|user|>", "<|assistant|>", "eos_token"}, {"<|system|>"}},
-  };
-  std::string known;
-  for (const Format& format : formats) {
-    if (name.empty() ? format.fits(text) : format.name == lower_case(name)) return format;
-    known += fmt::format(" {}", format.name);
-  }
-  require(name.empty(), "unknown chat format '{}', expected one of{}", name, known);
-  require(!text.empty(), "the model has no chat template: give it plain text, or name a chat format of{}", known);
-  constexpr size_t kShown = 120;
-  std::string shown = replace_all(text.substr(0, kShown), "\n", " ");
-  fail(ErrorKind::value, "the chat template is not recognised, so name a chat format of{}: it begins \"{}\"", known,
-       io::take_characters(shown, false));
+/// If it `asks`, the text ends with the opening of the assistant's turn.
+Text render_chat(const Vocabulary& vocabulary, const OrderedJson& messages, const ChatOptions& options, bool asks) {
+  const OrderedJson tools = json_option(options.tools, "tools", OrderedJson::value_t::array);
+  const std::string_view source = choose_template(vocabulary, options, !tools.is_null());
+  require(tools.empty() || contains(source, "tools"), "the chat template does not take tools");
+  return Renderer(source, vocabulary, options, tools, asks).render(messages);
 }
 
 }  // namespace
 
-ChatPrompt write_chat(const TokenizerState& tokenizer, Messages messages, std::string_view name) {
-  const std::vector<std::string>& others = tokenizer.vocabulary.template_names;
-  if (name.empty() && !others.empty()) {
-    fail(ErrorKind::value, "the model has a chat template named '{}', but none named 'default', so name a chat format",
-         others[0]);
+std::vector<Token> ChatPrompt::encode(const TokenizerState& tokenizer) const {
+  std::vector<Token> ids;
+  tokenizer.encode(text, literal, ids);
+  return ids;
+}
+
+ChatPrompt write_chat(const TokenizerState& tokenizer, std::span<const Message> messages, const ChatOptions& options) {
+  OrderedJson json = messages_as_json(messages);
+  std::string* open = open_text(json);
+  if (open != nullptr) *open += kOpenEnd;
+  const jinja::Sandbox sandbox = sandbox_for(messages, options);
+  Text text = render_chat(tokenizer.vocabulary, json, options, open == nullptr);
+  if (open != nullptr) {
+    const size_t end = text.view().rfind(trimmed(kOpenEnd));
+    require(end != std::string_view::npos,
+            "the chat template drops the assistant's last message, so it cannot be continued");
+    const bool is_trimmed = !text.view().substr(end).starts_with(kOpenEnd);
+    text = is_trimmed ? jinja::call_method(text.part(0, end), "rstrip").as_text() : text.part(0, end);
   }
-  const std::string source = replace_all(tokenizer.vocabulary.chat_template, "\\n", "\n");
-  const Format& format = find_format(source, name);
-  require(!messages.empty(), "the conversation has no messages");
-  for (const auto& [role, content] : messages) {
-    require(role == "system" || role == "user" || role == "assistant",
-            "a message has the role '{}', expected 'system', 'user' or 'assistant'", role);
-    io::require_utf8(content);
+  ChatPrompt prompt{.text = std::string(text.view()), .is_open = open != nullptr};
+  io::require_utf8(prompt.text);
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text.origin(at) != Origin::message) continue;
+    if (prompt.literal.empty() || prompt.literal.back().end != at) prompt.literal.push_back({at, at});
+    ++prompt.literal.back().end;
   }
-  Writer writer(tokenizer, format.fits(source) ? source : "");
-  format.write(writer, messages);
-  return {writer.ids(), tokenizer.find_added(format.end_of_turn)};
+  return prompt;
+}
+
+std::optional<Token> end_of_turn(const TokenizerState& tokenizer, const ChatOptions& options) {
+  const std::array<Message, 2> messages{{{"user", "?"}, {"assistant", std::string(trimmed(kOpenEnd))}}};
+  std::vector<Token> ids;
+  try {
+    const jinja::Sandbox sandbox = sandbox_for(messages, options);
+    const Text text = render_chat(tokenizer.vocabulary, messages_as_json(messages), options, false);
+    const size_t at = text.view().rfind(messages[1].content);
+    if (at == std::string_view::npos) return std::nullopt;
+    io::require_utf8(text.view());
+    tokenizer.encode(trimmed(text.view().substr(at + messages[1].content.size())), {}, ids);
+  } catch (const Error&) {
+    return std::nullopt;  // The template refuses this conversation, though it took the caller's.
+  }
+  if (ids.empty()) return std::nullopt;
+  const Vocabulary::Entry& first = tokenizer.vocabulary.tokens[ids[0]];
+  return first.is_control() || (first.is_added() && first.spelling.starts_with("<|")) ? std::optional(ids[0])
+                                                                                      : std::nullopt;
 }
 
 }  // namespace llm
 
-bool Tokenizer::has_chat_format() const {
-  return !state_->vocabulary.chat_template.empty() || !state_->vocabulary.template_names.empty();
+bool Tokenizer::has_chat_format() const { return !state_->vocabulary.chat_templates.empty(); }
+
+std::string_view Tokenizer::chat_template() const {
+  const auto& templates = state_->vocabulary.chat_templates;
+  return templates.contains("default") ? templates.at("default") : std::string_view();
 }
 
-std::vector<Token> Tokenizer::encode_chat(std::span<const Message> messages, std::string_view format) const {
-  return llm::write_chat(*state_, messages, format).ids;
+std::vector<Token> Tokenizer::end_tokens() const {
+  std::vector<Token> ends = state_->vocabulary.ends;
+  if (const std::optional<Token> id = llm::end_of_turn(*state_, {})) ends.push_back(*id);
+  std::unordered_set<Token> seen;
+  std::erase_if(ends, [&](Token id) { return !seen.insert(id).second; });
+  return ends;
+}
+
+std::string Tokenizer::render_chat(std::span<const Message> messages, const ChatOptions& options) const {
+  return llm::write_chat(*state_, messages, options).text;
+}
+
+std::vector<Token> Tokenizer::encode_chat(std::span<const Message> messages, const ChatOptions& options) const {
+  return llm::write_chat(*state_, messages, options).encode(*state_);
 }
 
 }  // namespace frit

@@ -5,12 +5,18 @@
 namespace frit::llm {
 
 struct ChatPrompt {
-  std::vector<Token> ids;
-  /// What ends the answer, if that is not the model's end of text.
-  std::optional<Token> end_of_turn;
+  std::vector<Token> encode(const TokenizerState& tokenizer) const;
+
+  std::string text;
+  /// The parts of it that messages, tools or arguments brought.
+  std::vector<TextRange> literal{};
+  /// It ends inside the assistant's last message.
+  bool is_open = false;
 };
 
-/// `format` names one, or is empty to recognise it from the model's template, which is never run.
-ChatPrompt write_chat(const TokenizerState& tokenizer, std::span<const Message> messages, std::string_view format);
+ChatPrompt write_chat(const TokenizerState& tokenizer, std::span<const Message> messages, const ChatOptions& options);
+
+/// The token that the template puts after an answer. A model's files do not always list it among their ends.
+std::optional<Token> end_of_turn(const TokenizerState& tokenizer, const ChatOptions& options);
 
 }  // namespace frit::llm

@@ -150,6 +150,24 @@ void mend_converted_tokens(const std::string& model_name, Vocabulary& vocabulary
   }
 }
 
+void read_chat_keys(const Json& metadata, Vocabulary& vocabulary) {
+  vocabulary.name_begin_and_end();
+  for (const auto& [name, key] : {std::pair{"unk_token", "unknown_token_id"}, {"pad_token", "padding_token_id"}}) {
+    if (const std::optional<Token> id = vocabulary.token_from(member(metadata, ggml_key(key))))
+      vocabulary.named_tokens[name] = vocabulary.tokens[*id].spelling;
+  }
+  for (const auto& item : metadata.items()) {
+    const std::string& key = item.key();
+    if (key.starts_with(kNamedTokenPrefix))
+      vocabulary.named_tokens[key.substr(kNamedTokenPrefix.size())] = get<std::string>(metadata, key);
+    if (key.starts_with(kNamedTemplatePrefix))
+      vocabulary.chat_templates[key.substr(kNamedTemplatePrefix.size())] = get<std::string>(metadata, key);
+  }
+  std::erase_if(vocabulary.named_tokens, [](const auto& named) { return named.second.empty(); });
+  if (const auto text = get<std::string>(metadata, "tokenizer.chat_template", ""); !text.empty())
+    vocabulary.chat_templates["default"] = text;
+}
+
 }  // namespace
 
 const std::vector<NamedPreTokenizer>& named_pre_tokenizers() {
@@ -192,12 +210,7 @@ Vocabulary read_gguf_vocabulary(const Json& metadata) {
   if (metadata.contains("general.name") && !metadata.contains("tokenizer.frit.rstrip_token_ids")) {
     mend_converted_tokens(lower_case(get<std::string>(metadata, "general.name")), vocabulary);
   }
-  vocabulary.chat_template = get<std::string>(metadata, "tokenizer.chat_template", "");
-  if (vocabulary.chat_template.empty()) {
-    for (const Json& name : get_list(metadata, "tokenizer.chat_templates")) {
-      vocabulary.template_names.push_back(value_as<std::string>(name, "a chat template's name"));
-    }
-  }
+  read_chat_keys(metadata, vocabulary);
   return vocabulary;
 }
 

@@ -7,6 +7,10 @@
 
 namespace frit::llm {
 
+inline constexpr std::string_view kNamedTemplatePrefix = "tokenizer.chat_template.";
+/// The key of a template's variable such as `bos_token`. An empty spelling leaves it undefined.
+inline constexpr std::string_view kNamedTokenPrefix = "tokenizer.frit.named.";
+
 /// What a value of tokenizer.ggml.pre stands for.
 struct NamedPreTokenizer {
   /// The first is the one that is written.

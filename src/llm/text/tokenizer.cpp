@@ -120,6 +120,8 @@ std::string Tokenizer::decode(std::span<const Token> ids) const {
   return io::take_characters(bytes, true);
 }
 
+std::string_view Tokenizer::token_bytes(Token id) const { return state_->piece(id); }
+
 int64_t Tokenizer::size() const { return std::ssize(state_->pieces); }
 
 }  // namespace frit

@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "frit/files.hpp"
+#include "llm/loading/family.hpp"
 #include "llm/loading/source.hpp"
 #include "llm/text/splitter.hpp"
 
@@ -137,23 +138,35 @@ void read_begin_and_ends(const Json& settings, std::span<const Json> configs, To
   }
 }
 
-void read_chat_template(Source& source, const Json& settings, Vocabulary& vocabulary) {
+void read_named_tokens(const Json& settings, Vocabulary& vocabulary) {
+  vocabulary.name_begin_and_end();
+  for (const Json* group : {&settings, &member(settings, "extra_special_tokens")}) {
+    for (const auto& item : group->items()) {
+      if (!item.key().ends_with("_token")) continue;
+      vocabulary.named_tokens.erase(item.key());
+      if (item.value().is_string() || item.value().is_object())
+        vocabulary.named_tokens[item.key()] = spelling_of(item.value());
+    }
+  }
+}
+
+/// Files of their own win over tokenizer_config.json. Of the additional ones, only that for tools is ever chosen.
+void read_chat_templates(Source& source, const Json& settings, Vocabulary& vocabulary) {
+  std::map<std::string, std::string>& templates = vocabulary.chat_templates;
   if (const auto path = source.find_extra("chat_template.jinja")) {
-    vocabulary.chat_template = replace_all(read_text(*path), "\r\n", "\n");
+    templates["default"] = read_text(*path);
+    if (const auto other = source.find_extra("additional_chat_templates/tool_use.jinja"))
+      templates["tool_use"] = read_text(*other);
     return;
   }
-  Json by_name = member(settings, "chat_template");
-  if (by_name.is_array()) {
-    by_name = Json::object();
-    for (const Json& each : get_list(settings, "chat_template"))
-      by_name[get<std::string>(each, "name")] = member(each, "template");
-  }
-  if (!by_name.is_object()) {
-    vocabulary.chat_template = get<std::string>(settings, "chat_template", "");
-  } else if (by_name.contains("default")) {
-    vocabulary.chat_template = value_as<std::string>(by_name["default"], "the default chat template");
-  } else {
-    for (const auto& item : by_name.items()) vocabulary.template_names.push_back(item.key());
+  const Json& given = member(settings, "chat_template");
+  if (given.is_array()) {
+    for (const Json& each : given) templates[get<std::string>(each, "name")] = get<std::string>(each, "template");
+  } else if (given.is_object()) {
+    for (const auto& item : given.items())
+      templates[item.key()] = value_as<std::string>(item.value(), "a chat template");
+  } else if (const auto text = get<std::string>(settings, "chat_template", ""); !text.empty()) {
+    templates["default"] = text;
   }
 }
 
@@ -168,7 +181,8 @@ void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer) {
   add_named_tokens(settings, tokenizer);
   read_prefix_space(settings, configs[0], tokenizer.vocabulary);
   read_begin_and_ends(settings, configs, tokenizer);
-  read_chat_template(source, settings, tokenizer.vocabulary);
+  read_named_tokens(settings, tokenizer.vocabulary);
+  read_chat_templates(source, settings, tokenizer.vocabulary);
 }
 
 }  // namespace frit::llm

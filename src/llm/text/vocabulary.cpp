@@ -42,6 +42,11 @@ void Vocabulary::add_ends(const Json& ids) {
   }
 }
 
+void Vocabulary::name_begin_and_end() {
+  if (begin) named_tokens["bos_token"] = tokens[*begin].spelling;
+  if (!ends.empty()) named_tokens["eos_token"] = tokens[ends.front()].spelling;
+}
+
 void Vocabulary::add_merges(const Json::array_t& listed) {
   for (const Json& merge : listed) {
     if (merge.is_array() && merge.size() == 2) {

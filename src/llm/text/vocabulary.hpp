@@ -1,6 +1,7 @@
 // A tokenizer as its files describe it. Both kinds of file are read into this, and GGUF is written from it.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -76,10 +77,10 @@ struct Vocabulary {
   std::optional<Token> begin;
   /// The first is the one that ends a turn in a chat template.
   std::vector<Token> ends;
-  /// In Jinja, as the model gives it. Empty if it has none.
-  std::string chat_template;
-  /// The names of the model's templates, if it has some but no default.
-  std::vector<std::string> template_names;
+  /// In Jinja, by name. Most models have only the "default".
+  std::map<std::string, std::string> chat_templates;
+  /// The spellings that a template gets as `bos_token` and the like.
+  std::map<std::string, std::string> named_tokens;
 
   // For the readers.
 
@@ -87,6 +88,8 @@ struct Vocabulary {
   std::optional<Token> token_from(const io::Json& id) const;
   /// `ids` is null, one id or a list.
   void add_ends(const io::Json& ids);
+  /// Enters `begin` and the first of `ends` in `named_tokens`.
+  void name_begin_and_end();
   void add_merges(const io::Json::array_t& listed);
 };
 

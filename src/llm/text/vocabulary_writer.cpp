@@ -98,6 +98,18 @@ void write_special_ids(const Vocabulary& vocabulary, io::GgufWriter& out) {
   if (ends.size() > 1) out.set("tokenizer.ggml.eos_token_ids", ends);
 }
 
+void write_chat_keys(const Vocabulary& vocabulary, io::GgufWriter& out) {
+  std::vector<std::string> others;
+  for (const auto& [name, text] : vocabulary.chat_templates) {
+    out.set(name == "default" ? "tokenizer.chat_template" : std::string(kNamedTemplatePrefix) + name, text);
+    if (name != "default") others.push_back(name);
+  }
+  if (!others.empty()) out.set("tokenizer.chat_templates", others);
+  std::map<std::string, std::string> named = vocabulary.named_tokens;
+  for (const char* name : {"bos_token", "eos_token"}) named.try_emplace(name);
+  for (const auto& [name, spelling] : named) out.set(std::string(kNamedTokenPrefix) + name, spelling);
+}
+
 }  // namespace
 
 void write_vocabulary(Vocabulary vocabulary, int64_t rows, io::GgufWriter& out) {
@@ -114,8 +126,7 @@ void write_vocabulary(Vocabulary vocabulary, int64_t rows, io::GgufWriter& out) 
   }
   out.set("tokenizer.ggml.normalizer.nfc", vocabulary.normalizer.nfc);
   write_special_ids(vocabulary, out);
-  if (!vocabulary.chat_template.empty()) out.set("tokenizer.chat_template", vocabulary.chat_template);
-  if (!vocabulary.template_names.empty()) out.set("tokenizer.chat_templates", vocabulary.template_names);
+  write_chat_keys(vocabulary, out);
 }
 
 }  // namespace frit::llm

@@ -1,0 +1,40 @@
+// What a template can call. Each search gives null for a name that is not known.
+#pragma once
+
+#include <unordered_map>
+
+#include "llm/text/jinja/value.hpp"
+
+namespace frit::llm::jinja {
+
+Builtin find_filter(std::string_view name);
+/// Those of them that take a list or a dict.
+Builtin find_list_filter(std::string_view name);
+Builtin find_test(std::string_view name);
+Builtin find_function(std::string_view name);
+Builtin find_string_method(std::string_view name);
+/// Of a list or a dict.
+Builtin find_method(const Value& self, std::string_view name);
+
+/// These fail for a name that is not known.
+Value apply_filter(std::string_view name, const Value& self, Arguments arguments);
+bool apply_test(std::string_view name, const Value& self, Arguments arguments);
+
+/// The items must be strings.
+Text join(const Text& separator, const Values& items);
+/// Calls a method of strings that exists.
+Value call_method(const Text& text, std::string_view name, Values positional = {});
+/// Python's white space, which has four more characters than Unicode's.
+bool is_space(char32_t code);
+
+using Builtins = std::unordered_map<std::string_view, Builtin>;
+/// What the tables call a builtin's parameters.
+using Self = const Value&;
+using Given = Arguments&;
+
+inline Builtin find_in(const Builtins& table, std::string_view name) {
+  const auto found = table.find(name);
+  return found != table.end() ? found->second : nullptr;
+}
+
+}  // namespace frit::llm::jinja
