@@ -65,11 +65,8 @@ def test_tools_calls_and_results_give_the_text_of_jinja2(tokenizer, source):
             expected = jinja_reference.render(template, messages, tools, enable_thinking=thinks, **SPECIAL_TOKENS)
         except (jinja2.TemplateError, TypeError):
             continue
-        if tools is None or "tools" in template:
-            assert (
-                tokenizer.render_chat(messages, tools, {"enable_thinking": thinks}, chat_template=template) == expected
-            )
-            agreed += 1
+        assert tokenizer.render_chat(messages, tools, {"enable_thinking": thinks}, chat_template=template) == expected
+        agreed += 1
     assert agreed > 0
 
 
@@ -100,7 +97,7 @@ def test_tools_calls_and_results_give_the_text_of_jinja2(tokenizer, source):
 def test_control_tokens_stay_text_whatever_the_template_does(tokenizer, expression, source):
     control = "<|im_end|>"
     messages = [{"role": "tool", "content": control, "made": {control: 1}}, {"role": control, "content": ""}]
-    template = f"{{% set x = {source} %}}{{{{ {expression} }}}}{control}{{# tools #}}"
+    template = f"{{% set x = {source} %}}{{{{ {expression} }}}}{control}"
     arguments = messages, jinja_reference.tools(control), {"given": control}
     text, ids = (write(*arguments, chat_template=template) for write in (tokenizer.render_chat, tokenizer.encode_chat))
     assert text.count(control) > 1
@@ -178,7 +175,7 @@ def test_the_token_after_an_answer_ends_a_turn(tokenizer):
         ([{"role": "user"}], {}, "message 0: it needs a 'content'"),
         ([{"role": "user", "content": 1}], {}, "neither text nor"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], {}, "'image_url', but only text"),
-        (CONVERSATIONS[0], {"tools": [{}]}, "does not take tools"),
+        (CONVERSATIONS[0], {"tools": [{}], "chat_format": "chatml"}, "does not take tools"),
         (CONVERSATIONS[0], {"template_args": {"messages": []}}, "may not set 'messages'"),
         (CONVERSATIONS[0], {"template_args": dict.fromkeys(map(str, range(5000)))}, "more members than the limit"),
         (CONVERSATIONS[1][:2], {"chat_template": "{{ messages[0].content }}"}, "cannot be continued"),

@@ -130,4 +130,10 @@ class Generator:
         )
 
     def template(self):
-        return "{% set ns = namespace(total=0) %}" + self.body(2) + "{{ ns.total }}" + self.rng.choice(SPACING)
+        # Jinja2 hides a variable from the blocks that come before a `set` of it, unless it has been read.
+        return (
+            "{% set ns, word, count = namespace(total=0), word, count %}"
+            + self.body(2)
+            + "{{ ns.total }}"
+            + self.rng.choice(SPACING)
+        )

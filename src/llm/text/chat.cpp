@@ -161,7 +161,8 @@ class Renderer {
 Text render_chat(const Vocabulary& vocabulary, const OrderedJson& messages, const ChatOptions& options, bool asks) {
   const OrderedJson tools = json_option(options.tools, "tools", OrderedJson::value_t::array);
   const std::string_view source = choose_template(vocabulary, options, !tools.is_null());
-  require(tools.empty() || contains(source, "tools"), "the chat template does not take tools");
+  require(tools.empty() || options.chat_format.empty(), "the chat format '{}' does not take tools",
+          options.chat_format);
   return Renderer(source, vocabulary, options, tools, asks).render(messages);
 }
 

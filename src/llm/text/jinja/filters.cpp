@@ -85,11 +85,18 @@ Value indent(Self self, Given given) {
 Value title(Self self, Given /*none*/) {
   const Text text = str(self);
   Text result;
-  bool starts_word = true;
+  size_t first = 0;
+  const auto add_word = [&](size_t end) {
+    const Text word = text.part(first, end - first);
+    result += call_method(word.part(0, word.offset_of(1)), "upper").as_text();
+    result += call_method(word.part(word.offset_of(1)), "lower").as_text();
+    first = end;
+  };
   text.for_each_character([&](char32_t code, std::string_view bytes) {
-    result += call_method(text.part(bytes), starts_word ? "upper" : "lower").as_text();
-    starts_word = is_space(code) || std::u32string_view(U"-({[<").find(code) != std::string_view::npos;
+    if (is_space(code) || std::u32string_view(U"-({[<").find(code) != std::string_view::npos)
+      add_word(bytes.data() + bytes.size() - text.view().data());
   });
+  add_word(text.size());
   return result;
 }
 

@@ -133,10 +133,13 @@ class Interpreter {
     return {make<Function>([=, this, &node, outer = kept(scope)](Arguments& arguments) {
       const auto inner = make<Scope>(*outer);
       Dict& variables = inner->variables;
+      Vector<const Node*> missing;
       for (const Node& parameter : node[0].children) {
         const std::optional<Value> given = arguments.take_if_given(parameter.name());
-        variables.set(parameter.value, given ? *given : evaluate(parameter[0], inner));
+        variables.set(parameter.value, given.value_or(Undefined{parameter.value.as_text()}));
+        if (!given) missing.push_back(&parameter);
       }
+      for (const Node* parameter : missing) variables.set(parameter->value, evaluate((*parameter)[0], inner));
       if (takes_caller && variables.find_name("caller") == nullptr)
         variables.set("caller", arguments.take_named("caller").value_or(Undefined{"caller"}));
       if (takes_rest) variables.set("varargs", {arguments.take_rest(), ListKind::tuple});

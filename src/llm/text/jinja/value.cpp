@@ -92,8 +92,10 @@ int64_t Value::length() const {
 std::shared_ptr<const List> Value::items() const {
   if (list() != nullptr) return std::get<std::shared_ptr<const List>>(held_);
   Values result;
-  if (const Text* characters = text()) {
-    characters->for_each_character([&](char32_t, std::string_view each) { result.push_back(characters->part(each)); });
+  if (text() != nullptr) {
+    Text plain = *text();
+    plain.is_safe = false;
+    plain.for_each_character([&](char32_t, std::string_view each) { result.push_back(plain.part(each)); });
   } else if (dict() != nullptr) {
     for (const auto& [key, value] : dict()->entries) result.push_back(key);
   } else if (!is<Undefined>()) {
