@@ -121,10 +121,11 @@ void add_text_commands(CLI::App& app, Arguments& a) {
 }
 
 void add_convert(CLI::App& app, Arguments& a) {
-  CLI::App& command = *app.add_subcommand("convert", "Write a Hugging Face model as GGUF");
-  command.add_option("model", a.model.model, "A Hugging Face folder or a hub name")->required();
+  CLI::App& command = *app.add_subcommand("convert", "Write a model as GGUF");
+  command.add_option("model", a.model.model, kModelHelp)->required();
   command.add_option("output", a.file, "The GGUF file")->required();
-  command.add_option("--quant", a.conversion.quant, "f32, f16, bf16, q8_0, q4_0 or q4_k_m")->capture_default_str();
+  command.add_option("--quant", a.conversion.quant, "f32, f16, bf16, q8_0, q4_0, q4_k_m, q5_k_m or q6_k")
+      ->capture_default_str();
   command.add_flag("--force", a.conversion.overwrite, "Replace the file if it exists");
   command.callback([&] { convert_model(a.model.model, a.file, a.conversion); });
 }

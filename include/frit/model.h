@@ -90,14 +90,15 @@ FRIT_API void frit_model_destroy(frit_model* model);
 
 typedef struct frit_convert_options {
   size_t struct_size;
-  /* "f32", "f16" (the default), "bf16", "q8_0", "q4_0" or "q4_k_m". */
+  /* "f32", "f16" (the default), "bf16", "q8_0", "q4_0", "q4_k_m", "q5_k_m" or "q6_k". */
   const char* quant;
   bool overwrite;
   frit_on_progress on_progress;
   void* state;
 } frit_convert_options;
 
-/* Writes a Hugging Face folder or hub model as GGUF. If that fails or is cancelled, `output` is untouched. */
+/* Writes a Hugging Face folder, a hub model or a GGUF file as GGUF. If that fails or is cancelled, `output` is
+ * untouched. */
 FRIT_API frit_status frit_convert(const char* source, const char* output, const frit_convert_options* options);
 
 typedef struct frit_session_options {

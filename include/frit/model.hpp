@@ -75,7 +75,7 @@ class FRIT_API Model {
 };
 
 struct ConvertOptions {
-  /// "f32", "f16", "bf16", "q8_0", "q4_0" or "q4_k_m".
+  /// "f32", "f16", "bf16", "q8_0", "q4_0", "q4_k_m", "q5_k_m" or "q6_k".
   std::string quant = "f16";
   bool overwrite = false;
   Progress progress{};

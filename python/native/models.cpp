@@ -279,7 +279,7 @@ void bind_models(nb::module_& module) {
   };
   module.def("convert", write_gguf, "source"_a, "output"_a, nb::kw_only(), "quant"_a = ConvertOptions().quant,
              "overwrite"_a = false, "progress"_a = nb::none(), WithoutGil(),
-             "Write a Hugging Face model as GGUF: f32, f16, bf16, q8_0, q4_0 or q4_k_m.");
+             "Write a Hugging Face model or a GGUF file as GGUF: f32, f16, bf16, q8_0, q4_0, q4_k_m, q5_k_m or q6_k.");
 }
 
 }  // namespace frit::python

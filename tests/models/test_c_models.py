@@ -1,12 +1,14 @@
 """The C interface to models, called as another language would call it."""
 
 import ctypes as c
+import json
 
 import numpy as np
 import pytest
 
 import frit
-from support import program, reference
+from support import jinja_reference, program, reference
+from support.chat_templates import WITH_TOOLS
 
 C = c.CDLL("libfrit.so.0")
 C.frit_last_error.restype = c.c_char_p
@@ -42,6 +44,41 @@ def test_a_cuda_program_lends_its_memory_and_its_stream(device):
         pytest.skip("it is for CUDA")
     printed = program.run(program="example_cuda_stream")[0]
     np.testing.assert_allclose(np.float64(printed.split()), -reference.rms_norm(np.arange(1.0, 5)), atol=1e-4)
+
+
+def test_messages_and_tools_come_as_json(llama_gguf):
+    messages, tools = jinja_reference.conversations()["after a result"]
+    texts = [c.c_char_p(each.encode()) for each in (WITH_TOOLS, json.dumps(tools), '{"enable_thinking": false}')]
+    zeros = [
+        c.c_double(),
+        c.c_int64(),
+        c.c_double(),
+        c.c_double(),
+        c.c_double(),
+        c.c_int64(),
+        c.c_void_p(),
+        c.c_size_t(),
+    ]
+    options = struct(c.c_int64(1), *zeros, c.c_char_p(), c.c_bool(), *texts)
+    tokenizer, text, size = made("tokenizer_load", bytes(llama_gguf), None), c.c_char_p(), c.c_size_t()
+    call("tokenizer_render_chat_json", tokenizer, json.dumps(messages).encode(), options, c.byref(text), None)
+    assert text.value.decode().endswith("<|assistant|>()")
+    assert json.dumps(tools[0]["function"], indent=1, ensure_ascii=False) in text.value.decode()
+
+    ids, spelled = c.POINTER(c.c_int32)(), b""
+    call("tokenizer_encode_chat_json", tokenizer, json.dumps(messages).encode(), options, c.byref(ids), c.byref(size))
+    for token in ids[: size.value]:
+        call("tokenizer_token_bytes", tokenizer, token, c.byref(piece := c.c_void_p()), c.byref(size))
+        spelled += c.string_at(piece, size.value)
+    assert spelled == text.value
+    with pytest.raises(RuntimeError, match="the messages: the JSON is cut off"):
+        call("tokenizer_render_chat_json", tokenizer, b"[{", None, c.byref(text), None)
+
+    session = made("session_create", made("model_load", bytes(llama_gguf), None), None)
+    call("session_chat_json", session, json.dumps(messages[:2]).encode(), None, OnText(lambda *_: False), None, None)
+    call("session_tokens", session, c.byref(ids), c.byref(size))
+    prompt = frit.Tokenizer.load(llama_gguf).encode_chat(messages[:2])
+    assert ids[: len(prompt)] == prompt
 
 
 def test_a_session_appends_rewinds_samples_and_generates(llama_gguf):

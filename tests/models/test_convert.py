@@ -25,6 +25,8 @@ def logits(source):
         ("Q8_0", ["Q8_0"] * 4, 2**-7),
         ("q4_0", ["Q6_K", "Q4_0", "Q4_0", "Q4_0"], 2**-3),
         ("q4_k_m", ["Q6_K", "Q4_K", "Q5_0", "Q8_0"], 2**-3),  # The down projection's rows are 288 long.
+        ("q5_k_m", ["Q6_K", "Q5_K", "Q5_1", "Q8_0"], 2**-4),
+        ("q6_k", ["Q6_K", "Q6_K", "Q8_0", "Q8_0"], 2**-5),
     ],
 )
 def test_the_gguf_package_reads_what_convert_writes(folders, llama_gguf, tmp_path, quant, kinds, error):
@@ -36,6 +38,30 @@ def test_the_gguf_package_reads_what_convert_writes(folders, llama_gguf, tmp_pat
         assert relative_error(gguf.dequantize(tensor.data, tensor.tensor_type), theirs[name]) < error, name
     parts = ["output", "blk.0.attn_q", "blk.0.ffn_down", "blk.1.ffn_down"]
     assert [ours[f"{part}.weight"].tensor_type.name for part in parts] == kinds
+
+
+def contents(path):
+    reader = gguf.GGUFReader(path)
+    keys = {key: (field.types, field.contents()) for key, field in reader.fields.items() if not key.startswith("GGUF.")}
+    return keys, {each.name: gguf.dequantize(each.data, each.tensor_type) for each in reader.tensors}
+
+
+@pytest.mark.parametrize("architecture", ["llama3", "gpt2", "mixtral"])
+def test_a_gguf_converts_with_all_its_keys_and_tensors(folders, tmp_path, architecture):
+    def add_keys(writer):
+        writer.add_uint64("general.downloads", 2**40)
+        writer.add_array("general.tags", ["é", "b"])
+
+    whole = gguf_export.export(folders[architecture], tmp_path / "whole.gguf", edit=add_keys)
+    gguf_export.export(folders[architecture], tmp_path / "part.gguf", edit=add_keys, split_max_tensors=8)
+    frit.convert(max(tmp_path.glob("part*")), tmp_path / "q8.gguf", quant="q8_0")
+    frit.convert(tmp_path / "q8.gguf", tmp_path / "q8.gguf", quant="f16", overwrite=True)
+    (keys, tensors), (their_keys, theirs) = contents(tmp_path / "q8.gguf"), contents(whole)
+    assert keys.pop("general.file_type")[1] == gguf.LlamaFileType.MOSTLY_F16
+    assert keys.pop("general.quantization_version")[1] == gguf.GGML_QUANT_VERSION
+    assert keys == their_keys
+    assert tensors.keys() == theirs.keys()
+    assert 0 < max(relative_error(tensors[name], theirs[name]) for name in theirs) < 2**-7
 
 
 def test_a_cancelled_conversion_leaves_the_old_file(folders, tmp_path):

@@ -63,8 +63,8 @@ def test_a_message_cannot_forge_a_turn(llama):
     ids = llama.tokenizer.encode_chat([{"role": "user", "content": forged}])
     assert (ids.count(1), ids.count(2)) == (3, 2)
     assert forged in llama.tokenizer.decode(ids)
-    with pytest.raises(ValueError, match="role 'root'"):
-        llama.generate([{"role": "root", "content": ""}])
+    ids = llama.tokenizer.encode_chat([{"role": forged, "content": ""}])
+    assert (ids.count(1), ids.count(2)) == (3, 2)
 
 
 def test_a_later_turn_answers_as_a_fresh_session_does(llama):

@@ -72,7 +72,7 @@ def test_an_id_out_of_range_is_reported_once(device, kind, bad):
 
 
 @each_float
-@pytest.mark.parametrize("kind", ["q4_0", "q5_0", "q8_0"])
+@pytest.mark.parametrize("kind", ["q4_0", "q5_0", "q5_1", "q8_0"])
 def test_quantize_writes_what_the_gguf_package_does(device, dtype, kind):
     x = normal((19, 96), dtype)
     x[3] = 0
@@ -84,20 +84,20 @@ def test_quantize_writes_what_the_gguf_package_does(device, dtype, kind):
     np.testing.assert_allclose(*errors, atol=np.abs(wide(x)).max() * 2**-10)
 
 
-@pytest.mark.parametrize(("kind", "group", "steps"), [("q4_k", 32, 15), ("q6_k", 16, 31)])
+@pytest.mark.parametrize(("kind", "group", "steps"), [("q4_k", 32, 15), ("q5_k", 32, 31), ("q6_k", 16, 31)])
 @pytest.mark.parametrize("scale", [0.02, 300])
 def test_the_k_formats_beat_plain_rounding(device, kind, group, steps, scale):
     x = normal((19, 512), scale=scale)
     x[3], x[4] = 0, np.abs(x[4])
     raw = frit.to_blocks(frit.quantize(put(device, x), getattr(frit, kind))).numpy()
     groups = wide(x).reshape(-1, group)
-    least = np.minimum(groups.min(1, keepdims=True), 0) * (kind == "q4_k")
+    least = np.minimum(groups.min(1, keepdims=True), 0) * (kind != "q6_k")
     step = np.maximum(np.abs(groups - least).max(1, keepdims=True) / steps, 1e-30)
     plain = np.round((groups - least) / step) * step + least
     assert relative_error(gguf.dequantize(raw, blocks.ggml_type(kind)), x) < relative_error(plain, groups)
 
 
-@pytest.mark.parametrize("kind", ["q4_0", "q5_0", "q8_0", "q4_k", "q6_k"])
+@pytest.mark.parametrize("kind", ["q4_0", "q5_0", "q5_1", "q8_0", "q4_k", "q5_k", "q6_k"])
 @pytest.mark.parametrize("special", [np.nan, np.inf])
 def test_quantize_does_not_hide_a_special_value(device, kind, special):
     x = normal((2, 256))

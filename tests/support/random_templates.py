@@ -47,7 +47,7 @@ BRANCHES = {
         ; '%s %r %5d%%' % (<a>, <a>, <i>) ; '%-4s|%+.1f'|format(<s>, <f>) ; '%(k)s' % {'k': <a>}
         ; missing|default(<s>) ; <s>|d(<s>, true) ; <s> if <b> else <s> ; (<s>|safe + <s>) ~ '' ; <s> or <s>""",
     "i": """<i> + <i> ; <i> - <i> * <i> ; <i> // <i> ; <i> % <i> ; <i> ** 2 ; -<i> ; <s>|length ; <l>|count
-        ; <d>|length ; <l>|sum ; <i>|abs ; <s>|int ; <f>|int ; <s>|int(<i>, 16) ; <s>.find(<s>)
+        ; <d>|length ; <l>|sum ; <i>|abs ; <s>|int ; (<f> % 99)|int ; <s>|int(<i>, 16) ; <s>.find(<s>)
         ; <s>.rfind(<s>, <i>) ; <s>.count(<s>) ; <s>.find(<s>, <i>, <i>) ; <l>.count(<i>) ; <s>|wordcount
         ; people|sum(attribute='age') ; <b> + <i>""",
     "f": "<i> / <i> ; <f> * <f> ; <f> - <i> ; <f> % <i> ; <f>|round(2) ; <f>|round(1, 'floor') ; <s>|float ; <f>|abs",

@@ -159,4 +159,17 @@ Header read_gguf(std::string_view file) {
   return header;
 }
 
+std::vector<GgufEntry> gguf_entries(std::string_view file) {
+  Reader reader(file);
+  reader.bytes(std::strlen("GGUF") + sizeof(uint32_t) + sizeof(uint64_t));
+  std::vector<GgufEntry> entries;
+  for (uint64_t left = reader.count(); left > 0; --left) {
+    const size_t first = reader.position();
+    std::string key = reader.name();
+    reader.value(reader.number<ValueType>(), 0);
+    entries.push_back({std::move(key), file.substr(first, reader.position() - first)});
+  }
+  return entries;
+}
+
 }  // namespace frit::io

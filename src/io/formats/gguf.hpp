@@ -15,4 +15,13 @@ uint32_t gguf_tensor_type(DType dtype);
 /// Versions 2 and 3, little-endian. Shapes are turned to row-major order.
 Header read_gguf(std::string_view file);
 
+struct GgufEntry {
+  std::string key;
+  /// As the file has them: the key, the value's type and the value.
+  std::string_view bytes;
+};
+
+/// The metadata of a file that `read_gguf` has taken.
+std::vector<GgufEntry> gguf_entries(std::string_view file);
+
 }  // namespace frit::io

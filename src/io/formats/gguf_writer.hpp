@@ -14,6 +14,11 @@ class GgufWriter {
   /// `T` is uint32_t, or int32_t, float, bool or std::string or a vector of them.
   template <class T>
   void set(const std::string& key, const T& value);
+  /// A key and its value, as another file has them.
+  void copy_entry(std::string_view bytes) {
+    metadata_ += bytes;
+    ++keys_;
+  }
 
   /// `make` gives a contiguous CPU tensor of the described shape and dtype.
   void add_tensor(const std::string& name, const Tensor& described, std::function<Tensor()> make);

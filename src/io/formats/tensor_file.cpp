@@ -87,15 +87,25 @@ Tensor TensorFile::read(const std::string& name, int64_t first, int64_t last) co
     return Tensor::describe(stored.shape.with(0, entry), *stored.dtype).bytes();
   };
   Tensor copy = Tensor::empty(stored.shape.with(0, last - first), *stored.dtype, Device::cpu());
-  auto offset = static_cast<int64_t>(header_.data_start + stored.offset + bytes_before(first));
-  for (std::span rest(static_cast<char*>(copy.data()), copy.bytes()); !rest.empty();) {
-    const size_t count = file_->read_at(offset, rest);
-    if (count == 0) fail(ErrorKind::io, "the file was cut short while tensor {} was being read", name);
-    rest = rest.subspan(count);
-    offset += static_cast<int64_t>(count);
-  }
+  read_bytes(header_.data_start + stored.offset + bytes_before(first), {static_cast<char*>(copy.data()), copy.bytes()},
+             "tensor " + name);
   if (stored.big_endian) swap_bytes(copy);
   return copy;
+}
+
+std::string TensorFile::header_bytes() const {
+  std::string bytes(header_.data_start, '\0');
+  read_bytes(0, bytes, "its header");
+  return bytes;
+}
+
+void TensorFile::read_bytes(uint64_t offset, std::span<char> rest, std::string_view what) const {
+  while (!rest.empty()) {
+    const size_t count = file_->read_at(static_cast<int64_t>(offset), rest);
+    if (count == 0) fail(ErrorKind::io, "the file was cut short while {} was being read", what);
+    rest = rest.subspan(count);
+    offset += count;
+  }
 }
 
 void TensorFile::require_unchanged() const {

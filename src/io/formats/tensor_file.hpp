@@ -53,6 +53,8 @@ class TensorFile {
   /// A CPU copy of some entries of a row-major tensor's first axis. It is an error, not a signal, if the file has
   /// shrunk.
   Tensor read(const std::string& name, int64_t first, int64_t last) const;
+  /// All that comes before the tensors.
+  std::string header_bytes() const;
   /// Fails if the file was written to since it was opened.
   void require_unchanged() const;
 
@@ -65,6 +67,7 @@ class TensorFile {
 
  private:
   const StoredTensor& readable(const std::string& name) const;
+  void read_bytes(uint64_t offset, std::span<char> rest, std::string_view what) const;
 
   std::shared_ptr<const File> file_;
   std::string stamp_;

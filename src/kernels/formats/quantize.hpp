@@ -11,7 +11,8 @@
 
 namespace frit::kernels {
 
-inline constexpr DTypeSet kWrittenBlocks{DType::q4_0, DType::q5_0, DType::q8_0, DType::q4_k, DType::q6_k};
+inline constexpr DTypeSet kWrittenBlocks{DType::q4_0, DType::q5_0, DType::q5_1, DType::q8_0,
+                                         DType::q4_k, DType::q5_k, DType::q6_k};
 
 /// The nearest of `least` to `most`. NaN gives `least`.
 FRIT_ANYWHERE int nearest(float value, int least, int most) {
@@ -44,17 +45,31 @@ FRIT_ANYWHERE void encode_q8_0(const float* x, uint8_t* block) {
     block[2 + i] = static_cast<uint8_t>(nearest(roundf(x[i] * reciprocal(scale)), -127, 127));
 }
 
+/// The `i`-th of 32 quants. Any fifth bits come before the nibbles.
+FRIT_ANYWHERE void put_quant(uint8_t* quants, int bits, int i, int quant) {
+  quants[(bits == 5 ? 4 : 0) + i % 16] |= (quant & 15) << i / 16 * 4;
+  if (bits == 5) quants[i / 8] |= quant >> 4 << i % 8;
+}
+
 /// q4_0 and q5_0.
 FRIT_ANYWHERE void encode_nibbles(const float* x, int bits, uint8_t* block) {
   const int zero = 1 << (bits - 1);
   const float scale = extreme_of(x, 32) / static_cast<float>(-zero);
   store_factor(block, scale);
-  uint8_t* nibbles = block + (bits == 5 ? 6 : 2);
+  for (int i = 0; i < 32; ++i) put_quant(block + 2, bits, i, nearest(x[i] * reciprocal(scale), -zero, zero - 1) + zero);
+}
+
+FRIT_ANYWHERE void encode_q5_1(const float* x, uint8_t* block) {
+  float least = x[0];
+  float most = x[0];
   for (int i = 0; i < 32; ++i) {
-    const int quant = nearest(x[i] * reciprocal(scale), -zero, zero - 1) + zero;
-    nibbles[i % 16] |= (quant & 15) << i / 16 * 4;
-    if (bits == 5) block[2 + i / 8] |= quant >> 4 << i % 8;
+    least = x[i] < least ? x[i] : least;
+    most = x[i] > most || x[i] != x[i] ? x[i] : most;
   }
+  const float scale = (most - least) / 31;
+  store_factor(block, scale);
+  store_factor(block + 2, least);
+  for (int i = 0; i < 32; ++i) put_quant(block + 4, 5, i, nearest((x[i] - least) * reciprocal(scale), 0, 31));
 }
 
 /// value = scale * quant - min
@@ -63,8 +78,8 @@ struct Line {
   float min = 0;
 };
 
-/// The best line through 32 values, for quants of 0 to 15 and a min that is not negative.
-FRIT_ANYWHERE Line fit_line(const float* x) {
+/// The best line through 32 values, for quants of 0 to `top` and a min that is not negative.
+FRIT_ANYWHERE Line fit_line(const float* x, int top) {
   float least = 0;
   float most = x[0];
   float squares = 0;
@@ -73,15 +88,15 @@ FRIT_ANYWHERE Line fit_line(const float* x) {
     most = x[i] > most ? x[i] : most;
     squares += x[i] * x[i];
   }
-  Line best{(most - least) / 15, -least};
+  Line best{(most - least) / static_cast<float>(top), -least};
   if (!(squares < kInfinity)) return {squares, 0};
   const float typical = sqrtf(squares / 32);
   double best_gain = 0;
   for (int attempt = -10; attempt <= 10 && most > least; ++attempt) {
-    const float factor = (15 + 0.1F * static_cast<float>(attempt)) / (most - least);
+    const float factor = (static_cast<float>(top) + 0.1F * static_cast<float>(attempt)) / (most - least);
     float w = 0, wq = 0, wqq = 0, wx = 0, wqx = 0;
     for (int i = 0; i < 32; ++i) {
-      const auto q = static_cast<float>(nearest((x[i] - least) * factor, 0, 15));
+      const auto q = static_cast<float>(nearest((x[i] - least) * factor, 0, top));
       const float weight = typical + fabsf(x[i]);
       w += weight, wq += weight * q, wqq += weight * q * q, wx += weight * x[i], wqx += weight * q * x[i];
     }
@@ -99,11 +114,13 @@ FRIT_ANYWHERE Line fit_line(const float* x) {
   return best;
 }
 
-FRIT_ANYWHERE void encode_q4_k(const float* x, uint8_t* block) {
+/// q4_k and q5_k.
+FRIT_ANYWHERE void encode_lines(const float* x, int bits, uint8_t* block) {
+  const int top = (1 << bits) - 1;
   float scales[8];
   float mins[8];
   for (int group = 0; group < 8; ++group) {
-    const Line line = fit_line(x + 32 * group);
+    const Line line = fit_line(x + 32 * group, top);
     scales[group] = line.scale;
     mins[group] = line.min;
   }
@@ -118,8 +135,9 @@ FRIT_ANYWHERE void encode_q4_k(const float* x, uint8_t* block) {
     }
     const float factor = reciprocal(scale_step * static_cast<float>(codes[0]));
     for (int i = 0; i < 32; ++i) {
-      const int quant = nearest((x[32 * group + i] + min_step * static_cast<float>(codes[1])) * factor, 0, 15);
-      block[16 + group / 2 * 32 + i] |= quant << group % 2 * 4;
+      const int quant = nearest((x[32 * group + i] + min_step * static_cast<float>(codes[1])) * factor, 0, top);
+      block[(bits == 5 ? 48 : 16) + group / 2 * 32 + i] |= (quant & 15) << group % 2 * 4;
+      block[16 + i] |= quant >> 4 << group;
     }
   }
 }
@@ -175,7 +193,9 @@ struct Encoding {
     for (int k = 0; k < bytes; ++k) block[k] = 0;
     switch (dtype) {
       case DType::q8_0: encode_q8_0(input, block); break;
-      case DType::q4_k: encode_q4_k(input, block); break;
+      case DType::q5_1: encode_q5_1(input, block); break;
+      case DType::q4_k:
+      case DType::q5_k: encode_lines(input, dtype == DType::q5_k ? 5 : 4, block); break;
       case DType::q6_k: encode_q6_k(input, block); break;
       default: encode_nibbles(input, dtype == DType::q5_0 ? 5 : 4, block);
     }

@@ -37,6 +37,24 @@ float store_factor(uint byte, float v) {
   return float_from(kF16, to_f16(v));
 }
 
+/// The `i`-th of 32 quants from byte `first` on. Any fifth bits come before the nibbles.
+void put_quant(uint first, uint i, int quant) {
+  put(first + (kFormat == kQ4_0 ? 0 : 4) + i % 16, (quant & 15) << i / 16 * 4);
+  put(first + i / 8, quant >> 4 << i % 8);
+}
+
+void encode_q5_1() {
+  float least = value(0), most = least;
+  for (uint i = 0; i < 32; ++i) {
+    least = min(least, value(i));
+    most = value(i) > most || isnan(value(i)) ? value(i) : most;
+  }
+  const float scale = divide(most - least, 31);
+  store_factor(0, scale);
+  store_factor(2, least);
+  for (uint i = 0; i < 32; ++i) put_quant(4, i, nearest((value(i) - least) * reciprocal(scale), 0, 31));
+}
+
 void encode_32() {
   const int zero = kFormat == kQ4_0 ? 8 : 16;
   const float scale = kFormat == kQ8_0 ? divide(abs(extreme_of(0, 32)), 127) : extreme_of(0, 32) / -zero;
@@ -45,12 +63,13 @@ void encode_32() {
     const float steps = value(i) * reciprocal(scale);
     const int quant = nearest(steps, -zero, zero - 1) + zero;
     if (kFormat == kQ8_0) put(2 + i, nearest(trunc(steps + with_sign(0.49999997, steps)), -127, 127) & 0xFF);
-    if (kFormat != kQ8_0) put((kFormat == kQ5_0 ? 6 : 2) + i % 16, (quant & 15) << i / 16 * 4);
-    if (kFormat == kQ5_0) put(2 + i / 8, quant >> 4 << i % 8);
+    if (kFormat != kQ8_0) put_quant(2, i, quant);
   }
 }
 
-/// The best scale and min for 32 values, for quants of 0 to 15 and a min that is not negative.
+const int kTop = kFormat == kQ5_K ? 31 : 15;
+
+/// The best scale and min for 32 values, for quants of 0 to kTop and a min that is not negative.
 vec2 fit_line(uint first) {
   float least = 0, most = value(first), squares = 0;
   for (uint i = first; i < first + 32; ++i) {
@@ -60,13 +79,13 @@ vec2 fit_line(uint first) {
   }
   if (!is_finite(squares)) return vec2(squares, 0);
   const float typical = sqrt(squares / 32);
-  vec2 best = vec2((most - least) / 15, -least);
+  vec2 best = vec2((most - least) / kTop, -least);
   float best_gain = 0;
   // In units of a typical value, f32 has room for every product.
   for (int attempt = -10; attempt <= 10 && most > least; ++attempt) {
     float w = 0, wq = 0, wqq = 0, wx = 0, wqx = 0;
     for (uint i = first; i < first + 32; ++i) {
-      const float q = nearest((value(i) - least) * ((15 + 0.1 * attempt) / (most - least)), 0, 15);
+      const float q = nearest((value(i) - least) * ((kTop + 0.1 * attempt) / (most - least)), 0, kTop);
       const float v = value(i) / typical, weight = 1 + abs(v);
       w += weight, wq += weight * q, wqq += weight * q * q, wx += weight * v, wqx += weight * q * v;
     }
@@ -80,7 +99,8 @@ vec2 fit_line(uint first) {
   return best;
 }
 
-void encode_q4_k() {
+/// q4_k and q5_k.
+void encode_lines() {
   vec2 lines[8];
   vec2 extremes = vec2(0);
   for (uint group = 0; group < 8; ++group) {
@@ -96,8 +116,9 @@ void encode_q4_k() {
       if (group >= 4) put(8 + group, (codes[which] & 15) << 4 * which);
     }
     for (uint i = 0; i < 32; ++i) {
-      const int quant = nearest((value(32 * group + i) + steps.y * codes.y) * reciprocal(steps.x * codes.x), 0, 15);
-      put(16 + group / 2 * 32 + i, quant << group % 2 * 4);
+      const int quant = nearest((value(32 * group + i) + steps.y * codes.y) * reciprocal(steps.x * codes.x), 0, kTop);
+      put((kFormat == kQ5_K ? 48 : 16) + group / 2 * 32 + i, (quant & 15) << group % 2 * 4);
+      put(16 + i, quant >> 4 << group);
     }
   }
 }
@@ -139,8 +160,9 @@ void encode_q6_k() {
 void main() {
   if (thread_number() >= blocks) return;
   for (uint i = 0; 4 * i < block_bytes(kFormat); ++i) encoded[i] = 0;
-  if (kFormat == kQ4_K) encode_q4_k();
+  if (kFormat == kQ4_K || kFormat == kQ5_K) encode_lines();
   if (kFormat == kQ6_K) encode_q6_k();
-  if (block_values(kFormat) == 32) encode_32();
+  if (kFormat == kQ5_1) encode_q5_1();
+  if (kFormat == kQ4_0 || kFormat == kQ5_0 || kFormat == kQ8_0) encode_32();
   for (uint i = 0; i < block_bytes(kFormat); i += 2) store_bits(2, y.at + thread_number() * block_bytes(kFormat) + i, encoded[i / 4] >> i % 4 * 8);
 }
