@@ -6,20 +6,22 @@
 namespace frit::kernels {
 namespace {
 
-Projection as_projection(const ops::Linear& op) {
+// A tailored build may have none of these operators.
+
+[[maybe_unused]] Projection as_projection(const ops::Linear& op) {
   return {.x = op.x, .matrices = {{op.weight, op.bias, op.y}}, .is_precise = op.precision == "high"};
 }
 
-Projection as_projection(const ops::LinearAdd& op) {
+[[maybe_unused]] Projection as_projection(const ops::LinearAdd& op) {
   return {
       .x = op.x, .matrices = {{op.weight, op.bias, op.y}}, .epilogue = Epilogue::add_residual, .residual = op.residual};
 }
 
-Projection as_projection(const ops::NormLinear& op) {
+[[maybe_unused]] Projection as_projection(const ops::NormLinear& op) {
   return {op.x, op.norm_weight, op.eps, {{op.weight, {}, op.y}}, op.precision == "high"};
 }
 
-Projection as_projection(const ops::NormGateUp& op) {
+[[maybe_unused]] Projection as_projection(const ops::NormGateUp& op) {
   const Activation kind = op.activation == "silu"        ? Activation::silu
                           : op.activation == "gelu"      ? Activation::gelu
                           : op.activation == "gelu_tanh" ? Activation::gelu_tanh
@@ -32,7 +34,7 @@ Projection as_projection(const ops::NormGateUp& op) {
           .activation = {kind, static_cast<float>(op.limit)}};
 }
 
-Projection as_projection(const ops::NormQkvRope& op) {
+[[maybe_unused]] Projection as_projection(const ops::NormQkvRope& op) {
   return {.x = op.x,
           .norm_weight = op.norm_weight,
           .eps = op.eps,
