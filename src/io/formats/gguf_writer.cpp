@@ -11,6 +11,8 @@ constexpr GgufValueType type_of() {
   using enum GgufValueType;
   if constexpr (std::is_same_v<T, bool>) return boolean;
   if constexpr (std::is_same_v<T, float>) return f32;
+  if constexpr (std::is_same_v<T, double>) return f64;
+  if constexpr (std::is_same_v<T, uint8_t>) return u8;
   if constexpr (std::is_integral_v<T>) return std::is_signed_v<T> ? i32 : u32;
   return std::is_same_v<T, std::string> ? string : array;
 }
@@ -48,7 +50,9 @@ template void GgufWriter::set(const std::string&, const std::vector<bool>&);
 template void GgufWriter::set(const std::string&, const bool&);
 template void GgufWriter::set(const std::string&, const std::string&);
 template void GgufWriter::set(const std::string&, const std::vector<int32_t>&);
+template void GgufWriter::set(const std::string&, const std::vector<uint8_t>&);
 template void GgufWriter::set(const std::string&, const std::vector<float>&);
+template void GgufWriter::set(const std::string&, const std::vector<double>&);
 template void GgufWriter::set(const std::string&, const std::vector<std::string>&);
 
 void GgufWriter::add_tensor(const std::string& name, const Tensor& described, std::function<Tensor()> make) {

@@ -11,7 +11,7 @@ namespace frit::io {
 /// Collects a GGUF v3 header. Tensors are made only as they are written, one at a time.
 class GgufWriter {
  public:
-  /// `T` is uint32_t, or int32_t, float, bool or std::string or a vector of them.
+  /// `T` is uint32_t, or int32_t, float, bool or std::string or a vector of them, of uint8_t or of double.
   template <class T>
   void set(const std::string& key, const T& value);
   /// A key and its value, as another file has them.

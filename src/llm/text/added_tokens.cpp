@@ -10,29 +10,17 @@ namespace {
 /// With this limit, matching takes linear time.
 constexpr size_t kLongestAdded = 256;
 
-uint64_t trie_edge(uint32_t node, char byte) { return uint64_t{node} << 8 | static_cast<uint8_t>(byte); }
-
 }  // namespace
 
 void AddedTokens::add(Token id, const Vocabulary::Entry& token) {
   require(token.spelling.size() <= kLongestAdded, "an added token is longer than the limit of {} bytes", kLongestAdded);
-  uint32_t node = 0;
-  for (const char byte : token.spelling) {
-    node = edges_.try_emplace(trie_edge(node, byte), nodes_.size()).first->second;
-    if (node == nodes_.size()) nodes_.emplace_back();
-  }
-  nodes_[node] = {id, token.spelling.size(), token.is_control(), token.strips_left, token.strips_right};
+  spellings_.insert(token.spelling, static_cast<int32_t>(matches_.size()));
+  matches_.push_back({id, token.spelling.size(), token.is_control(), token.strips_left, token.strips_right});
 }
 
 AddedTokens::Match AddedTokens::longest(std::string_view text) const {
   Match match;
-  uint32_t node = 0;
-  for (const char byte : text) {
-    const auto next = edges_.find(trie_edge(node, byte));
-    if (next == edges_.end()) break;
-    node = next->second;
-    if (nodes_[node].length > 0) match = nodes_[node];
-  }
+  spellings_.for_each_prefix(text, [&](size_t, int32_t index) { match = matches_[index]; });
   return match;
 }
 
@@ -45,7 +33,7 @@ void AddedTokens::split(std::string_view text, std::span<const TextRange> litera
                         const std::function<void(TextRange)>& encode_between) const {
   size_t done = 0;
   size_t spaces_end = 0;  // Kept so that no run of spaces is scanned twice.
-  for (size_t at = 0; at < text.size() && !edges_.empty();) {
+  for (size_t at = 0; at < text.size() && !matches_.empty();) {
     while (!literal.empty() && literal.front().end <= at) literal = literal.subspan(1);
     Match match = longest(text.substr(at));
     if (match.is_control && !literal.empty() && literal.front().begin < at + match.length) {

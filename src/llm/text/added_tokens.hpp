@@ -1,19 +1,15 @@
 #pragma once
 
 #include <functional>
-#include <unordered_map>
+#include <optional>
+#include <span>
+#include <vector>
 
+#include "llm/text/text_range.hpp"
+#include "llm/text/trie.hpp"
 #include "llm/text/vocabulary.hpp"
 
 namespace frit::llm {
-
-/// The bytes [begin, end) of a text.
-struct TextRange {
-  size_t begin;
-  size_t end;
-
-  std::string_view of(std::string_view text) const { return text.substr(begin, end - begin); }
-};
 
 /// Tokens that are matched whole in a text before it is cut into words: the leftmost, and then the longest.
 class AddedTokens {
@@ -38,9 +34,9 @@ class AddedTokens {
 
   Match longest(std::string_view text) const;
 
-  /// A trie: from a node and a byte to the next node, and the token that ends at each node.
-  std::unordered_map<uint64_t, uint32_t> edges_;
-  std::vector<Match> nodes_ = std::vector<Match>(1);
+  /// Its values are indices into `matches_`.
+  Trie spellings_;
+  std::vector<Match> matches_;
 };
 
 }  // namespace frit::llm

@@ -2,51 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
+#include <cmath>
 #include <queue>
 
 #include "core/fail.hpp"
 #include "io/utf8.hpp"
+#include "llm/text/byte_spelling.hpp"
 
 namespace frit::llm {
-namespace {
-
-constexpr int kUnprintableBytes = 68;
-
-/// For each character of the spelling, its byte or -1. Printable Latin-1 spells itself; the rest follow from U+0100.
-constexpr auto kSpelledBytes = [] {
-  std::array<int16_t, 256 + kUnprintableBytes> bytes{};
-  bytes.fill(-1);
-  int spare = 256;
-  for (int byte = 0; byte < 256; ++byte) {
-    const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-    bytes[printable ? byte : spare++] = static_cast<int16_t>(byte);
-  }
-  return bytes;
-}();
-
-}  // namespace
-
-std::optional<std::string> unspell(std::string_view spelling) {
-  std::string bytes;
-  while (!spelling.empty()) {
-    const io::Character character = io::first_character(spelling);
-    const bool known = character.length > 0 && character.code < kSpelledBytes.size();
-    if (!known || kSpelledBytes[character.code] < 0) return std::nullopt;
-    bytes += static_cast<char>(kSpelledBytes[character.code]);
-    spelling.remove_prefix(character.length);
-  }
-  return bytes;
-}
-
-std::optional<uint8_t> fallback_byte(const Vocabulary::Entry& token) {
-  const std::string& text = token.spelling;
-  if (token.kind != TokenKind::byte || text.size() != std::string_view("<0x00>").size() || !text.starts_with("<0x") ||
-      !text.ends_with(">"))
-    return std::nullopt;
-  uint8_t byte = 0;
-  return std::from_chars(&text[3], &text[5], byte, 16).ptr == &text[5] ? std::optional(byte) : std::nullopt;
-}
 
 BytePairs::BytePairs(const Vocabulary& vocabulary)
     : byte_level_(vocabulary.byte_level),
@@ -59,7 +22,7 @@ BytePairs::BytePairs(const Vocabulary& vocabulary)
   for (Token id = 0; id < std::ssize(vocabulary.tokens); ++id) {
     const Vocabulary::Entry& token = vocabulary.tokens[id];
     is_control_.push_back(token.is_control());
-    if (const auto byte = fallback_byte(token)) byte_tokens_[*byte] = id;
+    if (const auto byte = token.fallback_byte()) byte_tokens_[*byte] = id;
     if (!token.is_in_model || token.kind == TokenKind::unused || token.kind == TokenKind::byte) continue;
     const std::optional<std::string> bytes = byte_level_ ? unspell(token.spelling) : token.spelling;
     if (!bytes) continue;
@@ -98,7 +61,7 @@ void BytePairs::add_scored_merges(const Vocabulary& vocabulary) {
   constexpr size_t kLongestMerged = 256;
   for (const auto& [text, id] : by_bytes_) {
     // The bits of a float that is not negative sort as it does. Tokens with equal scores get equal ranks.
-    const float score = vocabulary.scores[id];
+    const auto score = static_cast<float>(vocabulary.scores[id]);
     const auto size = std::bit_cast<int32_t>(std::abs(score));
     for (size_t cut = 1; cut < text.size() && text.size() <= kLongestMerged; ++cut) {
       const Token left = find(std::string_view(text).substr(0, cut));

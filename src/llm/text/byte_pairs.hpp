@@ -8,13 +8,6 @@
 
 namespace frit::llm {
 
-/// The bytes that a token of a byte-level vocabulary stands for. Such a vocabulary spells each byte as a printable
-/// character. None if `spelling` has any other character.
-std::optional<std::string> unspell(std::string_view spelling);
-
-/// The byte of a token such as "<0x0A>".
-std::optional<uint8_t> fallback_byte(const Vocabulary::Entry& token);
-
 /// Byte-pair encoding, which starts from a word's bytes or, in SentencePiece's style, from its characters.
 class BytePairs {
  public:

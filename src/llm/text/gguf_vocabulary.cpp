@@ -4,7 +4,10 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "llm/text/splitter.hpp"
+#include "llm/text/byte_spelling.hpp"
+#include "llm/text/charsmap.hpp"
+#include "llm/text/pre_tokenizer_names.hpp"
+#include "llm/text/tokenizer_stages.hpp"
 
 namespace frit::llm {
 namespace {
@@ -23,16 +26,21 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
   return std::ranges::find(choices, text) != choices.end();
 }
 
-/// A key that is not read must be off or empty, or one that changes nothing: add_sep_token is for pairs of texts, and
-/// clean_spaces is tokenizer_config.json's clean_up_tokenization_spaces, which does not apply to BPE.
-void refuse_unread_keys(const Json& metadata) {
+bool ggml_flag(const Json& metadata, std::string_view name, bool usual) {
+  return get<bool>(metadata, ggml_key(name), usual);
+}
+
+/// A key that is not read must be off or empty, or one that changes nothing: add_sep_token is for pairs of texts.
+void refuse_unread_keys(const Json& metadata, std::string_view kind) {
   for (const auto& item : metadata.items()) {
     if (!item.key().starts_with(kGgmlPrefix) || item.key().ends_with("_token_id")) continue;
     const std::string_view name = std::string_view(item.key()).substr(kGgmlPrefix.size());
-    const bool is_read =
-        is_one_of(name, {"model", "pre", "tokens", "token_type", "scores", "merges", "eos_token_ids", "add_bos_token",
-                         "add_eos_token", "add_space_prefix", "normalizer.nfc", "metaspace.prepend_scheme"});
-    const bool is_idle = is_one_of(name, {"token_type_count", "add_sep_token", "clean_spaces"});
+    const bool is_read = is_one_of(name, {"model", "pre", "tokens", "token_type", "scores", "merges", "eos_token_ids",
+                                          "add_bos_token", "add_eos_token", "add_space_prefix", "normalizer.nfc",
+                                          "metaspace.prepend_scheme", "clean_spaces"}) ||
+                         (kind == "bert" && is_one_of(name, {"normalizer.lowercase", "normalizer.strip_accents"})) ||
+                         (kind == "t5" && is_one_of(name, {"precompiled_charsmap", "remove_extra_whitespaces"}));
+    const bool is_idle = is_one_of(name, {"token_type_count", "add_sep_token"});
     require(is_read || is_idle || item.value() == false || item.value().empty(), "{} is not supported", item.key());
   }
 }
@@ -57,63 +65,158 @@ void read_gguf_tokens(const Json& metadata, Vocabulary& vocabulary) {
   }
 }
 
-const NamedPreTokenizer& pre_tokenizer_called(std::string_view name) {
-  std::string known;
-  for (const NamedPreTokenizer& each : named_pre_tokenizers()) {
-    if (std::ranges::count(each.names, name) > 0) return each;
-    for (const std::string_view alias : each.names) known += fmt::format(" '{}'", alias);
-  }
-  fail(ErrorKind::value, "pre-tokenizer '{}' is not supported, only{}", name, known);
-}
+/// What llama.cpp takes for granted where a file has no key.
+struct UsualSettings {
+  std::optional<Token> begin{};
+  std::optional<Token> end{};
+  bool adds_begin = false;
+  bool adds_end = false;
+  bool nfc = false;
+};
 
-void read_byte_level(const Json& metadata, const NamedPreTokenizer& named, Vocabulary& vocabulary) {
-  require(get<std::string>(metadata, ggml_key("metaspace.prepend_scheme"), "never") == "never",
-          "tokenizer.ggml.metaspace.prepend_scheme is not supported with byte-level BPE");
-  vocabulary.normalizer.nfc = named.nfc;
-  vocabulary.pre_tokenizer = {
-      .prepend = prepend_scheme_called(get<std::string>(metadata, "tokenizer.frit.prepend_scheme", "never")),
-      .patterns = named.patterns};
-  vocabulary.whole_words = get<bool>(metadata, "tokenizer.frit.ignore_merges", named.whole_words);
-  vocabulary.add_merges(get_list(metadata, ggml_key("merges")));
-  // Here llama.cpp adds no space, but does drop one.
-  vocabulary.strips_first_space = get<bool>(metadata, ggml_key("add_space_prefix"), false);
-}
-
-void read_sentencepiece(const Json& metadata, Vocabulary& vocabulary) {
-  for (const Json& score : get_list(metadata, ggml_key("scores"))) {
-    vocabulary.scores.push_back(static_cast<float>(value_as<double>(score, "a token's score")));
-  }
-  require(vocabulary.scores.size() == vocabulary.tokens.size(), "there are {} scores for {} tokens",
-          vocabulary.scores.size(), vocabulary.tokens.size());
-  const bool has_prefix = get<bool>(metadata, ggml_key("add_space_prefix"), true);
-  const auto scheme =
-      get<std::string>(metadata, "tokenizer.frit.prepend_scheme",
-                       has_prefix ? get<std::string>(metadata, ggml_key("metaspace.prepend_scheme"), "") : "");
-  if (scheme.empty()) {
-    vocabulary.normalizer = {.marks_spaces = true, .prepends_mark = has_prefix};
-  } else {
-    vocabulary.pre_tokenizer = {.prepend = prepend_scheme_called(scheme), .metaspace = true};
-  }
-  vocabulary.strips_first_space = get<bool>(metadata, "tokenizer.frit.strip_first_space", has_prefix);
+void read_unknown(const Json& metadata, Vocabulary& vocabulary) {
   vocabulary.unknown = vocabulary.token_from(member(metadata, ggml_key("unknown_token_id")));
   for (Token id = 0; id < std::ssize(vocabulary.tokens) && !vocabulary.unknown; ++id) {
     if (vocabulary.tokens[id].kind == TokenKind::unknown) vocabulary.unknown = id;
   }
 }
 
-void read_special_ids(const Json& metadata, bool adds_begin, Vocabulary& vocabulary) {
-  // SentencePiece has usual ids for the two.
-  const auto special = [&](const char* name, Token usual) -> std::optional<Token> {
-    if (metadata.contains(ggml_key(name))) return vocabulary.token_from(member(metadata, ggml_key(name)));
-    const bool has_usual =
-        !vocabulary.byte_level && usual < std::ssize(vocabulary.tokens) && vocabulary.tokens[usual].is_control();
-    return has_usual ? std::optional(usual) : std::nullopt;
+void read_scores(const Json& metadata, Vocabulary& vocabulary) {
+  const char* key = metadata.contains("tokenizer.frit.scores") ? "tokenizer.frit.scores" : "tokenizer.ggml.scores";
+  for (const Json& score : get_list(metadata, key))
+    vocabulary.scores.push_back(value_as<double>(score, "a token's score"));
+  require(vocabulary.scores.size() == vocabulary.tokens.size(), "there are {} scores for {} tokens",
+          vocabulary.scores.size(), vocabulary.tokens.size());
+}
+
+void read_space_marks(const Json& metadata, bool has_prefix, Vocabulary& vocabulary) {
+  const auto scheme =
+      get<std::string>(metadata, "tokenizer.frit.prepend_scheme",
+                       has_prefix ? get<std::string>(metadata, ggml_key("metaspace.prepend_scheme"), "") : "");
+  if (scheme.empty()) {
+    if (has_prefix) vocabulary.normalizer.push_back(NormalizerStep::prepend_mark());
+    vocabulary.normalizer.push_back(NormalizerStep::mark_spaces());
+  } else {
+    vocabulary.pre_tokenizer = {{PreTokenizerStep::Kind::metaspace, prepend_scheme_called(scheme)}};
+  }
+  vocabulary.decoder.kind = TokenDecoder::Kind::byte_fallback;
+  vocabulary.strips_first_space = get<bool>(metadata, "tokenizer.frit.strip_first_space", has_prefix);
+  read_unknown(metadata, vocabulary);
+}
+
+void read_byte_level(const Json& metadata, const NamedPreTokenizer& named, Vocabulary& vocabulary) {
+  require(get<std::string>(metadata, ggml_key("metaspace.prepend_scheme"), "never") == "never",
+          "tokenizer.ggml.metaspace.prepend_scheme is not supported with byte-level BPE");
+  const PrependScheme scheme =
+      prepend_scheme_called(get<std::string>(metadata, "tokenizer.frit.prepend_scheme", "never"));
+  if (scheme != PrependScheme::never) vocabulary.pre_tokenizer = {{PreTokenizerStep::Kind::prefix, scheme}};
+  for (const std::string& pattern : named.patterns)
+    vocabulary.pre_tokenizer.push_back(PreTokenizerStep::split(Pattern(pattern)));
+  // Here llama.cpp adds no space, but does drop one.
+  vocabulary.strips_first_space = ggml_flag(metadata, "add_space_prefix", false);
+}
+
+UsualSettings read_listed_merges(const Json& metadata, const std::string& name, Vocabulary& vocabulary) {
+  using enum NamedPreTokenizer::Trait;
+  const bool is_unnamed = name == kUnnamedPreTokenizer && metadata.contains(kStagesKey);
+  const NamedPreTokenizer named = is_unnamed ? NamedPreTokenizer{} : pre_tokenizer_called(name);
+  vocabulary.byte_level = !named.has(marks_spaces);
+  if (vocabulary.byte_level) {
+    read_byte_level(metadata, named, vocabulary);
+  } else {
+    read_space_marks(metadata, named.has(cuts_at_marks) || ggml_flag(metadata, "add_space_prefix", false), vocabulary);
+  }
+  if (named.has(cuts_at_marks)) {
+    vocabulary.normalizer = {NormalizerStep::mark_spaces()};
+    vocabulary.pre_tokenizer = {{PreTokenizerStep::Kind::metaspace, PrependScheme::always},
+                                PreTokenizerStep::split(Pattern(kSpaceMark), SplitBehavior::merged_with_next)};
+  }
+  if (named.has(drops_non_joiner))
+    vocabulary.normalizer = {{NormalizerStep::Kind::replace, "", Pattern(R"((?<=[\[<])\u200c)")}};
+  for (Vocabulary::Entry& token : vocabulary.tokens) {
+    if (named.has(mask_strips_left) && token.spelling == "<mask>") token.strips_left = true;
+    // With a pre-tokenizer's name, the converter does not mark the tokens for bytes.
+    if (!vocabulary.byte_level && token.kind == TokenKind::normal && spelled_byte(token.spelling))
+      token.kind = TokenKind::byte;
+  }
+  vocabulary.whole_words = get<bool>(metadata, "tokenizer.frit.ignore_merges", named.has(whole_words));
+  vocabulary.add_merges(get_list(metadata, ggml_key("merges")));
+  return {.adds_begin = named.has(adds_begin), .nfc = named.has(nfc)};
+}
+
+UsualSettings read_scored_merges(const Json& metadata, Vocabulary& vocabulary) {
+  read_scores(metadata, vocabulary);
+  read_space_marks(metadata, ggml_flag(metadata, "add_space_prefix", true), vocabulary);
+  return {.begin = 1, .end = 2, .adds_begin = true};
+}
+
+UsualSettings read_gguf_unigram(const Json& metadata, Vocabulary& vocabulary) {
+  using enum NormalizerStep::Kind;
+  vocabulary.model = TokenizerModel::unigram;
+  read_scores(metadata, vocabulary);
+  std::string bytes;
+  for (const Json& byte : get_list(metadata, ggml_key("precompiled_charsmap")))
+    bytes += static_cast<char>(value_as<int64_t>(byte, "a byte of the charsmap"));
+  if (!bytes.empty()) {
+    check_charsmap(bytes);
+    vocabulary.normalizer = {{charsmap, bytes}};
+  }
+  if (ggml_flag(metadata, "remove_extra_whitespaces", false)) {
+    vocabulary.normalizer.push_back({replace, " ", Pattern(" {2,}")});
+    vocabulary.normalizer.push_back({replace, "", Pattern(R"(\A | \z)")});
+  }
+  read_space_marks(metadata, ggml_flag(metadata, "add_space_prefix", false), vocabulary);
+  return {.end = 1, .adds_end = true};
+}
+
+/// GGUF marks the tokens that start a word, and not those that continue one.
+UsualSettings read_gguf_word_pieces(const Json& metadata, Vocabulary& vocabulary) {
+  vocabulary.model = TokenizerModel::word_pieces;
+  read_unknown(metadata, vocabulary);
+  if (!vocabulary.unknown) vocabulary.unknown = vocabulary.token_from(100);
+  for (Vocabulary::Entry& token : vocabulary.tokens) {
+    if (token.spelling.starts_with(kSpaceMark)) {
+      token.spelling.erase(0, kSpaceMark.size());
+    } else if (!token.is_control()) {
+      token.spelling.insert(0, vocabulary.subword_prefix);
+    }
+  }
+  const bool lowercase = ggml_flag(metadata, "normalizer.lowercase", true);
+  vocabulary.normalizer = bert_normalizer(
+      {.strip_accents = ggml_flag(metadata, "normalizer.strip_accents", lowercase), .lowercase = lowercase});
+  vocabulary.pre_tokenizer = bert_pre_tokenizer();
+  vocabulary.decoder.kind = TokenDecoder::Kind::word_piece;
+  vocabulary.strips_first_space = true;
+  return {.begin = 101, .end = 102, .adds_begin = true, .adds_end = true};
+}
+
+UsualSettings read_gguf_model(const Json& metadata, const std::string& kind, Vocabulary& vocabulary) {
+  vocabulary.byte_level = false;
+  if (kind == "llama") return read_scored_merges(metadata, vocabulary);
+  if (kind == "bert") return read_gguf_word_pieces(metadata, vocabulary);
+  if (kind == "t5") return read_gguf_unigram(metadata, vocabulary);
+  return read_listed_merges(metadata, kind == "gpt2" ? get<std::string>(metadata, ggml_key("pre")) : kind, vocabulary);
+}
+
+void read_special_ids(const Json& metadata, const UsualSettings& usual, Vocabulary& vocabulary) {
+  const auto special = [&](std::initializer_list<const char*> names, std::optional<Token> id) -> std::optional<Token> {
+    for (const char* name : names) {
+      if (metadata.contains(ggml_key(name))) return vocabulary.token_from(member(metadata, ggml_key(name)));
+    }
+    return id && *id < std::ssize(vocabulary.tokens) && vocabulary.tokens[*id].is_control() ? id : std::nullopt;
   };
-  vocabulary.begin = special("bos_token_id", 1);
-  if (vocabulary.begin && get<bool>(metadata, ggml_key("add_bos_token"), adds_begin))
-    vocabulary.opening = {*vocabulary.begin};
-  if (const std::optional<Token> end = special("eos_token_id", 2)) vocabulary.ends = {*end};
-  if (get<bool>(metadata, ggml_key("add_eos_token"), false)) vocabulary.closing = vocabulary.ends;
+  std::optional<Token> end = special({"eos_token_id"}, usual.end);
+  vocabulary.begin = special({"bos_token_id"}, usual.begin);
+  bool adds_begin = ggml_flag(metadata, "add_bos_token", usual.adds_begin);
+  bool adds_end = ggml_flag(metadata, "add_eos_token", usual.adds_end);
+  if (vocabulary.model == TokenizerModel::word_pieces) {  // llama.cpp always puts it between [CLS] and [SEP].
+    vocabulary.begin = special({"bos_token_id", "cls_token_id"}, usual.begin);
+    end = special({"seperator_token_id", "eos_token_id"}, usual.end);
+    adds_begin = adds_end = true;
+  }
+  if (vocabulary.begin && adds_begin) vocabulary.opening = {*vocabulary.begin};
+  if (end) vocabulary.ends = {*end};
+  if (adds_end) vocabulary.closing = vocabulary.ends;
   for (const char* name :
        {"eot_token_id", "eom_token_id", "eos_token_ids", "fim_pad_token_id", "fim_rep_token_id", "fim_sep_token_id"}) {
     vocabulary.add_ends(member(metadata, ggml_key(name)));
@@ -131,7 +234,7 @@ bool is_spelled_as_end(const Vocabulary::Entry& token) {
                                     "<|fim_pad|>",   "<fim_pad>",       "<fim-pad>",
                                     "<PAD>",         "[PAD]",           "<|fim_repo|>",
                                     "<|repo_name|>", "<reponame>",      "<fim-repo>",
-                                    "<REPO>",        "<|file_sep|>"});
+                                    "<REPO>",        "<|file_sep|>",    "<turn|>"});
 }
 
 /// Files often name only one of their end tokens, so llama.cpp finds the rest by spelling.
@@ -170,41 +273,28 @@ void read_chat_keys(const Json& metadata, Vocabulary& vocabulary) {
 
 }  // namespace
 
-const std::vector<NamedPreTokenizer>& named_pre_tokenizers() {
-  static const std::vector<NamedPreTokenizer> all{
-      {.names = {"gpt-2", "phi-2"}, .patterns = {kGpt2Words}},
-      {.names = {"smollm", "refact", "starcoder"}, .patterns = {kEachDigit, kGpt2Words}},
-      {.names = {"llama-bpe", "llama3", "llama-v3"},
-       .patterns = {kLlama3Words},
-       .whole_words = true,
-       .adds_begin = true},
-      {.names = {"dbrx", "smaug-bpe"}, .patterns = {kLlama3Words}},
-      {.names = {"qwen2", "deepseek-r1-qwen"}, .patterns = {kQwenWords}, .nfc = true},
-      {.names = {"tekken"}, .patterns = {kTekkenWords}, .whole_words = true, .adds_begin = true},
-      {.names = {"gpt-4o"}, .patterns = {kGpt4oWords}},
-  };
-  return all;
-}
-
 std::string padding_spelling(size_t id) { return fmt::format("[PAD{}]", id); }
 
 Vocabulary read_gguf_vocabulary(const Json& metadata) {
   const auto kind = get<std::string>(metadata, ggml_key("model"), "none");
   require(kind != "none" && kind != "no_vocab", "the file has no vocabulary, so it can only be given token ids");
-  require(kind == "gpt2" || kind == "llama", "tokenizer '{}' is not supported, only 'gpt2' and 'llama'", kind);
-  refuse_unread_keys(metadata);
+  require(is_one_of(kind, {"gpt2", "llama", "gemma4", "bert", "t5"}),
+          "tokenizer '{}' is not supported, only 'gpt2', 'llama', 'gemma4', 'bert' and 't5'", kind);
+  refuse_unread_keys(metadata, kind);
   Vocabulary vocabulary;
   read_gguf_tokens(metadata, vocabulary);
-  vocabulary.byte_level = kind == "gpt2";
-  if (vocabulary.byte_level) {
-    const NamedPreTokenizer& named = pre_tokenizer_called(get<std::string>(metadata, ggml_key("pre")));
-    read_byte_level(metadata, named, vocabulary);
-    read_special_ids(metadata, named.adds_begin, vocabulary);
-  } else {
-    read_sentencepiece(metadata, vocabulary);
-    read_special_ids(metadata, true, vocabulary);
+  const UsualSettings usual = read_gguf_model(metadata, kind, vocabulary);
+  read_special_ids(metadata, usual, vocabulary);
+  if (ggml_flag(metadata, "normalizer.nfc", usual.nfc))
+    vocabulary.normalizer.insert(vocabulary.normalizer.begin(), {NormalizerStep::Kind::nfc});
+  // This is tokenizer_config.json's clean_up_tokenization_spaces, which does not apply to BPE.
+  vocabulary.decoder.cleans_text =
+      vocabulary.model != TokenizerModel::byte_pairs && ggml_flag(metadata, "clean_spaces", false);
+  if (metadata.contains(kStagesKey)) {
+    const bool was_byte_level = vocabulary.byte_level;
+    set_stages(io::parse_json(get<std::string>(metadata, kStagesKey)), vocabulary);
+    require(vocabulary.byte_level == was_byte_level, "{} does not fit the tokenizer '{}'", kStagesKey, kind);
   }
-  vocabulary.normalizer.nfc = get<bool>(metadata, ggml_key("normalizer.nfc"), vocabulary.normalizer.nfc);
   add_spelled_ends(vocabulary);
   // That converter always names the model. Our own files need no mending: they have no name, or state the flags.
   if (metadata.contains("general.name") && !metadata.contains("tokenizer.frit.rstrip_token_ids")) {

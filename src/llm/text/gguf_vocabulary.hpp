@@ -11,17 +11,10 @@ inline constexpr std::string_view kNamedTemplatePrefix = "tokenizer.chat_templat
 /// The key of a template's variable such as `bos_token`. An empty spelling leaves it undefined.
 inline constexpr std::string_view kNamedTokenPrefix = "tokenizer.frit.named.";
 
-/// What a value of tokenizer.ggml.pre stands for.
-struct NamedPreTokenizer {
-  /// The first is the one that is written.
-  std::vector<std::string_view> names;
-  std::vector<std::string_view> patterns;
-  bool nfc = false;
-  bool whole_words = false;
-  bool adds_begin = false;
-};
-
-const std::vector<NamedPreTokenizer>& named_pre_tokenizers();
+/// Holds the normalizer, pre-tokenizer and decoder in tokenizer.json's form, where no other key can say what they do.
+inline constexpr const char* kStagesKey = "tokenizer.frit.stages";
+/// The value of tokenizer.ggml.pre beside it. llama.cpp refuses it, which is better than giving other ids.
+inline constexpr std::string_view kUnnamedPreTokenizer = "frit";
 
 /// For each flag of an added token, the key that lists the ids that have it.
 inline constexpr std::array<std::pair<const char*, bool Vocabulary::Entry::*>, 3> kTokenFlagKeys{{

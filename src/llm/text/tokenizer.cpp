@@ -1,6 +1,7 @@
 // The stages of encoding, in the order of the `tokenizers` package: added tokens, the normalizer, normalized added
 // tokens, the pre-tokenizer, the model and the post-processor.
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "io/utf8.hpp"
@@ -10,71 +11,53 @@
 namespace frit {
 namespace {
 
-using llm::kSpaceMark;
 using llm::TextRange;
 
-std::string bytes_of(const llm::Vocabulary::Entry& token, bool byte_level) {
-  if (token.kind == llm::TokenKind::unused) return "";
-  if (const auto byte = llm::fallback_byte(token)) return {static_cast<char>(*byte)};
-  if (!byte_level) return llm::replace_all(token.spelling, kSpaceMark, " ");
-  return token.is_added() ? token.spelling : llm::unspell(token.spelling).value_or(token.spelling);
+decltype(TokenizerState::model) make_tokenizer_model(const llm::Vocabulary& vocabulary) {
+  if (vocabulary.model == llm::TokenizerModel::word_pieces) return llm::WordPieces(vocabulary);
+  if (vocabulary.model == llm::TokenizerModel::unigram) return llm::Unigram(vocabulary);
+  return llm::BytePairs(vocabulary);
 }
 
-struct NormalizedText {
-  std::string text;
-  std::vector<TextRange> literal;
-};
+/// As it is matched and decoded.
+std::string final_spelling(const llm::Vocabulary& vocabulary, Token id, llm::Matcher& matcher) {
+  const llm::Vocabulary::Entry& token = vocabulary.tokens[id];
+  if (!token.is_added()) return token.spelling;
+  io::require_utf8(token.spelling);
+  return token.is_normalized ? normalize(vocabulary.normalizer, {token.spelling}, matcher).text : token.spelling;
+}
 
-/// Each literal range is normalized by itself, so it is still known afterwards and cannot combine with its neighbours.
-NormalizedText normalize_stretch(const llm::Normalizer& normalizer, std::string_view text, TextRange stretch,
-                                 std::span<const TextRange> literal) {
-  NormalizedText result;
-  const auto append_up_to = [&](size_t end) {
-    end = std::clamp(end, stretch.begin, stretch.end);
-    normalizer.append(TextRange{stretch.begin, end}.of(text), result.text);
-    stretch.begin = end;
-    return result.text.size();
-  };
+/// A stretch of `text`, with the parts of the literal ranges that lie in it.
+llm::NormalizedText cut_out(std::string_view text, TextRange stretch, std::span<const TextRange> literal) {
+  llm::NormalizedText result{.text = std::string(stretch.of(text)), .keeps_start = stretch.begin == 0};
+  const auto inside = [&](size_t offset) { return std::clamp(offset, stretch.begin, stretch.end) - stretch.begin; };
   for (const TextRange& range : literal) {
     if (range.begin >= stretch.end) break;
-    const size_t begin = append_up_to(range.begin);
-    result.literal.push_back({begin, append_up_to(range.end)});
+    result.literal.push_back({inside(range.begin), inside(range.end)});
   }
-  append_up_to(stretch.end);
   return result;
-}
-
-void encode_words(const TokenizerState& state, std::string_view normalized, bool is_first, std::vector<Token>& ids) {
-  using enum llm::PrependScheme;
-  const llm::PreTokenizer& rules = state.vocabulary.pre_tokenizer;
-  const std::string_view space = rules.metaspace ? kSpaceMark : " ";
-  std::string text = rules.metaspace ? llm::replace_all(normalized, " ", space) : std::string(normalized);
-  if ((rules.prepend == always || (rules.prepend == first && is_first)) && !text.starts_with(space))
-    text.insert(0, space);
-  std::vector<std::string_view> words{text};
-  for (const llm::Splitter& splitter : state.splitters) words = splitter.split(words);
-  for (const std::string_view word : words) state.pairs.encode(word, ids);
 }
 
 }  // namespace
 
-TokenizerState::TokenizerState(llm::Vocabulary read) : vocabulary(std::move(read)), pairs(vocabulary) {
+TokenizerState::TokenizerState(llm::Vocabulary read)
+    : vocabulary(std::move(read)), model(make_tokenizer_model(vocabulary)) {
   vocabulary.merges = {};
-  for (const std::string_view pattern : vocabulary.pre_tokenizer.patterns) splitters.emplace_back(pattern);
+  llm::Matcher matcher;
   for (Token id = 0; id < std::ssize(vocabulary.tokens); ++id) {
     llm::Vocabulary::Entry token = vocabulary.tokens[id];
-    if (token.is_added() && !token.spelling.empty()) {
-      io::require_utf8(token.spelling);
-      if (token.is_normalized) token.spelling = vocabulary.normalizer(token.spelling);
+    token.spelling = final_spelling(vocabulary, id, matcher);
+    if (token.is_added() && !token.spelling.empty())
       (token.is_normalized ? normalized_tokens : raw_tokens).add(id, token);
-    }
-    pieces.push_back(bytes_of(token, vocabulary.byte_level));
+    const bool is_unused = token.kind == llm::TokenKind::unused;
+    pieces.push_back(is_unused ? "" : vocabulary.decoder.piece(token.spelling, token.is_added()));
   }
 }
 
 std::optional<Token> TokenizerState::find_added(std::string_view spelling) const {
-  const std::optional<Token> raw = raw_tokens.find(spelling);
-  return raw ? raw : normalized_tokens.find(vocabulary.normalizer(spelling));
+  if (const std::optional<Token> raw = raw_tokens.find(spelling)) return raw;
+  llm::Matcher matcher;
+  return normalized_tokens.find(normalize(vocabulary.normalizer, {std::string(spelling)}, matcher).text);
 }
 
 std::string_view TokenizerState::piece(Token id) const {
@@ -83,11 +66,16 @@ std::string_view TokenizerState::piece(Token id) const {
 }
 
 void TokenizerState::encode(std::string_view text, std::span<const TextRange> literal, std::vector<Token>& ids) const {
+  llm::Matcher matcher;
+  const llm::TakeWord encode_word = [&](std::string_view word) {
+    std::visit([&](const auto& kind) { kind.encode(word, ids); }, model);
+  };
   raw_tokens.split(text, literal, ids, [&](TextRange stretch) {
     while (!literal.empty() && literal.front().end <= stretch.begin) literal = literal.subspan(1);
-    const NormalizedText normalized = normalize_stretch(vocabulary.normalizer, text, stretch, literal);
+    const llm::NormalizedText normalized = normalize(vocabulary.normalizer, cut_out(text, stretch, literal), matcher);
     normalized_tokens.split(normalized.text, normalized.literal, ids, [&](TextRange part) {
-      encode_words(*this, part.of(normalized.text), stretch.begin == 0 && part.begin == 0, ids);
+      const bool is_first = normalized.keeps_start && part.begin == 0;
+      cut_into_words(vocabulary.pre_tokenizer, part.of(normalized.text), is_first, matcher, encode_word);
     });
   });
 }
@@ -114,10 +102,21 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
 }
 
 std::string Tokenizer::decode(std::span<const Token> ids) const {
+  const llm::Vocabulary& vocabulary = state_->vocabulary;
   std::string bytes;
-  for (const Token id : ids) bytes += state_->piece(id);
-  if (state_->vocabulary.strips_first_space && bytes.starts_with(' ')) bytes.erase(0, 1);
-  return io::take_characters(bytes, true);
+  bool is_first = true;
+  for (const Token id : ids) {
+    const std::string_view piece = state_->piece(id);
+    if (piece.empty()) continue;
+    if (std::exchange(is_first, false)) {
+      llm::Matcher matcher;
+      bytes =
+          vocabulary.decoder.first_piece(final_spelling(vocabulary, id, matcher), piece, vocabulary.strips_first_space);
+    } else {
+      bytes += piece;
+    }
+  }
+  return vocabulary.decoder.finish(io::take_characters(bytes, true));
 }
 
 std::string_view Tokenizer::token_bytes(Token id) const { return state_->piece(id); }

@@ -10,7 +10,7 @@
 #include "frit/files.hpp"
 #include "llm/loading/family.hpp"
 #include "llm/loading/source.hpp"
-#include "llm/text/splitter.hpp"
+#include "llm/text/tokenizer_classes.hpp"
 
 namespace frit::llm {
 namespace {
@@ -83,34 +83,8 @@ void add_named_tokens(const Json& settings, TokenizerJson& tokenizer) {
   }
 }
 
-/// The class that AutoTokenizer picks, without "Fast". Empty if it takes tokenizer.json as it stands.
-std::string tokenizer_class(const Json& settings, const Json& config) {
-  const Family::TokenizerClass own = tokenizer_class_of(get<std::string>(config, "model_type", ""));
-  if (own.is_forced) return own.name;
-  return replace_all(
-      get<std::string>(settings, "tokenizer_class", get<std::string>(config, "tokenizer_class", own.name)), "Fast", "");
-}
-
-/// Three classes take the space before a text from add_prefix_space and legacy, and not from tokenizer.json.
-void read_prefix_space(const Json& settings, const Json& config, Vocabulary& vocabulary) {
-  const std::string name = tokenizer_class(settings, config);
-  PreTokenizer& pre_tokenizer = vocabulary.pre_tokenizer;
-  const bool has_prefix = vocabulary.normalizer.prepends_mark || pre_tokenizer.prepend != PrependScheme::never;
-  const bool wants_prefix = get<bool>(settings, "add_prefix_space", has_prefix);
-  if (name == "LlamaTokenizer" && !vocabulary.byte_level) {
-    const PrependScheme scheme = get<bool>(settings, "legacy", false) ? PrependScheme::always : PrependScheme::first;
-    vocabulary.normalizer = {};
-    pre_tokenizer = {.prepend = wants_prefix ? scheme : PrependScheme::never, .metaspace = true};
-    vocabulary.strips_first_space = wants_prefix;
-  } else if ((name == "GPT2Tokenizer" || name == "Qwen2Tokenizer") && vocabulary.byte_level) {
-    require(wants_prefix == has_prefix || pre_tokenizer.patterns == std::vector{kGpt2Words},
-            "add_prefix_space is supported only with GPT-2's pre-tokenizer");
-    pre_tokenizer.prepend = wants_prefix ? PrependScheme::always : PrependScheme::never;
-  }
-}
-
-// Keys that transformers 5 passes over when there is a tokenizer.json with BPE are passed over here too:
-// add_bos_token, add_eos_token and clean_up_tokenization_spaces alone.
+// Keys that transformers 5 passes over when there is a tokenizer.json are passed over here too: add_bos_token,
+// add_eos_token and, for BPE, clean_up_tokenization_spaces alone.
 void refuse_unsupported_settings(const Json& settings, const Json& config) {
   const auto refuse = [&](const char* key) {
     const Json& value = member(settings, key);
@@ -136,6 +110,7 @@ void read_begin_and_ends(const Json& settings, std::span<const Json> configs, To
     if (!vocabulary.begin) vocabulary.begin = vocabulary.token_from(member(config, "bos_token_id"));
     vocabulary.add_ends(member(config, "eos_token_id"));
   }
+  if (vocabulary.ends.empty() && !vocabulary.closing.empty()) vocabulary.ends = {vocabulary.closing.back()};
 }
 
 void read_named_tokens(const Json& settings, Vocabulary& vocabulary) {
@@ -179,7 +154,9 @@ void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer) {
   if (!settings.contains("added_tokens_decoder")) read_older_token_files(source, settings, tokenizer);
   add_listed_tokens(member(settings, "added_tokens_decoder"), tokenizer);
   add_named_tokens(settings, tokenizer);
-  read_prefix_space(settings, configs[0], tokenizer.vocabulary);
+  apply_tokenizer_class(settings, configs[0], tokenizer.vocabulary);
+  tokenizer.vocabulary.decoder.cleans_text = tokenizer.vocabulary.model != TokenizerModel::byte_pairs &&
+                                             get<bool>(settings, "clean_up_tokenization_spaces", false);
   read_begin_and_ends(settings, configs, tokenizer);
   read_named_tokens(settings, tokenizer.vocabulary);
   read_chat_templates(source, settings, tokenizer.vocabulary);

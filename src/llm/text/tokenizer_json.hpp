@@ -19,12 +19,14 @@ class TokenizerJson {
   Vocabulary vocabulary;
 
  private:
+  void read_byte_pairs(const io::Json& model);
+  void read_word_pieces(const io::Json& model);
+  void read_unigram(const io::Json& model);
   void read_tokens(const io::Json& model);
-  void read_model(const io::Json& model);
 
-  io::Json file_;
-  /// The added tokens that the model lacks.
-  std::unordered_map<std::string, Token> appended_;
+  std::unordered_map<std::string, Token> ids_;
+  /// For the next added token that the model lacks.
+  Token next_id_ = 0;
 };
 
 }  // namespace frit::llm

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <variant>
+
 #include "llm/text/added_tokens.hpp"
 #include "llm/text/byte_pairs.hpp"
-#include "llm/text/splitter.hpp"
+#include "llm/text/unigram.hpp"
+#include "llm/text/word_pieces.hpp"
 
 namespace frit {
 
@@ -21,8 +24,7 @@ struct TokenizerState {
   /// The added tokens that are matched before the normalizer, and those that are matched after it.
   llm::AddedTokens raw_tokens;
   llm::AddedTokens normalized_tokens;
-  std::vector<llm::Splitter> splitters;
-  llm::BytePairs pairs;
+  std::variant<llm::BytePairs, llm::WordPieces, llm::Unigram> model;
 };
 
 Tokenizer read_tokenizer(llm::Source& source);

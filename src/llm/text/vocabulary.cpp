@@ -1,33 +1,34 @@
 #include "llm/text/vocabulary.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "core/fail.hpp"
 #include "llm/loading/source.hpp"
+#include "llm/text/byte_spelling.hpp"
 #include "llm/text/gguf_vocabulary.hpp"
 #include "llm/text/tokenizer_config.hpp"
 
 namespace frit::llm {
-namespace {
 
-constexpr std::array<std::string_view, 3> kPrependSchemes{"never", "first", "always"};
-
-}  // namespace
-
-PrependScheme prepend_scheme_called(std::string_view name) {
-  const auto index = std::ranges::find(kPrependSchemes, name) - kPrependSchemes.begin();
-  require(index < std::ssize(kPrependSchemes), "prepend_scheme is '{}', expected 'never', 'first' or 'always'", name);
-  return static_cast<PrependScheme>(index);
+std::optional<uint8_t> Vocabulary::Entry::fallback_byte() const {
+  return kind == TokenKind::byte ? spelled_byte(spelling) : std::nullopt;
 }
-
-std::string_view name_of(PrependScheme scheme) { return kPrependSchemes[static_cast<size_t>(scheme)]; }
 
 Vocabulary Vocabulary::read(Source& source) {
   if (source.gguf() != nullptr) return read_gguf_vocabulary(source.gguf()->header().metadata);
   TokenizerJson tokenizer(source.json("tokenizer.json"));
   apply_tokenizer_config(source, tokenizer);
   return std::move(tokenizer.vocabulary);
+}
+
+std::vector<Token> Vocabulary::text_tokens() const {
+  constexpr size_t kLongestToken = 1024;  // With this limit, encoding takes linear time.
+  std::vector<Token> ids;
+  for (Token id = 0; id < std::ssize(tokens); ++id) {
+    const Entry& token = tokens[id];
+    if (!token.is_in_model || token.is_control() || token.kind == TokenKind::unused) continue;
+    require(token.spelling.size() <= kLongestToken, "token {} is longer than the limit of {} bytes", id, kLongestToken);
+    ids.push_back(id);
+  }
+  return ids;
 }
 
 std::optional<Token> Vocabulary::token_from(const Json& id) const {

@@ -9,6 +9,8 @@
 #include "frit/tokenizer.hpp"
 #include "io/json.hpp"
 #include "llm/text/normalize.hpp"
+#include "llm/text/pre_tokenizer.hpp"
+#include "llm/text/token_decoder.hpp"
 
 namespace frit::llm {
 
@@ -17,20 +19,7 @@ class Source;
 /// The numbers are GGUF's.
 enum class TokenKind : uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
 
-/// Which stretches of text between added tokens get a space in front, unless they start with one.
-enum class PrependScheme : uint8_t { never, first, always };
-
-PrependScheme prepend_scheme_called(std::string_view name);
-std::string_view name_of(PrependScheme scheme);
-
-/// How normalized text is cut into words, in this order.
-struct PreTokenizer {
-  PrependScheme prepend = PrependScheme::never;
-  /// Spaces become the space mark.
-  bool metaspace = false;
-  /// Each makes a `Splitter`.
-  std::vector<std::string_view> patterns{};
-};
+enum class TokenizerModel : uint8_t { byte_pairs, word_pieces, unigram };
 
 struct Vocabulary {
   /// Whatever would change ids or text, and is not implemented, is refused by name.
@@ -49,24 +38,32 @@ struct Vocabulary {
 
     bool is_control() const { return kind == TokenKind::control || kind == TokenKind::unknown; }
     bool is_added() const { return is_control() || kind == TokenKind::user_defined; }
+    std::optional<uint8_t> fallback_byte() const;
   };
   std::vector<Entry> tokens;
 
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
+  TokenDecoder decoder;
+  /// The same three in tokenizer.json's form, if that is where they come from. See `set_stages`.
+  io::Json stages;
 
-  // The model, which encodes a word.
-
+  /// What encodes a word.
+  TokenizerModel model = TokenizerModel::byte_pairs;
   /// Best first. Without any, two tokens merge whenever they spell a third, in the order of its score.
   std::vector<std::pair<std::string, std::string>> merges;
-  std::vector<float> scores;
-  /// If not, it is SentencePiece-style: tokens are spelled in characters, and bytes are the fallback.
+  /// For Unigram, log probabilities.
+  std::vector<double> scores;
+  /// If not, tokens are spelled in characters, and tokens for bytes may be the fallback.
   bool byte_level = true;
   /// A word that is itself a token is not built up by merges.
   bool whole_words = false;
   std::optional<Token> unknown;
   /// A run of unknown tokens becomes one.
   bool fuses_unknown = true;
+  /// In WordPiece, what the tokens that continue a word start with, and the characters in the longest known word.
+  std::string subword_prefix = "##";
+  int64_t longest_word = 100;
 
   /// What `add_special` puts before and after a text.
   std::vector<Token> opening;
@@ -81,6 +78,9 @@ struct Vocabulary {
   std::map<std::string, std::string> chat_templates;
   /// The spellings that a template gets as `bos_token` and the like.
   std::map<std::string, std::string> named_tokens;
+
+  /// The tokens that WordPiece and Unigram may find in a word. Plain text must never become a control token.
+  std::vector<Token> text_tokens() const;
 
   // For the readers.
 

@@ -1,0 +1,19 @@
+// The two ways in which vocabularies spell bytes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace frit::llm {
+
+/// A byte-level vocabulary spells each byte as a printable character.
+std::string spell(std::string_view bytes);
+/// None if `spelling` has any other character.
+std::optional<std::string> unspell(std::string_view spelling);
+
+/// The byte of a spelling such as "<0x0A>".
+std::optional<uint8_t> spelled_byte(std::string_view spelling);
+
+}  // namespace frit::llm
