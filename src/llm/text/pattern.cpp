@@ -49,10 +49,13 @@ Pattern::Pattern(std::string_view regex)
     : label_(label_of_pattern(regex)), translated_(with_subject(label_, [&] { return oniguruma_to_pcre(regex); })) {
   const auto context = own_pcre(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
   pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
+  uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE;
+  // In 10.42, the JIT's shortcut for failed repeats skips matches that start with an atomic group.
+  if (contains(translated_, "(?>")) options |= PCRE2_NO_START_OPTIMIZE;
   int error = 0;
   PCRE2_SIZE offset = 0;
-  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated_.data()), translated_.size(),
-                                   PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, context.get());
+  pcre2_code* code = pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated_.data()), translated_.size(), options,
+                                   &error, &offset, context.get());
   if (code == nullptr) fail(ErrorKind::value, "{}: {}", label_, pcre_message(error));
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where it cannot, matching is only slower.

@@ -81,6 +81,15 @@ void rebuild_unigram(bool wants_prefix, Vocabulary& vocabulary) {
              vocabulary);
 }
 
+/// transformers would add the sentinels that tokenizer.json lacks.
+void require_sentinels(const Json& settings, const Vocabulary& vocabulary) {
+  const auto wanted = get<int64_t>(settings, "extra_ids", 0);
+  const auto present = std::ranges::count_if(vocabulary.tokens, [](const Vocabulary::Entry& token) {
+    return token.is_added() && token.spelling.starts_with("<extra_id_");
+  });
+  require(wanted <= present, "extra_ids is {}, but only {} of them are added tokens", wanted, present);
+}
+
 }  // namespace
 
 void apply_tokenizer_class(const io::Json& settings, const io::Json& config, Vocabulary& vocabulary) {
@@ -97,7 +106,10 @@ void apply_tokenizer_class(const io::Json& settings, const io::Json& config, Voc
       if (is_any({"bert", "distilbert", "electra", "mpnet"})) rebuild_word_pieces(settings, vocabulary);
       break;
     case TokenizerModel::unigram:
-      if (name == "t5") rebuild_unigram(true, vocabulary);
+      if (name == "t5") {
+        require_sentinels(settings, vocabulary);
+        rebuild_unigram(true, vocabulary);
+      }
       if (name == "xlmroberta") rebuild_unigram(get<bool>(settings, "add_prefix_space", true), vocabulary);
       break;
   }

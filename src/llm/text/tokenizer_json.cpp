@@ -38,7 +38,7 @@ TokenizerJson::TokenizerJson(Json file) {
 
   const Json& model = member(file, "model");
   const std::string type = model_type_of(model);
-  require(type == "BPE" || !vocabulary.byte_level, "tokenizer '{}' is not supported with ByteLevel", type);
+  require(type == "BPE" || !vocabulary.byte_level, "tokenizer '{}' is not supported with ByteLevel, only BPE", type);
   if (type == "BPE") {
     read_byte_pairs(model);
   } else if (type == "WordPiece") {

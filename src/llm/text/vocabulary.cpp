@@ -1,5 +1,7 @@
 #include "llm/text/vocabulary.hpp"
 
+#include <unordered_set>
+
 #include "core/fail.hpp"
 #include "llm/loading/source.hpp"
 #include "llm/text/byte_spelling.hpp"
@@ -20,11 +22,15 @@ Vocabulary Vocabulary::read(Source& source) {
 }
 
 std::vector<Token> Vocabulary::text_tokens() const {
-  constexpr size_t kLongestToken = 1024;  // With this limit, encoding takes linear time.
+  constexpr size_t kLongestToken = 1024;          // With this limit, encoding takes linear time.
+  std::unordered_set<std::string_view> controls;  // A Unigram vocabulary may list a spelling twice.
+  for (const Entry& token : tokens) {
+    if (token.is_control()) controls.insert(token.spelling);
+  }
   std::vector<Token> ids;
   for (Token id = 0; id < std::ssize(tokens); ++id) {
     const Entry& token = tokens[id];
-    if (!token.is_in_model || token.is_control() || token.kind == TokenKind::unused) continue;
+    if (!token.is_in_model || token.kind == TokenKind::unused || controls.contains(token.spelling)) continue;
     require(token.spelling.size() <= kLongestToken, "token {} is longer than the limit of {} bytes", id, kLongestToken);
     ids.push_back(id);
   }
