@@ -3,6 +3,7 @@
 Each test makes a few hundred seeded attempts, or goes on for FRIT_FUZZ_SECONDS. Run that under `make sanitize`.
 """
 
+import base64
 import copy
 import io
 import json
@@ -16,7 +17,7 @@ import numpy as np
 import pytest
 
 import frit
-from support import texts, tiny_models
+from support import texts, tiny_models, trained_tokenizers
 from support.byte_pairs import KINDS, tokenizer_json
 from support.chat_templates import CONVERSATIONS, TEMPLATES
 
@@ -95,7 +96,7 @@ def test_safetensors(small_models):
 
 
 def test_tokenizer(tmp_path):
-    originals = list(map(tokenizer_json, KINDS))
+    originals = [*map(tokenizer_json, KINDS), *map(trained_tokenizers.content, trained_tokenizers.KINDS)]
 
     def attempt(chooser):
         content, (_, template) = chooser.choice(originals), chooser.choice(list(TEMPLATES.values()))
@@ -141,5 +142,16 @@ def test_npz(tmp_path):
         path.write_bytes(file.getvalue() if inside else damage_bytes(chooser, file.getvalue(), file.tell()))
         for tensor in frit.load(path).values():
             frit.copy(tensor)
+
+    fuzz(attempt)
+
+
+def test_charsmap(tmp_path):
+    content, raw = trained_tokenizers.content("precompiled"), trained_tokenizers.charsmap()
+
+    def attempt(chooser):
+        content["normalizer"]["precompiled_charsmap"] = base64.b64encode(damage_bytes(chooser, raw, len(raw))).decode()
+        (tmp_path / "tokenizer.json").write_text(json.dumps(content))
+        frit.Tokenizer.load(tmp_path).encode("".join(TEXTS))
 
     fuzz(attempt)

@@ -50,9 +50,9 @@ def test_a_very_long_word_is_tokenized(folders, architecture, unit):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"pre_tokenizer": {"type": "Whitespace"}}, "pre-tokenizer 'Whitespace'"),
-        ({"normalizer": {"type": "NFKC"}}, "normalizer 'NFKC'"),
-        ({"model": {"type": "Unigram"}}, "tokenizer 'Unigram'"),
+        ({"pre_tokenizer": {"type": "UnicodeScripts"}}, "pre-tokenizer 'UnicodeScripts'"),
+        ({"normalizer": {"type": "ByteLevel"}}, "normalizer 'ByteLevel'"),
+        ({"model": {"type": "WordLevel"}}, "tokenizer 'WordLevel'"),
         ({"model": {"vocab": {"a": 9}, "merges": ["a b"]}}, "the merge 'a b'"),
         ({"model": {"vocab": {"a": 0, "b": 0}}}, "'a' and 'b' both have id 0"),
         ({"model": {"vocab": {"a": 1}}}, "would get id 1, which is that of 'a'"),
@@ -67,9 +67,9 @@ def test_what_is_not_supported_is_named(tmp_path, changes, message):
 
 def test_an_unknown_pre_tokenizer_stops_text_but_not_ids(folders, tmp_path):
     path = gguf_export.export(
-        folders["gpt2"], tmp_path / "model.gguf", edit=lambda writer: writer.add_tokenizer_pre("falcon")
+        folders["gpt2"], tmp_path / "model.gguf", edit=lambda writer: writer.add_tokenizer_pre("soprano")
     )
     model = frit.Model.load(path)
     assert model.logits([1, 2]).shape == (2, 400)
-    with pytest.raises(ValueError, match="pre-tokenizer 'falcon'"):
+    with pytest.raises(ValueError, match="pre-tokenizer 'soprano'"):
         model.generate("text")

@@ -7,7 +7,7 @@ import pytest
 
 import frit
 from support import tiny_models
-from support.tokenizer_folders import CASES, TEXTS, write
+from support.tokenizer_folders import CASES, TEXTS, UNIGRAM, encoder, write
 
 RECORDED = json.loads((Path(__file__).parents[1] / "fixtures/tokenizers.json").read_text())
 HELLO = [{"role": "user", "content": "hello"}]
@@ -61,6 +61,11 @@ def test_what_is_not_followed_is_refused_by_name(tmp_path, settings):
     write(tmp_path, "mistral", settings | {"clean_up_tokenization_spaces": True}, {})
     with pytest.raises(ValueError, match=next(iter(settings))):
         frit.Tokenizer.load(tmp_path)
+
+
+def test_sentinels_that_the_tokenizer_lacks_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="extra_ids is 3, but only 0 of them are added tokens"):
+        frit.Tokenizer.load(write(tmp_path, *encoder(UNIGRAM, "T5Tokenizer", extra_ids=3)))
 
 
 @pytest.mark.parametrize("last", range(4))

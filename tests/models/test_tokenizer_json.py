@@ -6,31 +6,9 @@ import pytest
 from tokenizers import Tokenizer
 
 import frit
-from support import texts, tiny_models
+from support import tiny_models
 from support.byte_pairs import KINDS, added_token, template_processor, tokenizer_json
-
-
-def write_model(folder, content):
-    tiny_models.write_folder(folder, "gpt2")
-    (folder / "config.json").write_text(
-        json.dumps(tiny_models.CONFIGS["gpt2"] | {"tokenizer_class": "TokenizersBackend"})
-    )
-    (folder / "tokenizer.json").write_text(json.dumps(content))
-    return folder
-
-
-def assert_followed(folder, content, converts=True):
-    sources = [write_model(folder, content)]
-    if converts:
-        sources.append(folder / "model.gguf")
-        frit.convert(*sources)
-    theirs = Tokenizer.from_str(json.dumps(content))
-    for ours in map(frit.Tokenizer.load, sources):
-        for number, text in enumerate(texts.samples(150)):
-            theirs.encode_special_tokens = number % 3 == 0
-            ids = ours.encode(text, add_special=number % 2 == 0, parse_special=number % 3 != 0)
-            assert ids == theirs.encode(text, add_special_tokens=number % 2 == 0).ids, repr(text)
-            assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=False)
+from support.tokenizer_checks import assert_followed, write_model
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -136,10 +114,10 @@ def test_plain_text_never_merges_into_a_control_token(tmp_path):
         ("gpt2", ["decoder"], None, "no decoder"),
         ("gpt2", ["decoder"], {"type": "WordPiece"}, "decoder 'WordPiece'"),
         ("qwen", ["normalizer", "version"], 16, "normalizer 'NFC' has the key 'version'"),
-        ("qwen", ["pre_tokenizer", "pretokenizers", 0, "behavior"], "Contiguous", "behavior 'Contiguous'"),
-        ("qwen", ["pre_tokenizer", "pretokenizers", 1, "add_prefix_space"], True, "add_prefix_space"),
+        ("qwen", ["pre_tokenizer", "pretokenizers", 0, "behavior"], "Doubled", "behavior 'Doubled'"),
+        ("qwen", ["pre_tokenizer", "pretokenizers", 0], {"type": "ByteLevel"}, "not supported after ByteLevel"),
         ("legacy", ["decoder", "decoders", 3, "start"], 2, "decoder 'Strip'"),
-        ("legacy", ["decoder"], {"type": "Metaspace", "replacement": "▁"}, "decoder 'Metaspace'"),
+        ("legacy", ["decoder"], {"type": "Metaspace", "replacement": "_"}, "decoder 'Metaspace'"),
         ("metaspace", ["pre_tokenizer", "prepend_scheme"], "last", "prepend_scheme is 'last'"),
     ],
 )

@@ -11,6 +11,17 @@ PIECES = [
 ]
 
 
-def samples(count):
+MORE_SCRIPTS = [
+    *"The HTTPServer camelCase DON'T İstanbul Straße ΟΔΟΣ Ǆǅ Tiếng Việt עִבְרִית বাংলা தமிழ் ქართული አማርኛ".split(),  # noqa: SIM905
+    *"한국어 ひらがな ｶﾞﾀｶﾅ 漢字、 ，。 𠀀 ＡＢｃ１ ﬁn ﷺ ㍿ ① x² 1234567 १२३४ $9.50 a_b a-b (x) [y] ## `~ /".split(),  # noqa: SIM905
+    *[" ", " ", "¿", "—", "…", " .", " ,", " do not", "\xad", "\u200c", "\u2028", "\ufffd", "\ue000", "\x7f", "\x0b"],
+]
+
+
+def samples(count, pieces=PIECES):
     chooser = random.Random(0)
-    return ["", *("".join(chooser.choices(PIECES, k=chooser.randint(1, 30))) for _ in range(count))]
+    return ["", *("".join(chooser.choices(pieces, k=chooser.randint(1, 30))) for _ in range(count))]
+
+
+def multilingual(count):
+    return samples(count, PIECES + MORE_SCRIPTS)

@@ -6,6 +6,7 @@ from . import tiny_models
 from .byte_pairs import added_token, template_processor, tokenizer_json
 
 TEXTS = ["the fox<tool> and <pad> <old> of", " a<|im_end|>the <|im_end|> fox , . <think> a", "<|im_start|>a <extra>"]
+TEXTS += ["The  Été 日本 it ' s "]
 ROLES = {"bos_token": "<|im_start|>", "eos_token": "<|endoftext|>", "unk_token": "<|endoftext|>"}
 LLAMA = ROLES | {"tokenizer_class": "LlamaTokenizer"}
 OLDER_FILES = {
@@ -16,6 +17,42 @@ OLDER_FILES = {
     "added_tokens.json": {"<tool>": 317, "<old>": 316},
 }
 LISTED = {"1000": added_token("<tool>", rstrip=True), "316": added_token("<old>", special=True)}
+
+LETTERS = "abcdefghijklmnopqrstuvwxyzTÉé<>|_,.'日本"
+ENCODER_TOKENS = (
+    {"unk_token": "<unk>", "pad_token": "<unk>", "mask_token": "<unk>"}
+    | {role: "</s>" for role in ["eos_token", "sep_token"]}
+    | {role: "<s>" for role in ["bos_token", "cls_token"]}
+)
+ENCODER = {
+    "version": "1.0",
+    "added_tokens": [added_token(text, id=number, special=True) for number, text in enumerate(["<s>", "</s>"])],
+    "post_processor": {"type": "BertProcessing", "cls": ["<s>", 0], "sep": ["</s>", 1]},
+}
+PIECES = ["<s>", "</s>", "<pad>", "<unk>", "the", "fox", *LETTERS]
+WORD_PIECES = ENCODER | {
+    "normalizer": {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True, "lowercase": True},
+    "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+    "model": {
+        "type": "WordPiece",
+        "vocab": {text: number for number, text in enumerate(PIECES + ["##" + letter for letter in LETTERS])},
+        "unk_token": "<unk>",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
+    },
+}
+METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+UNIGRAM = ENCODER | {
+    "pre_tokenizer": METASPACE,
+    "decoder": METASPACE,
+    "model": {"type": "Unigram", "unk_id": 3, "vocab": [[text, -1.0] for text in [*PIECES, "▁", "▁the"]]},
+}
+
+
+def encoder(content, name, **settings):
+    return "llama3", ENCODER_TOKENS | {"tokenizer_class": name} | settings, {"tokenizer.json": content}
+
 
 # The model, its tokenizer_config.json, and other files.
 CASES = {
@@ -42,6 +79,14 @@ CASES = {
     "prefix space in no class": ("llama3", {"add_prefix_space": True}, {}),
     "add_bos_token": ("llama", ROLES | {"add_bos_token": True, "add_eos_token": True}, {}),
     "clean up": ("llama", {"clean_up_tokenization_spaces": True}, {}),
+    "lower case": encoder(WORD_PIECES, "BertTokenizer"),
+    "no lower case": encoder(WORD_PIECES, "BertTokenizer", do_lower_case=False),
+    "accents kept": encoder(WORD_PIECES, "MPNetTokenizer", strip_accents=False),
+    "lower case in no class": encoder(WORD_PIECES, "PreTrainedTokenizerFast", do_lower_case=False),
+    "clean up word pieces": encoder(WORD_PIECES, "BertTokenizer", clean_up_tokenization_spaces=True),
+    "unigram": encoder(UNIGRAM, "XLMRobertaTokenizer", clean_up_tokenization_spaces=True),
+    "unigram without a prefix": encoder(UNIGRAM, "XLMRobertaTokenizer", add_prefix_space=False),
+    "unigram in no class": encoder(UNIGRAM, "PreTrainedTokenizerFast", add_prefix_space=False),
     "truncation and padding": (
         "llama",
         ROLES | {"add_bos_token": False},
