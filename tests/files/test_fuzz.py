@@ -20,6 +20,7 @@ import frit
 from support import texts, tiny_models, trained_tokenizers
 from support.byte_pairs import KINDS, tokenizer_json
 from support.chat_templates import CONVERSATIONS, TEMPLATES
+from support.tokenizer_checks import write_model
 
 ODD_VALUES = [None, True, -1, 0, 1, 3, 2**31, 2**63, 1e300, "", "▁", "a b", "<0x41>", "Sequence", [], [[]], {}]
 TEXTS = texts.samples(20)
@@ -153,5 +154,19 @@ def test_charsmap(tmp_path):
         content["normalizer"]["precompiled_charsmap"] = base64.b64encode(damage_bytes(chooser, raw, len(raw))).decode()
         (tmp_path / "tokenizer.json").write_text(json.dumps(content))
         frit.Tokenizer.load(tmp_path).encode("".join(TEXTS))
+
+    fuzz(attempt)
+
+
+@pytest.mark.parametrize("kind", ["uncased", "precompiled", "marked spaces"])
+def test_tokenizer_in_gguf(tmp_path, kind):
+    path = tmp_path / "model.gguf"
+    frit.convert(write_model(tmp_path, trained_tokenizers.content(kind)), path)
+    raw, header = path.read_bytes(), int(gguf.GGUFReader(path).data_offset)
+
+    def attempt(chooser):
+        path.write_bytes(damage_bytes(chooser, raw, header))
+        tokenizer = frit.Tokenizer.load(path)
+        tokenizer.decode(tokenizer.encode(chooser.choice(TEXTS), add_special=True))
 
     fuzz(attempt)

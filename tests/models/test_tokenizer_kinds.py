@@ -10,6 +10,7 @@ from tokenizers import pre_tokenizers as cuts
 import frit
 from support import texts
 from support import trained_tokenizers as trained
+from support.cached_models import cached_folder
 from support.tokenizer_checks import assert_followed, assert_same, load_json, spelling_out, write_model
 
 NOT_IN_GGUF = {"other word pieces": "usual BertNormalizer", "unigram with bytes": "Unigram tokenizer's normalizer"}
@@ -91,6 +92,13 @@ def test_a_pre_tokenizer_is_followed(tmp_path, stages):
 def test_a_pre_tokenizer_without_a_name_is_kept_in_gguf(tmp_path, stages):
     assert_followed(tmp_path, trained.uncut_bytes() | {"pre_tokenizer": trained.as_json(cuts.Sequence(stages))})
     assert gguf.GGUFReader(tmp_path / "model.gguf").fields["tokenizer.ggml.pre"].contents() == "frit"
+
+
+@pytest.mark.network
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "google-bert/bert-base-uncased"])
+def test_a_published_tokenizer_gives_the_same(tmp_path, name):
+    content = json.loads((cached_folder(name, frit.Tokenizer.load) / "tokenizer.json").read_text())
+    assert_same(load_json(tmp_path, content), content, texts.multilingual(300))
 
 
 def test_a_second_entry_for_a_control_token_is_not_found_in_plain_text(tmp_path):

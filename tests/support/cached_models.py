@@ -10,9 +10,9 @@ import frit
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def cached_folder(name):
+def cached_folder(name, load=lambda name: frit.Model.load(name, "cpu")):
     try:
-        frit.Model.load(name, "cpu")
+        load(name)
     except OSError as error:
         pytest.skip(f"the model cannot be had: {error}")
     home = Path(os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")) / "huggingface"))

@@ -24,7 +24,7 @@ def assert_same(ours, content, samples):
     theirs = Tokenizer.from_str(json.dumps(content))
     for number, text in enumerate(samples):
         # The package's Unigram finds control tokens in plain text, which frit never does.
-        parses = number % 3 != 0 or content["model"]["type"] == "Unigram"
+        parses = number % 3 != 0 or isinstance(content["model"]["vocab"], list)
         theirs.encode_special_tokens = not parses
         ids = ours.encode(text, add_special=number % 2 == 0, parse_special=parses)
         assert ids == theirs.encode(text, add_special_tokens=number % 2 == 0).ids, ascii(text)

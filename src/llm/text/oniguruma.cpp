@@ -168,7 +168,7 @@ class RegexTranslator {
     for (const char* same : {".", "^", "$", R"(\A)", R"(\G)", R"(\z)", R"(\Z)"}) {
       if (take(same)) return same;
     }
-    const std::string word = fmt::format("[{}{}]", kWordMembers, kLatinNumbers);
+    std::string word = fmt::format("[{}{}]", kWordMembers, kLatinNumbers);
     if (take(R"(\w)")) return word;
     if (take(R"(\W)")) return "[^" + word.substr(1);
     if (take(R"(\b)")) return fmt::format("(?(?<={0})(?!{0})|(?={0}))", word);
@@ -239,7 +239,7 @@ class RegexTranslator {
   std::string bracket_member(Scope scope) {
     if (take(R"(\w)")) return std::string(kWordMembers);
     if (std::optional<std::string> members = take_class(scope)) return std::move(*members);
-    const std::string first = pcre_character(literal(scope));
+    std::string first = pcre_character(literal(scope));
     if (rest_.starts_with("-]") || rest_.starts_with("-&&") || !take("-")) return first;
     require(!rest_.starts_with("["), "a range ends in '['");
     return first + "-" + pcre_character(literal(scope));
