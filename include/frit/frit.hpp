@@ -15,6 +15,7 @@
 #endif
 #if FRIT_HAS_MODELS
 #include "frit/batch.hpp"
+#include "frit/hub.hpp"
 #include "frit/model.hpp"
 #include "frit/session.hpp"
 #include "frit/tokenizer.hpp"

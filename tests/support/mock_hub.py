@@ -47,18 +47,21 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_GET(self):
-        hub, path = self.server.hub, unquote(self.path.partition("?")[0])
+        hub, path = self.server.hub, self.path.partition("?")[0]
         stored = self.server is hub.storage
         if path.startswith(f"/api/models/{NAME}/revision/"):
             revision, file = path.rpartition("/")[2], LISTING
         else:
             revision, _, file = path.removeprefix("/" if stored else f"/{NAME}/resolve/").partition("/")
+        revision, file = unquote(revision), unquote(file)
         hub.requests.append(Request(self.command, file, stored, self.headers["Authorization"], self.headers["Range"]))
-        commit = hub.main if revision == "main" else revision
+        commit = (hub.branches | {"main": hub.main}).get(revision, revision)
         if hub.down:
             self.answer(hub.down, {})
         elif faults := hub.faults[self.command, file]:
             self.answer(*faults.pop(0))
+        elif commit not in hub.commits and f"/{NAME}/" in path:
+            self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         elif commit not in hub.commits:
             self.answer(401, {"X-Error-Code": "RepoNotFound"})
         elif file == LISTING:
@@ -99,6 +102,8 @@ class Hub:
     def __init__(self, folder, cache_root):
         self.commits, self.main = {COMMIT: {path.name: path.read_bytes() for path in folder.iterdir()}}, COMMIT
         self.cache = cache_root / f"models--{NAME.replace('/', '--')}"
+        # The commits of the branches and tags other than main.
+        self.branches = {}
         self.requests = []
         # For a method and a file, the statuses and headers that answer the next requests.
         self.faults = collections.defaultdict(list)

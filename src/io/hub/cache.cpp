@@ -3,9 +3,10 @@
 //   snapshots/<commit>/<file>     links to blobs
 //   .no_exist/<commit>/<file>     marks for files that the commit lacks
 //   trees/<commit>.json           the commit's files, if huggingface_hub has listed them
-//   refs/main                     the commit in use
+//   refs/<revision>               the commit in use for a branch or a tag
 // and what frit adds:
-//   refs/frit/<commit>            a later commit of main, which this keeps from being pruned
+//   refs/frit/<commit>            another commit of main, which this keeps from being pruned
+//   refs/frit@<revision>/<commit> the same for another branch
 //   .frit/trees/<commit>.json     the commit's files
 //   .frit/checked/<etag>          the blob's size and time of modification when its hash was found right
 #include "io/hub/cache.hpp"
@@ -14,11 +15,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <fstream>
 #include <thread>
 
 #include "core/fail.hpp"
 #include "io/hub/etag.hpp"
+#include "io/hub/inventory.hpp"
 #include "io/hub/settings.hpp"
 #include "io/json.hpp"
 
@@ -27,12 +30,6 @@ namespace {
 
 /// What frit writes in a mark of absence. An empty mark may stand for any 404, so it is checked.
 constexpr std::string_view kConfirmedAbsent = "EntryNotFound";
-
-std::string first_word(const fs::path& path) {
-  std::string word;
-  std::ifstream(path) >> word;
-  return word;
-}
 
 /// False if it cannot be written. A note that is cut short is harmless, as it counts as none.
 bool write_note(const fs::path& path, std::string_view text) {
@@ -46,14 +43,10 @@ fs::path with_folders(const fs::path& path) {
   return path;
 }
 
-/// What lies under `folder`, relative to it.
-FileNames entries_of(const fs::path& folder) {
-  FileNames names;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    names.insert(entry->path().lexically_relative(folder).string());
-  }
-  return names;
+void write_reference(const fs::path& path, const std::string& commit) {
+  NewFile reference(with_folders(path), true);
+  reference.write(commit);
+  reference.commit();
 }
 
 std::optional<FileNames> read_tree(const fs::path& path) {
@@ -86,23 +79,39 @@ void link_to_blob(const fs::path& link, const fs::path& blob) {
 
 }  // namespace
 
-HubCache::HubCache(const std::string& repository, Progress progress)
-    : folder_(hub_cache_root() / ("models--" + std::string(repository).replace(repository.find('/'), 1, "--"))),
-      progress_(std::move(progress)) {}
+HubCache::HubCache(const std::string& repository, std::string revision, Progress progress)
+    : folder_(repository_folder(repository)), revision_(std::move(revision)), progress_(std::move(progress)) {}
+
+fs::path HubCache::extra_reference(const std::string& commit) const {
+  return folder_ / "refs" / extra_references(revision_) / commit;
+}
 
 std::vector<std::string> HubCache::commits() const {
-  std::vector<std::string> commits{first_word(folder_ / "refs/main")};
-  if (!is_plain_name(commits[0])) return {};
-  std::ranges::copy_if(entries_of(folder_ / "refs/frit"), std::back_inserter(commits), is_plain_name);
+  std::error_code ignored;
+  if (is_commit_hash(revision_)) {
+    return fs::exists(folder_ / "snapshots" / revision_, ignored) ? std::vector{revision_} : std::vector<std::string>();
+  }
+  std::vector<fs::path> references = children_of(extra_reference(""));
+  std::ranges::stable_sort(references, std::greater(), [&](auto& path) { return fs::last_write_time(path, ignored); });
+  std::vector<std::string> commits{first_word(main_reference())};
+  for (const fs::path& reference : references) commits.push_back(reference.filename().string());
+  std::erase_if(commits, [](const std::string& commit) { return !is_plain_name(commit); });
   return commits;
 }
 
 void HubCache::keep_reference(const std::string& commit) const {
   const std::vector<std::string> known = commits();
-  if (std::ranges::find(known, commit) != known.end()) return;
-  NewFile reference(with_folders(known.empty() ? folder_ / "refs/main" : folder_ / "refs/frit" / commit), true);
-  reference.write(commit);
-  reference.commit();
+  if (is_commit_hash(revision_) || std::ranges::find(known, commit) != known.end()) return;
+  write_reference(is_plain_name(first_word(main_reference())) ? extra_reference(commit) : main_reference(), commit);
+}
+
+void HubCache::make_current(const std::string& commit,
+                            const std::function<bool(const FileNames&)>& is_worth_keeping) const {
+  const std::string former = first_word(main_reference());
+  if (is_commit_hash(revision_) || former == commit) return;
+  if (is_plain_name(former) && is_worth_keeping(files(former))) write_reference(extra_reference(former), former);
+  write_reference(main_reference(), commit);
+  fs::remove(extra_reference(commit));
 }
 
 fs::path HubCache::path_of(const std::string& commit, const std::string& file) const {
@@ -115,7 +124,7 @@ fs::path HubCache::marker_of(const std::string& commit, const std::string& file)
 
 fs::path HubCache::stamp_of(const std::string& etag) const { return folder_ / ".frit/checked" / etag; }
 
-FileNames HubCache::files(const std::string& commit) const { return entries_of(folder_ / "snapshots" / commit); }
+FileNames HubCache::files(const std::string& commit) const { return files_under(folder_ / "snapshots" / commit); }
 
 HubCache::State HubCache::state_of(const std::string& commit, const std::string& file) const {
   if (const fs::path path = path_of(commit, file); fs::exists(path)) {
@@ -146,7 +155,7 @@ void HubCache::keep_listing(const std::string& commit, const FileNames& files) c
   Json tree{{"format_version", 1}, {"files", Json::object()}};
   for (const std::string& file : files) tree["files"][file] = nullptr;
   write_note(folder_ / ".frit/trees" / (commit + ".json"), to_text(tree));
-  for (const std::string& marked : entries_of(folder_ / ".no_exist" / commit)) {
+  for (const std::string& marked : files_under(folder_ / ".no_exist" / commit)) {
     if (files.contains(marked)) fs::remove(marker_of(commit, marked), ignored);
   }
 }

@@ -95,8 +95,7 @@ void require_success(const Response& response, const std::string& subject) {
          said);
   }
   if (code == "RevisionNotFound") {
-    fail(ErrorKind::io, "the hub no longer has the cached commit: delete the model's folder in {}",
-         hub_cache_root().string());
+    fail(ErrorKind::io, "the hub has no such revision: check its name, or use `frit pull` if a cached commit is gone");
   }
   fail(ErrorKind::io, "the hub answered HTTP {} for {}{}", response.status, subject, said);
 }
@@ -153,14 +152,14 @@ Request HubClient::request_for(const std::string& path, const char* timeout_vari
 }
 
 std::string HubClient::path_of(const std::string& revision, const std::string& file) const {
-  std::string path = fmt::format("/{}/resolve/{}", repository_, revision);
+  std::string path = fmt::format("/{}/resolve/{}", repository_, escape_in_url(revision));
   for (const std::string_view part : split(file, '/')) path += "/" + escape_in_url(part);
   return path;
 }
 
 Response HubClient::ask_for_list(const std::string& revision, bool quickly, std::string& body) const {
-  Request request =
-      request_for(fmt::format("/api/models/{}/revision/{}", repository_, revision), "HF_HUB_ETAG_TIMEOUT");
+  Request request = request_for(fmt::format("/api/models/{}/revision/{}", repository_, escape_in_url(revision)),
+                                "HF_HUB_ETAG_TIMEOUT");
   if (quickly) request.connect_timeout = kProbeTimeout;
   request.on_data = [&](std::string_view bytes) {
     require(body.append(bytes).size() <= kMaxHeaderBytes, "the hub's list of files is too long");

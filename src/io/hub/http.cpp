@@ -148,6 +148,14 @@ std::string escape_in_url(std::string_view text) {
   return escaped.get();
 }
 
+std::string unescape_in_url(std::string_view text) {
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> plain(curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &size),
+                                                     curl_free);
+  if (plain == nullptr) throw std::bad_alloc();
+  return {plain.get(), static_cast<size_t>(size)};
+}
+
 }  // namespace frit::io
 #else
 frit::io::Response frit::io::perform(const Request& /*request*/) {
@@ -155,4 +163,6 @@ frit::io::Response frit::io::perform(const Request& /*request*/) {
 }
 
 std::string frit::io::escape_in_url(std::string_view text) { return std::string(text); }
+
+std::string frit::io::unescape_in_url(std::string_view text) { return std::string(text); }
 #endif

@@ -44,5 +44,6 @@ Response perform(const Request& request);
 
 /// Percent-encodes one part of a path.
 std::string escape_in_url(std::string_view text);
+std::string unescape_in_url(std::string_view text);
 
 }  // namespace frit::io

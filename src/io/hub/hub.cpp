@@ -3,30 +3,13 @@
 #include "io/hub/hub.hpp"
 
 #include "core/fail.hpp"
+#include "io/hub/inventory.hpp"
 #include "io/hub/settings.hpp"
 
 namespace frit::io {
-namespace {
 
-template <class Body>
-auto in_cache(const Body& body) {
-  try {
-    return body();
-  } catch (const fs::filesystem_error& error) {
-    fail(ErrorKind::io, "cannot use {} in the cache: {}", error.path1().string(), error.code().message());
-  }
-}
-
-}  // namespace
-
-bool HubRepository::is_name(std::string_view text) {
-  const size_t slash = text.find('/');
-  return slash != std::string_view::npos && is_plain_name(text.substr(0, slash)) &&
-         is_plain_name(text.substr(slash + 1)) && !contains(text, "--");
-}
-
-HubRepository::HubRepository(const std::string& name, const Progress& progress)
-    : cache_(name, progress), client_(name, progress) {
+HubRepository::HubRepository(const HubAddress& address, const Progress& progress)
+    : cache_(address.repository, address.revision.value_or("main"), progress), client_(address.repository, progress) {
   if (const std::vector<std::string> commits = cache_.commits(); !commits.empty()) move_to(commits[0]);
 }
 
@@ -77,7 +60,8 @@ std::optional<fs::path> HubRepository::download(const std::string& file) {
   }
   if (commit_.empty()) commit_ = remote.commit;
   if (remote.commit != commit_) {
-    fail(ErrorKind::io, "the hub has {} from commit {}, but the model's other files are from {}: delete {}", file,
+    fail(ErrorKind::io,
+         "the hub has {} from commit {}, but the model's other files are from {}: use `frit pull`, or delete {}", file,
          remote.commit, commit_, cache_.folder().string());
   }
   cache_.store(remote, client_);
@@ -107,7 +91,13 @@ std::optional<fs::path> HubRepository::fetch_optional(const std::string& file) {
   return in_cache([&] { return find(file, true); });
 }
 
+FileNames HubRepository::known_files() {
+  if (!listing_) health();
+  return listing_ ? *listing_ : cached_files();
+}
+
 std::optional<std::string> HubRepository::select_cached(const std::function<FileNames(const FileNames&)>& filter) {
+  if (is_updated_) return std::nullopt;
   for (const std::string& commit : cache_.commits()) {
     const FileNames cached = cache_.files(commit);
     // Choosing among all of the commit's files gives the same one whichever others happen to be cached.
@@ -124,9 +114,22 @@ FileNames HubRepository::select_latest() {
     fail(ErrorKind::io, "the name picks no single file in the cache at {}, and {} is set", cache_.folder().string(),
          offline);
   }
+  if (is_updated_ && listing_) return *listing_;
   commit_.clear();
-  adopt(client_.list("main"));
+  adopt(client_.list(revision()));
   return *listing_;
+}
+
+void HubRepository::update() {
+  if (!hub_offline_variable().empty()) return;
+  commit_.clear();
+  listing_.reset();
+  adopt(client_.list_if_offered(revision()));
+  is_updated_ = true;
+}
+
+void HubRepository::make_current(const std::function<bool(const FileNames&)>& is_worth_keeping) const {
+  if (is_updated_) in_cache([&] { cache_.make_current(commit_, is_worth_keeping); });
 }
 
 }  // namespace frit::io

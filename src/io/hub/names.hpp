@@ -20,7 +20,19 @@ inline bool is_plain_name(std::string_view text) {
          lower_case(text).find_first_not_of(kAllowed) == std::string::npos;
 }
 
-/// For a file, which may lie in a folder and may have spaces and accents in its name.
+/// Whether `text` has the form "owner/name".
+inline bool is_repository_name(std::string_view text) {
+  const size_t slash = text.find('/');
+  return slash != std::string_view::npos && is_plain_name(text.substr(0, slash)) &&
+         is_plain_name(text.substr(slash + 1)) && !contains(text, "--");
+}
+
+inline bool is_commit_hash(std::string_view text) {
+  constexpr size_t kDigits = 40;
+  return text.size() == kDigits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+/// For a revision or a file, which may lie in a folder and may have spaces and accents in its name.
 inline bool is_plain_path(std::string_view text) {
   const auto is_odd = [](unsigned char c) { return c < ' ' || c == '\\' || c == '?'; };
   return !text.empty() && text[0] != '.' && text[0] != '/' && !text.ends_with('/') && !contains(text, "/.") &&

@@ -38,6 +38,7 @@ Family::TokenizerClass tokenizer_class_of(const std::string& model_type) {
 }
 
 Description::Description(Source& source, bool shared) : checkpoint(source, shared) {
+  source.choose_weights();
   const bool is_gguf = checkpoint.is_gguf();
   if (!is_gguf) config = source.json("config.json");
   const Json& values = is_gguf ? source.gguf()->header().metadata : config;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/fail.hpp"
 #include "core/text.hpp"
 
 namespace frit::llm {
@@ -20,7 +21,7 @@ std::string gguf_stem(std::string_view file) {
 io::FileNames ggufs_where(const io::FileNames& files, const auto& test) {
   io::FileNames found;
   for (const std::string& file : files) {
-    if (lower_case(file).ends_with(kGgufExtension) && test(file)) found.insert(gguf_part(file, 1));
+    if (is_gguf_name(file) && test(file)) found.insert(gguf_part(file, 1));
   }
   return found;
 }
@@ -48,6 +49,8 @@ io::FileNames ggufs_quantised_as(const io::FileNames& files, const std::string& 
 
 }  // namespace
 
+bool is_gguf_name(std::string_view file) { return lower_case(file).ends_with(kGgufExtension); }
+
 bool is_gguf_part(std::string_view file) {
   if (file.size() < kPartForm.size()) return false;
   std::string suffix = lower_case(file.substr(file.size() - kPartForm.size()));
@@ -62,7 +65,15 @@ std::string gguf_part(std::string file, int64_t number) {
 }
 
 io::FileNames matching_ggufs(const io::FileNames& files, const std::string& wanted) {
-  return lower_case(wanted).ends_with(kGgufExtension) ? ggufs_called(files, wanted) : ggufs_quantised_as(files, wanted);
+  return is_gguf_name(wanted) ? ggufs_called(files, wanted) : ggufs_quantised_as(files, wanted);
+}
+
+void fail_to_pick(const io::FileNames& files, const std::string& wanted) {
+  const io::FileNames fitting = matching_ggufs(files, wanted);
+  std::string listed;
+  for (const std::string& file : fitting.empty() ? matching_ggufs(files, "") : fitting) listed += " " + file;
+  fail(ErrorKind::io, "{} GGUF files have '{}' at the end of their name; {}", fitting.size(), wanted,
+       listed.empty() ? "there are none" : "put one of these after the colon:" + listed);
 }
 
 }  // namespace frit::llm
