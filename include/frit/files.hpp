@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "frit/progress.hpp"
@@ -64,5 +65,7 @@ FRIT_API FileSummary inspect(const std::filesystem::path& path);
 
 /// A text file as UTF-8. A byte order mark is dropped, and UTF-16 that has one is converted.
 FRIT_API std::string read_text(const std::filesystem::path& path);
+/// Writes the whole of `text`. If that fails, what was at `path` is untouched.
+FRIT_API void write_text(const std::filesystem::path& path, std::string_view text, bool overwrite = false);
 
 }  // namespace frit

@@ -41,4 +41,12 @@ std::string read_text(const std::filesystem::path& path) {
   });
 }
 
+void write_text(const std::filesystem::path& path, std::string_view text, bool overwrite) {
+  with_subject(path.string(), [&] {
+    io::NewFile file(path, overwrite);
+    file.write(text);
+    file.commit();
+  });
+}
+
 }  // namespace frit
