@@ -7,6 +7,7 @@ set(FRIT_OPS "" CACHE STRING "Build only these operators, and those that they us
 set(FRIT_MODELS AUTO CACHE STRING "Build the model runner: ON, OFF, or AUTO to build it unless FRIT_OPS is given")
 set(FRIT_FILES AUTO CACHE STRING "Build the reading and writing of files: ON, OFF, or AUTO likewise")
 option(FRIT_HUB "Let the model runner download from the hub" ON)
+option(FRIT_LIBEDIT "Edit the lines of the frit program's chat with libedit" ON)
 option(FRIT_STATIC "Build a static library, with the backends in it" OFF)
 option(FRIT_APPS "Build the frit program and the Nushell plugin" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_INSTALL "Have install rules" ${PROJECT_IS_TOP_LEVEL})

@@ -38,6 +38,7 @@ struct RunArguments : ModelArguments {
   std::optional<std::string> system;
   std::optional<std::string> template_file;
   bool raw = false;
+  /// A context of 0 stands for the model's whole one.
   SessionOptions session;
   /// Its sampling has only the seed. The model's files decide what neither it nor the following say.
   GenerateOptions generation;
@@ -76,6 +77,9 @@ void run(RunArguments arguments);
 void tokenize(const std::string& model, const std::string& file, bool add_special);
 void score(const ModelArguments& arguments, const std::string& file, int64_t window, bool json);
 void convert_model(const std::string& model, const std::string& output, ConvertOptions options);
+void pull(const std::string& model);
+void list_models(bool json);
+void remove_cached(const std::string& model, bool asks);
 void list_file(const std::string& path, bool json);
 void list_devices(bool json);
 void check_devices(const CheckArguments& arguments, bool json);

@@ -1,9 +1,11 @@
 // frit inspect, frit devices and frit ops
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "commands.hpp"
 #include "frit/config.h"
 #include "frit/files.hpp"
+#include "frit/hub.hpp"
 #include "frit/packages.hpp"
 #include "json_output.hpp"
 
@@ -45,9 +47,31 @@ void print_package(const Package& package) {
 }  // namespace
 
 #if FRIT_HAS_FILES
+namespace {
+
+/// Of a model in several files, it has the metadata of the first and the tensors of all.
+FileSummary summary_of(const std::string& source) {
+#if FRIT_HAS_MODELS
+  std::error_code ignored;
+  if (const auto status = std::filesystem::status(source, ignored); !exists(status) || is_directory(status)) {
+    const InterruptScope interruptible;
+    const std::vector<std::filesystem::path> files = model_files(source, progress_bar());
+    FileSummary all = inspect(files[0]);
+    for (size_t i = 1; i < files.size(); ++i) {
+      const FileSummary part = inspect(files[i]);
+      all.tensors.insert(all.tensors.end(), part.tensors.begin(), part.tensors.end());
+    }
+    return all;
+  }
+#endif
+  return inspect(source);
+}
+
+}  // namespace
+
 void list_file(const std::string& path, bool json) {
-  const FileSummary file = inspect(path);
-  if (json) return print(file.json() + "\n");
+  const FileSummary file = summary_of(path);
+  if (json) return isatty(STDOUT_FILENO) != 0 ? print_json(Json::parse(file.json())) : print(file.json() + "\n");
   const Json metadata = Json::parse(file.metadata);
   Table tensor_rows{{"tensor", "dtype", "shape", "bytes"}};
   for (const auto& [name, dtype, shape, bytes] : file.tensors) {

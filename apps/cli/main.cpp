@@ -26,6 +26,7 @@ struct Arguments {
   bool json = false;
   bool describe = false;
   bool checks = false;
+  bool confirmed = false;
   int64_t window = 512;
   ConvertOptions conversion;
 };
@@ -49,17 +50,17 @@ void add_devices(CLI::App& app, Arguments& a) {
 }
 
 #if FRIT_HAS_MODELS
-constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder or a hub name";
+constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder, a hub name or a hub URL";
 
 void add_device_options(CLI::App& command, DeviceArguments& arguments) {
   command.add_option("--device", arguments.device,
                      "cpu, cuda:N, vulkan:N, dN, iN or auto (the default, unless FRIT_DEVICE is set)");
   command.add_flag("--needs-subnormals", arguments.needs.subnormals, "Refuse a device that may flush subnormals");
-  command.add_option("--threads", arguments.threads, "Threads for CPU operators");
+  command.add_option("-t,--threads", arguments.threads, "Threads for CPU operators");
 }
 
 void add_model_options(CLI::App& command, ModelArguments& arguments) {
-  command.add_option("model", arguments.model, kModelHelp)->required();
+  command.add_option("model,-m,--model", arguments.model, kModelHelp)->required();
   add_device_options(command, arguments);
   command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
   command.add_flag("--shared", arguments.shared, "On the CPU, use dense weights where their file is mapped");
@@ -75,14 +76,15 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App& command = *app.add_subcommand("run", "Answer a prompt, or chat");
   add_model_options(command, arguments);
   command.add_option_function<std::string>(
-      "-p,--prompt", [&](const std::string& text) { arguments.prompt = text; },
-      "The prompt, which any piped text follows. Without it, each line of input is one turn of a chat");
+      "prompt,-p,--prompt", [&](const std::string& text) { arguments.prompt = text; },
+      "The prompt, which any piped text follows. Without it there is a chat, in which each piped line is a turn");
   command
       .add_option("-f,--file", arguments.prompt_file, "A file that holds the prompt, or - for all of standard input")
       ->excludes("--prompt");
-  command.add_option("-n,--max-tokens", arguments.generation.max_tokens, "The most tokens to generate for an answer");
+  command.add_option("-n,--max-tokens,--n-predict", arguments.generation.max_tokens,
+                     "The most tokens in an answer, or -1 for no limit");
   CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat format");
-  command.add_option("--system", arguments.system, "The system message")->excludes(raw);
+  command.add_option("--system,--system-prompt", arguments.system, "The system message")->excludes(raw);
   CLI::Option* format = command
                             .add_option("--chat-format", arguments.generation.chat_format,
                                         "chatml, llama2, llama3, mistral or zephyr, in place of the model's template")
@@ -93,14 +95,21 @@ void add_run(CLI::App& app, RunArguments& arguments) {
       .add_option("--template-args", arguments.generation.template_args,
                   R"(Variables for the template in JSON, such as '{"enable_thinking": false}')")
       ->excludes(raw);
-  command.add_option("--context", arguments.session.context, "Tokens to keep: by default the model's, up to 4096");
-  command.add_option("--temperature", arguments.temperature,
+  command.add_option("-c,--context,--ctx-size", arguments.session.context,
+                     "Tokens to keep: by default the model's, up to 4096. 0 is all of the model's");
+  command
+      .add_option_function<std::string>(
+          "--cache-dtype", [&](const std::string& dtype) { arguments.session.cache_dtype = parse_dtype(dtype); },
+          "The KV cache's type: by default f16, or f32 for an f32 model")
+      ->transform(CLI::IsMember({"f16", "bf16", "f32"}, CLI::ignore_case));
+  command.add_option("--temperature,--temp", arguments.temperature,
                      "0 always picks the likeliest token. By default, the model's files say how to sample");
   command.add_option("--top-k", arguments.top_k, "Draw from this many likeliest tokens");
   command.add_option("--top-p", arguments.top_p, "Draw from the likeliest tokens that make up this probability");
   command.add_option("--min-p", arguments.min_p, "Leave out tokens less than this share as likely as the likeliest");
-  command.add_option("--repetition-penalty", arguments.repetition_penalty, "Above 1, earlier tokens get less likely");
-  command.add_option("--seed", arguments.generation.sampling.seed, "Makes sampling repeatable");
+  command.add_option("--repetition-penalty,--repeat-penalty", arguments.repetition_penalty,
+                     "Above 1, earlier tokens get less likely");
+  command.add_option("-s,--seed", arguments.generation.sampling.seed, "Makes sampling repeatable");
   command.add_option("--stop", arguments.generation.stop, "End before this text. May be repeated")
       ->allow_extra_args(false);
   command.callback([&] { run(arguments); });
@@ -117,7 +126,8 @@ void add_text_commands(CLI::App& app, Arguments& a) {
                                  [&] { score(a.model, a.file, a.window, a.json); });
   add_model_options(scoring, a.model);
   scoring.add_option("--file", a.file, "The text, or - for standard input")->required();
-  scoring.add_option("--context", a.window, "Tokens in a window, whose second half is scored")->capture_default_str();
+  scoring.add_option("-c,--context,--ctx-size", a.window, "Tokens in a window, whose second half is scored")
+      ->capture_default_str();
 }
 
 void add_convert(CLI::App& app, Arguments& a) {
@@ -128,6 +138,20 @@ void add_convert(CLI::App& app, Arguments& a) {
       ->capture_default_str();
   command.add_flag("--force", a.conversion.overwrite, "Replace the file if it exists");
   command.callback([&] { convert_model(a.model.model, a.file, a.conversion); });
+}
+
+void add_cache_commands(CLI::App& app, Arguments& a) {
+  constexpr const char* kNameHelp = "owner/name[@revision][:quantisation], or a hub URL";
+  CLI::App& download = *app.add_subcommand("pull", "Download a model, or bring it up to date");
+  download.add_option("model", a.model.model, kNameHelp)->required();
+  download.callback([&] { pull(a.model.model); });
+
+  add_report(app, a, "list", "List the downloaded models", [&] { list_models(a.json); });
+
+  CLI::App& removal = *app.add_subcommand("rm", "Delete a downloaded model");
+  removal.add_option("model", a.model.model, kNameHelp)->required();
+  removal.add_flag("-y,--yes", a.confirmed, "Do not ask");
+  removal.callback([&] { remove_cached(a.model.model, !a.confirmed); });
 }
 
 void add_benchmarks(CLI::App& app, Arguments& a) {
@@ -158,11 +182,12 @@ int dispatch(int argc, char** argv) {
   add_run(app, a.run);
   add_text_commands(app, a);
   add_convert(app, a);
+  add_cache_commands(app, a);
   add_benchmarks(app, a);
 #endif
 #if FRIT_HAS_FILES
-  add_report(app, a, "inspect", "List a GGUF or safetensors file", [&] { list_file(a.file, a.json); })
-      .add_option("file", a.file)
+  add_report(app, a, "inspect", "List the tensors of a file or a model", [&] { list_file(a.file, a.json); })
+      .add_option("file", a.file, "A GGUF, safetensors, NPY or NPZ file, or a model as for run")
       ->required();
 #endif
   add_devices(app, a);

@@ -2,27 +2,19 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <iostream>
+#include <limits>
 
+#include "chat.hpp"
 #include "commands.hpp"
+#include "conversation.hpp"
 #include "frit/error.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 
 namespace frit::cli {
 namespace {
-
-std::string summary(const GenerationReport& report) {
-  const auto rate = [](int64_t tokens, double seconds) {
-    return seconds > 0 ? fmt::format(" at {:.1f} tokens/s", static_cast<double>(tokens) / seconds) : "";
-  };
-  const char* ending = report.finish == Finish::context_full ? "; the context is full"
-                       : report.finish == Finish::cancelled  ? "; interrupted"
-                                                             : "";
-  return fmt::format("{} prompt tokens{}, {} generated{}{}", report.prompt_tokens,
-                     rate(report.prompt_tokens, report.prompt_seconds), report.generated_tokens,
-                     rate(report.generated_tokens - 1, report.decode_seconds), ending);
-}
 
 /// What the flags ask for, and otherwise the model's files, which it then names. A temperature of 0 sets those aside.
 GenerateOptions chosen_options(const GenerationDefaults& defaults, const RunArguments& flags) {
@@ -34,6 +26,7 @@ GenerateOptions chosen_options(const GenerationDefaults& defaults, const RunArgu
   }
   const GenerateOptions model = flags.temperature == 0.0 ? GenerateOptions() : defaults.options;
   GenerateOptions options = flags.generation;
+  if (options.max_tokens == -1) options.max_tokens = std::numeric_limits<int64_t>::max();
   std::vector<std::string> followed;
   const auto choose = [&](const char* flag, auto Sampling::*setting, const auto& given) {
     const auto value = options.sampling.*setting = given.value_or(model.sampling.*setting);
@@ -54,41 +47,26 @@ GenerateOptions chosen_options(const GenerationDefaults& defaults, const RunArgu
   return options;
 }
 
-class Conversation {
- public:
-  Conversation(const Model& model, const RunArguments& arguments)
-      : session_(model, arguments.session),
-        options_(chosen_options(model.generation_defaults(), arguments)),
-        formatted_(!arguments.raw &&
-                   (model.tokenizer().has_chat_format() || arguments.system ||
-                    !(options_.chat_format + options_.chat_template + options_.template_args).empty())) {
-    if (arguments.system) messages_.push_back({"system", *arguments.system});
-  }
+/// mpirun gives a rank a terminal of its own, so there its own output is what counts.
+bool prints_to_terminal(const Group& ranks) {
+  std::error_code ignored;
+  if (ranks.size() == 1) return isatty(STDOUT_FILENO) != 0;
+  return std::filesystem::is_character_file(fmt::format("/proc/{}/fd/1", getppid()), ignored);
+}
 
-  void answer(const std::string& prompt) {
-    const InterruptScope interruptible;
-    std::string text;
-    const auto show = [&](std::string_view piece) {
-      print(piece);
-      text += piece;
-      return !interrupted();
-    };
-    std::vector<Message> asked = messages_;
-    asked.push_back({"user", prompt});
-    const GenerationReport report =
-        formatted_ ? session_.generate(asked, show, options_) : session_.generate(prompt, show, options_);
-    print("\n");
-    note(summary(report));
-    messages_ = std::move(asked);
-    messages_.push_back({"assistant", text});
-  }
-
- private:
-  Session session_;
-  GenerateOptions options_;
-  bool formatted_;
-  std::vector<Message> messages_;
-};
+Conversation start_conversation(const RunArguments& arguments) {
+  const Model model = arguments.load();
+  const GenerateOptions& flags = arguments.generation;
+  SessionOptions session = arguments.session;
+  if (session.context == 0) session.context = model.info().context;
+  const bool names_format = !(flags.chat_format + flags.chat_template + flags.template_args).empty();
+  return {model,
+          {.session = session,
+           .generation = chosen_options(model.generation_defaults(), arguments),
+           .formatted = !arguments.raw && (model.tokenizer().has_chat_format() || arguments.system || names_format),
+           .system = arguments.system,
+           .on_terminal = prints_to_terminal(arguments.ranks())}};
+}
 
 std::optional<std::string> next_line(const Group& ranks) {
   std::string line;
@@ -97,24 +75,15 @@ std::optional<std::string> next_line(const Group& ranks) {
   return from_first_rank(ranks, has_one ? std::optional(line) : std::nullopt);
 }
 
-/// At a terminal, Ctrl-C and a faulty turn end only that turn.
-void chat(Conversation& conversation, const Group& ranks) {
-  const bool at_terminal = ranks.size() == 1 && isatty(STDIN_FILENO) != 0;
-  if (at_terminal) note("Type a message. Ctrl-C stops an answer, and Ctrl-D leaves.");
+/// Each line is a turn, whatever it says.
+void chat_by_lines(Conversation& conversation, const Group& ranks) {
   while (!interrupted()) {
-    if (at_terminal) std::cerr << "> ";
     std::optional<std::string> typed = next_line(ranks);
     if (!typed) return;
     std::string& line = *typed;
     if (line.starts_with("\uFEFF")) line.erase(0, 3);
     if (line.ends_with('\r')) line.pop_back();
-    try {
-      if (!line.empty()) conversation.answer(line);
-    } catch (const Error& error) {
-      if (!at_terminal) throw;
-      note(error.what());
-    }
-    if (at_terminal) clear_interrupt();
+    if (!line.empty()) conversation.answer(line);
   }
 }
 
@@ -143,9 +112,11 @@ void run(RunArguments arguments) {
       throw Error(ErrorKind::value, *arguments.template_file + " is empty");
   }
   const std::optional<std::string> prompt = read_prompt(arguments);
-  Conversation conversation(arguments.load(), arguments);
-  if (!prompt) return chat(conversation, arguments.ranks());
-  conversation.answer(*prompt);
+  Conversation conversation = start_conversation(arguments);
+  if (prompt) return conversation.answer(*prompt);
+  const Group ranks = arguments.ranks();
+  if (ranks.size() == 1 && isatty(STDIN_FILENO) != 0) return chat_at_terminal(conversation);
+  chat_by_lines(conversation, ranks);
 }
 
 }  // namespace frit::cli

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <system_error>
 
 namespace frit::cli {
@@ -14,6 +16,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 volatile std::sig_atomic_t interrupt_seen = 0;
+struct sigaction former_interrupt_action;
 bool bar_showing = false;
 bool is_quiet = false;
 
@@ -24,7 +27,7 @@ void erase_bar() {
 
 void draw_bar(std::string_view task, int64_t done, int64_t total) {
   constexpr int kWidth = 24;
-  std::string line(task);
+  std::string line = printable(task);
   if (total > 0) {
     const double share = std::clamp(static_cast<double>(done) / static_cast<double>(total), 0.0, 1.0);
     line +=
@@ -33,6 +36,30 @@ void draw_bar(std::string_view task, int64_t done, int64_t total) {
   if (task.starts_with("downloading")) line += fmt::format(" {} MB", done / 1'000'000);
   std::fputs(fmt::format("\r{}\033[K", line).c_str(), stderr);
   bar_showing = true;
+}
+
+/// `kept` are the control characters that may stay.
+std::string escape_controls(std::string_view text, std::string_view kept) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
+    if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {
+      // Terminals also obey U+0080 to U+009F.
+      shown += fmt::format("\\u{:04x}", next);
+      ++i;
+    } else if ((byte < ' ' || byte == 0x7F) && kept.find(text[i]) == std::string_view::npos) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 }  // namespace
@@ -56,13 +83,24 @@ void complain(std::string_view line) {
   std::fputs((printable(line) + "\n").c_str(), stderr);
 }
 
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    shown += byte < ' ' || byte == 0x7F ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
-  }
+std::string printable(std::string_view text) { return escape_controls(text, ""); }
+
+std::string printable_lines(std::string_view text) {
+  std::string shown = escape_controls(text, "\t\r\n");
+  std::erase(shown, '\r');
   return shown;
+}
+
+std::string dimmed(std::string_view text) {
+  return variable("NO_COLOR").empty() && !is_dumb_terminal() ? fmt::format("\033[2m{}\033[0m", text)
+                                                             : std::string(text);
+}
+
+bool is_dumb_terminal() { return variable("TERM") == "dumb"; }
+
+bool is_yes(std::string_view answer) {
+  if (answer.ends_with('\r')) answer.remove_suffix(1);
+  return answer == "y" || answer == "Y" || answer == "yes" || answer == "Yes" || answer == "YES";
 }
 
 void print_table(const Table& rows) {
@@ -83,12 +121,15 @@ void print_table(const Table& rows) {
 
 InterruptScope::InterruptScope() {
   struct sigaction action {};
-  action.sa_handler = [](int) { interrupt_seen = 1; };
-  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
-  sigaction(SIGINT, &action, nullptr);
+  action.sa_handler = [](int) {
+    interrupt_seen = 1;
+    sigaction(SIGINT, &former_interrupt_action, nullptr);
+  };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, &former_interrupt_action);
 }
 
-InterruptScope::~InterruptScope() { std::signal(SIGINT, SIG_DFL); }
+InterruptScope::~InterruptScope() { sigaction(SIGINT, &former_interrupt_action, nullptr); }
 
 bool interrupted() { return interrupt_seen != 0; }
 
@@ -98,7 +139,9 @@ Progress progress_bar() {
   constexpr auto kInterval = std::chrono::milliseconds(100);
   return [on_terminal = isatty(STDERR_FILENO) != 0, due = Clock::now() + kInterval, announced = std::string(),
           kInterval](std::string_view task, int64_t done, int64_t total) mutable {
-    if (on_terminal && Clock::now() >= due) {
+    if (task.starts_with("choosing")) {
+      note(task);
+    } else if (on_terminal && Clock::now() >= due) {
       draw_bar(task, done, total);
       due = Clock::now() + kInterval;
     }
