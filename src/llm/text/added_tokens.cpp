@@ -24,11 +24,6 @@ AddedTokens::Match AddedTokens::longest(std::string_view text) const {
   return match;
 }
 
-std::optional<Token> AddedTokens::find(std::string_view spelling) const {
-  const Match match = longest(spelling);
-  return match.length > 0 && match.length == spelling.size() ? std::optional(match.id) : std::nullopt;
-}
-
 void AddedTokens::split(std::string_view text, std::span<const TextRange> literal, std::vector<Token>& ids,
                         const std::function<void(TextRange)>& encode_between) const {
   size_t done = 0;

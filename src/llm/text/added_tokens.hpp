@@ -15,7 +15,6 @@ namespace frit::llm {
 class AddedTokens {
  public:
   void add(Token id, const Vocabulary::Entry& token);
-  std::optional<Token> find(std::string_view spelling) const;
 
   /// Appends the tokens in `text` to `ids`, and calls `encode_between` in turn for each stretch of other text. No
   /// control token is parsed where it would touch one of the `literal` ranges, which are in order.

@@ -54,12 +54,6 @@ TokenizerState::TokenizerState(llm::Vocabulary read)
   }
 }
 
-std::optional<Token> TokenizerState::find_added(std::string_view spelling) const {
-  if (const std::optional<Token> raw = raw_tokens.find(spelling)) return raw;
-  llm::Matcher matcher;
-  return normalized_tokens.find(normalize(vocabulary.normalizer, {std::string(spelling)}, matcher).text);
-}
-
 std::string_view TokenizerState::piece(Token id) const {
   require(id >= 0, "token {} is out of range, expected 0 or more", id);
   return id < std::ssize(pieces) ? pieces[id] : std::string_view();

@@ -15,7 +15,6 @@ struct TokenizerState {
   /// Appends the tokens of valid UTF-8. No control token is parsed where it would touch one of the `literal` ranges,
   /// which are in order.
   void encode(std::string_view text, std::span<const llm::TextRange> literal, std::vector<Token>& ids) const;
-  std::optional<Token> find_added(std::string_view spelling) const;
   /// The bytes of a token. A model's table may be padded beyond its tokenizer's, and those ids have none.
   std::string_view piece(Token id) const;
 
