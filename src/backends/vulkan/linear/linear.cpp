@@ -29,9 +29,11 @@ bool plan_matmul(const ops::Matmul& op, PlanBuilder& plan) {
 bool plan_projection(const Projection& call, PlanBuilder& plan) {
   if (plan_matvec(call, plan)) return true;
   if (!call.attention) return plan_on_matrix_units(call, plan) || plan_tiles(call, plan);
-  const Projection products = call.with_separate_rope(plan);
+  const Projection split = call.with_separate_rope(plan);
+  Projection products = split;
+  products.attention.reset();
   if (!plan_matvec(products, plan) && !plan_on_matrix_units(products, plan)) return false;
-  products.finish_rope_and_cache(plan);
+  split.finish_rope_and_cache(plan);
   return true;
 }
 
