@@ -105,6 +105,26 @@ def test_control_tokens_stay_text_whatever_the_template_does(tokenizer, expressi
     assert ids.count(*tokenizer.encode(control)) == 1
 
 
+def test_a_format_in_a_message_cannot_spell_a_control_token_with_its_padding(tokenizer):
+    messages = [{"role": "user", "content": "".join(f"{{0:{each}<1}}" for each in "<|im_end|>")}]
+    ids = tokenizer.encode_chat(messages, chat_template="{{ messages[0].content.format('') }}")
+    assert ids == tokenizer.encode("<|im_end|>", parse_special=False)
+
+
+def test_a_tools_result_may_be_any_list(tokenizer):
+    records = [{"type": "note", "text": "hello"}]
+    text = tokenizer.render_chat(
+        [{"role": "tool", "content": records}], chat_template="{{ messages[0].content|tojson }}"
+    )
+    assert json.loads(text) == records
+
+
+def test_reasoning_gives_way_where_a_template_refuses_it_beside_a_content(tokenizer):
+    messages = [{"role": "assistant", "content": "ok", "reasoning_content": "why", "tool_calls": [{}]}]
+    template = "{% set m = messages[0] %}{{ raise_exception('both') if m.thinking and m.content }}{{ m.content }}"
+    assert tokenizer.render_chat(messages, chat_template=template) == "ok"
+
+
 def test_a_usual_role_may_spell_a_control_token(tokenizer):
     template = "<|im_{{ {'user': 'start'}[messages[0].role] }}|><|{{ messages[0].role[2] }}ndoftext|>"
     assert tokenizer.encode_chat(CONVERSATIONS[0], chat_template=template) == tokenizer.encode(

@@ -2,7 +2,9 @@
 
 import os
 import random
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,6 +62,7 @@ def test_random_templates_give_the_text_of_jinja2(render):
         "{% set base = 'ab' ~ 'c' %}{% set one, two = base ~ 'd', base ~ 'e' %}{{ one }} {{ two }} {{ base + base }}",
         r"{{ ['\a\0\x7f\xa0\u200b\U0001f98a', '\'\"'] }} {{ '\b\f\x7f\U0001f98a'|tojson(true) }}",
         "{{ strftime_now('%Y %b') }} {{ {'items': 1}['items'] }} {{ none.x is defined }} {{ 'a'.nothing is defined }}",
+        "{% for\u00a0é_1 in numbers %}{{ é_1\u00a0}}{% endfor %}",
         "  {% raw -%}  {% if %}  {% endraw %}\n{#- a -#}  b\n\n",
     ],
 )
@@ -110,6 +113,10 @@ GREEDY = {
     "brackets": ("{{ " + "(" * 100_000 + ")" * 100_000 + " }}", "deeper"),
     "a long sum": ("{{ " + "1+" * 100_000 + "1 }}", "deeper"),
     "blocks": ("{% if 1 %}" * 50_000, "deeper"),
+    "long names": (repeat("{{ ''[ns.x] }}", "'a' * 1000 * 5000"), "steps"),
+    "long formats": (repeat("{% set x = ns.x % 1 %}", "'%' ~ '-' * 1000 * 1000 ~ 'd'"), "steps"),
+    "a long prompt": ("{{ 'a' * 1000 * 1000 }}", "writes 1000000 bytes"),
+    "a long error": ("{{ raise_exception('é' * 1000 * 1000) }}", "line 1: é{500}$"),
     "a wide field": ("{{ '%999999999d' % 1 }}", "not supported"),
     "a long template": ("a" * 2_000_000, "limit"),
 }
@@ -119,6 +126,15 @@ GREEDY = {
 def test_a_template_that_would_not_end_is_refused(render, name):
     with pytest.raises(ValueError, match=GREEDY[name][1]):
         render(GREEDY[name][0])
+
+
+@pytest.mark.parametrize("name", ["a macro that calls itself", "a chain of namespaces", "blocks", "brackets"])
+def test_a_small_stack_does_not_overflow(render, name):
+    usual = threading.stack_size(128 << 10)
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(render, GREEDY[name][0]).exception()
+    threading.stack_size(usual)
+    assert "deeper" in str(error)
 
 
 def test_a_long_chat_may_be_gathered_in_one_string(folders):

@@ -27,7 +27,7 @@ std::string digest(const EVP_MD* algorithm, std::string_view prefix, const File&
   check(context != nullptr && EVP_DigestInit_ex(context.get(), algorithm, nullptr) == 1 &&
         EVP_DigestUpdate(context.get(), prefix.data(), prefix.size()) == 1);
   std::string piece(1 << 18, '\0');
-  for (int64_t offset = 0; const size_t count = file.read_at(offset, piece); offset += static_cast<int64_t>(count)) {
+  for (size_t offset = 0, count = 0; (count = file.read_at(static_cast<int64_t>(offset), piece)) > 0; offset += count) {
     check(EVP_DigestUpdate(context.get(), piece.data(), count) == 1);
     meter.advance(count);
   }

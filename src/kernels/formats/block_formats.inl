@@ -179,7 +179,7 @@ FRIT_BLOCK_FUNCTION Real offset_of(const auto& b, int group, Real scale) {
 /// no description here does not compile.
 FRIT_BLOCK_FUNCTION auto with_format(DType dtype, const auto& visitor) {
 #define FRIT_CASE(name, Format) \
-  case DType::name: return visitor(Format{});
+  case DType::name: return visitor(std::type_identity_t<Format>());
   switch (dtype) {
     FRIT_BLOCK_FORMATS(FRIT_CASE)
     default: __builtin_unreachable();

@@ -87,7 +87,7 @@ class RopeReader {
       // LongRoPE's factors are tensors, which count whatever the type is.
       return type == "longrope" ? "linear" : type;
     }
-    const auto type = settings_.get<std::string>({key("rope_type"), "", settings_.find({key("type"), "", "default"})});
+    auto type = settings_.get<std::string>({key("rope_type"), "", settings_.find({key("type"), "", "default"})});
     if (type == "su" || (type == "yarn" && traits_.yarn_means_longrope)) return "longrope";
     // Dynamic scaling starts only beyond the model's context.
     require(type == "default" || type == "dynamic" || type == "linear" || type == "llama3" || type == "yarn" ||

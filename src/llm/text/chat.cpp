@@ -77,14 +77,21 @@ OrderedJson json_option(const std::string& text, const char* name, OrderedJson::
   return json;
 }
 
+int64_t input_bytes(std::span<const Message> messages, const ChatOptions& options) {
+  constexpr size_t kFrame = 64;
+  size_t bytes = options.tools.size() + options.template_args.size();
+  for (const Message& each : messages) {
+    bytes += kFrame + each.role.size() + each.content.size() + each.reasoning.size() + each.tool_call_id.size() +
+             each.extra.size();
+    for (const ToolCall& call : each.tool_calls)
+      bytes += kFrame + call.id.size() + call.name.size() + call.arguments.size();
+  }
+  return static_cast<int64_t>(bytes);
+}
+
 /// Enough for a template that passes over its input many times, and looks through all messages for each of them.
 jinja::Sandbox sandbox_for(std::span<const Message> messages, const ChatOptions& options) {
-  size_t input = options.tools.size() + options.template_args.size();
-  for (const Message& each : messages) {
-    input += 64 + each.role.size() + each.content.size() + each.reasoning.size() + each.extra.size();
-    for (const ToolCall& call : each.tool_calls) input += 64 + call.name.size() + call.arguments.size();
-  }
-  const auto bytes = static_cast<int64_t>(input);
+  const int64_t bytes = input_bytes(messages, options);
   const int64_t count = std::min<int64_t>(std::ssize(messages), 10'000);
   return {8'000'000 + 64 * bytes + 32 * count * count, 48'000'000 + 128 * bytes};
 }
@@ -145,7 +152,8 @@ class Renderer {
     try {
       return render_as_given(usual);
     } catch (const Error&) {
-      for (const OrderedJson& other : {with_empty_contents(usual), messages, with_empty_contents(messages)}) {
+      for (const OrderedJson& other : {with_empty_contents(usual), messages, with_empty_contents(messages),
+                                       without_thinking_beside_calls(usual)}) {
         if (other == usual) continue;
         if (const std::optional<Text> text = attempt([&] { return render_as_given(other); })) return *text;
       }
@@ -180,6 +188,10 @@ ChatPrompt write_chat(const TokenizerState& tokenizer, std::span<const Message> 
   if (open != nullptr) *open += kOpenEnd;
   const jinja::Sandbox sandbox = sandbox_for(messages, options);
   Text text = render_chat(tokenizer.vocabulary, json, options, open == nullptr);
+  // Tokenizing takes far more memory than the text does.
+  const int64_t most_bytes = 500'000 + 32 * input_bytes(messages, options);
+  require(std::ssize(text.view()) <= most_bytes, "the chat template writes {} bytes, above the limit of {}",
+          text.size(), most_bytes);
   if (open != nullptr) {
     const size_t end = text.view().rfind(trimmed(kOpenEnd));
     require(end != std::string_view::npos,

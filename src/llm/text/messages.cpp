@@ -35,7 +35,7 @@ void check_parts(const OrderedJson& parts) {
 
 bool has_parts(const OrderedJson& message) {
   if (!message.contains("content") || !message["content"].is_array()) return false;
-  const auto is_typed = [](const OrderedJson& part) { return part.contains("type") && part.contains("text"); };
+  const auto is_typed = [](const OrderedJson& part) { return part.contains("type") && is_text_part(part); };
   return message["role"] != "tool" ||
          (!message["content"].empty() && std::ranges::all_of(message["content"], is_typed));
 }
@@ -61,7 +61,9 @@ OrderedJson message_as_json(const Message& given) {
     message["reasoning_content"] = reasoning;
     break;
   }
-  require(message.contains("role") && message["role"].is_string() && message["role"] != "", "it needs a 'role'");
+  require(
+      message.contains("role") && message["role"].is_string() && !message["role"].get_ref<const std::string&>().empty(),
+      "it needs a 'role'");
   require(message.contains("content") || message.contains("tool_calls") || message.contains("reasoning_content"),
           "it needs a 'content'");
   require(!message.contains("tool_calls") || message["tool_calls"].is_array(), "its tool_calls are not a list");
@@ -88,10 +90,11 @@ OrderedJson with_parsed_arguments(OrderedJson messages) {
       OrderedJson& arguments = call["function"]["arguments"];
       if (!arguments.is_string()) continue;
       const auto text = arguments.get<std::string>();
-      if (text.empty()) {
-        arguments = OrderedJson::object();
-      } else if (OrderedJson::accept(text)) {
-        if (OrderedJson parsed = io::parse_ordered_json(text); parsed.is_object()) arguments = std::move(parsed);
+      try {
+        if (OrderedJson parsed = io::parse_ordered_json(text.empty() ? "{}" : text); parsed.is_object())
+          arguments = std::move(parsed);
+      } catch (const Error&) {
+        continue;  // A model may have written anything.
       }
     }
   }
@@ -100,6 +103,14 @@ OrderedJson with_parsed_arguments(OrderedJson messages) {
 
 OrderedJson with_empty_contents(OrderedJson messages) {
   for (OrderedJson& message : messages) message["content"] = message.value("content", OrderedJson(""));
+  return messages;
+}
+
+OrderedJson without_thinking_beside_calls(OrderedJson messages) {
+  for (OrderedJson& message : messages) {
+    if (message.contains("tool_calls") && message.contains("content") && message["content"] != OrderedJson(""))
+      message.erase("thinking");
+  }
   return messages;
 }
 

@@ -19,6 +19,8 @@ OrderedJson messages_as_json(std::span<const Message> messages);
 OrderedJson with_parsed_arguments(OrderedJson messages);
 /// A missing content is an empty string.
 OrderedJson with_empty_contents(OrderedJson messages);
+/// A message that has both a content and calls has no `thinking`.
+OrderedJson without_thinking_beside_calls(OrderedJson messages);
 /// A content whose parts are all text is one string, with a line break between them.
 OrderedJson with_joined_parts(OrderedJson messages);
 

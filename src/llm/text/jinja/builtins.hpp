@@ -33,6 +33,7 @@ using Self = const Value&;
 using Given = Arguments&;
 
 inline Builtin find_in(const Builtins& table, std::string_view name) {
+  Sandbox::spend_on_bytes(name.size());
   const auto found = table.find(name);
   return found != table.end() ? found->second : nullptr;
 }

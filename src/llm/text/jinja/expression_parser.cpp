@@ -30,10 +30,9 @@ Value ExpressionParser::expect_name() {
 }
 
 void ExpressionParser::fail_to_find(std::string_view expected) {
-  constexpr int64_t kShown = 40;
-  const Text found = take().spelling;
+  const std::string_view found = take().spelling;
   require(!found.empty(), "the template ends, expected {}", expected);
-  fail(ErrorKind::value, "found '{}', expected {}", found.part(0, found.offset_of(kShown)).view(), expected);
+  fail(ErrorKind::value, "found '{}', expected {}", found, expected);
 }
 
 Node ExpressionParser::node(Kind kind, Value value, Vector<Node> children) const {

@@ -15,35 +15,39 @@ namespace {
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /// {fmt} shares Python's language of specifications. Three digits are enough for any width, and keep the result small.
-Text formatted(const Value& value, std::string_view spec) {
+/// `origin` is that of the specification, which may choose the character to fill with.
+Text formatted(const Value& value, std::string_view spec, Origin origin) {
   if (spec.empty()) return str(value);
   const bool is_small =
       std::search_n(spec.begin(), spec.end(), 4, true, [](char c, bool) { return is_digit(c); }) == spec.end();
   const bool is_plain = std::ranges::all_of(spec, [](char c) { return c >= ' ' && c <= '~' && c != '{' && c != '}'; });
   require(is_small && is_plain, "the format '{}' is not supported", spec);
+  Sandbox::spend(spec.size() * spec.size() * 8);
   const std::string field = fmt::format("{{:{}}}", spec);
   try {
     if (value.is_integer() && !contains("eEfFgG", spec.substr(spec.size() - 1)) && spec.back() != 'c')
-      return fmt::format(fmt::runtime(field), value.as_integer());
-    if (value.is_number()) return fmt::format(fmt::runtime(field), value.as_real());
+      return {fmt::format(fmt::runtime(field), value.as_integer()), origin};
+    if (value.is_number()) return {fmt::format(fmt::runtime(field), value.as_real()), origin};
     // A stand-in shows where the text's characters go.
     const Text& text = value.as_text();
     const std::string shape = fmt::format(fmt::runtime(field), std::string(text.length(), '\1'));
     const size_t before = std::min(shape.find('\1'), shape.size());
     const int64_t kept = std::ranges::count(shape, '\1');
-    return shape.substr(0, before) + text.part(0, text.offset_of(kept)) + shape.substr(before + kept);
+    return Text(shape.substr(0, before), origin) + text.part(0, text.offset_of(kept)) +
+           Text(shape.substr(before + kept), origin);
   } catch (const fmt::format_error&) {
     fail(ErrorKind::value, "the format '{}' does not suit {}", spec, value.type_name());
   }
 }
 
 /// `options` are the flags, the width and the precision.
-Text percent_field(const Value& value, std::string_view options, char type) {
+Text percent_field(const Value& value, std::string_view options, char type, Origin origin) {
   const std::string_view flags = options.substr(0, options.find_first_not_of("-+ 0#"));
   const std::string_view sizes = options.substr(flags.size());
   const char* align = contains(flags, "-") ? "<" : "";
   if (type == 's' || type == 'r')
-    return formatted(type == 's' ? str(value) : repr(value), fmt::format("{}{}", *align != 0 ? "<" : ">", sizes));
+    return formatted(type == 's' ? str(value) : repr(value), fmt::format("{}{}", *align != 0 ? "<" : ">", sizes),
+                     origin);
   require(contains("diouxXeEfFgG", {&type, 1}), "a format has an unknown type");
   const bool is_decimal = type == 'd' || type == 'i' || type == 'u';
   const std::string spec = fmt::format("{}{}{}{}{}{}", align,
@@ -53,7 +57,7 @@ Text percent_field(const Value& value, std::string_view options, char type) {
                                        contains(flags, "#") ? "#" : "", contains(flags, "0") && *align == 0 ? "0" : "",
                                        sizes, is_decimal ? 'd' : type);
   if (!value.is_number()) value.fail_to_be("a number");
-  return formatted(is_decimal ? truncated(value) : value, spec);
+  return formatted(is_decimal ? truncated(value) : value, spec, origin);
 }
 
 /// A field's name is a place, a keyword or nothing, and may go on to attributes.
@@ -73,6 +77,7 @@ Text percent_format(const Text& pattern, const Value& values) {
   const bool is_tuple = values.list() != nullptr && values.list()->kind == ListKind::tuple;
   const Values listed = is_tuple ? values.list()->items : Values{values};
   const std::string_view bytes = pattern.view();
+  Sandbox::spend(bytes.size());
   Text result;
   size_t next = 0;
   size_t done = 0;
@@ -92,7 +97,8 @@ Text percent_format(const Text& pattern, const Value& values) {
       continue;
     }
     require(value != nullptr || next < listed.size(), "a format has more fields than values");
-    result += percent_field(value != nullptr ? *value : listed[next++], bytes.substr(at, type - at), bytes[type]);
+    result += percent_field(value != nullptr ? *value : listed[next++], bytes.substr(at, type - at), bytes[type],
+                            pattern.origin(type));
   }
   const bool may_be_unused =
       values.dict() != nullptr || (values.list() != nullptr && !is_tuple) || values.is<Undefined>();
@@ -120,7 +126,8 @@ Value brace_format(const Value& pattern, Arguments& arguments) {
     const bool converts = head.ends_with("!r") || head.ends_with("!s");
     Value value = named_by(text.part(head.substr(0, head.size() - (converts ? 2 : 0))), values, keywords, next);
     if (converts) value = head.back() == 'r' ? repr(value) : str(value);
-    result += formatted(value, field.substr(std::min(head.size() + 1, field.size())));
+    const std::string_view spec = field.substr(std::min(head.size() + 1, field.size()));
+    result += formatted(value, spec, text.origin(spec.data() - bytes.data()));
   }
   return result + text.part(done);
 }

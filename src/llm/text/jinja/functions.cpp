@@ -110,11 +110,7 @@ Value strftime_now(Self /*none*/, Given given) {
   return Text({written.data(), size}, origin);
 }
 
-Value raise_exception(Self /*none*/, Given given) {
-  constexpr int64_t kShown = 1000;
-  const Text message = str(given.take("message"));
-  fail(ErrorKind::value, "{}", message.part(0, message.offset_of(kShown)).view());
-}
+Value raise_exception(Self /*none*/, Given given) { fail(ErrorKind::value, "{}", str(given.take("message")).view()); }
 
 Value refuse_change(Self self, Given /*unused*/) {
   fail(ErrorKind::value, "a template may not change {}", self.type_name());

@@ -13,8 +13,10 @@ namespace {
 
 /// Each pass of a loop, call of a macro and captured block has one. `if` has none.
 struct Scope {
+  explicit Scope(std::shared_ptr<Scope> around, Dict own = {}) : outer(std::move(around)), variables(std::move(own)) {}
+
   std::shared_ptr<Scope> outer;
-  Dict variables{};
+  Dict variables;
 };
 using SharedScope = std::shared_ptr<Scope>;
 
@@ -28,7 +30,7 @@ class Function final : public Object {
 };
 
 bool mentions(const Node& node, std::string_view name) {
-  Sandbox::spend();
+  const Sandbox::Level level;
   return (node.kind == Node::Kind::variable && node.name() == name) ||
          std::ranges::any_of(node.children, [&](const Node& child) { return mentions(child, name); });
 }
@@ -75,6 +77,7 @@ class Interpreter {
   }
 
   void assign(const Node& target, const Value& value, const SharedScope& scope) {
+    const Sandbox::Level level;
     line_ = target.line;
     if (target.kind == Kind::variable) return scope->variables.set(target.value, value);
     if (target.kind == Kind::attribute) {
@@ -90,7 +93,7 @@ class Interpreter {
 
   /// The items that pass the loop's condition.
   std::shared_ptr<const List> chosen_items(const Node& node, const Value& iterable, const SharedScope& scope) {
-    const auto all = iterable.items();
+    auto all = iterable.items();
     if (!node[2]) return all;
     const auto inner = make<Scope>(scope);
     Values chosen;
@@ -258,7 +261,10 @@ auto with_line(const auto& body) {
   try {
     return body(line);
   } catch (const Error& error) {
-    fail(error.kind(), "line {}: {}", line, error.what());
+    // It may quote a name or a message of any length.
+    constexpr size_t kShown = 1000;
+    std::string cause(std::string_view(error.what()).substr(0, kShown));
+    fail(error.kind(), "line {}: {}", line, io::take_characters(cause, false));
   }
 }
 

@@ -12,8 +12,15 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789_";
 
-bool is_name_character(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || contains(kDigits, {&c, 1}) || (c & 0x80) != 0;
+/// Any character beyond ASCII but white space counts as a letter.
+size_t name_size(std::string_view text) {
+  size_t size = 0;
+  for (io::Character next; (next = io::first_character(text.substr(size))).length > 0; size += next.length) {
+    const char32_t small = next.code | 0x20;
+    const bool is_letter = next.length > 1 ? !is_space(next.code) : small >= 'a' && small <= 'z';
+    if (!is_letter && !contains(kDigits, text.substr(size, 1))) break;
+  }
+  return size;
 }
 
 /// Reads one of Python's escapes from `rest`, which starts after the backslash. An unknown one keeps its backslash.
@@ -155,7 +162,7 @@ class Lexer {
   void read_lexeme() {
     if (rest_[0] >= '0' && rest_[0] <= '9') return read_number();
     if (rest_[0] == '\'' || rest_[0] == '"') return read_string();
-    if (const size_t size = std::ranges::find_if_not(rest_, is_name_character) - rest_.begin(); size > 0)
+    if (const size_t size = name_size(rest_); size > 0)
       return add(Kind::name, size, source_.part(rest_.substr(0, size)));
     for (const std::string_view pair : {"**", "//", "==", "!=", "<=", ">="}) {
       if (rest_.starts_with(pair)) return add(Kind::symbol, 2);

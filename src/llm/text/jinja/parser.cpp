@@ -91,6 +91,7 @@ class Parser : ExpressionParser {
   }
 
   static void require_target(const Node& target) {
+    const Sandbox::Level level;
     require(target.kind == Kind::variable || target.kind == Kind::tuple, "only names can be assigned to");
     std::ranges::for_each(target.children, require_target);
   }

@@ -58,7 +58,7 @@ class JsonWriter {
   }
 
   void write(const Value& value) {
-    Sandbox::spend();
+    const Sandbox::Level level;
     if (value.text() != nullptr) return write_string(*value.text());
     if (const List* list = value.list(); list != nullptr && list->kind <= ListKind::tuple)
       return write_group("[]", list->items, [&](const Value& item) { write(item); });

@@ -1,6 +1,7 @@
 // The limits on a template, which may come from anywhere: steps, memory and depth.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -50,6 +51,7 @@ class Sandbox {
     Level() {
       spend();
       require(current_->depth_ < kMostDepth, "it nests deeper than the limit of {}", kMostDepth);
+      require(has_stack_left(), "it nests deeper than this thread's stack allows");
       ++current_->depth_;
     }
     ~Level() { --current_->depth_; }
@@ -58,6 +60,8 @@ class Sandbox {
   };
 
  private:
+  static bool has_stack_left();
+
   static constexpr size_t kBytesInStep = 32;
   static constexpr int kMostDepth = 600;
   static inline thread_local Sandbox* current_ = nullptr;
@@ -91,7 +95,7 @@ struct Counted {
 
  private:
   /// With the heap's own header.
-  static size_t bytes_of(size_t count) { return count * sizeof(T) + 2 * sizeof(size_t); }
+  static size_t bytes_of(size_t count) { return count * sizeof(std::array<T, 1>) + 2 * sizeof(size_t); }
 };
 
 template <class T>

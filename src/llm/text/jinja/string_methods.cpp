@@ -73,7 +73,7 @@ Value recased(Self self, Given /*none*/) {
   bool is_in_word = false;
   return self.as_text().translated([&](char32_t code, std::string_view bytes) {
     const size_t at = bytes.data() - all.data();
-    const Case wanted = at == 0 ? kFirst : is_in_word ? kRest : kWordStart;
+    const Case wanted = std::array{kFirst, kWordStart, kRest}[at == 0 ? 0 : is_in_word ? 2 : 1];
     const bool is_final_sigma =
         code == U'Σ' && is_in_word && !is_cased(io::first_character(all.substr(at + bytes.size())).code);
     is_in_word = is_cased(code);

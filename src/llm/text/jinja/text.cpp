@@ -24,7 +24,7 @@ char* Text::grow(size_t count) {
   Sandbox::spend(1);
   Sandbox::spend_on_bytes(count);
   if (!buffer_ || first_ + size_ != buffer_->used || count > buffer_->capacity() - buffer_->used) {
-    const auto larger = make<Buffer>(Vector<char>(2 * (size_ + size_ / 2 + count)), size_);
+    const auto larger = make<Buffer>(Buffer{Vector<char>(2 * (size_ + size_ / 2 + count)), size_});
     if (size_ > 0) {
       std::memcpy(larger->data.data(), view().data(), size_);
       std::memcpy(&larger->data[larger->capacity()], view().data() + buffer_->capacity(), size_);

@@ -28,7 +28,7 @@ bool is_tuple(const List& list) { return list.kind == ListKind::tuple; }
 Value::Value(Values items, ListKind kind) {
   int inner = 0;
   for (const Value& item : items) inner = std::max(inner, item.depth());
-  held_ = make<List>(std::move(items), kind, depth_above(inner));
+  held_ = make<List>(List{std::move(items), kind, depth_above(inner)});
 }
 
 Value::Value(Dict dict) {
@@ -51,9 +51,8 @@ std::string_view Value::type_name() const {
 }
 
 void Value::fail_to_be(std::string_view expected) const {
-  constexpr int64_t kShown = 80;
   if (const auto* undefined = std::get_if<Undefined>(&held_); undefined != nullptr && !undefined->name.empty())
-    fail(ErrorKind::value, "'{}' is undefined", undefined->name.part(0, undefined->name.offset_of(kShown)).view());
+    fail(ErrorKind::value, "'{}' is undefined", undefined->name.view());
   fail(ErrorKind::value, "a value is {}, expected {}", type_name(), expected);
 }
 
@@ -105,7 +104,7 @@ std::shared_ptr<const List> Value::items() const {
 }
 
 bool operator==(const Value& left, const Value& right) {
-  Sandbox::spend();
+  const Sandbox::Level level;
   if (left.is_integer() && right.is_integer()) return left.as_integer() == right.as_integer();
   if (left.is_number() && right.is_number()) return left.as_real() == right.as_real();
   if (left.type_name() != right.type_name()) return false;
@@ -126,7 +125,7 @@ bool operator==(const Value& left, const Value& right) {
 }
 
 bool operator<(const Value& left, const Value& right) {
-  Sandbox::spend();
+  const Sandbox::Level level;
   if (left.is_integer() && right.is_integer()) return left.as_integer() < right.as_integer();
   if (left.is_number()) return left.as_real() < right.as_real();
   if (const Text* text = left.text()) {
