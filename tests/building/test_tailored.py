@@ -90,7 +90,7 @@ def test_a_static_library_keeps_its_kernels_and_loads_packages(project, example_
 
 def test_editing_a_kernel_rebuilds_one_object(project):
     project.edit("src/backends/cpu/rows/norm.cpp", "1 / std::sqrt", "1.0F / std::sqrt")
-    assert project.rebuild() == {"cpu/rows/norm.cpp"}
+    assert project.rebuild() == {"rows/norm.cpp"}
 
 
 def test_a_binary_and_a_package_outlive_a_new_version_of_their_operator(project, example_package, tmp_path):
