@@ -7,19 +7,24 @@ DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_PROMPT ?= In two sentences, why is the sky blue?
 
 PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest -q -n 2
-CONFIGURE := cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_LOCAL=$(LOCAL) $(CMAKE_FLAGS)
+LOCAL := OFF
+MERGED := -DCMAKE_UNITY_BUILD=ON
+HAS_GPU := $(wildcard /dev/nvidiactl /dev/dxg /dev/dri/renderD*)
 WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python \
   -DFRIT_PROGRAMS=$(abspath $(PROGRAMS))
 SOURCES = $(shell find include src apps python examples bench cmake tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
 
 .NOTPARALLEL:
-.PHONY: program demo everything test lint format sanitize arm bundle venv install-check
+.PHONY: program demo everything test test-vulkan lint format sanitize arm bundle venv install-check
 
 program:
 	tools/install-packages build
 	$(CONFIGURE) -B $(BUILD)
 	cmake --build $(BUILD)
 
+demo: LOCAL := ON
+demo: CONFIGURE += $(MERGED)
 demo: program
 	$(BUILD)/bin/frit run $(DEMO_MODEL) -p "$(DEMO_PROMPT)" -n 96 </dev/null
 
@@ -31,7 +36,7 @@ venv:
 
 everything: venv
 	tools/install-programs $(PROGRAMS)
-	$(CONFIGURE) -B $(BUILD) $(WITH_TESTS)
+	$(CONFIGURE) -B $(BUILD) $(WITH_TESTS) $(MERGED)
 	cmake --build $(BUILD)
 
 test: everything
@@ -40,6 +45,9 @@ test: everything
 	  PYTHONPATH=$(BUILD)/python FRIT_CPU=$$limit $(PYTEST) -k cpu -m "not large" tests/operators tests/arrays || exit; done
 	PYTHONPATH=$(BUILD)/python FRIT_CPU=avx512 $(PYTEST) -k cpu tests/operators/test_linear.py tests/operators/test_experts.py
 	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan" --dist loadgroup
+	$(if $(HAS_GPU),$(MAKE) test-vulkan,@echo "There is no GPU, so the Vulkan tests were skipped. \`make test-vulkan\` runs them on lavapipe.")
+
+test-vulkan: everything
 	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -m "not large"
 
 lint: everything
@@ -57,7 +65,7 @@ format: venv
 
 # Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
 sanitize: venv
-	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF -DCMAKE_UNITY_BUILD=ON
+	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED)
 	cmake --build $(BUILD)-sanitize
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \

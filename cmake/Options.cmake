@@ -8,6 +8,7 @@ set(FRIT_MODELS AUTO CACHE STRING "Build the model runner: ON, OFF, or AUTO to b
 set(FRIT_FILES AUTO CACHE STRING "Build the reading and writing of files: ON, OFF, or AUTO likewise")
 option(FRIT_HUB "Let the model runner download from the hub" ON)
 option(FRIT_LIBEDIT "Edit the lines of the frit program's chat with libedit" ON)
+option(FRIT_LOCAL "Leave out an AUTO backend that this machine has no GPU for" OFF)
 option(FRIT_STATIC "Build a static library, with the backends in it" OFF)
 option(FRIT_APPS "Build the frit program and the Nushell plugin" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_INSTALL "Have install rules" ${PROJECT_IS_TOP_LEVEL})
