@@ -21,6 +21,7 @@ void describe_smollm3(Settings& settings, Architecture& model) {
     for (int64_t i = 0; i < standard.layers; ++i) rotates.push_back((i + 1) % interval != 0);
   }
   std::vector<bool> slides;
+  slides.reserve(rotates.size());
   for (const bool has_rope : rotates) slides.push_back(!has_rope && settings.find({"use_sliding_window"}) == true);
   const auto windows = standard.windows({}, slides);
 

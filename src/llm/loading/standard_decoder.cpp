@@ -57,6 +57,7 @@ std::vector<std::optional<int64_t>> StandardDecoder::windows(const Json& usual_w
   const bool all_slide = std::ranges::count(slides, true) == layers;
   settings_.write(kPattern, window && !all_slide ? Json(slides) : Json());
   std::vector<std::optional<int64_t>> each;
+  each.reserve(slides.size());
   for (const bool has_window : slides) each.push_back(has_window ? window : std::nullopt);
   return each;
 }
