@@ -61,7 +61,7 @@ class TiledProducts {
   using Matrix = kernels::Projection::Matrix;
 
  public:
-  TiledProducts(const kernels::Projection& call, PlanBuilder& plan, const Tensor& counts)
+  TiledProducts(const kernels::Projection& call, PlanBuilder& plan)
       : x_(ops::input_rows(plan, ops::widened(plan, call.x))),
         products_(call.matrices),
         residual_(ops::input_rows(plan, call.residual)),
@@ -80,7 +80,8 @@ class TiledProducts {
       products_.pop_back();
     }
     // AMX rounds weights to bf16, where 8-bit products keep them exact.
-    if (all_packed && !call.is_precise && x_.size(0) > kFewForAmx * (counts ? counts.size(0) : 1)) amx_ = claim_amx();
+    if (all_packed && call.precision != kernels::Precision::high && x_.size(0) > kFewForAmx * call.experts())
+      amx_ = claim_amx();
     if (amx_ != nullptr) {
       prepare_for_amx(plan);
     } else if (any_blocks) {
@@ -88,7 +89,7 @@ class TiledProducts {
     }
     chunks_ = count_chunks();
     tile_tokens_ = std::min(tile_tokens_, x_.size(0));
-    if (counts) expert_tiles_ = kernels::plan_row_tiles<SerialLoop>(plan, counts, x_.size(0), tile_tokens_);
+    if (call.counts) expert_tiles_ = kernels::plan_row_tiles<SerialLoop>(plan, call.counts, x_.size(0), tile_tokens_);
   }
 
   int64_t tasks() const { return tiles() * chunks_; }
@@ -264,8 +265,8 @@ const kernels::ProjectionRegistration projection_kernels(kernel_table(), [](cons
 
 }  // namespace
 
-void plan_products(const kernels::Projection& call, PlanBuilder& plan, const Tensor& counts) {
-  TiledProducts projection(call, plan, counts);
+void plan_products(const kernels::Projection& call, PlanBuilder& plan) {
+  TiledProducts projection(call, plan);
   const Workers workers(plan, projection.tasks(), projection.scratch_floats());
   plan.launch([projection = std::move(projection), workers](const Run& run) {
     projection.round_input(run, workers.count());

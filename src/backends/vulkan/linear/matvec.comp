@@ -24,6 +24,7 @@ OPTION(3, bool, kNormalises);
 OPTION(4, bool, kHasHeads);
 SIZE(5, kRuns);  // room for this many runs of 16 columns
 OPTION(6, uint, kActivation);
+OPTION(7, bool, kHasExperts);  // each token is then one choice of an expert
 #define kRounds is_block(kWeight % kPacked)
 
 ARGUMENTS {
@@ -37,7 +38,10 @@ ARGUMENTS {
   View y;  // or the cache, with a page table
   View positions;
   View frequencies;
+  View expert_ids;
   Paging paging;
+  uint experts;
+  uint choices_per_row;  // of x
   uint tokens;
   uint rows;
   uint columns;
@@ -183,7 +187,9 @@ float activate(float gate, float up) {
 void main() {
   if (group_number() >= groups) return;
   const uint token = group_number() % tokens, first = group_number() / tokens * items_each;
-  const int64_t input_row = x.at + token * x.strides[0];
+  const int64_t input_row = x.at + (kHasExperts ? token / choices_per_row : token) * x.strides[0];
+  const int64_t expert = kHasExperts ? load_index(expert_ids, token) : 0;
+  const bool is_real = !kHasExperts || check(paging.faults, expert, experts, kExpertId);
   const float scale = prepare_input(input_row);
   // Warps that meet at barriers must all take as many steps, so those with no item left repeat the last one.
   const uint last = min(items, first + items_each);
@@ -192,7 +198,8 @@ void main() {
     const uint item = kFullSubgroups ? step : min(step, last - 1);
     const uvec2 pair = rows_of(item);
     const RowEpilogue own = epilogue_of(token, item, pair);
-    vec2 result = multiply(input_row, pair) * scale + own.added;
+    vec2 result = multiply(input_row, pair + (is_real ? uint(expert) * rows : 0)) * scale + own.added;
+    if (!is_real) result = vec2(0);
     if (kUpWeight != 0) result.x = activate(result.x, result.y);
     if (kHasHeads && own.rotation != vec2(1, 0)) result = result * own.rotation.x + vec2(-result.y, result.x) * own.rotation.y;
     if (kHasHeads && paging.table.at != 0) result = vec2(cached_value(y.dtype, result.x), cached_value(y.dtype, result.y));
