@@ -97,10 +97,12 @@ def test_a_row_of_a_few_does_not_depend_on_the_others(device, kind, rows, column
 
 @pytest.mark.parametrize(("kind", "error"), [("f16", 2**-10), ("bf16", 2**-7)])
 @pytest.mark.parametrize("tokens", [1, 5, 16, 70])
-@pytest.mark.parametrize("scale", [1e-9, 1e9])
-def test_low_precision_rounds_only_to_the_weights_dtype(device, kind, error, tokens, scale):
-    x, norm, residual = normal((tokens, 520), scale=scale), normal(520, scale=0.1), normal((tokens, 203), scale=scale)
-    (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (203, 520), seed=i) for i in (1, 2))
+@pytest.mark.parametrize(("scale", "columns"), [(1e-9, 520), (1e9, 520), (1e-9, 1056), (1e9, 1056)])
+def test_low_precision_rounds_only_to_the_weights_dtype(device, kind, error, tokens, scale, columns):
+    error = 2**-15 if device.id == "cpu" else error
+    x, norm = normal((tokens, columns), scale=scale), normal(columns, scale=0.1)
+    residual = normal((tokens, 203), scale=scale)
+    (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (203, columns), seed=i) for i in (1, 2))
     actual = run(frit.linear_add, put(device, x), up, put(device, residual), precision="low")
     assert relative_error(actual, wide(x) @ up_values.T + residual) < error
     h = reference.rms_norm(x, norm, 0)
