@@ -23,6 +23,7 @@ HERE = Path(__file__).parent
 WORK: dict[str, list[tuple[str, str, list[int]]]] = {
     "cuda": [
         ("8b", "q4_k_m", [4, 16, 64]),
+        ("8b", "iq4_xs", []),
         ("8b", "q8_0", []),
         ("8b", "bf16", [64]),
         ("1b", "q4_k_m", []),

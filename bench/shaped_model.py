@@ -41,9 +41,22 @@ MODELS = {
     "qwen3-8b": Sizes("Qwen3 8B", "qwen3", 36, 4096, 12_288, 151_936),
     "qwen3-30b-a3b": Sizes("Qwen3 30B-A3B", "qwen3moe", 48, 2048, 768, 151_936, kv_heads=4, experts=128, chosen=8),
 }
-FORMATS = {"q4_k_m": Kind.Q4_K, "q4_0": Kind.Q4_0, "q8_0": Kind.Q8_0, "f16": Kind.F16, "bf16": Kind.BF16}
+FORMATS = {
+    "q4_k_m": Kind.Q4_K,
+    "q4_0": Kind.Q4_0,
+    "iq4_xs": Kind.IQ4_XS,
+    "q8_0": Kind.Q8_0,
+    "f16": Kind.F16,
+    "bf16": Kind.BF16,
+}
 # The f16 factors of a block, by their place in it. They centre the weights, with a deviation near 0.02.
-FACTORS = {Kind.Q4_K: {0: 8e-5, 1: 6e-4}, Kind.Q6_K: {-1: 1.5e-5}, Kind.Q4_0: {0: 4e-3}, Kind.Q8_0: {0: 3e-4}}
+FACTORS = {
+    Kind.Q4_K: {0: 8e-5, 1: 6e-4},
+    Kind.Q6_K: {-1: 1.5e-5},
+    Kind.Q4_0: {0: 4e-3},
+    Kind.Q8_0: {0: 3e-4},
+    Kind.IQ4_XS: {0: 1.6e-5},
+}
 
 
 class Stored(NamedTuple):
@@ -73,7 +86,7 @@ def layer_tensors(model: Sizes, usual: Kind, finer: Kind) -> Iterator[Stored]:
 
 def tensors(model: Sizes, usual: Kind) -> Iterator[Stored]:
     """In the formats that llama-quantize picks."""
-    output = Kind.Q6_K if usual in (Kind.Q4_K, Kind.Q4_0) else usual
+    output = Kind.Q6_K if usual in (Kind.Q4_K, Kind.Q4_0, Kind.IQ4_XS) else usual
     yield Stored("token_embd.weight", (model.vocabulary, model.width), output if model.tied else usual)
     if not model.tied:
         yield Stored("output.weight", (model.vocabulary, model.width), output)

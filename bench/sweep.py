@@ -15,6 +15,7 @@ import operator_rates
 import frit
 
 FORMATS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "float16", "bfloat16"]
+FORMATS += ["iq4_nl", "iq4_xs", "iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_s", "iq1_m", "mxfp4", "nvfp4"]
 # Outputs by inputs: the feed-forward matrices of models of 8 and 70 billion parameters.
 SHAPES = ["28672x4096", "4096x14336", "57344x8192"]
 ROWS = [1, 2, 4, 8, 16, 17, 32, 64, 128, 256, 512, 2048]

@@ -125,7 +125,7 @@ def test_quantised_weights_may_be_beyond_f16(device, tokens):
     )
 
 
-@each_format
+@blocks.every_format
 @pytest.mark.parametrize("tokens", [1, 11, 20, 40])
 def test_whole_numbers_multiply_exactly(device, kind, tokens):
     """Rounding cannot hide a misplaced weight here: these activations fit 8 bits, and each row picks one weight."""

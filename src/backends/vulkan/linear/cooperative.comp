@@ -15,8 +15,6 @@
 #include "floats.glsl"
 #include "groups.glsl"
 
-#include "blocks.glsl"
-
 DTYPE(2, kY);
 OPTION(0, bool, kGrouped);
 OPTION(1, uint, kWeight);  // the layout of grouped weights
@@ -38,11 +36,14 @@ ARGUMENTS {
   View bias;
   View residual;
   Groups row_groups;
+  int64_t codebooks;
   uint down;  // tiles
   uint m;
   uint n;
   uint depth;
 };
+
+#include "blocks.glsl"
 
 #define Piece(Type, Use) coopmat<Type, gl_ScopeSubgroup, kPiece, kPiece, Use>
 shared uvec4 tiles[2 * kSide * kPitch];

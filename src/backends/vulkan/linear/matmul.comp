@@ -7,10 +7,6 @@
 #include "groups.glsl"
 #include "lane.glsl"
 
-#ifdef LANE_F32
-#include "blocks.glsl"
-#endif
-
 /// Both tiles together fill the 16 KiB of shared memory that every device has.
 #ifdef LANE_F32
 const int kDepth = 16;
@@ -36,11 +32,16 @@ ARGUMENTS {
   View y;
   View bias;
   Groups row_groups;
+  int64_t codebooks;
   uint down;  // tiles
   uint m;
   uint n;
   uint depth;
 };
+
+#ifdef LANE_F32
+#include "blocks.glsl"
+#endif
 
 /// Where the rows of each operand end, for this workgroup.
 uvec2 ends;

@@ -14,8 +14,6 @@
 #include "paging.glsl"
 #include "workgroup.glsl"
 
-#include "blocks.glsl"
-
 DTYPE(0, kX); DTYPE(1, kNormWeight);
 OPTION(0, uint, kWeight);
 OPTION(1, uint, kUpWeight);  // 0 if there is none
@@ -40,6 +38,7 @@ ARGUMENTS {
   View frequencies;
   View expert_ids;
   Paging paging;
+  int64_t codebooks;
   uint experts;
   uint choices_per_row;  // of x
   uint tokens;
@@ -55,6 +54,8 @@ ARGUMENTS {
   uint tokens_per_sequence;
   bool interleaved;
 };
+
+#include "blocks.glsl"
 
 shared uvec4 rounded[kRuns];
 shared vec2 steps_and_totals[kRuns];
@@ -107,9 +108,9 @@ float multiply_unit(uint layout_code, int64_t row, uint unit) {
   float sum = 0;
   [[unroll]] for (uint i = 0; i < 4; ++i) {
     const uint column = unit / 2 * 128 + 32 * i;
-    if (values == 32 && column >= columns) continue;
-    const Block b = block_at(layout_code, row, values == 32 ? column : unit / 4 * 256, columns);
-    const uint run = values == 32 ? unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
+    if (values < 256 && column >= columns) continue;
+    const Block b = block_at(layout_code, row, values < 256 ? column : unit / 4 * 256, columns);
+    const uint run = values < 256 ? 2 * i % (values / 16) | unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
     const uvec4 quants = quants_of(b, run), inputs = rounded[place_of(unit, i)];
     const Line line = line_of(b, run);
     const vec2 given = steps_and_totals[place_of(unit, i)];

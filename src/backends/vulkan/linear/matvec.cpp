@@ -75,6 +75,7 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
                                  .frequencies = d.reads(frequencies),
                                  .expert_ids = d.reads(expert_ids),
                                  .paging = d.paging(cache, cache ? heads.page_table : Tensor()),
+                                 .codebooks = Dispatch::codebooks(),
                                  .experts = experts,
                                  .choices_per_row = tokens / call.x.size(0),
                                  .tokens = tokens,

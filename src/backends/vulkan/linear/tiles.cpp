@@ -48,6 +48,7 @@ void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tenso
                                  .y = d.writes(y),
                                  .bias = d.reads(bias),
                                  .row_groups = groups_of(d, counts),
+                                 .codebooks = Dispatch::codebooks(),
                                  .down = down,
                                  .m = m,
                                  .n = n,
@@ -73,6 +74,7 @@ Halves halved(PlanBuilder& plan, const Tensor& x) {
     const shaders::Halve shader{.x = d.reads(x),
                                 .y = d.writes(y.values.select(0, 0)),
                                 .scales = d.writes(y.scales),
+                                .codebooks = Dispatch::codebooks(),
                                 .columns = x.size(1),
                                 .options = {.layout = layout_of(x)}};
     d.launch(x.size(0), shader);
@@ -94,6 +96,7 @@ void plan_cooperative(PlanBuilder& plan, const Halves& a, const Halves& b, const
         .bias = d.reads(bias),
         .residual = d.reads(residual),
         .row_groups = groups_of(d, counts),
+        .codebooks = Dispatch::codebooks(),
         .down = down,
         .m = y.size(1),
         .n = y.size(2),
