@@ -1,10 +1,10 @@
 #pragma once
 
-#include "cuda/linear/products.hpp"
+#include "cuda/linear/projection.hpp"
 
 namespace frit::cuda {
 
-/// For block formats. The call is staged, and its epilogue is not the rotary one.
-void plan_dequant_matmul(const Projection& call, PlanBuilder& plan);
+/// Several rows by weights in block formats. False, with nothing planned, on another GPU or for another kind of call.
+bool plan_dequant_matmul(const Projection& call, PlanBuilder& plan);
 
 }  // namespace frit::cuda

@@ -5,6 +5,8 @@
 #include "floats.glsl"
 #include "workgroup.glsl"
 
+#include "blocks.glsl"
+
 OPTION(0, uint, kLayout);
 
 ARGUMENTS {
@@ -12,11 +14,8 @@ ARGUMENTS {
   View x;
   View y;
   View scales;
-  int64_t codebooks;
   uint columns;
 };
-
-#include "blocks.glsl"
 
 mat4 fetch(uint column) { return weights_at(kLayout, true, x.at + group_number() * x.strides[0], column, columns); }
 

@@ -4,6 +4,8 @@
 #include "floats.glsl"
 #include "math.glsl"
 
+#include "blocks.glsl"
+
 OPTION(0, uint, kFormat);
 
 ARGUMENTS {
