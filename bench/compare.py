@@ -1,9 +1,9 @@
 """Measures frit beside its peers on one device, and writes that device's table and plot into the docs."""
 
 import argparse
+import contextlib
 import importlib
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import figures
 import operator_rates
+import shaped_model
 from model_rates import Limits, ModelRates
 
 import frit
@@ -18,18 +19,40 @@ import frit
 HERE = Path(__file__).parent
 
 
-def model_rows(given: argparse.Namespace, backend: str, limits: Limits, folder: Path) -> Iterator[figures.Row]:
-    def shaped(name: str) -> ModelRates:
-        path = folder / f"{name}.gguf"
-        subprocess.run([sys.executable, HERE / "shaped_model.py", name, path], check=True, stdout=sys.stderr)
-        return ModelRates(given, name.upper(), path, limits)
+# For each backend: shapes, their formats, and the counts of sequences to decode together.
+WORK: dict[str, list[tuple[str, str, list[int]]]] = {
+    "cuda": [
+        ("8b", "q4_k_m", [4, 16, 64]),
+        ("8b", "iq4_xs", []),
+        ("8b", "q8_0", []),
+        ("8b", "bf16", [64]),
+        ("1b", "q4_k_m", []),
+        ("qwen2.5-7b", "q4_k_m", []),
+        ("qwen3-0.6b", "q4_k_m", []),
+        ("qwen3-8b", "q4_k_m", []),
+        ("qwen3-30b-a3b", "q4_k_m", [64]),
+    ],
+    "vulkan": [("8b", "q4_k_m", []), ("8b", "bf16", []), ("qwen3-30b-a3b", "q4_k_m", [])],
+    "cpu": [("1b", "q4_k_m", []), ("1b", "bf16", [])],
+}
 
-    model = shaped("1b" if backend == "cpu" else "8b")
-    yield from (model.decode(), model.prompt(512))
-    if backend == "cuda":
-        yield from (model.decode(depth=8192), model.prompt(4096), model.batch(16))
-        model = shaped("1b")
-        yield from (model.decode(), model.prompt(512))
+
+def model_rows(given: argparse.Namespace, backend: str, limits: Limits, folder: Path) -> Iterator[figures.Row]:
+    for shape, weights, counts in WORK[backend]:
+        sizes, path = shaped_model.MODELS[shape], folder / f"{shape}-{weights}.gguf"
+        if not path.exists():
+            with contextlib.redirect_stdout(sys.stderr):
+                shaped_model.write(sizes, shaped_model.FORMATS[weights], path.with_suffix(".partial"))
+            path.with_suffix(".partial").rename(path)
+        model = ModelRates(given, f"{sizes.title} {weights}", sizes, path, limits)
+        yield model.decode()
+        yield model.prompt(512)
+        if (backend, shape, weights) == ("cuda", "8b", "q4_k_m"):
+            yield model.decode(depth=8192)
+            yield model.prompt(4096)
+        yield from map(model.batch, counts)
+        if not given.models:
+            path.unlink()
 
 
 def main() -> None:
@@ -39,6 +62,7 @@ def main() -> None:
     parser.add_argument("--llama-bench", help="without it, the CPU peer is the llama-cpp-python package")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--models", type=Path, help="a folder to keep the generated models in, for later runs")
     parser.add_argument("--docs", type=Path, default=HERE.parent / "docs", help="the folder to write to")
     given = parser.parse_args()
     device = frit.Device(given.device)
@@ -51,11 +75,15 @@ def main() -> None:
     limits = Limits(operator_rates.bytes_read_each_second(device), operations)
     device.trim()
     with tempfile.TemporaryDirectory() as folder:
-        rows = list(model_rows(given, backend, limits, Path(folder)))
+        rows = []
+        for row in model_rows(given, backend, limits, given.models or Path(folder)):
+            print(f"{row.work}: {row.ours} beside {row.theirs}", file=sys.stderr)
+            rows.append(row)
     title = f"{device.name}, " + (f"{given.threads} threads, {device.features}" if backend == "cpu" else device.id)
     method = f"{title}. It reads {limits.bytes_read / 1e9:,.0f} GB/s."
     if operations:
-        rows += [*operator_rates.row_operators(), *operator_rates.attention(operations), operator_rates.small_call()]
+        rows += [*operator_rates.row_operators(), *operator_rates.attention(limits.bytes_read, operations)]
+        rows.append(operator_rates.small_call())
         version = importlib.import_module("torch").__version__
         method += f" It multiplies bf16 at {operations / 1e12:,.0f} TFLOP/s. PyTorch is {version}."
     # Each instruction set has kernels of its own, and so figures of its own.

@@ -6,10 +6,11 @@ import json
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gguf
 from figures import Rate, Row
+from shaped_model import Sizes
 
 DECODED = 128
 
@@ -21,40 +22,54 @@ class Limits(NamedTuple):
     operations: float | None
 
 
-def json_from(*command: object) -> Any:
+def output_of(*command: object) -> str:
     finished = subprocess.run([str(word) for word in command], capture_output=True, text=True)
     if finished.returncode != 0:
         raise SystemExit(f"{command[0]} failed:\n{finished.stderr[-2000:]}")
-    return json.loads(finished.stdout)
+    return finished.stdout
 
 
 class ModelRates:
-    def __init__(self, given: argparse.Namespace, name: str, path: Path, limits: Limits) -> None:
+    def __init__(self, given: argparse.Namespace, name: str, sizes: Sizes, path: Path, limits: Limits) -> None:
         self.given, self.name, self.path, self.limits = given, name, path, limits
+        self.peer = "llama.cpp"
         tensors = {each.name: each for each in gguf.GGUFReader(path).tensors}
-        layers = [each for name, each in tensors.items() if name.startswith("blk.")]
+        # Each tensor of the layers, with the share of it that a token uses.
+        used = [
+            (each, sizes.chosen / sizes.experts if "_exps" in name else 1)
+            for name, each in tensors.items()
+            if name.startswith("blk.")
+        ]
         output = tensors.get("output.weight", tensors["token_embd.weight"])
-        self.bytes_per_step = sum(int(each.n_bytes) for each in [*layers, output])
-        self.layer_weights = sum(int(each.n_elements) for each in layers)
-        self.cached_bytes = sum(4 * int(each.shape[1]) for each in layers if each.name.endswith("attn_k.weight"))
+        self.bytes_per_step = int(output.n_bytes) + sum(int(each.n_bytes) * share for each, share in used)
+        self.layer_weights = sum(int(each.n_elements) * share for each, share in used)
+        self.layer_bytes = sum(int(each.n_bytes) for each, _ in used)
+        self.cached_bytes = 4 * sizes.layers * sizes.kv_heads * sizes.head_dim
 
     def ours(self, work: str, *options: object) -> list[Rate]:
         """The rate of each of the words in `work`."""
-        report = json_from(
+        printed = output_of(
             *(self.given.frit, "bench", "model", self.path, *options, "--json", "--rounds", self.given.rounds),
             *("--threads", self.given.threads, "--device", self.given.device),
         )
+        report = json.loads(printed)
         return [Rate(report[f"{each}_tokens_per_second"], report[f"{each}_spread"]) for each in work.split()]
 
-    def from_llama_bench(self, prompt: int, decoded: int, depth: int) -> tuple[str, Rate]:
-        [test] = json_from(
-            *(self.given.llama_bench, "-m", self.path, "-p", prompt, "-n", decoded, "-d", depth),
-            *("-r", self.given.rounds, "-t", self.given.threads, "-ngl", 0 if self.given.device == "cpu" else 999),
-            *("-fa", 1, "-o", "json"),
-        )
-        return f"llama.cpp {test['build_commit']}", Rate.of(test["samples_ts"])
+    def llama_options(self) -> list[object]:
+        return ["-m", self.path, "-t", self.given.threads, "-ngl", 0 if self.given.device == "cpu" else 999, "-fa", 1]
 
-    def from_llama_package(self, prompt: int, decoded: int, depth: int) -> tuple[str, Rate]:
+    def from_llama_bench(self, prompt: int, decoded: int, depth: int) -> list[float]:
+        """Its first prompts are slow, so it gets more rounds of them."""
+        rounds = self.given.rounds if decoded or self.given.device == "cpu" else max(self.given.rounds, 11)
+        printed = output_of(
+            *(self.given.llama_bench, *self.llama_options(), "-p", prompt, "-n", decoded, "-d", depth, "-r", rounds),
+            *("-ub", 2048 if prompt > 512 else 512, "-o", "json"),
+        )
+        [test] = json.loads(printed)
+        self.peer = f"llama.cpp {test['build_commit']}"
+        return list(test["samples_ts"])
+
+    def from_llama_package(self, prompt: int, decoded: int, depth: int) -> list[float]:
         """pip builds llama-cpp-python for the local processor, which makes it the easiest fair peer on a CPU."""
         llama = importlib.import_module("llama_cpp")
         threads = dict.fromkeys(["n_threads", "n_threads_batch"], self.given.threads)
@@ -69,24 +84,33 @@ class ModelRates:
             return sum(map(len, pieces)) / (time.perf_counter() - began)
 
         pieces = [list(range(prompt))] if prompt else [[token] for token in range(decoded)]
-        rates = [rate(pieces) for _ in range(self.given.rounds + 1)]
-        return f"llama-cpp-python {llama.__version__}", Rate.of(rates[1:])
+        self.peer = f"llama-cpp-python {llama.__version__}"
+        return [rate(pieces) for _ in range(self.given.rounds + 1)][1:]
 
     def theirs(self, prompt: int = 0, decoded: int = 0, depth: int = 0) -> tuple[str, Rate]:
-        return (self.from_llama_bench if self.given.llama_bench else self.from_llama_package)(prompt, decoded, depth)
+        rates = (self.from_llama_bench if self.given.llama_bench else self.from_llama_package)(prompt, decoded, depth)
+        return self.peer, Rate.of(rates)
 
     def prompt(self, tokens: int) -> Row:
         peer, [ours] = self.theirs(prompt=tokens), self.ours("prefill", "-p", tokens, "-n", 0)
-        limit = self.limits.operations and self.limits.operations / (2 * self.layer_weights)
-        return Row(f"{self.name} prompt of {tokens:,}", "tokens/s", ours, *peer, limit)
+        limit = self.limits.operations and min(
+            self.limits.operations / (2 * self.layer_weights), tokens * self.limits.bytes_read / self.layer_bytes
+        )
+        return Row(f"{self.name}, prompt of {tokens:,}", "tokens/s", ours, *peer, limit)
 
     def decode(self, depth: int = 0) -> Row:
         peer, [ours] = self.theirs(decoded=DECODED, depth=depth), self.ours("decode", "-p", 0, "--depth", depth)
         limit = self.limits.bytes_read / (self.bytes_per_step + depth * self.cached_bytes)
-        return Row(f"{self.name} decoding" + (f" after {depth:,}" if depth else ""), "tokens/s", ours, *peer, limit)
+        return Row(f"{self.name}, decode" + (f" after {depth:,}" if depth else ""), "tokens/s", ours, *peer, limit)
 
     def batch(self, sequences: int) -> Row:
-        alone, together = self.ours("decode batch", "-p", 0, "--sequences", sequences)
-        steps = Rate(together.median / sequences, together.spread)
-        limit = self.limits.bytes_read / self.bytes_per_step
-        return Row(f"{self.name}, {sequences} sequences", "steps/s", steps, "frit, one sequence", alone, limit)
+        """The peer is the llama-batched-bench beside llama-bench."""
+        depth, steps = 256, 32
+        printed = output_of(
+            *(Path(self.given.llama_bench).with_name("llama-batched-bench"), *self.llama_options()),
+            *("-c", 2 * depth * sequences, "-npp", depth, "-pps", "-ntg", steps, "--output-format", "jsonl"),
+            *("-npl", ",".join([str(sequences)] * self.given.rounds)),
+        )
+        theirs = Rate.of([json.loads(line)["speed_tg"] for line in printed.splitlines() if line.startswith("{")])
+        [ours] = self.ours("batch", "-p", 0, "-n", steps, "--depth", depth, "--sequences", sequences)
+        return Row(f"{self.name}, {sequences} sequences", "tokens/s", ours, self.peer, theirs)

@@ -1,5 +1,6 @@
 """Times the transformer operators beside PyTorch on CUDA. Each result is checked against PyTorch's first."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -82,21 +83,33 @@ def row_operators() -> Iterator[Row]:
         yield Row(f"`{name}`", "GB/s", mine, "torch.compile", compiled, copy.median * 2 / passes)
 
 
-def attention(limit: float) -> Iterator[Row]:
+def attention(bytes_read: float, operations: float) -> Iterator[Row]:
+    """Prompts are 4 sequences of 4,096 tokens, and a decode step 64 of 2,048. The limits are for each second."""
     import torch
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
-    tensors = [torch.randn(4, heads, 4096, HEAD, dtype=torch.bfloat16, device="cuda") for heads in (32, 8, 8)]
-    ours = partial(frit.attention, *map(frit.from_dlpack, tensors), causal=True)
-    theirs = partial(torch.nn.functional.scaled_dot_product_attention, *tensors, is_causal=True, enable_gqa=True)
-    for name, backend in {
-        "PyTorch, flash": SDPBackend.FLASH_ATTENTION,
-        "PyTorch, cuDNN": SDPBackend.CUDNN_ATTENTION,
-    }.items():
-        with sdpa_kernel(backend):
-            require_same(ours, theirs)
-            mine, other = rates(2 * 4 * 32 * 4096**2 * HEAD / 1e12, [ours, theirs], torch.cuda.synchronize, 10)
-        yield Row("causal `attention`", "TFLOP/s", mine, name, other, limit / 1e12)
+    peers = {"PyTorch, flash": SDPBackend.FLASH_ATTENTION, "PyTorch, cuDNN": SDPBackend.CUDNN_ATTENTION}
+    normal = partial(torch.randn, dtype=torch.bfloat16, device="cuda")
+    for dim, is_prompt in itertools.product((64, 128, 256), (True, False)):
+        sequences, queries, keys = (4, 4096, 4096) if is_prompt else (64, 1, 2048)
+        heads = WIDTH // dim
+        q, (k, v) = normal(sequences, heads, queries, dim), normal(2, sequences, heads // 4, keys, dim)
+        ours = partial(frit.attention, *map(frit.from_dlpack, (q, k, v)), causal=is_prompt)
+        theirs = partial(
+            torch.nn.functional.scaled_dot_product_attention, q, k, v, is_causal=is_prompt, enable_gqa=True
+        )
+        work, unit, amount, limit = (
+            ("prefill", "TFLOP/s", 2 * sequences * keys**2 * WIDTH / 1e12, operations / 1e12)
+            if is_prompt
+            else ("decode", "GB/s", 2 * k.nbytes / 1e9, bytes_read / 1e9)
+        )
+        rows = []
+        for name, backend in peers.items():
+            with sdpa_kernel(backend):
+                require_same(ours, theirs)
+                mine, other = rates(amount, [ours, theirs], torch.cuda.synchronize, 10)
+            rows.append(Row(f"`attention`, {work}, heads of {dim}", unit, mine, name, other, limit))
+        yield max(rows, key=lambda row: row.theirs.median)
 
 
 def small_call() -> Row:

@@ -1,11 +1,15 @@
-"""Write a Q4_K_M file with a well-known model's shapes and random weights.
+"""Write a GGUF file with a well-known model's shapes and random weights.
 
 Speed depends on shapes and formats, not on values, so this stands in for a download. It has no vocabulary.
 """
 
 import argparse
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import gguf
 import numpy as np
@@ -15,80 +19,148 @@ from gguf import GGMLQuantizationType as Kind
 
 @dataclass(frozen=True)
 class Sizes:
+    title: str
+    family: str
     layers: int
     width: int
     hidden: int
-    tied: bool
+    vocabulary: int
     heads: int = 32
     kv_heads: int = 8
-    vocabulary: int = 128_256
+    head_dim: int = 128
+    tied: bool = False
+    experts: int = 0
+    chosen: int = 0
 
 
-MODELS = {"1b": Sizes(16, 2048, 8192, tied=True), "8b": Sizes(32, 4096, 14_336, tied=False)}  # Llama 3.2 and 3.1
+MODELS = {
+    "1b": Sizes("Llama 1B", "llama", 16, 2048, 8192, 128_256, head_dim=64, tied=True),
+    "8b": Sizes("Llama 8B", "llama", 32, 4096, 14_336, 128_256),
+    "qwen2.5-7b": Sizes("Qwen2.5 7B", "qwen2", 28, 3584, 18_944, 152_064, heads=28, kv_heads=4),
+    "qwen3-0.6b": Sizes("Qwen3 0.6B", "qwen3", 28, 1024, 3072, 151_936, heads=16, tied=True),
+    "qwen3-8b": Sizes("Qwen3 8B", "qwen3", 36, 4096, 12_288, 151_936),
+    "qwen3-30b-a3b": Sizes("Qwen3 30B-A3B", "qwen3moe", 48, 2048, 768, 151_936, kv_heads=4, experts=128, chosen=8),
+}
+FORMATS = {
+    "q4_k_m": Kind.Q4_K,
+    "q4_0": Kind.Q4_0,
+    "iq4_xs": Kind.IQ4_XS,
+    "q8_0": Kind.Q8_0,
+    "f16": Kind.F16,
+    "bf16": Kind.BF16,
+}
+# The f16 factors of a block, by their place in it. They centre the weights, with a deviation near 0.02.
+FACTORS = {
+    Kind.Q4_K: {0: 8e-5, 1: 6e-4},
+    Kind.Q6_K: {-1: 1.5e-5},
+    Kind.Q4_0: {0: 4e-3},
+    Kind.Q8_0: {0: 3e-4},
+    Kind.IQ4_XS: {0: 1.6e-5},
+}
 
 
-def matrices(model: Sizes) -> Iterator[tuple[str, int, int, Kind]]:
-    """Name, rows, columns and format, as llama-quantize picks them."""
-    yield "token_embd", model.vocabulary, model.width, Kind.Q6_K if model.tied else Kind.Q4_K
+class Stored(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    kind: Kind = Kind.F32
+
+
+def layer_tensors(model: Sizes, usual: Kind, finer: Kind) -> Iterator[Stored]:
+    queries, keys = model.heads * model.head_dim, model.kv_heads * model.head_dim
+    for part, rows, kind in [("q", queries, usual), ("k", keys, usual), ("v", keys, finer)]:
+        yield Stored(f"attn_{part}.weight", (rows, model.width), kind)
+        if model.family == "qwen2":
+            yield Stored(f"attn_{part}.bias", (rows,))
+        if model.family.startswith("qwen3") and part != "v":
+            yield Stored(f"attn_{part}_norm.weight", (model.head_dim,))
+    yield Stored("attn_output.weight", (model.width, queries), usual)
+    yield from (Stored(f"{part}_norm.weight", (model.width,)) for part in ("attn", "ffn"))
+    suffix, stack = ("_exps", [model.experts]) if model.experts else ("", [])
+    if model.experts:
+        yield Stored("ffn_gate_inp.weight", (model.experts, model.width))
+    yield from (
+        Stored(f"ffn_{part}{suffix}.weight", (*stack, model.hidden, model.width), usual) for part in ("gate", "up")
+    )
+    yield Stored(f"ffn_down{suffix}.weight", (*stack, model.width, model.hidden), finer)
+
+
+def tensors(model: Sizes, usual: Kind) -> Iterator[Stored]:
+    """In the formats that llama-quantize picks."""
+    output = Kind.Q6_K if usual in (Kind.Q4_K, Kind.Q4_0, Kind.IQ4_XS) else usual
+    yield Stored("token_embd.weight", (model.vocabulary, model.width), output if model.tied else usual)
     if not model.tied:
-        yield "output", model.vocabulary, model.width, Kind.Q6_K
-    eighth, kv_rows = model.layers // 8, model.width // model.heads * model.kv_heads
-    plain_layers = set(range(eighth, 7 * eighth)) - set(range(eighth + 2, 7 * eighth, 3))
+        yield Stored("output.weight", (model.vocabulary, model.width), output)
+    yield Stored("output_norm.weight", (model.width,))
+    first, last = model.layers // 8, 7 * model.layers // 8
+    plain_layers = set(range(first, last)) - set(range(first + 2, last, 3))
     for layer in range(model.layers):
-        finer = Kind.Q4_K if layer in plain_layers else Kind.Q6_K
-        for part, rows, columns, kind in [
-            ("attn_q", model.width, model.width, Kind.Q4_K),
-            ("attn_k", kv_rows, model.width, Kind.Q4_K),
-            ("attn_v", kv_rows, model.width, finer),
-            ("attn_output", model.width, model.width, Kind.Q4_K),
-            ("ffn_gate", model.hidden, model.width, Kind.Q4_K),
-            ("ffn_up", model.hidden, model.width, Kind.Q4_K),
-            ("ffn_down", model.width, model.hidden, finer),
-        ]:
-            yield f"blk.{layer}.{part}", rows, columns, kind
+        finer = Kind.Q6_K if usual == Kind.Q4_K and layer not in plain_layers else usual
+        yield from (each._replace(name=f"blk.{layer}.{each.name}") for each in layer_tensors(model, usual, finer))
 
 
-def random_matrix(rng: np.random.Generator, rows: int, columns: int, kind: Kind) -> npt.NDArray[np.uint8]:
-    values, size = gguf.GGML_QUANT_SIZES[kind]
-    halves = rng.bit_generator.random_raw(rows * columns // values * size // 8).view(np.float16).reshape(-1, size // 2)
-    # Small factors of either sign keep the weights centred and the activations finite.
-    signs = rng.choice(np.array([-1, 1], np.float16), (len(halves), 1))
-    if kind == Kind.Q4_K:
-        halves[:, :2] = signs * np.array([8e-5, 6e-4], np.float16)
-    else:
-        halves[:, -1:] = signs * np.float16(1.5e-5)
-    return halves.view(np.uint8).reshape(rows, -1)
+@cache
+def random_blocks(kind: Kind, gain: int) -> npt.NDArray[np.uint8]:
+    """Their count is prime, so that rows which are cut from them in a circle all differ."""
+    rng = np.random.default_rng(0)
+    size = gguf.GGML_QUANT_SIZES[kind][1]
+    if kind not in FACTORS:
+        return gguf.quantize(rng.normal(0, 0.02 * gain, (1_000_003, 1)), kind).view(np.uint8)
+    blocks = rng.integers(0, 256, (65_537, size), np.uint8)
+    signs = rng.choice([-gain, gain], len(blocks))
+    for place, factor in FACTORS[kind].items():
+        blocks.view(np.float16)[:, place] = signs * factor
+    return blocks
 
 
-def write(model: Sizes, path: str) -> None:
-    writer = gguf.GGUFWriter(path, "llama")
-    for key, number in {
+def values(tensor: Stored, rng: np.random.Generator) -> npt.NDArray[np.uint8]:
+    if tensor.name.endswith("norm.weight"):
+        return np.ones(tensor.shape, np.float32).view(np.uint8)
+    # Unless embeddings are large, random layers make all tokens alike, and they choose the same experts.
+    blocks = random_blocks(tensor.kind, 200 if tensor.name == "token_embd.weight" else 1)
+    shape = gguf.quant_shape_to_byte_shape(tensor.shape, tensor.kind)
+    return np.resize(np.roll(blocks, rng.integers(len(blocks)), 0), shape)
+
+
+def write(model: Sizes, usual: Kind, path: Path) -> None:
+    writer = gguf.GGUFWriter(path, model.family)
+    counts = {
         "block_count": model.layers,
         "context_length": 131_072,
         "embedding_length": model.width,
         "feed_forward_length": model.hidden,
         "attention.head_count": model.heads,
         "attention.head_count_kv": model.kv_heads,
+        "attention.key_length": model.head_dim,
+        "attention.value_length": model.head_dim,
         "vocab_size": model.vocabulary,
-    }.items():
-        writer.add_uint32(f"llama.{key}", number)
-    writer.add_float32("llama.rope.freq_base", 5e5)
-    writer.add_float32("llama.attention.layer_norm_rms_epsilon", 1e-5)
+    }
+    if model.experts:
+        counts |= {
+            "expert_count": model.experts,
+            "expert_used_count": model.chosen,
+            "expert_feed_forward_length": model.hidden,
+        }
+    for key, number in counts.items():
+        writer.add_uint32(f"{model.family}.{key}", number)
+    writer.add_rope_freq_base(5e5)
+    writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("none")
-    rng = np.random.default_rng(0)
-    for name in ["output", *(f"blk.{layer}.{part}" for layer in range(model.layers) for part in ("attn", "ffn"))]:
-        writer.add_tensor(f"{name}_norm.weight", np.ones(model.width, np.float32))
-    for name, rows, columns, kind in matrices(model):
-        writer.add_tensor(f"{name}.weight", random_matrix(rng, rows, columns, kind), raw_dtype=kind)
+    for each in tensors(model, usual):
+        shape = gguf.quant_shape_to_byte_shape(each.shape, each.kind)
+        writer.add_tensor_info(each.name, shape, np.dtype(np.uint8), math.prod(shape), each.kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
+    writer.write_ti_data_to_file()
+    rng = np.random.default_rng(0)
+    for each in tensors(model, usual):
+        writer.write_tensor_data(values(each, rng))
     writer.close()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=MODELS)
-    parser.add_argument("path")
+    parser.add_argument("path", type=Path)
+    parser.add_argument("--format", choices=FORMATS, default="q4_k_m")
     arguments = parser.parse_args()
-    write(MODELS[arguments.shape], arguments.path)
+    write(MODELS[arguments.shape], FORMATS[arguments.format], arguments.path)

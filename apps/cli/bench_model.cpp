@@ -7,9 +7,9 @@
 
 #include "commands.hpp"
 #include "frit/batch.hpp"
+#include "frit/config.h"
 #include "frit/ops/reduction.hpp"
-#include "json_output.hpp"
-#include "timing.hpp"
+#include "profile.hpp"
 
 namespace frit::cli {
 namespace {
@@ -25,6 +25,58 @@ size_t peak_memory(Device device) {
   return kibibytes * 1024;
 }
 
+/// Sequences that have read the same `earlier` tokens, and decode together.
+struct Sequences {
+  Sequences(const Model& model, int64_t count, int64_t context, std::span<const Token> earlier)
+      : batch(model, count, {.context = context}), numbers(count), depth(std::ssize(earlier)) {
+    std::iota(numbers.begin(), numbers.end(), 0);
+    for (const int64_t each : earlier.empty() ? std::span<int64_t>() : numbers) batch.append(each, earlier);
+  }
+
+  void decode(std::span<const Token> ids, int64_t steps) {
+    std::vector<Token> next(numbers.size());
+    for (int64_t step = 0; step < steps; ++step) {
+      for (const int64_t each : numbers) next[each] = ids[(step + each) % ids.size()];
+      argmax(batch.step(numbers, next), {.axis = 1}).to_vector<int64_t>();
+    }
+  }
+  void rewind() {
+    for (const int64_t each : numbers) batch.rewind(each, batch.length(each) - depth);
+  }
+
+  Batch batch;
+  std::vector<int64_t> numbers;
+  int64_t depth;
+};
+
+#if FRIT_HAS_ALL_OPERATORS
+/// One step of each kind of work. A session calls a decode step's operators only the first time, so these are new.
+void add_profiles(const BenchModelArguments& arguments, const Model& model, std::span<const Token> ids, Json& report,
+                  bool json) {
+  const Limits limits(model.device(), DType::f32, Limits::usual_rows(model.device()));
+  if (!json) print("\n" + limits.describe() + "\n");
+  const auto add = [&](const std::string& work, const std::function<void()>& step) {
+    const Json& operators = report[work + "_profile"] = profile(step, limits);
+    if (json) return;
+    print("\n");
+    print_table(profile_table(work, operators));
+  };
+  Session session(model, {.context = std::ssize(ids)});
+  const auto append = [&](int64_t count) {
+    session.append(ids.first(count));
+    session.sample();
+  };
+  if (arguments.prompt_tokens > 0) add("prefill", [&] { append(arguments.prompt_tokens); });
+  if (arguments.decode_tokens == 0) return;
+  session = Session(model, {.context = std::ssize(ids)});
+  if (arguments.depth > 1) append(arguments.depth);
+  add("decode", [&] { append(1); });
+  if (arguments.sequences == 1) return;
+  Sequences sequences(model, arguments.sequences, std::ssize(ids), ids.first(arguments.depth));
+  add("batch", [&] { sequences.decode(ids, 1); });
+}
+#endif
+
 }  // namespace
 
 void bench_model(const BenchModelArguments& arguments, bool json) {
@@ -33,6 +85,8 @@ void bench_model(const BenchModelArguments& arguments, bool json) {
       arguments.sequences < 1) {
     throw std::invalid_argument("-p, -n and --depth must be 0 or more, and --rounds and --sequences 1 or more");
   }
+  if (arguments.profile && arguments.ranks().size() > 1)
+    throw std::invalid_argument("--profile needs a single process");
   const Model model = arguments.load();
   const int64_t decoded = arguments.depth + std::min(arguments.decode_tokens, INT64_MAX - arguments.depth);
   const int64_t context = std::max({std::min(kLeastContext, model.info().context), arguments.prompt_tokens, decoded});
@@ -74,30 +128,25 @@ void bench_model(const BenchModelArguments& arguments, bool json) {
   session.append(earlier);
   time_session("decode", arguments.depth, arguments.decode_tokens, 1);
   if (arguments.sequences > 1) {
-    Batch batch(model, arguments.sequences, {.context = context});
-    std::vector<int64_t> sequences(arguments.sequences);
-    std::iota(sequences.begin(), sequences.end(), 0);
-    for (const int64_t each : earlier.empty() ? std::span<int64_t>() : sequences) batch.append(each, earlier);
-    const auto body = [&] {
-      std::vector<Token> next(sequences.size());
-      for (int64_t step = 0; step < arguments.decode_tokens; ++step) {
-        for (const int64_t each : sequences) next[each] = ids[(step + each) % context];
-        argmax(batch.step(sequences, next), {.axis = 1}).to_vector<int64_t>();
-      }
-    };
-    time("batch", arguments.sequences * arguments.decode_tokens, body, [&] {
-      for (const int64_t each : sequences) batch.rewind(each, batch.length(each) - arguments.depth);
-    });
+    Sequences sequences(model, arguments.sequences, context, earlier);
+    time(
+        "batch", arguments.sequences * arguments.decode_tokens, [&] { sequences.decode(ids, arguments.decode_tokens); },
+        [&] { sequences.rewind(); });
   }
 
   const size_t peak = peak_memory(model.device());
   report["weight_bytes"] = model.info().weight_bytes;
   report["cache_bytes"] = session.cache_bytes();
   report["peak_memory_bytes"] = peak;
-  if (json) return print_json(report);
-  print_table(rows);
-  print(fmt::format("peak memory {} MB, for {} MB of weights and {} MB of cache\n", peak / 1'000'000,
-                    model.info().weight_bytes / 1'000'000, session.cache_bytes() / 1'000'000));
+  if (!json) {
+    print_table(rows);
+    print(fmt::format("peak memory {} MB, for {} MB of weights and {} MB of cache\n", peak / 1'000'000,
+                      model.info().weight_bytes / 1'000'000, session.cache_bytes() / 1'000'000));
+  }
+#if FRIT_HAS_ALL_OPERATORS
+  if (arguments.profile) add_profiles(arguments, model, ids, report, json);
+#endif
+  if (json) print_json(report);
 }
 
 }  // namespace frit::cli

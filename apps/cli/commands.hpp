@@ -62,6 +62,7 @@ struct BenchModelArguments : ModelArguments {
   int64_t depth = 0;
   int64_t sequences = 1;
   int rounds = 5;
+  bool profile = false;
 };
 
 struct CheckArguments {

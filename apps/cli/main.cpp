@@ -164,6 +164,7 @@ void add_benchmarks(CLI::App& app, Arguments& a) {
   model.add_option("--sequences", a.bench.sequences, "Also decode this many sequences together");
   model.add_option("--rounds", a.bench.rounds, "Timed repeats, after a warm-up")->capture_default_str();
 #if FRIT_HAS_ALL_OPERATORS
+  model.add_flag("--profile", a.bench.profile, "Also give each operator's time, and its share of the device's limit");
   CLI::App& ops = add_report(bench, a, "ops", "Time operators", [&] { bench_operators(a.operators, a.json); });
   add_device_options(ops, a.operators);
   ops.add_option("--dtype", a.operators.dtype, "f16, bf16, f32 or f64")->capture_default_str();

@@ -180,6 +180,16 @@ class Cases {
           arange(in.rows / kChosen * kChosen, {}, 1, {.device = in.device}).reshape({kChosen, -1}).swap_axes(0, 1);
       return std::vector{in.floats({in.rows, kWidth}), route.contiguous(), in.values(route.shape(), DType::f32)};
     });
+    add_plain("moe_experts q4_k, 1 token", [](In in) {
+      const Tensor ids = arange(kExperts, {}, 1, {.device = in.device}).reshape({1, kExperts});
+      const int64_t hidden = (in.rows / 8 + 255) / 256 * 256;
+      return std::vector{in.token().select(0, 0),
+                         ids,
+                         in.values({1, kExperts}, DType::f32),
+                         in.weight(kExperts * hidden),
+                         in.weight(kExperts * hidden),
+                         pack(in.blocks({kExperts * kWidth, hidden}))};
+    });
     add_plain("grouped_matmul q4_k, 1 row each", [](In in) {
       return std::vector{in.values({kExperts, kWidth}, DType::f32), in.weight(kExperts * in.rows),
                          ones({kExperts}, {.dtype = DType::i32, .device = in.device})};

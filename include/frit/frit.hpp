@@ -9,6 +9,7 @@
 #include "frit/packages.hpp"
 #include "frit/random.hpp"
 #include "frit/schema.hpp"
+#include "frit/trace.hpp"
 
 #if FRIT_HAS_FILES
 #include "frit/files.hpp"

@@ -6,7 +6,9 @@
 namespace frit::kernels {
 namespace {
 
-Heads bind_heads(const Run& run, const Tensor& x) { return {floats(run, x), x.stride(0), x.stride(1), x.stride(2)}; }
+Heads bind_heads(const Run& run, const Tensor& x) {
+  return {floats(run, x), x.size(0) > 1 ? x.stride(0) : 0, x.stride(1), x.stride(2)};
+}
 
 /// `q` and `y` are [sequences, tokens, heads, dim].
 AttentionCall stage(PlanBuilder& plan, const auto& op, const Tensor& q, const Tensor& keys, const Tensor& values,
@@ -16,6 +18,7 @@ AttentionCall stage(PlanBuilder& plan, const auto& op, const Tensor& q, const Te
   call.keys = ops::dense_rows(plan, keys, alignment);
   call.values = ops::dense_rows(plan, values, alignment);
   call.y = ops::output_as(plan, y, y.shape(), alignment);
+  call.sinks = ops::contiguous(plan, op.sinks);
   AttentionView& sizes = call.sizes;
   sizes.sequences = q.size(0);
   sizes.tokens = q.size(1);
@@ -24,6 +27,7 @@ AttentionCall stage(PlanBuilder& plan, const auto& op, const Tensor& q, const Te
   sizes.dim = static_cast<int>(q.size(3));
   sizes.value_dim = static_cast<int>(y.size(3));
   sizes.scale = static_cast<float>(ops::attention_scale(op));
+  sizes.softcap = static_cast<float>(op.softcap.value_or(0));
   sizes.window = op.window.value_or(0);
   return call;
 }
@@ -42,6 +46,9 @@ AttentionCall describe(PlanBuilder& plan, const ops::PagedAttention& op, int ali
   AttentionCall call = stage(plan, op, op.q, op.key_cache, op.value_cache, op.y, alignment);
   call.page_table = ops::contiguous(plan, op.page_table);
   call.positions = ops::contiguous(plan, op.positions);
+  call.starts = ops::contiguous(plan, op.starts);
+  call.sizes.is_flat = static_cast<bool>(op.starts);
+  call.sizes.sequences = op.page_table.size(0);
   call.sizes.causal = true;
   return call;
 }
@@ -67,6 +74,8 @@ AttentionView AttentionCall::bind(const Run& run) const {
   view.paging = bind_paging(run, keys, page_table);
   view.positions = indices(run, positions);
   view.lengths = indices(run, lengths);
+  view.starts = indices(run, starts);
+  view.sinks = run.data<float>(sinks);
   view.mask = run.data(mask);
   view.mask_dtype = mask.dtype();
   std::copy(mask.byte_strides().begin(), mask.byte_strides().end(), view.mask_byte_strides);

@@ -4,6 +4,7 @@
 #include "core/integers.hpp"
 #include "kernels/array/order.hpp"
 #include "kernels/binding.hpp"
+#include "kernels/projection.hpp"
 #include "ops/experts/experts.hpp"
 #include "ops/staging.hpp"
 
@@ -19,63 +20,33 @@ struct Routing {
   bool renormalize;
   Order<uint32_t> order;
 
-  /// `Lanes` share the token's experts, and has their `first`, their `step`, and their `largest` and `total`.
-  template <class Lanes>
-  FRIT_ANYWHERE void route(int64_t token, Lanes lanes) const {
-    const Floats row = logits[token];
-    float top = 0;
-    float scale = 1;
-    float chosen_total = 0;
-    uint64_t previous = ~uint64_t{0};
-    for (int place = 0; place < k; ++place) {
-      previous = next_below(previous, row, lanes);
-      const int expert = experts - static_cast<int>(previous & UINT32_MAX);
-      if (place == 0 && is_softmax) {
-        top = row[expert];
-        float total = 0;
-        for (int e = lanes.first(); e < experts; e += lanes.step()) total += expf(row[e] - top);
-        scale = 1 / lanes.total(total);
-      }
-      const float gate = is_softmax ? expf(row[expert] - top) * scale : 1 / (1 + expf(-row[expert]));
-      chosen_total += gate;
-      if (lanes.first() != 0) continue;
-      gates[token * k + place] = gate;
-      expert_ids[token * k + place] = expert;
-    }
-    for (int place = 0; renormalize && lanes.first() == 0 && place < k; ++place)
-      gates[token * k + place] /= chosen_total;
+  /// It holds a logit's order above its expert's, so no two are equal. The best has the largest.
+  FRIT_ANYWHERE uint64_t key_of(float logit, int expert) const {
+    return uint64_t{order.key(same_bits<uint32_t>(logit))} << 32 | static_cast<uint32_t>(experts - expert);
   }
-
-  /// A key holds a logit's order above its expert's, so no two are equal.
-  template <class Lanes>
-  FRIT_ANYWHERE uint64_t next_below(uint64_t limit, Floats row, Lanes lanes) const {
-    uint64_t best = 0;
-    for (int e = lanes.first(); e < experts; e += lanes.step()) {
-      const uint64_t key = uint64_t{order.key(same_bits<uint32_t>(row[e]))} << 32 | static_cast<uint32_t>(experts - e);
-      if (key < limit && key > best) best = key;
-    }
-    return lanes.largest(best);
+  /// A softmax's has yet to be divided by the total. `top` is the best logit.
+  FRIT_ANYWHERE float score(float logit, float top) const {
+    return is_softmax ? expf(logit - top) : 1 / (1 + expf(-logit));
   }
 };
 
-/// `Launch(run, tokens, routing)` routes every token.
-template <void (*Launch)(const Run&, int64_t, const Routing&)>
-bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
+/// `launch(run, tokens, routing)` routes every token.
+template <class Launch>
+void plan_route(const ops::MoeRoute& op, PlanBuilder& plan, Launch launch) {
   const Tensor logits = ops::input_rows(plan, op.logits);
   const Tensor gates = ops::output_as(plan, op.gates, {op.gates.elements()});
   const Tensor ids = ops::output_as(plan, op.expert_ids, gates.shape());
   plan.launch([=](const Run& run) {
-    Launch(run, logits.size(0),
-           {rows(run, logits),
-            run.data<float>(gates),
-            run.data<int32_t>(ids),
-            static_cast<int>(logits.size(1)),
-            static_cast<int>(op.k),
-            op.scoring == "softmax",
-            op.renormalize,
-            {DType::f32, false}});
+    launch(run, logits.size(0),
+           Routing{rows(run, logits),
+                   run.data<float>(gates),
+                   run.data<int32_t>(ids),
+                   static_cast<int>(logits.size(1)),
+                   static_cast<int>(op.k),
+                   op.scoring == "softmax",
+                   op.renormalize,
+                   {DType::f32, false}});
   });
-  return true;
 }
 
 /// A stable counting sort of the choices by expert. Those that do not count come last, as one more expert.
@@ -102,15 +73,15 @@ struct Grouping {
   }
 };
 
-/// `Launch` also gets room for a number for each group.
+/// All of moe_permute but its rows. It gives the token of each. `Launch` also gets room for a number for each group.
 template <void (*Launch)(const Run&, const Grouping&, int32_t*)>
-bool plan_permute(const ops::MoePermute& op, PlanBuilder& plan) {
+Tensor plan_grouping(const ops::MoePermute& op, PlanBuilder& plan) {
   const int64_t choices = op.expert_ids.elements();
   const Tensor ids = ops::contiguous(plan, op.expert_ids);
   const Tensor mask = ops::contiguous(plan, ops::choice_mask(op.mask, op.expert_ids));
   const Tensor counts = ops::output_as(plan, op.counts, op.counts.shape());
   const Tensor route = ops::output_as(plan, op.route, {choices});
-  const Tensor tokens = plan.temporary({choices, 1}, DType::i32);
+  Tensor tokens = plan.temporary({choices, 1}, DType::i32);
   const Tensor scratch = plan.temporary({op.experts + 1}, DType::i32);
   plan.launch([=](const Run& run) {
     Launch(run,
@@ -119,7 +90,12 @@ bool plan_permute(const ops::MoePermute& op, PlanBuilder& plan) {
             static_cast<int>(counts.size(0)), faults(run)},
            run.data<int32_t>(scratch));
   });
-  plan(ops::MoeUnpermute{.rows = op.x, .route = tokens, .y = op.rows});
+  return tokens;
+}
+
+template <void (*Launch)(const Run&, const Grouping&, int32_t*)>
+bool plan_permute(const ops::MoePermute& op, PlanBuilder& plan) {
+  plan(ops::MoeUnpermute{.rows = op.x, .route = plan_grouping<Launch>(op, plan), .y = op.rows});
   return true;
 }
 
@@ -212,6 +188,52 @@ Tensor plan_row_tiles(PlanBuilder& plan, const Tensor& given, int64_t rows, int6
 /// The weights of all experts as one matrix: packed, or with dense rows.
 inline Tensor stacked_weights(PlanBuilder& plan, const Tensor& weight, int alignment = 1) {
   return weight.is_packed() ? weight : ops::input_rows(plan, weight, alignment);
+}
+
+inline Projection as_projection(const ops::GroupedMatmul& op, PlanBuilder& plan, int alignment = 1) {
+  const Tensor bias = op.bias ? ops::reshaped(plan, op.bias, {op.bias.elements()}) : op.bias;
+  return {.x = op.x,
+          .matrices = {{stacked_weights(plan, op.weight, is_block(op.weight.dtype()) ? 1 : alignment), bias, op.y}},
+          .precision = precision_called(op.precision),
+          .counts = op.counts};
+}
+
+/// The two products of moe_experts, each with a row for each choice and an f32 result.
+struct ExpertProducts {
+  /// The first has `op.x` as its input, and the norm.
+  ExpertProducts(const ops::MoeExperts& op, const Tensor& counts, PlanBuilder& plan) {
+    const int64_t choices = op.expert_ids.elements();
+    const Tensor hidden = plan.temporary({choices, op.down_weight.size(-1)}, DType::f32);
+    gate_up = {.x = op.x,
+               .norm_weight = op.norm_weight,
+               .eps = op.eps,
+               .matrices = {{stacked_weights(plan, op.gate_weight), {}, hidden}, {stacked_weights(plan, op.up_weight)}},
+               .precision = precision_called(op.precision),
+               .epilogue = Epilogue::gate,
+               .activation = GatedActivation::called(op.activation, op.limit),
+               .counts = counts};
+    down = {
+        .x = hidden,
+        .matrices = {{stacked_weights(plan, op.down_weight), {}, plan.temporary({choices, op.x.size(1)}, DType::f32)}},
+        .precision = gate_up.precision,
+        .counts = counts};
+  }
+
+  Projection gate_up;
+  Projection down;
+};
+
+/// moe_experts for a backend whose `Planner` takes grouped projections with no norm.
+template <void (*Planner)(const Projection&, PlanBuilder&)>
+bool plan_experts(const ops::MoeExperts& op, PlanBuilder& plan) {
+  const ops::MoePermute permuted = ops::permuted_input(plan, op);
+  ExpertProducts products(op, permuted.counts, plan);
+  products.gate_up.x = permuted.rows;
+  products.gate_up.norm_weight = {};
+  Planner(products.gate_up, plan);
+  Planner(products.down, plan);
+  ops::combine_experts(plan, op, products.down.matrices[0].y, permuted.route);
+  return true;
 }
 
 }  // namespace frit::kernels

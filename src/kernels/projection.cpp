@@ -9,7 +9,7 @@ namespace {
 // A tailored build may have none of these operators.
 
 [[maybe_unused]] Projection as_projection(const ops::Linear& op) {
-  return {.x = op.x, .matrices = {{op.weight, op.bias, op.y}}, .is_precise = op.precision == "high"};
+  return {.x = op.x, .matrices = {{op.weight, op.bias, op.y}}};
 }
 
 [[maybe_unused]] Projection as_projection(const ops::LinearAdd& op) {
@@ -18,20 +18,16 @@ namespace {
 }
 
 [[maybe_unused]] Projection as_projection(const ops::NormLinear& op) {
-  return {op.x, op.norm_weight, op.eps, {{op.weight, {}, op.y}}, op.precision == "high"};
+  return {op.x, op.norm_weight, op.eps, {{op.weight, {}, op.y}}};
 }
 
 [[maybe_unused]] Projection as_projection(const ops::NormGateUp& op) {
-  const Activation kind = op.activation == "silu"        ? Activation::silu
-                          : op.activation == "gelu"      ? Activation::gelu
-                          : op.activation == "gelu_tanh" ? Activation::gelu_tanh
-                                                         : Activation::clamped_swiglu;
   return {.x = op.x,
           .norm_weight = op.norm_weight,
           .eps = op.eps,
           .matrices = {{op.gate_weight, {}, op.y}, {op.up_weight}},
           .epilogue = Epilogue::gate,
-          .activation = {kind, static_cast<float>(op.limit)}};
+          .activation = GatedActivation::called(op.activation, op.limit)};
 }
 
 [[maybe_unused]] Projection as_projection(const ops::NormQkvRope& op) {
@@ -48,7 +44,8 @@ void enter_projections(KernelTable& table, ProjectionPlanner planner) {
   const auto enter = [&]<class Op>(const Op* /*type*/) {
     if constexpr (Op::is_built) {
       table[&Op::schema] = {kWeights, [planner](const void* op, PlanBuilder& plan) {
-                              const Projection call = as_projection(*static_cast<const Op*>(op));
+                              Projection call = as_projection(*static_cast<const Op*>(op));
+                              call.precision = precision_called(static_cast<const Op*>(op)->precision);
                               return (call.tokens() > 0 || !call.attention) && planner(call, plan);
                             }};
     }
@@ -57,6 +54,15 @@ void enter_projections(KernelTable& table, ProjectionPlanner planner) {
 }
 
 }  // namespace
+
+Precision precision_called(std::string_view name) {
+  return name == "low" ? Precision::low : name == "high" ? Precision::high : Precision::usual;
+}
+
+GatedActivation GatedActivation::called(std::string_view name, double limit) {
+  constexpr std::array kNames{"silu", "gelu", "gelu_tanh", "clamped_swiglu"};
+  return {static_cast<Activation>(std::ranges::find(kNames, name) - kNames.begin()), static_cast<float>(limit)};
+}
 
 Projection Projection::with_separate_norm(PlanBuilder& plan) const {
   Projection rest = *this;

@@ -22,7 +22,14 @@ enum class Epilogue : uint8_t {
 /// In the order of norm_gate_up's choices, which Vulkan's mat-vec numbers likewise.
 enum class Activation : uint8_t { silu, gelu, gelu_tanh, clamped_swiglu };
 
+/// As linear's attribute.
+enum class Precision : uint8_t { low, usual, high };
+
+Precision precision_called(std::string_view name);
+
 struct GatedActivation {
+  static GatedActivation called(std::string_view name, double limit);
+
   Activation kind = Activation::silu;
   float limit = 0;
 };
@@ -41,21 +48,26 @@ struct Projection {
   /// Plans that epilogue as separate operators, on what `with_separate_rope` stored.
   void finish_rope_and_cache(PlanBuilder& plan) const;
 
-  /// The rows of `x`, with all its leading axes merged.
-  int64_t tokens() const { return x.shape().without(-1).elements(); }
+  /// The rows that are multiplied: those of `x`, with all its leading axes merged, or those that `sources` picks.
+  int64_t tokens() const { return sources ? sources.elements() : x.shape().without(-1).elements(); }
+  int64_t experts() const { return counts ? counts.size(0) : 1; }
 
   Tensor x;
   /// If given, `x` goes through an RMS norm first.
   Tensor norm_weight{};
   double eps = 0;
   std::vector<Matrix> matrices{};
-  /// Quantised weights may not be rounded to bf16.
-  bool is_precise = false;
+  Precision precision = Precision::usual;
 
   Epilogue epilogue = Epilogue::store;
   Tensor residual{};
   GatedActivation activation{};
   std::optional<ops::NormQkvRope> attention{};
+
+  /// If given, the rows are grouped by expert, and each weight and bias holds those of every expert in turn.
+  Tensor counts{};
+  /// For a backend's own use: the row of `x` for each of those rows, as i32.
+  Tensor sources{};
 };
 
 /// False, with nothing planned, leaves the call to its operator's decomposition.

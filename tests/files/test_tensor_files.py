@@ -122,13 +122,13 @@ def write_with_unreadable_tensor(path):
     if path.suffix == ".safetensors":
         save_file({"odd": np.ones(5, ml_dtypes.float8_e4m3fn), "plain": plain}, path)
         return "f8_e4m3", 5
-    kind = gguf.GGMLQuantizationType.IQ2_XS
+    kind = gguf.GGMLQuantizationType.TQ2_0
     odd = np.zeros((3, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     writer = gguf.GGUFWriter(path, "test")
     writer.add_tensor("odd", odd, raw_dtype=kind)
     writer.add_tensor("plain", plain)
     gguf_export.finish(writer)
-    return "iq2_xs", odd.nbytes
+    return "tq2_0", odd.nbytes
 
 
 @pytest.mark.parametrize("name", ["x.gguf", "x.safetensors", "x.npz"])

@@ -1,6 +1,7 @@
 import json
 import signal
 
+import gguf
 import pytest
 
 import frit
@@ -95,6 +96,17 @@ def test_bench_reports_both_rates(llama_gguf):
     assert report["prefill_tokens_per_second"] > 0
     assert report["decode_tokens_per_second"] > 0
     assert (report["threads"], report["decode_tokens"]) == (1, 3)
+
+
+def test_a_profile_counts_the_calls_and_bytes_of_each_operator(llama_gguf):
+    words = ["-p", 9, "-n", 2, "--depth", 4, "--sequences", 3, "--rounds", 1, "--profile", "--json"]
+    report = json.loads(program.run("bench", "model", llama_gguf, *words)[0])
+    gates = [each for each in gguf.GGUFReader(llama_gguf).tensors if each.name.endswith("ffn_gate.weight")]
+    for work, rows in [("prefill", 9 * (len(gates) - 1) + 1), ("decode", len(gates)), ("batch", 3 * len(gates))]:
+        [row] = [each for each in report[f"{work}_profile"] if each["operator"].startswith("norm_gate_up")]
+        assert row["calls"] == len(gates)
+        assert row["gigaflops"] * row["seconds"] * 1e9 == pytest.approx(4 * rows * gates[0].n_elements)
+        assert row["gigabytes_per_second"] * row["seconds"] * 1e9 > sum(2 * each.n_bytes for each in gates)
 
 
 @pytest.mark.parametrize(

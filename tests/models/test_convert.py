@@ -117,7 +117,7 @@ def test_a_split_gguf_loads_from_any_part(folders, llama_gguf, tmp_path):
 
 def test_an_unsupported_block_format_is_named(folders, tmp_path):
     def add_divisors(writer):
-        writer.add_tensor("rope_freqs.weight", np.zeros(18, np.uint8), raw_dtype=gguf.GGMLQuantizationType.IQ4_NL)
+        writer.add_tensor("rope_freqs.weight", np.zeros(54, np.uint8), raw_dtype=gguf.GGMLQuantizationType.TQ1_0)
 
-    with pytest.raises(TypeError, match="has type iq4_nl"):
+    with pytest.raises(TypeError, match="has type tq1_0"):
         frit.Model.load(gguf_export.export(folders["llama"], tmp_path / "model.gguf", edit=add_divisors))

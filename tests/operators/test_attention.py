@@ -19,12 +19,12 @@ def bias_of(visible):
     return np.where(visible, 0, -np.inf)
 
 
-def assert_attention(actual, q, k, v, bias, scale=None):
+def assert_attention(actual, q, k, v, bias, scale=None, **options):
     # The tensor cores round each weight to the dtype of the values, and a query too if its own is another.
     roundings = 1 if q.dtype == k.dtype else 8
     step = roundings * float(ml_dtypes.finfo(v.dtype).eps) + 64 * F32_EPS
-    allowed = step * reference.attention(q, k, np.abs(wide(v)), bias, scale)
-    error = np.abs(wide(actual) - reference.attention(q, k, v, bias, scale))
+    allowed = step * reference.attention(q, k, np.abs(wide(v)), bias, scale, **options)
+    error = np.abs(wide(actual) - reference.attention(q, k, v, bias, scale, **options))
     assert (error <= allowed).all(), f"the error is {np.nanmax(error / allowed):.3g} times the tolerance"
 
 
@@ -42,6 +42,13 @@ def assert_attention(actual, q, k, v, bias, scale=None):
         (67, 201, (3, 3), 80, 48),
         (19, 10, (2, 1), 64, 64),
         (9, 33, (2, 2), 256, 256),
+        (150, 330, (2, 1), 256, 256),
+        (40, 90, (2, 1), 192, 128),
+        (1, 700, (6, 2), 256, 256),
+        (2, 100, (3, 3), 96, 80),
+        (1, 300, (20, 1), 576, 512),
+        (21, 70, (4, 1), 576, 512),
+        (2, 40, (2, 2), 512, 512),
         (5, 19, (2, 1), 11, 7),
     ],
 )
@@ -49,6 +56,47 @@ def test_attention_matches_its_formula(device, path, dtype, causal, queries, key
     q, k, v = inputs(dtype, queries, keys, heads, dim, value_dim, batch=1 if queries == 1 else 2)
     visible = np.tri(queries, keys, keys - queries, bool) | (not causal)
     assert_attention(run(frit.attention, *put(device, q, k, v), causal=causal), q, k, v, bias_of(visible))
+
+
+@each_float
+@pytest.mark.parametrize(("queries", "keys", "dim"), [(1, 900, 64), (9, 5, 128), (70, 200, 128), (40, 70, 256)])
+@pytest.mark.parametrize(("softcap", "has_sinks"), [(3.0, False), (None, True), (50.0, True)])
+def test_a_soft_cap_and_sinks_change_the_softmax(device, path, dtype, queries, keys, dim, softcap, has_sinks):
+    q, k, v = inputs(dtype, queries, keys, dim=dim)
+    sinks = np.float32([-np.inf, -1, 0.5, 2]) if has_sinks else None
+    actual = run(frit.attention, *put(device, q, k, v), causal=True, softcap=softcap, sinks=put(device, sinks))
+    assert_attention(
+        actual, q, k, v, bias_of(np.tri(queries, keys, keys - queries, bool)), softcap=softcap, sinks=sinks
+    )
+
+
+@each_float
+@pytest.mark.parametrize("counts", [[1, 0, 70, 3, 1], [2, 1], [0, 33, 0]], ids=str)
+@pytest.mark.parametrize(("dim", "value_dim", "window"), [(64, 64, None), (128, 64, 50)])
+def test_flat_tokens_each_see_their_own_sequence(device, path, dtype, counts, dim, value_dim, window):
+    starts, pages = np.int32([0, *np.cumsum(counts)]), 2
+    q, k, v = inputs(dtype, starts[-1], 128 * pages, (6, 2), dim, value_dim, len(counts))
+    table = np.random.default_rng(0).permutation(len(counts) * pages).reshape(-1, pages)
+    caches = [
+        each.reshape(-1, 2, pages, 128, each.shape[-1]).swapaxes(1, 2).reshape(table.size, 2, 128, -1)
+        for each in (k, v)
+    ]
+    positions = np.concatenate([np.arange(count) + 40 * s for s, count in enumerate(counts)])
+    arrays = q[:1].swapaxes(1, 2), *(each[np.argsort(table.flat)] for each in caches), table, positions[None]
+    actual = run(frit.paged_attention, *put(device, *arrays), starts=put(device, starts), window=window).swapaxes(1, 2)
+    back = positions[:, None] - np.arange(128 * pages)
+    bias = bias_of((back >= 0) & (back < (window or np.inf)))
+    for s, own in enumerate(map(slice, starts, starts[1:])):
+        assert_attention(actual[:, :, own], q[:1, :, own], k[s : s + 1], v[s : s + 1], bias[own])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("starts", [[1, 2, 4], [0, 5, 4], [0, -1, 4], [0, 2, 3]], ids=str)
+def test_starts_that_do_not_divide_the_tokens_are_an_error(device, path, dtype, starts):
+    cache = np.zeros((2, 1, 16, 8), dtype)
+    arrays = np.zeros((1, 4, 1, 8), dtype), cache, cache, np.int32([[0], [1]]), np.int32([[0, 1, 0, 1]])
+    with pytest.raises(ValueError, match="paged_attention: a count, or a sum of counts, of"):
+        frit.paged_attention(*put(device, *arrays), starts=put(device, np.int32(starts))).numpy()
 
 
 @each_float

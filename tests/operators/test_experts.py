@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import frit
-from support import blocks
+from support import blocks, reference
 from support.tensors import BF16, assert_close, each_float, normal, put, relative_error, run, scattered, wide
 
 
@@ -110,6 +110,57 @@ def test_grouped_matmul_in_each_format(device, kind, counts, packed):
         put(device, np.int64(counts)),
     )
     assert relative_error(y, grouped(x, values.reshape(3, 24, 512), counts)) < (1e-5 if kind in blocks.DENSE else 2e-2)
+
+
+def mixture(device, kinds, experts, width, hidden):
+    """Three weights, and their values."""
+    shapes = [(hidden, width), (hidden, width), (width, hidden)]
+    made = [
+        blocks.weight(device, kind, (experts * n, k), seed) for seed, (kind, (n, k)) in enumerate(zip(kinds, shapes))
+    ]
+    return [tensor for tensor, _ in made], [values.reshape(experts, -1, values.shape[1]) for _, values in made]
+
+
+def mixed(h, ids, gates, values):
+    y = np.zeros(h.shape)
+    for expert, (gate, up, down) in enumerate(zip(*values)):
+        tokens, places = np.nonzero(ids == expert)
+        y[tokens] += gates[tokens, places, None] * (reference.silu_mul(h[tokens] @ gate.T, h[tokens] @ up.T) @ down.T)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("kinds", "width", "hidden", "error"),
+    [
+        (("q4_k", "q4_k", "q6_k"), 512, 256, 2e-2),
+        (("q8_0", "q8_0", "q5_0"), 96, 288, 2e-2),
+        (("q4_0", "q8_0", "q4_1"), 256, 160, 2e-2),
+        (("bf16",) * 3, 264, 72, 1e-2),
+        (("f32",) * 3, 24, 20, 1e-5),
+    ],
+    ids=["K", "blocks of 32", "mixed", "bf16", "f32"],
+)
+@pytest.mark.parametrize(("tokens", "experts", "k"), [(1, 4, 3), (2, 32, 2), (7, 8, 3), (45, 6, 2), (150, 3, 2)])
+def test_experts_add_their_gated_results_to_the_residual(device, path, kinds, width, hidden, error, tokens, experts, k):
+    weights, values = mixture(device, kinds, experts, width, hidden)
+    x, norm = normal((tokens, width), scale=300), normal(width, scale=0.1)
+    gates, ids = routed(normal((tokens, experts), scale=1) + np.linspace(0, 2, experts), k)
+    choices = put(device, ids, gates.astype(np.float32))
+    expected = mixed(reference.rms_norm(x, norm), ids, gates, values)
+    options = {"norm_weight": put(device, norm), "precision": "low"}
+    assert relative_error(run(frit.moe_experts, put(device, x), *choices, *weights, **options), expected) < error
+    stream = put(device, x)
+    frit.moe_experts(stream, *choices, *weights, residual=stream, out=stream, **options)
+    assert relative_error(stream.numpy(), expected + x) < error
+
+
+@pytest.mark.parametrize("tokens", [1, 5, 60])
+def test_an_expert_that_is_out_of_range_is_an_error(device, tokens):
+    weights, _ = mixture(device, ["q8_0"] * 3, 3, 64, 32)
+    ids = np.tile(np.int32([0, 2]), (tokens, 1))
+    ids[-1, 1] = 3
+    with pytest.raises(ValueError, match="moe_experts: expert id 3 is out of range"):
+        frit.moe_experts(*put(device, normal((tokens, 64)), ids, normal((tokens, 2))), *weights).numpy()
 
 
 def test_one_graph_serves_any_routing(device):

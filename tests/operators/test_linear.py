@@ -1,3 +1,4 @@
+import gguf
 import numpy as np
 import pytest
 
@@ -82,8 +83,50 @@ def test_any_number_of_tokens_meets_a_gate_and_an_up_of_one_format(device, token
     assert relative_error(actual, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < QUANTISED_ERROR
 
 
-@each_format
-@pytest.mark.parametrize("tokens", [1, 20, 40])
+@pytest.mark.parametrize("kind", ["q4_k", "q6_k", "q8_0", "bf16", "f16"])
+@pytest.mark.parametrize(("rows", "columns"), [(43, 768), (3000, 4352)])
+def test_a_row_of_a_few_does_not_depend_on_the_others(device, kind, rows, columns):
+    if device.id.startswith("vulkan") or (device.id == "cpu" and kind in DENSE):
+        pytest.skip("this backend takes another kernel from some count of rows on")
+    (weight, values), x = blocks.weight(device, kind, (rows, columns)), normal((16, columns))
+    whole = frit.linear(put(device, x), weight, precision="low").numpy()
+    assert relative_error(whole, wide(x) @ values.T) < QUANTISED_ERROR
+    for some in (slice(2), slice(3, 8), slice(7, 16)):
+        np.testing.assert_array_equal(frit.linear(put(device, x[some]), weight, precision="low").numpy(), whole[some])
+
+
+@pytest.mark.parametrize(("kind", "error"), [("f16", 2**-10), ("bf16", 2**-7)])
+@pytest.mark.parametrize("tokens", [1, 5, 16, 70])
+@pytest.mark.parametrize(("scale", "columns"), [(1e-9, 520), (1e9, 520), (1e-9, 1056), (1e9, 1056)])
+def test_low_precision_rounds_only_to_the_weights_dtype(device, kind, error, tokens, scale, columns):
+    error = 2**-15 if device.id == "cpu" else error
+    x, norm = normal((tokens, columns), scale=scale), normal(columns, scale=0.1)
+    residual = normal((tokens, 203), scale=scale)
+    (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (203, columns), seed=i) for i in (1, 2))
+    actual = run(frit.linear_add, put(device, x), up, put(device, residual), precision="low")
+    assert relative_error(actual, wide(x) @ up_values.T + residual) < error
+    h = reference.rms_norm(x, norm, 0)
+    actual = run(frit.norm_gate_up, *put(device, x, norm), gate, up, eps=0, precision="low")
+    assert relative_error(actual, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < error
+
+
+@pytest.mark.parametrize("tokens", [1, 5, 40])
+def test_quantised_weights_may_be_beyond_f16(device, tokens):
+    raw = blocks.random_blocks("q8_0", (40, 512), scale=2e5)
+    weight, values = (
+        frit.pack(blocks.to_tensor(device, "q8_0", raw, (40, 512))),
+        wide(gguf.dequantize(raw, blocks.ggml_type("q8_0"))),
+    )
+    x, norm = normal((tokens, 512), scale=30), normal(512)
+    assert np.abs(values).max() > 65504
+    assert (
+        relative_error(run(frit.norm_linear, *put(device, x, norm), weight), reference.rms_norm(x, norm) @ values.T)
+        < QUANTISED_ERROR
+    )
+
+
+@blocks.every_format
+@pytest.mark.parametrize("tokens", [1, 11, 20, 40])
 def test_whole_numbers_multiply_exactly(device, kind, tokens):
     """Rounding cannot hide a misplaced weight here: these activations fit 8 bits, and each row picks one weight."""
     weight, values = blocks.weight(device, kind, (24, 512))
@@ -273,6 +316,7 @@ def test_norm_gate_up_refuses_a_limit_that_is_not_positive(limit):
         ("half", 32, 8, BF16, False),
         ("interleaved", 6, 3, np.float32, False),
         ("half", 80, 36, np.float32, True),
+        ("half", 128, 64, np.float16, True),
     ],
 )
 def test_norm_qkv_rope_returns_queries_and_stores_the_rest(

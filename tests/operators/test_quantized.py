@@ -25,10 +25,10 @@ def test_q4_k_packs_its_later_scales_in_nibbles(device):
     assert dequantized(device, q4_k_block(1, 1, [0] * 8 + [0x21, 0, 0, 0], [0x33] * 128))[128] == 1
 
 
-@each_format
+@blocks.every_format
 @pytest.mark.parametrize("packed", [False, True])
 def test_random_bytes_decode_as_the_gguf_package_does(device, kind, packed):
-    shape = (19, 1280 if kind.endswith("k") else 1312)
+    shape = (19, 1280 + gguf.GGML_QUANT_SIZES[blocks.ggml_type(kind)][0] % 256)
     raw = blocks.random_blocks(kind, shape, any_finite_scale=True)
     weight = blocks.to_tensor(device, kind, raw, shape)
     weight = frit.pack(weight) if packed else weight
@@ -36,6 +36,13 @@ def test_random_bytes_decode_as_the_gguf_package_does(device, kind, packed):
     np.testing.assert_array_equal(run(frit.dequantize, weight), expected)
     assert_close(run(frit.dequantize, weight, dtype=frit.bfloat16), expected, f32_steps=0)
     np.testing.assert_array_equal(run(frit.to_blocks, weight), raw)
+
+
+def test_mxfp4_has_every_exponent():
+    raw = np.full((256, 17), 0x91, np.uint8)
+    raw[:, 0] = range(256)
+    values = frit.dequantize(blocks.to_tensor("cpu", "mxfp4", raw, (256, 32))).numpy()
+    np.testing.assert_array_equal(values, gguf.dequantize(raw, blocks.ggml_type("mxfp4")))
 
 
 @each_format

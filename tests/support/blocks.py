@@ -12,10 +12,28 @@ from .tensors import BF16, normal, put, wide
 SCALES = {"q4_0": ([0], 0.2), "q4_1": ([0, 2], 0.1), "q5_0": ([0], 0.1), "q5_1": ([0, 2], 0.05), "q8_0": ([0], 0.015)}
 SCALES |= {"q2_k": ([80, 82], 0.06), "q3_k": ([108], 0.02), "q4_k": ([0, 2], 4e-3), "q5_k": ([0, 2], 2e-3)}
 SCALES |= {"q6_k": ([208], 6e-4)}
+CODED = {
+    "iq4_nl": ([0], 0.015),
+    "iq4_xs": ([0], 8e-4),
+    "iq3_s": ([0], 8e-3),
+    "iq3_xxs": ([0], 8e-3),
+    "iq2_s": ([0], 0.02),
+}
+CODED |= {
+    "iq2_xs": ([0], 0.02),
+    "iq2_xxs": ([0], 0.02),
+    "iq1_s": ([0], 0.1),
+    "iq1_m": ([0], 0.1),
+    "mxfp4": ([], 1),
+    "nvfp4": ([], 1),
+}
 DENSE = {"f32": np.float32, "f16": np.float16, "bf16": BF16}
 
-each_format = pytest.mark.parametrize("kind", SCALES)
-each_weight = pytest.mark.parametrize("kind", [*SCALES, *DENSE])
+every_format = pytest.mark.parametrize("kind", SCALES | CODED)
+# Formats with codebooks differ only in how they decode. So most tests take one for each size of block and of group.
+FORMATS = [*SCALES, "iq2_xs", "mxfp4", "nvfp4"]
+each_format = pytest.mark.parametrize("kind", FORMATS)
+each_weight = pytest.mark.parametrize("kind", [*FORMATS, *DENSE])
 
 
 def ggml_type(kind):
@@ -27,13 +45,20 @@ def random_blocks(kind, shape, seed=0, scale=1.0, any_finite_scale=False):
     values, size = gguf.GGML_QUANT_SIZES[ggml_type(kind)]
     rng = np.random.default_rng([seed, *shape])
     blocks = rng.integers(0, 256, (int(np.prod(shape)) // values, size), dtype=np.uint8)
-    offsets, usual = SCALES[kind]
+    offsets, usual = (SCALES | CODED)[kind]
     for offset in offsets:
         scales = (rng.uniform(-1, 1, len(blocks)) * usual * scale).astype(np.float16).view(np.uint16)
         if any_finite_scale:
             scales = rng.integers(0, 0x7C00, len(blocks), np.uint16) | (scales & 0x8000)
             scales[::3] &= 0x83FF  # subnormal
-        blocks[:, offset : offset + 2] = scales[:, None].view(np.uint8)
+        if kind == "iq1_m":  # The top nibbles of its last four 16 bits.
+            blocks[:, 49::2] = blocks[:, 49::2] & 15 | (scales[:, None] >> [0, 4, 8, 12] & 15) << 4
+        else:
+            blocks[:, offset : offset + 2] = scales[:, None].view(np.uint8)
+    if kind == "mxfp4":
+        blocks[:, 0] = rng.integers(*((2, 252) if any_finite_scale else (123, 127)), len(blocks))
+    if kind == "nvfp4" and not any_finite_scale:
+        blocks[:, :4] = rng.integers(0x18, 0x30, (len(blocks), 4))
     return blocks.reshape(*shape[:-1], -1)
 
 

@@ -46,8 +46,12 @@ def rope(x, angles, style):
     return y
 
 
-def attention(q, k, v, bias, scale=None):
+def attention(q, k, v, bias, scale=None, softcap=None, sinks=None):
     """[batch, heads, tokens, dim]. `bias` is minus infinity where a key is hidden."""
     k, v = (np.repeat(wide(each), q.shape[1] // k.shape[1], axis=1) for each in (k, v))
-    scores = wide(q) @ k.swapaxes(-1, -2) * (q.shape[-1] ** -0.5 if scale is None else scale) + bias
+    scores = wide(q) @ k.swapaxes(-1, -2) * (q.shape[-1] ** -0.5 if scale is None else scale)
+    scores = (scores if softcap is None else softcap * np.tanh(scores / softcap)) + bias
+    if sinks is not None:
+        scores = np.concatenate([scores, np.broadcast_to(sinks[:, None, None], (*scores.shape[:-1], 1))], -1)
+        v = np.concatenate([v, np.zeros_like(v[:, :, :1])], 2)
     return np.where(np.isneginf(scores).all(-1, keepdims=True), 0, softmax(scores)) @ v

@@ -137,7 +137,7 @@ def glsl() -> str:
 
     widths = sum((dtype.bytes.bit_length() - 1) << 2 * dtype.number for dtype in DTYPES if dtype not in BLOCKS)
     return (
-        "".join(f"const uint k{dtype.name.title()} = {dtype.number};\n" for dtype in DTYPES)
+        "".join(f"const uint k{d.name.upper() if d in BLOCKS else d.name.title()} = {d.number};\n" for d in DTYPES)
         + test("float", "real")
         + test("signed", "signed_integer")
         + test("block", "block")

@@ -2,6 +2,7 @@
 
 #include "core/dispatch/plan_builder.hpp"
 #include "core/ranks/negotiation.hpp"
+#include "frit/trace.hpp"
 
 namespace frit {
 
@@ -18,6 +19,9 @@ struct PlanState {
 };
 
 namespace {
+
+/// Null unless this thread is in `trace`.
+thread_local std::vector<TracedCall>* traced_calls = nullptr;
 
 Device device_of(const Schema& schema, void* arguments) {
   std::optional<Device> device;
@@ -149,6 +153,23 @@ Plan plan_call(const Schema& schema, void* arguments) {
 void run_call(const Schema& schema, void* arguments) {
   const auto [device, program] = compile(schema, arguments);
   submit(schema, arguments, program, device);
+  if (traced_calls == nullptr) return;
+  traced_calls->push_back(
+      {&schema, Plan(std::make_shared<PlanState>(schema, schema.make(schema, arguments), device, program))});
+}
+
+std::vector<TracedCall> trace(const std::function<void()>& body) {
+  require(traced_calls == nullptr, "this thread is already tracing its operators");
+  std::vector<TracedCall> calls;
+  traced_calls = &calls;
+  try {
+    body();
+  } catch (...) {
+    traced_calls = nullptr;
+    throw;
+  }
+  traced_calls = nullptr;
+  return calls;
 }
 
 void infer_call(const Schema& schema, void* arguments) {

@@ -1,15 +1,18 @@
 // The block formats of GGUF, each described once for the CPU's and CUDA's kernels.
 //
-// A block is a run of 32-bit words, and perhaps one loose f16. A description is written against a reader `b`:
-//   b.word(i), b.half()        the block's contents
-//   b.real(w), b.f16(w)        a word as a signed integer, or its low 16 bits as an f16, in f32
+// A block is a run of 32-bit words, and perhaps a loose f16 or byte. A description is written against a reader `b`:
+//   b.word(i), b.half(), b.byte()   the block's contents
+//   b.real(w), b.f16(w), b.f32(w)   a word as a signed integer, its low 16 bits as an f16, or all its bits, in f32
+//   b.codebook(w)                   that word of kCodebooks
+//   b.translate(w, high, table)     the table's bytes for the four low or high nibbles of a word's bytes
 // A reader's words are plain integers, or vectors with one weight row in each lane. The code is the same.
 //
 //   quants(b, i)   the unsigned quants of values 4i to 4i + 3, one in each byte
 //   scale(b, g)    and min(b, g), for the g-th run of kGroup values
 //   value = scale * (quant - kZero) - min
 //
-// Include this inside a namespace, with FRIT_BLOCK_FUNCTION defined, so that it is compiled for that target.
+// Include this inside a namespace, after codebooks.hpp and with FRIT_BLOCK_FUNCTION defined, so that it is compiled for
+// that target.
 
 inline constexpr uint32_t kLowNibbles = 0x0F0F0F0F;
 
@@ -21,7 +24,7 @@ FRIT_BLOCK_FUNCTION Word byte_of(Word word, int index) {
 /// An f16 scale, then 32 signed bytes.
 struct Q8_0 {
   static constexpr int kValues = 32, kGroup = 32, kBits = 8, kZero = 128;
-  static constexpr int kWords = 8, kWordsAt = 2, kHalfAt = 0;
+  static constexpr int kWords = 8, kWordsAt = 2, kLooseAt = 0, kLooseBytes = 2;
   static constexpr bool kHasMin = false;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return b.word(i) ^ 0x80808080U; }
@@ -49,7 +52,7 @@ FRIT_BLOCK_FUNCTION Word move_bits(Word word, int from, int to, uint32_t mask) {
 template <int kQuantBits>
 struct Centred32 {
   static constexpr int kValues = 32, kGroup = 32, kBits = kQuantBits, kZero = 1 << (kBits - 1);
-  static constexpr int kWords = kBits, kWordsAt = 2, kHalfAt = 0;
+  static constexpr int kWords = kBits, kWordsAt = 2, kLooseAt = 0, kLooseBytes = 2;
   static constexpr bool kHasMin = false;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
@@ -64,7 +67,7 @@ using Q5_0 = Centred32<5>;
 template <int kQuantBits>
 struct Offset32 {
   static constexpr int kValues = 32, kGroup = 32, kBits = kQuantBits, kZero = 0;
-  static constexpr int kWords = 1 + kBits, kWordsAt = 0, kHalfAt = -1;
+  static constexpr int kWords = 1 + kBits, kWordsAt = 0, kLooseAt = 0, kLooseBytes = 0;
   static constexpr bool kHasMin = true;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
@@ -89,7 +92,7 @@ FRIT_BLOCK_FUNCTION auto bits_of_256(const auto& b, int first, int i, int to) {
 /// 16 bytes that each hold a scale and a min, the quants, then two f16 factors.
 struct Q2_K {
   static constexpr int kValues = 256, kGroup = 16, kBits = 2, kZero = 0;
-  static constexpr int kWords = 21, kWordsAt = 0, kHalfAt = -1;
+  static constexpr int kWords = 21, kWordsAt = 0, kLooseAt = 0, kLooseBytes = 0;
   static constexpr bool kHasMin = true;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return pairs_of_256(b, 4, i, 0); }
@@ -104,7 +107,7 @@ struct Q2_K {
 /// The third bits, the low pairs, 16 scales as 8 bytes of nibbles and 4 of high pairs, then an f16 factor.
 struct Q3_K {
   static constexpr int kValues = 256, kGroup = 16, kBits = 3, kZero = 4;
-  static constexpr int kWords = 27, kWordsAt = 0, kHalfAt = 108;
+  static constexpr int kWords = 27, kWordsAt = 0, kLooseAt = 108, kLooseBytes = 2;
   static constexpr bool kHasMin = false;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
@@ -120,7 +123,7 @@ struct Q3_K {
 /// Two f16 factors, eight 6-bit scales and mins in 12 bytes, then four runs of 32 bytes that each hold two groups.
 struct Q4_K {
   static constexpr int kValues = 256, kGroup = 32, kBits = 4, kZero = 0;
-  static constexpr int kWords = 36, kWordsAt = 0, kHalfAt = -1;
+  static constexpr int kWords = 36, kWordsAt = 0, kLooseAt = 0, kLooseBytes = 0;
   static constexpr bool kHasMin = true;
 
   static FRIT_BLOCK_FUNCTION auto nibbles(const auto& b, int first, int i) {
@@ -149,7 +152,7 @@ struct Q5_K : Q4_K {
 /// 128 bytes of low nibbles, 64 of high bit pairs, 16 signed scales and an f16 factor. Each half stands alone.
 struct Q6_K {
   static constexpr int kValues = 256, kGroup = 16, kBits = 6, kZero = 32;
-  static constexpr int kWords = 52, kWordsAt = 0, kHalfAt = 208;
+  static constexpr int kWords = 52, kWordsAt = 0, kLooseAt = 208, kLooseBytes = 2;
   static constexpr bool kHasMin = false;
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
@@ -161,8 +164,10 @@ struct Q6_K {
   }
 };
 
+#include "kernels/formats/codebook_formats.inl"
+
 template <class Format>
-inline constexpr int kBlockBytes = 4 * Format::kWords + (Format::kHalfAt >= 0 ? 2 : 0);
+inline constexpr int kBlockBytes = 4 * Format::kWords + Format::kLooseBytes;
 
 /// What to subtract from `scale * quant`.
 template <class Format, class Real>
@@ -196,18 +201,46 @@ FRIT_BLOCK_FORMATS(FRIT_CHECK)
 struct ScalarReader {
   static FRIT_BLOCK_FUNCTION float real(uint32_t word) { return static_cast<float>(static_cast<int32_t>(word)); }
   static FRIT_BLOCK_FUNCTION float f16(uint32_t word) { return kernels::from_f16(static_cast<uint16_t>(word)); }
+  static FRIT_BLOCK_FUNCTION float f32(uint32_t word) { return kernels::same_bits<float>(word); }
+  static FRIT_BLOCK_FUNCTION uint32_t codebook(uint32_t index) { return kernels::kCodebooks[index]; }
+
+  static FRIT_BLOCK_FUNCTION uint32_t translate(uint32_t word, int high, kernels::ByteTable table) {
+#ifdef __CUDA_ARCH__
+    // A permutation looks up four nibbles in eight bytes. The calls for a word's low and high nibbles share all but the
+    // last.
+    const auto look_up = [&](int shift) {
+      if ((table.words[2] | table.words[3]) == 0) return __byte_perm(table.words[0], table.words[1], word >> shift);
+      const uint32_t places = (word & 0x77777777) >> shift;
+      return __byte_perm(__byte_perm(table.words[0], table.words[1], places),
+                         __byte_perm(table.words[2], table.words[3], places),
+                         ((word >> 1 & 0x44444444) | 0x32103210) >> shift);
+    };
+    return __byte_perm(look_up(0), look_up(16), high != 0 ? 0x7531 : 0x6420);
+#else
+    uint32_t four = 0;
+    for (int i = 0; i < 4; ++i) {
+      const auto nibble = static_cast<int>(byte_of(word, i) >> 4 * high & 15);
+      four |= byte_of(table.words[nibble / 4], nibble % 4) << 8 * i;
+    }
+    return four;
+#endif
+  }
 };
 
-/// A block as a file holds it, aligned only to 2 bytes.
+/// A block as a file holds it, aligned only to 2 bytes, or not at all if its size is odd.
 template <class Format>
 struct FileBlock : ScalarReader {
   const std::byte* start;
 
   FRIT_BLOCK_FUNCTION uint32_t word(int i) const {
-    const std::byte* at = start + Format::kWordsAt + 4 * i;
-    return kernels::load<uint16_t>(at) | uint32_t{kernels::load<uint16_t>(at + 2)} << 16;
+    using Unit = std::conditional_t<Format::kLooseBytes == 1, uint8_t, uint16_t>;
+    uint32_t bits = 0;
+    for (unsigned at = 0; at < 4; at += sizeof(Unit))
+      bits |= uint32_t{kernels::load<Unit>(start + Format::kWordsAt + 4 * i + at)} << 8 * at;
+    return bits;
   }
-  FRIT_BLOCK_FUNCTION float half() const { return f16(kernels::load<uint16_t>(start + Format::kHalfAt)); }
+  FRIT_BLOCK_FUNCTION float half() const { return f16(kernels::load<uint16_t>(start + Format::kLooseAt)); }
+  FRIT_BLOCK_FUNCTION uint32_t byte() const { return kernels::load<uint8_t>(start + Format::kLooseAt); }
 };
 
 /// Decodes `Count` values from value `first` on. They lie in one group.

@@ -43,7 +43,7 @@ struct BatchState {
     const llm::KvCache chosen = cache.with_table(input.slice(0, 2 * rows, input.size(0)).reshape({rows, pages}));
     // A step of several sequences only picks tokens, and the quicker product is exact enough for that.
     const auto pass = [&] {
-      llm::run_decoder(model.state(), chosen, input.slice(0, 0, 2 * rows), logits, {.precision = "default"});
+      llm::run_decoder(model.state(), chosen, input.slice(0, 0, 2 * rows), logits, {.precision = llm::kLayerPrecision});
     };
     return {rows, input, logits, stream.capture(pass)};
   }

@@ -8,7 +8,7 @@ namespace {
 /// Stores the keys and values, and returns the queries as [sequences, tokens, heads, dim].
 Tensor project_and_store(const Attention& block, const Pass& pass, const Tensor& keys, const Tensor& values) {
   if (block.qkv) {
-    const Tensor qkv = linear(block.norm(pass.x), block.qkv.weight(), block.qkv.bias())
+    const Tensor qkv = linear(block.norm(pass.x), block.qkv.weight(), block.qkv.bias(), {.precision = kLayerPrecision})
                            .reshape({pass.x.size(0), -1, 3, keys.size(1), block.head_dim});
     write_cache(qkv.select(2, 1), keys, pass.page_table, pass.positions);
     write_cache(qkv.select(2, 2), values, pass.page_table, pass.positions);
@@ -27,7 +27,8 @@ Tensor project_and_store(const Attention& block, const Pass& pass, const Tensor&
                         .k_norm_weight = block.k_norm.weight(),
                         .eps = block.norm.eps,
                         .style = rope.style,
-                        .magnitude = rope.magnitude});
+                        .magnitude = rope.magnitude,
+                        .precision = kLayerPrecision});
 }
 
 }  // namespace

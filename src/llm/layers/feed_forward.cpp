@@ -10,11 +10,13 @@ Tensor expand(const FeedForward& block, const Tensor& x) {
   const auto& [norm, gate, up, down, activation] = block;
   if (gate && !norm.subtracts_mean && !gate.bias() && !up.bias()) {
     return norm_gate_up(x, norm.scale.weight(), gate.weight(), up.weight(),
-                        {.eps = norm.eps, .activation = activation.name});
+                        {.eps = norm.eps, .activation = activation.name, .precision = kLayerPrecision});
   }
   const Tensor normed = norm(x);
-  const Tensor hidden = linear(normed, up.weight(), up.bias());
-  return gate ? activation(linear(normed, gate.weight(), gate.bias()), hidden) : activation(hidden);
+  const auto product = [&](const Module& matrix) {
+    return linear(normed, matrix.weight(), matrix.bias(), {.precision = kLayerPrecision});
+  };
+  return gate ? activation(product(gate), product(up)) : activation(product(up));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ void Pass::add_projection(const Tensor& input, const Module& matrix) const {
   if (ranks.splits_tensors()) {
     matmul_all_reduce(input, matrix.weight(), x, matrix.bias(), {.group = ranks.tensor_parallel, .out = x});
   } else {
-    linear_add(input, matrix.weight(), x, matrix.bias(), {.out = x});
+    linear_add(input, matrix.weight(), x, matrix.bias(), {.out = x, .precision = kLayerPrecision});
   }
 }
 

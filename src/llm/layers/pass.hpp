@@ -6,7 +6,10 @@
 
 namespace frit::llm {
 
-/// One forward pass over some tokens. Activations are f32, whatever the weights are.
+/// Of the products inside a layer. A GPU rounds their inputs to the dtype of dense weights, as transformers does.
+inline constexpr const char* kLayerPrecision = "low";
+
+/// One forward pass over some tokens. Activations are stored as f32, whatever the weights are.
 struct Pass {
   /// Drops all but the last `count` tokens of each sequence.
   void keep_last(int64_t count);

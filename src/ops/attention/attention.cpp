@@ -1,7 +1,9 @@
 #include "ops/attention/attention.hpp"
 
+#include "args/ops/arange.hpp"
 #include "args/ops/less.hpp"
 #include "args/ops/maximum.hpp"
+#include "args/ops/subtract.hpp"
 #include "args/ops/take.hpp"
 #include "args/ops/where.hpp"
 #include "core/integers.hpp"
@@ -16,10 +18,14 @@ namespace {
 constexpr int64_t kTileScores = int64_t{1} << 21;
 constexpr int64_t kMaxKeys = int64_t{1} << 30;
 
-void check_heads(int64_t heads, int64_t kv_heads, const std::optional<int64_t>& window) {
+void check_heads(const Check& check, const auto& op, int64_t heads, int64_t kv_heads) {
   require(kv_heads > 0 && heads % kv_heads == 0, "q has {} heads, expected a multiple of the {} key heads", heads,
           kv_heads);
-  require(window.value_or(1) > 0, "window is {}, expected 1 or more", window.value_or(1));
+  require(op.window.value_or(1) > 0, "window is {}, expected 1 or more", op.window.value_or(1));
+  const double softcap = op.softcap.value_or(1);
+  require(softcap > 0 && std::isnormal(static_cast<float>(softcap)), "softcap is {}, expected a positive number",
+          softcap);
+  check.shape(op.sinks, {heads}, "one for each head");
 }
 
 /// The queries [heads, tokens, dim] that share keys and values [keys, dim], and where their results go.
@@ -28,12 +34,14 @@ struct HeadGroup {
   Tensor k;
   Tensor v;
   Tensor y;
+  Tensor sinks;
 };
 
 /// What to add to the scores of the queries [first, last): minus infinity where a key is hidden.
 using BiasOfQueries = std::function<Term(int64_t first, int64_t last)>;
 
-void attend(PlanBuilder& plan, const HeadGroup& group, double scale, const BiasOfQueries& bias_of) {
+void attend(PlanBuilder& plan, const HeadGroup& group, double scale, std::optional<double> softcap,
+            const BiasOfQueries& bias_of) {
   const int64_t heads = group.q.size(0);
   const int64_t keys = group.k.size(0);
   if (keys == 0) return copy_into(plan, Term(plan, 0.0).tensor().broadcast_to(group.y.shape()), group.y);
@@ -46,12 +54,16 @@ void attend(PlanBuilder& plan, const HeadGroup& group, double scale, const BiasO
     const int64_t last = std::min(first + tile, group.q.size(1));
     const Term bias(
         plan, as_dtype(plan, bias_of(first, last).tensor(), DType::f32).broadcast_to({heads, last - first, keys}));
-    const Term products = matmul(Term(plan, group.q.slice(1, first, last)), k);
-    const Term scores = where(hidden < bias, products * scale + bias, -kInfinity);
+    Term products = matmul(Term(plan, group.q.slice(1, first, last)), k) * scale;
+    if (softcap) products = tanh(products / *softcap) * *softcap;
+    const Term scores = where(hidden < bias, products + bias, -kInfinity);
     const Term top = scores.max({-1});
-    const Term powers = exp(scores - where(hidden < top, top, 0));
+    const Term shift = where(hidden < top, top, 0);
+    const Term powers = exp(scores - shift);
+    Term total = powers.sum({-1});
+    if (group.sinks) total = total + exp(k.with(group.sinks.expand_dims(1).expand_dims(2)) - shift);
     const Term seen(plan, (hidden < bias.max({0, 1})).tensor().try_reshape({keys, 1}));
-    (matmul(powers, where(seen, v, 0)) / maximum(powers.sum({-1}), 1)).into(group.y.slice(1, first, last));
+    (matmul(powers, where(seen, v, 0)) / maximum(total, 1)).into(group.y.slice(1, first, last));
   }
 }
 
@@ -83,13 +95,31 @@ Tensor checked_pages(PlanBuilder& plan, const PagedAttention& op, const Tensor& 
   return plan(Where{plan(Less{used, Operand(0)}), Operand(pages), used});
 }
 
+Tensor sinks_of(const Tensor& sinks, int64_t kv_head, int64_t group_size) {
+  return sinks ? sinks.slice(0, kv_head * group_size, (kv_head + 1) * group_size) : sinks;
+}
+
+/// A flat list as [sequences, tokens], in which each sequence has all tokens, and those of the others are padding.
+Tensor spread_positions(PlanBuilder& plan, const PagedAttention& op) {
+  const int64_t sequences = op.page_table.size(0);
+  const int64_t tokens = op.q.size(1);
+  const Tensor firsts = op.starts.slice(0, 0, sequences).expand_dims(1);
+  const Tensor ends = op.starts.slice(0, 1, sequences + 1).expand_dims(1);
+  report_unless_below(plan, op.starts.slice(0, 0, 1), 1, Fault::expert_count);
+  report_unless_below(plan, plan(Subtract{ends, firsts}), tokens + 1, Fault::expert_count);
+  report_unless_below(plan, plan(Subtract{op.starts.select(0, sequences), Operand(tokens)}), 1, Fault::expert_count);
+  const Tensor token = plan(Arange{.start = tokens});
+  return plan(
+      Where{plan(Less{token, firsts}), Operand(-1), plan(Where{plan(Less{token, ends}), op.positions, Operand(-1)})});
+}
+
 }  // namespace
 
 void infer(Attention& op, const Check& check) {
   for (const Tensor* each : {&op.q, &op.k, &op.v}) check.rank(*each, 4, "[batch, heads, tokens, dim]");
   check.shape(op.k, op.k.shape().with(0, op.q.size(0)).with(3, op.q.size(3)), "the batch and dim of q");
   check.shape(op.v, op.k.shape().with(3, op.v.size(3)), "the batch, heads and tokens of k");
-  check_heads(op.q.size(1), op.k.size(1), op.window);
+  check_heads(check, op, op.q.size(1), op.k.size(1));
   require(op.k.size(2) <= kMaxKeys, "k has {} keys, above the limit of {}", op.k.size(2), kMaxKeys);
   check.broadcasts(op.mask, op.q.shape().with(3, op.k.size(2)));
   check.shape(op.key_lengths, {op.q.size(0)}, "one for each entry of the batch");
@@ -125,18 +155,25 @@ void decompose(const Attention& op, PlanBuilder& plan) {
         return hide_by_place(where(key < length, bias, -kInfinity), key, place, op.causal, op.window);
       };
       const HeadGroup heads{group(op.q), op.k.select(0, batch).select(0, head), op.v.select(0, batch).select(0, head),
-                            group(op.y)};
-      attend(plan, heads, attention_scale(op), bias_of);
+                            group(op.y), sinks_of(op.sinks, head, group_size)};
+      attend(plan, heads, attention_scale(op), op.softcap, bias_of);
     }
   }
 }
 
 void check_paging(const Check& check, const Tensor& x, const Tensor& cache, const Tensor& page_table,
-                  const Tensor& positions) {
+                  const Tensor& positions, const Tensor& starts) {
   check.rank(cache, 4, "[pages, kv_heads, page_size, dim]");
   require(cache.elements() > 0, "{} has shape {}, which holds nothing", check.name_of(cache), cache.shape());
   check.rank(page_table, 2, "[sequences, pages]");
-  check.shape(page_table, page_table.shape().with(0, x.size(0)), "one row for each sequence");
+  if (starts) {
+    require(x.size(0) == 1 && page_table.size(0) > 0,
+            "with starts, q has a first axis of 1 and page_table has rows, but they have {} and {}", x.size(0),
+            page_table.size(0));
+    check.shape(starts, {page_table.size(0) + 1}, "one more than the rows of page_table");
+  } else {
+    check.shape(page_table, page_table.shape().with(0, x.size(0)), "one row for each sequence");
+  }
   require(checked_product(page_table.size(1), cache.size(2)) <= kMaxKeys, "page_table has room for more than {} keys",
           kMaxKeys);
   check.shape(positions, {x.size(0), x.size(1)}, "[sequences, tokens]");
@@ -144,20 +181,25 @@ void check_paging(const Check& check, const Tensor& x, const Tensor& cache, cons
 
 void infer(PagedAttention& op, const Check& check) {
   check.rank(op.q, 4, "[sequences, tokens, heads, dim]");
-  check_paging(check, op.q, op.key_cache, op.page_table, op.positions);
+  check_paging(check, op.q, op.key_cache, op.page_table, op.positions, op.starts);
   check.shape(op.key_cache, op.key_cache.shape().with(3, op.q.size(3)), "the dim of q");
-  check.shape(op.value_cache, op.key_cache.shape(), "the shape of key_cache");
-  check_heads(op.q.size(2), op.key_cache.size(1), op.window);
-  check.output(op.y, op.q.shape());
+  check.rank(op.value_cache, 4, "[pages, kv_heads, page_size, dim]");
+  check.shape(op.value_cache, op.key_cache.shape().with(3, op.value_cache.size(3)),
+              "the pages, heads and slots of key_cache");
+  check_heads(check, op, op.q.size(2), op.key_cache.size(1));
+  check.output(op.y, op.q.shape().with(3, op.value_cache.size(3)));
 }
 
 void decompose(const PagedAttention& op, PlanBuilder& plan) {
   const int64_t group_size = op.q.size(2) / op.key_cache.size(1);
   const int64_t keys = op.page_table.size(1) * op.key_cache.size(2);
   const Term key = Term::range(plan, 0, keys);
-  const Tensor positions = checked_positions(plan, op.positions, keys);
+  const Tensor positions = checked_positions(plan, op.starts ? spread_positions(plan, op) : op.positions, keys);
   const Tensor page_table = checked_pages(plan, op, positions);
-  for (int64_t sequence = 0; sequence < op.q.size(0); ++sequence) {
+  const int64_t sequences = page_table.size(0);
+  const Tensor q = op.q.broadcast_to(op.q.shape().with(0, sequences));
+  const Tensor y = op.starts ? plan.temporary(op.y.shape().with(0, sequences), DType::f32) : op.y;
+  for (int64_t sequence = 0; sequence < sequences; ++sequence) {
     for (int64_t head = 0; head < op.key_cache.size(1); ++head) {
       const PlanBuilder::Scope scope(plan);
       const auto group = [&](const Tensor& x) {
@@ -171,10 +213,15 @@ void decompose(const PagedAttention& op, PlanBuilder& plan) {
         const Term place(plan, positions.select(0, sequence).slice(0, first, last).expand_dims(1));
         return hide_by_place(Term(plan, 0.0), key, place, true, op.window);
       };
-      attend(plan, {group(op.q), gathered(op.key_cache), gathered(op.value_cache), group(op.y)}, attention_scale(op),
-             bias_of);
+      const HeadGroup heads{group(q), gathered(op.key_cache), gathered(op.value_cache), group(y),
+                            sinks_of(op.sinks, head, group_size)};
+      attend(plan, heads, attention_scale(op), op.softcap, bias_of);
     }
   }
+  if (!op.starts) return;
+  // Padding may have met another sequence's NaN.
+  const Term is_own = Term(plan, -1.0) < Term(plan, positions.expand_dims(2).expand_dims(3));
+  where(is_own, Term(plan, y), 0).sum({0}).into(op.y);
 }
 
 void infer(WriteCache& op, const Check& check) {

@@ -13,6 +13,6 @@ double attention_scale(const auto& op) {
 
 /// Checks a paged cache and its addressing against `x` [sequences, tokens, ...].
 void check_paging(const Check& check, const Tensor& x, const Tensor& cache, const Tensor& page_table,
-                  const Tensor& positions);
+                  const Tensor& positions, const Tensor& starts = {});
 
 }  // namespace frit::ops

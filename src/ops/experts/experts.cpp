@@ -18,6 +18,8 @@
 #include "args/ops/top_k.hpp"
 #include "args/ops/where.hpp"
 #include "ops/faults.hpp"
+#include "ops/layer/layer.hpp"
+#include "ops/norm/norm.hpp"
 #include "ops/staging.hpp"
 #include "ops/term.hpp"
 
@@ -40,6 +42,18 @@ Tensor weight_of(const GroupedMatmul& op, int64_t expert) {
   const int64_t outputs = op.y.size(1);
   return op.weight.rank() == 3 ? op.weight.select(0, expert)
                                : op.weight.slice(0, expert * outputs, (expert + 1) * outputs);
+}
+
+/// It gives the outputs of each expert.
+int64_t check_expert_weight(const Check& check, const Tensor& weight, int64_t experts, int64_t inputs) {
+  const bool is_matrix = weight.rank() == 2;
+  check.rank(weight, is_matrix ? 2 : 3, "[experts, outputs, inputs]");
+  const int64_t outputs = is_matrix ? weight.size(0) / experts : weight.size(1);
+  check.shape(weight, is_matrix ? Shape{experts * outputs, inputs} : Shape{experts, outputs, inputs},
+              "a matrix for each expert, with rows as long as its input");
+  require(!weight.is_packed() || outputs % kPanelRows == 0,
+          "weight is packed, but an expert has {} outputs, expected a multiple of {}", outputs, kPanelRows);
+  return outputs;
 }
 
 }  // namespace
@@ -132,13 +146,7 @@ void infer(GroupedMatmul& op, const Check& check) {
   check.rank(op.counts, 1, "[experts]");
   const int64_t experts = op.counts.size(0);
   check_counts(experts, op.x.size(0));
-  const bool is_matrix = op.weight.rank() == 2;
-  check.rank(op.weight, is_matrix ? 2 : 3, "[experts, outputs, inputs]");
-  const int64_t outputs = is_matrix ? op.weight.size(0) / experts : op.weight.size(1);
-  check.shape(op.weight, is_matrix ? Shape{experts * outputs, op.x.size(1)} : Shape{experts, outputs, op.x.size(1)},
-              "a matrix for each count, with rows as long as those of x");
-  require(!op.weight.is_packed() || outputs % kPanelRows == 0,
-          "weight is packed, but an expert has {} outputs, expected a multiple of {}", outputs, kPanelRows);
+  const int64_t outputs = check_expert_weight(check, op.weight, experts, op.x.size(1));
   check.shape(op.bias, {experts, outputs}, "[experts, outputs]");
   check.output(op.y, {op.x.size(0), outputs});
 }
@@ -155,10 +163,60 @@ void decompose(const GroupedMatmul& op, PlanBuilder& plan) {
   const Tensor y = filled(plan, op.y.shape(), 0);
   for (int64_t expert = op.counts.size(0) - 1; expert >= 0; --expert) {
     const PlanBuilder::Scope scope(plan);
-    const Tensor product = plan(Linear{x, weight_of(op, expert), bias ? bias.select(0, expert) : bias});
+    const Tensor product = plan(Linear{x, weight_of(op, expert), bias ? bias.select(0, expert) : bias, op.precision});
     plan(Where{plan(Less{places, ends.select(0, expert)}), product, y, y});
   }
   copy_into(plan, y, op.y);
+}
+
+int64_t expert_count(const MoeExperts& op) {
+  return op.down_weight.size(0) / (op.down_weight.rank() == 2 ? std::max<int64_t>(op.x.size(1), 1) : 1);
+}
+
+void infer(MoeExperts& op, const Check& check) {
+  check_choices(check, op.x, op.expert_ids, {});
+  check_norm(check, op.x, op.norm_weight, op.eps);
+  check.shape(op.gates, op.expert_ids.shape(), "the shape of expert_ids");
+  check.shape(op.residual, op.x.shape(), "the shape of x");
+  check.min_rank(op.down_weight, 2, "[experts, width, hidden]");
+  require(op.limit > 0, "limit is {}, expected a positive number", op.limit);
+  const int64_t experts = expert_count(op);
+  check_counts(experts, op.expert_ids.elements());
+  const int64_t hidden = check_expert_weight(check, op.gate_weight, experts, op.x.size(1));
+  require(check_expert_weight(check, op.up_weight, experts, op.x.size(1)) == hidden,
+          "up_weight and gate_weight differ in their outputs");
+  require(check_expert_weight(check, op.down_weight, experts, hidden) == op.x.size(1),
+          "down_weight does not give rows as long as those of x");
+  check.output(op.y, op.x.shape());
+}
+
+MoePermute permuted_input(PlanBuilder& plan, const MoeExperts& op) {
+  const int64_t experts = expert_count(op);
+  MoePermute permuted{.x = op.norm_weight ? normalised_input(plan, op.x, op.norm_weight, op.eps) : widened(plan, op.x),
+                      .expert_ids = op.expert_ids,
+                      .experts = experts,
+                      .rows = plan.temporary({op.expert_ids.elements(), op.x.size(1)}, DType::f32),
+                      .counts = plan.temporary({experts}, DType::i32),
+                      .route = plan.temporary(op.expert_ids.shape(), DType::i32)};
+  plan(permuted);
+  return permuted;
+}
+
+void combine_experts(PlanBuilder& plan, const MoeExperts& op, const Tensor& products, const Tensor& route) {
+  const bool is_direct = op.y.dtype() == DType::f32;
+  const Tensor sums =
+      plan(MoeUnpermute{products, route, op.gates, widened(plan, op.residual), is_direct ? op.y : Tensor()});
+  if (!is_direct) copy_into(plan, sums, op.y);
+}
+
+void decompose(const MoeExperts& op, PlanBuilder& plan) {
+  const MoePermute permuted = permuted_input(plan, op);
+  const auto product = [&](const Tensor& rows, const Tensor& weight) {
+    return plan(GroupedMatmul{rows, weight, permuted.counts, {}, op.precision});
+  };
+  const Tensor hidden = product(permuted.rows, op.gate_weight);
+  gated_activation(plan, op.activation, op.limit, hidden, product(permuted.rows, op.up_weight), hidden);
+  combine_experts(plan, op, product(hidden, op.down_weight), permuted.route);
 }
 
 }  // namespace frit::ops

@@ -14,4 +14,10 @@ FRIT_API Tensor choice_mask(const Tensor& mask, const Tensor& expert_ids);
 /// The choices that the mask leaves, less any that is out of range, which the stream reports.
 Tensor counted_choices(PlanBuilder& plan, const Tensor& expert_ids, const Tensor& mask, int64_t experts);
 
+FRIT_API int64_t expert_count(const MoeExperts& op);
+/// The start of moe_experts: a normalised f32 row for each choice, grouped by expert.
+FRIT_API MoePermute permuted_input(PlanBuilder& plan, const MoeExperts& op);
+/// Its end, from the f32 results for those rows.
+FRIT_API void combine_experts(PlanBuilder& plan, const MoeExperts& op, const Tensor& products, const Tensor& route);
+
 }  // namespace frit::ops

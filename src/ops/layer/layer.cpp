@@ -73,10 +73,13 @@ void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q,
 
 void decompose(const NormQkvRope& op, PlanBuilder& plan) {
   const Tensor h = normalised_input(plan, op.x, op.norm_weight, op.eps);
-  const Tensor q =
-      plan(Linear{.x = h, .weight = op.q_weight, .bias = widened(plan, op.q_bias), .y = query_buffer(plan, op)});
-  const Tensor k = plan(Linear{h, op.k_weight, widened(plan, op.k_bias)});
-  const Tensor v = plan(Linear{h, op.v_weight, widened(plan, op.v_bias)});
+  const Tensor q = plan(Linear{.x = h,
+                               .weight = op.q_weight,
+                               .bias = widened(plan, op.q_bias),
+                               .precision = op.precision,
+                               .y = query_buffer(plan, op)});
+  const Tensor k = plan(Linear{h, op.k_weight, widened(plan, op.k_bias), op.precision});
+  const Tensor v = plan(Linear{h, op.v_weight, widened(plan, op.v_bias), op.precision});
   rotate_and_store(plan, op, q, k, v);
 }
 
@@ -87,7 +90,7 @@ void infer(LinearAdd& op, const Check& check) {
 }
 
 void decompose(const LinearAdd& op, PlanBuilder& plan) {
-  const Tensor product = plan(Linear{widened(plan, op.x), op.weight, widened(plan, op.bias)});
+  const Tensor product = plan(Linear{widened(plan, op.x), op.weight, widened(plan, op.bias), op.precision});
   finish_with(plan, Add{product, widened(plan, op.residual)}, op.y);
 }
 
@@ -99,17 +102,21 @@ void infer(NormGateUp& op, const Check& check) {
   check.output(op.y, shape);
 }
 
+void gated_activation(PlanBuilder& plan, std::string_view activation, double limit, const Tensor& gate,
+                      const Tensor& up, const Tensor& y) {
+  if (activation == "silu") return finish_with(plan, SiluMul{gate, up}, y);
+  if (activation != "clamped_swiglu") {
+    return finish_with(plan, Multiply{plan(Gelu{gate, activation == "gelu" ? "none" : "tanh"}), up}, y);
+  }
+  const Term capped(plan, plan(Minimum{gate, Tensor::number(limit)}));
+  const Term clipped(plan, plan(Clip{up, Tensor::number(-limit), Tensor::number(limit)}));
+  (capped * sigmoid(capped * kSwigluSlope) * (clipped + 1.0)).into(y);
+}
+
 void decompose(const NormGateUp& op, PlanBuilder& plan) {
   const Tensor h = normalised_input(plan, op.x, op.norm_weight, op.eps);
-  const Tensor gate = plan(Linear{h, op.gate_weight});
-  const Tensor up = plan(Linear{h, op.up_weight});
-  if (op.activation == "silu") return finish_with(plan, SiluMul{gate, up}, op.y);
-  if (op.activation != "clamped_swiglu") {
-    return finish_with(plan, Multiply{plan(Gelu{gate, op.activation == "gelu" ? "none" : "tanh"}), up}, op.y);
-  }
-  const Term capped(plan, plan(Minimum{gate, Tensor::number(op.limit)}));
-  const Term clipped(plan, plan(Clip{up, Tensor::number(-op.limit), Tensor::number(op.limit)}));
-  (capped * sigmoid(capped * kSwigluSlope) * (clipped + 1.0)).into(op.y);
+  const Tensor gate = plan(Linear{h, op.gate_weight, {}, op.precision});
+  gated_activation(plan, op.activation, op.limit, gate, plan(Linear{h, op.up_weight, {}, op.precision}), op.y);
 }
 
 void infer(NormLinear& op, const Check& check) {

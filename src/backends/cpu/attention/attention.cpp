@@ -6,6 +6,7 @@
 
 #include "cpu/runtime/kernel.hpp"
 #include "cpu/vector/dense.hpp"
+#include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 
 namespace frit::cpu {
@@ -28,26 +29,20 @@ struct Running {
   static float& total(Tile<float> sums, int64_t query) { return sums[query + 1][-1]; }
 };
 
-/// Queries are numbered by token, then by head within the group.
 class QueryTile {
  public:
-  static int64_t tiles_per_head(const AttentionView& view) {
-    return ceil_div(view.tokens * view.group_size, kTileQueries);
-  }
-  static int64_t count(const AttentionView& view) {
-    return view.sequences * (view.heads / view.group_size) * tiles_per_head(view);
-  }
+  static int64_t count(const AttentionView& view) { return view.kv_heads() * view.tile_count(kTileQueries); }
   static int64_t scratch_floats(const AttentionView& view) {
     return int64_t{kTileQueries} * (view.dim + kTileKeys) + (kTileKeys + 8) * (view.dim + Running::floats(view));
   }
 
   QueryTile(const AttentionView& view, int64_t number) : view_(view) {
-    const int64_t tiles = tiles_per_head(view);
-    // The last tokens see the most keys, and go first.
-    first_ = (tiles - 1 - number % tiles) * kTileQueries;
-    queries_ = std::min<int64_t>(kTileQueries, view.tokens * view.group_size - first_);
-    kv_head_ = number / tiles % (view.heads / view.group_size);
-    sequence_ = number / tiles / (view.heads / view.group_size);
+    const int64_t tiles = view.tile_count(kTileQueries);
+    const kernels::QueryTile tile = view.tile(static_cast<int>(number / tiles), number % tiles, kTileQueries);
+    sequence_ = tile.sequence;
+    kv_head_ = tile.kv_head;
+    first_ = tile.first;
+    queries_ = std::clamp<int64_t>(tile.end_token * view.group_size - first_, 0, kTileQueries);
   }
 
   /// Sums part `split` of the keys.
@@ -86,7 +81,8 @@ class QueryTile {
   void write(Tile<float> sums) const {
     for (int64_t i = 0; i < queries_; ++i) {
       const float total = Running::total(sums, i);
-      affine_row(sums[i], view_.value_dim, 0, 1 / total, nullptr, nullptr, sums[i]);
+      affine_row(sums[i], view_.value_dim, 0, 1 / (total + view_.sink_weight(head(i), Running::top(sums, i))), nullptr,
+                 nullptr, sums[i]);
       if (total == 0) std::fill_n(sums[i], view_.value_dim, 0.0F);
       narrow(sums[i], view_.value_dim, view_.y.at(sequence_, token(i), head(i)));
     }
@@ -117,6 +113,13 @@ class QueryTile {
     products<float>().multiply_add(q_, columns, scores_, queries_, count, view_.dim);
   }
 
+  void cap_scores(float* scores, int count) const {
+    const void* inputs[] = {scores};
+    affine_row(scores, count, 0, 1 / view_.softcap, nullptr, nullptr, scores);
+    map_row(ops::Function::tanh, DType::f32, inputs, count, scores);
+    affine_row(scores, count, 0, view_.softcap, nullptr, nullptr, scores);
+  }
+
   /// Applies query i's range and mask to its scores, and returns the keys that it sees.
   std::bitset<kTileKeys> hide_keys(int64_t i, KeyRange keys) const {
     std::bitset<kTileKeys> seen;
@@ -136,6 +139,7 @@ class QueryTile {
     score({view_.keys.at(slot, kv_head_), view_.keys.slot_stride}, count, scratch);
     std::bitset<kTileKeys> seen;
     for (int64_t i = 0; i < queries_; ++i) {
+      if (view_.softcap != 0) cap_scores(scores_[i], count);
       seen |= hide_keys(i, keys);
       raise_top(sums, i, max_row(scores_[i], count));
       const float top = Running::top(sums, i);
@@ -172,6 +176,7 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const Tensor sums = plan.temporary({splits > 1 ? tiles * splits : workers.count(), kTileQueries, stride}, DType::f32);
   plan.launch([=](const Run& run) {
     const AttentionView view = call.bind(run);
+    view.check_starts(0, 1);
     const auto sums_at = [&](int64_t i) { return Tile<float>{run.data<float>(sums) + i * sums.stride(0), stride}; };
     parallel_for(tiles * splits, workers.count(), [&](int64_t task, int worker) {
       QueryTile tile(view, task / splits);

@@ -9,16 +9,34 @@
 namespace frit::cpu {
 namespace {
 
-struct OneLane {
-  static int first() { return 0; }
-  static int step() { return 1; }
-  static uint64_t largest(uint64_t key) { return key; }
-  static float total(float sum) { return sum; }
-};
+void route_token(const kernels::Routing& r, int64_t token) {
+  const Floats logits = r.logits[token];
+  const std::span gates(r.gates + token * r.k, r.k);
+  uint64_t previous = ~uint64_t{0};
+  for (int place = 0; place < r.k; ++place) {
+    uint64_t best = 0;
+    for (int expert = 0; expert < r.experts; ++expert) {
+      if (const uint64_t key = r.key_of(logits[expert], expert); key < previous) best = std::max(best, key);
+    }
+    previous = best;
+    gates[place] = logits[r.expert_ids[token * r.k + place] = r.experts - static_cast<int>(best & UINT32_MAX)];
+  }
+  const float top = gates[0];
+  float total = 0;
+  for (float& gate : gates) total += gate = r.score(gate, top);
+  if (!r.renormalize) {
+    total = r.is_softmax ? 0 : 1;
+    for (int expert = 0; r.is_softmax && expert < r.experts; ++expert) total += r.score(logits[expert], top);
+  }
+  for (float& gate : gates) gate /= total;
+}
 
-void route_tokens(const Run& /*run*/, int64_t tokens, const kernels::Routing& routing) {
-  for_each_item(tokens, int64_t{routing.experts} * (routing.k + 8), thread_count(),
-                [&](int64_t token, int) { routing.route(token, OneLane()); });
+bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
+  kernels::plan_route(op, plan, [](const Run& /*run*/, int64_t tokens, const kernels::Routing& routing) {
+    for_each_item(tokens, int64_t{routing.experts} * (routing.k + 8), thread_count(),
+                  [&](int64_t token, int) { route_token(routing, token); });
+  });
+  return true;
 }
 
 void group_choices(const Run& /*run*/, const kernels::Grouping& grouping, int32_t* next_rows) {
@@ -57,15 +75,15 @@ bool plan_unpermute(const ops::MoeUnpermute& given, PlanBuilder& plan) {
 }
 
 bool plan_grouped(const ops::GroupedMatmul& op, PlanBuilder& plan) {
-  const Tensor bias = op.bias ? ops::reshaped(plan, op.bias, {op.bias.elements()}) : op.bias;
-  plan_products({.x = op.x, .matrices = {{kernels::stacked_weights(plan, op.weight), bias, op.y}}}, plan, op.counts);
+  plan_products(kernels::as_projection(op, plan), plan);
   return true;
 }
 
-const Kernel<ops::MoeRoute> moe_route(kFloats, kernels::plan_route<route_tokens>);
+const Kernel<ops::MoeRoute> moe_route(kFloats, plan_route);
 const Kernel<ops::MoePermute> moe_permute(kFloats, kernels::plan_permute<group_choices>);
 const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);
 const Kernel<ops::GroupedMatmul> grouped_matmul(kWeights, plan_grouped);
+const Kernel<ops::MoeExperts> moe_experts(kWeights, kernels::plan_experts<plan_products>);
 
 }  // namespace
 }  // namespace frit::cpu

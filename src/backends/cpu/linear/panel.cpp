@@ -1,6 +1,7 @@
 #include "cpu/linear/panel.hpp"
 
 #include "cpu/vector/dense.hpp"
+#include "kernels/formats/codebooks.hpp"
 
 namespace frit::cpu {
 namespace {
@@ -21,8 +22,9 @@ void pack_panel(DType dtype, const std::byte* rows, int64_t row_stride, int64_t 
       const std::byte* from = rows + block * kBlockBytes<Format>;
       std::byte* to = panel + block * kPanelRows * kBlockBytes<Format>;
       transpose_words(from + Format::kWordsAt, row_stride, count, Format::kWords, to, kWordRowBytes);
-      for (int64_t row = 0; Format::kHalfAt >= 0 && row < count; ++row) {
-        std::memcpy(to + Format::kWords * kWordRowBytes + 2 * row, from + row * row_stride + Format::kHalfAt, 2);
+      for (int64_t row = 0; row < count; ++row) {
+        std::memcpy(to + Format::kWords * kWordRowBytes + Format::kLooseBytes * row,
+                    from + row * row_stride + Format::kLooseAt, Format::kLooseBytes);
       }
     }
   });
@@ -36,9 +38,8 @@ void unpack_row(DType dtype, const std::byte* panel, int row, int64_t columns, s
       for (int64_t word = 0; word < Format::kWords; ++word) {
         std::memcpy(to + Format::kWordsAt + 4 * word, from + word * kWordRowBytes + int64_t{4} * row, 4);
       }
-      if constexpr (Format::kHalfAt >= 0) {
-        std::memcpy(to + Format::kHalfAt, from + Format::kWords * kWordRowBytes + int64_t{2} * row, 2);
-      }
+      std::memcpy(to + Format::kLooseAt, from + Format::kWords * kWordRowBytes + int64_t{Format::kLooseBytes} * row,
+                  Format::kLooseBytes);
     }
   });
 }

@@ -61,16 +61,19 @@ class TiledProducts {
   using Matrix = kernels::Projection::Matrix;
 
  public:
-  TiledProducts(const kernels::Projection& call, PlanBuilder& plan, const Tensor& counts)
+  TiledProducts(const kernels::Projection& call, PlanBuilder& plan)
       : x_(ops::input_rows(plan, ops::widened(plan, call.x))),
         products_(call.matrices),
         residual_(ops::input_rows(plan, call.residual)),
         activation_(call.activation) {
     bool any_blocks = false;
     bool all_packed = true;
+    bool all_narrow = x_.size(1) > 0 && x_.size(1) % kAmxSide == 0;
     for (auto& [weight, bias, y] : products_) {
       any_blocks = any_blocks || is_block(weight.dtype());
       all_packed = all_packed && weight.is_packed();
+      all_narrow =
+          all_narrow && (weight.dtype() == DType::f16 || weight.dtype() == DType::bf16) && !is_transposed(weight);
       if (!weight.is_packed() && !is_transposed(weight)) weight = ops::dense_rows(plan, weight);
       bias = ops::dense_rows(plan, ops::widened(plan, bias));
       if (y) y = ops::output_rows(plan, y);
@@ -80,7 +83,11 @@ class TiledProducts {
       products_.pop_back();
     }
     // AMX rounds weights to bf16, where 8-bit products keep them exact.
-    if (all_packed && !call.is_precise && x_.size(0) > kFewForAmx * (counts ? counts.size(0) : 1)) amx_ = claim_amx();
+    if (all_packed && call.precision != kernels::Precision::high && x_.size(0) > kFewForAmx * call.experts())
+      amx_ = claim_amx();
+    if (all_narrow && call.precision == kernels::Precision::low && x_.size(0) > kFewTokens * call.experts())
+      amx_ = claim_amx();
+    splits_input_ = all_narrow && amx_ != nullptr;
     if (amx_ != nullptr) {
       prepare_for_amx(plan);
     } else if (any_blocks) {
@@ -88,7 +95,7 @@ class TiledProducts {
     }
     chunks_ = count_chunks();
     tile_tokens_ = std::min(tile_tokens_, x_.size(0));
-    if (counts) expert_tiles_ = kernels::plan_row_tiles<SerialLoop>(plan, counts, x_.size(0), tile_tokens_);
+    if (call.counts) expert_tiles_ = kernels::plan_row_tiles<SerialLoop>(plan, call.counts, x_.size(0), tile_tokens_);
   }
 
   int64_t tasks() const { return tiles() * chunks_; }
@@ -105,6 +112,7 @@ class TiledProducts {
       const int64_t i = item % tile_tokens_;
       if (i >= tile.count) return;
       const float* row = input(run)[tile.first + i];
+      if (splits_input_) return amx_->split(row, x_.size(1), amx_tile(run, tile.first)[i]);
       if (amx_ != nullptr) return narrow(row, x_.size(1), kernels::rows(run, rounded_)[tile.first + i]);
       round_activations(row, x_.size(1), rounded_tile(run, tile.first) + i, tile.count);
     });
@@ -149,7 +157,8 @@ class TiledProducts {
     tile_tokens_ = chunk_rows_ = kAmxTaskSide;
     const int64_t least_chunks = ceil_div(kTasksEach * thread_count(), ceil_div(x_.size(0), tile_tokens_));
     while (chunk_rows_ > kAmxSide && count_chunks() < least_chunks) chunk_rows_ /= 2;
-    rounded_ = plan.temporary({x_.size(0) + kAmxSide, x_.size(1) + kCacheLine / 2}, DType::bf16);
+    rounded_ =
+        plan.temporary({x_.size(0) + kAmxSide, x_.size(1) * (splits_input_ ? 2 : 1) + kCacheLine / 2}, DType::bf16);
   }
 
   int64_t count_chunks() const {
@@ -177,9 +186,17 @@ class TiledProducts {
   RoundedGroup* rounded_tile(const Run& run, int64_t first) const {
     return run.data<RoundedGroup>(rounded_) + first * groups();
   }
+  Tile<uint16_t> amx_tile(const Run& run, int64_t first) const {
+    return {run.data<uint16_t>(rounded_) + first * rounded_.stride(0), rounded_.stride(0)};
+  }
 
   void multiply(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums, float* scratch) const {
     if (x_.size(1) > 0 && is_block(weight.dtype())) return multiply_blocks(run, weight, task, sums, scratch);
+    if (splits_input_) {
+      const Rows rows = kernels::rows(run, weight);
+      return amx_->by_dense({rows[task.row], rows.stride}, task.rows, x_.size(1), amx_tile(run, task.token),
+                            task.tokens, sums, scratch);
+    }
     if (x_.size(1) == 0 || task.tokens > kFewTokens || is_transposed(weight)) {
       return multiply_dense(run, weight, task, sums, scratch);
     }
@@ -197,10 +214,8 @@ class TiledProducts {
                       {sums.data + row, sums.stride});
     };
     const Panels all{first, kPanelRows * stride, ceil_div(task.rows, kPanelRows)};
-    if (amx_ != nullptr) {
-      const Tile<const uint16_t> x{run.data<uint16_t>(rounded_) + task.token * rounded_.stride(0), rounded_.stride(0)};
-      return amx_(weight.dtype(), all, x_.size(1), x, task.tokens, sums, scratch);
-    }
+    if (amx_ != nullptr)
+      return amx_->by_blocks(weight.dtype(), all, x_.size(1), amx_tile(run, task.token), task.tokens, sums, scratch);
     if (weight.is_packed()) return multiply(all, 0);
     auto* packed = reinterpret_cast<std::byte*>(scratch);
     for (int64_t row = 0; row < task.rows; row += kPanelRows) {
@@ -251,7 +266,9 @@ class TiledProducts {
   int64_t tile_tokens_ = kDenseTokens;
   int64_t chunk_rows_ = kChunkRows;
   int64_t chunks_ = 0;
-  AmxProduct amx_ = nullptr;
+  const AmxProducts* amx_ = nullptr;
+  /// AMX takes dense weights as they are, so the input keeps more bits than one bf16 has.
+  bool splits_input_ = false;
 };
 
 const kernels::ProjectionRegistration projection_kernels(kernel_table(), [](const kernels::Projection& call,
@@ -264,8 +281,8 @@ const kernels::ProjectionRegistration projection_kernels(kernel_table(), [](cons
 
 }  // namespace
 
-void plan_products(const kernels::Projection& call, PlanBuilder& plan, const Tensor& counts) {
-  TiledProducts projection(call, plan, counts);
+void plan_products(const kernels::Projection& call, PlanBuilder& plan) {
+  TiledProducts projection(call, plan);
   const Workers workers(plan, projection.tasks(), projection.scratch_floats());
   plan.launch([projection = std::move(projection), workers](const Run& run) {
     projection.round_input(run, workers.count());

@@ -150,8 +150,8 @@ HWY_NOINLINE void decode_tiles(PanelBlock<Format> block, int64_t depth, int64_t 
   }
 }
 
-void multiply(DType dtype, Panels panels, int64_t columns, Tile<const uint16_t> x, int64_t tokens, Tile<float> y,
-              float* scratch) {
+void multiply_blocks(DType dtype, Panels panels, int64_t columns, Tile<const uint16_t> x, int64_t tokens, Tile<float> y,
+                     float* scratch) {
   const TileSession session;
   auto* slab = reinterpret_cast<Words*>(scratch);
   for (int64_t column = 0; column < columns; column += kAmxDepth) {
@@ -174,6 +174,79 @@ void multiply(DType dtype, Panels panels, int64_t columns, Tile<const uint16_t> 
   }
 }
 
+/// Sixteen pairs of values in bf16, and likewise what that rounding lost.
+struct SplitPairs {
+  HWY_INLINE SplitPairs(Reals low, Reals high)
+      : leading(bf16_pairs(with_plain_nans(low), with_plain_nans(high))),
+        rest(bf16_pairs(lost(low, leading << 16), lost(high, leading & 0xFFFF0000))) {}
+
+  /// Nothing is lost of an infinity.
+  static HWY_INLINE Reals lost(Reals value, Words rounded) {
+    const Reals difference = value - reinterpret_cast<Reals>(rounded);
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(difference, difference, _CMP_ORD_Q), difference);
+  }
+
+  Words leading;
+  Words rest;
+};
+
+void split(const float* x, int64_t columns, uint16_t* parts) {
+  constexpr Words kEven{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+  for (int64_t column = 0; column < columns; column += kTileDepth) {
+    const auto pick = [&](Words places) HWY_ATTR {
+      return _mm512_permutex2var_ps(_mm512_loadu_ps(x + column), reinterpret_cast<__m512i>(places),
+                                    _mm512_loadu_ps(x + column + kTileDepth / 2));
+    };
+    const SplitPairs pairs(pick(kEven), pick(kEven + 1));
+    std::memcpy(parts + column, &pairs.leading, sizeof(Words));
+    std::memcpy(parts + columns + column, &pairs.rest, sizeof(Words));
+  }
+}
+
+/// Lays out up to `kAmxSide` dense rows as a slab, and asks for the same columns of the next rows.
+void transpose_slab(kernels::Rows weight, int64_t rows, int64_t depth, Words* slab) {
+  for (int64_t column = 0; column < depth; column += kTileDepth) {
+    for (int64_t row = 0; row < kAmxSide; ++row) __builtin_prefetch((weight[kAmxSide + row] + column).data, 0, 2);
+    for (int64_t row = 0; row < rows; row += kTileRows) {
+      cpu::transpose_words((weight[row] + column).data, 2 * weight.stride, std::min<int64_t>(kTileRows, rows - row),
+                           kTileDepth / 2, slab + column + row, sizeof(Words));
+    }
+  }
+}
+
+/// Turns a slab of f16 into two of bf16 whose sum it is.
+void split_slab(Words* slab, int64_t depth) {
+  const auto widened = [](Words low_halves) HWY_ATTR {
+    return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(reinterpret_cast<__m512i>(low_halves)));
+  };
+  for (int64_t i = 0; i < depth; ++i) {
+    const SplitPairs pairs(widened(slab[i]), widened(slab[i] >> 16));
+    slab[i] = pairs.leading;
+    slab[depth + i] = pairs.rest;
+  }
+}
+
+void multiply_dense(kernels::Rows weight, int64_t rows, int64_t columns, Tile<const uint16_t> x, int64_t tokens,
+                    Tile<float> y, float* scratch) {
+  const TileSession session;
+  auto* slab = reinterpret_cast<Words*>(scratch);
+  const bool is_half = weight.first.dtype == DType::f16;
+  const int64_t step = is_half ? kAmxDepth / 2 : kAmxDepth;
+  for (int64_t column = 0; column < columns; column += step) {
+    const int64_t depth = std::min(step, columns - column);
+    for (int64_t row = 0; row < rows; row += kAmxSide) {
+      transpose_slab({weight[row] + column, weight.stride}, std::min(kAmxSide, rows - row), depth, slab);
+      if (is_half) split_slab(slab, depth);
+      for (int64_t token = 0; token < tokens; token += kAmxSide) {
+        const Tile<float> sums{y[token] + row, y.stride};
+        multiply_slab({x[token] + column, x.stride}, slab, depth, column == 0, sums);
+        multiply_slab({x[token] + columns + column, x.stride}, slab, depth, false, sums);
+        if (is_half) multiply_slab({x[token] + column, x.stride}, slab + depth, depth, false, sums);
+      }
+    }
+  }
+}
+
 // From Linux's "Using XSTATE features in user space applications".
 constexpr int kGetSupported = 0x1021;
 constexpr int kRequestPermission = 0x1023;
@@ -189,10 +262,13 @@ bool has_tiles() {
          (states >> kTileData & 1) != 0;
 }
 
-AmxProduct request_tiles() { return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0 ? multiply : nullptr; }
+const AmxProducts* request_tiles() {
+  static constexpr AmxProducts kProducts{multiply_blocks, multiply_dense, split};
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0 ? &kProducts : nullptr;
+}
 #else
 bool has_tiles() { return false; }
-AmxProduct request_tiles() { return nullptr; }
+const AmxProducts* request_tiles() { return nullptr; }
 #endif
 
 }  // namespace frit::cpu::HWY_NAMESPACE
@@ -206,9 +282,9 @@ HWY_EXPORT(request_tiles);
 
 bool has_amx() { return environment("FRIT_CPU").empty() && HWY_DYNAMIC_DISPATCH(has_tiles)(); }
 
-AmxProduct claim_amx() {
-  static const AmxProduct product = has_amx() ? HWY_DYNAMIC_DISPATCH(request_tiles)() : nullptr;
-  return product;
+const AmxProducts* claim_amx() {
+  static const AmxProducts* const products = has_amx() ? HWY_DYNAMIC_DISPATCH(request_tiles)() : nullptr;
+  return products;
 }
 
 }  // namespace frit::cpu

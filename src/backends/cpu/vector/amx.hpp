@@ -1,4 +1,4 @@
-// Products of block-format weights and bf16 activations, on Intel's matrix units.
+// Products of weights in block formats or 16 bits by bf16 activations, on Intel's matrix units.
 #pragma once
 
 #include "cpu/vector/blocks.hpp"
@@ -11,16 +11,23 @@ inline constexpr int64_t kAmxSide = 32;
 inline constexpr int64_t kAmxDepth = 512;
 inline constexpr int64_t kAmxScratchFloats = kAmxSide * kAmxDepth / 2;
 
-/// Writes each token's products with the panels' rows to its row of `y`. Tokens and rows are rounded up to `kAmxSide`:
-/// `x` and `y` need the room, and what it holds does not matter.
-using AmxProduct = void (*)(DType dtype, Panels panels, int64_t columns, Tile<const uint16_t> x, int64_t tokens,
-                            Tile<float> y, float* scratch);
+/// Both write each token's products with the weight's rows to its row of `y`. Tokens and rows are rounded up to
+/// `kAmxSide`: `x` and `y` need the room, and what it holds does not matter.
+struct AmxProducts {
+  void (*by_blocks)(DType dtype, Panels panels, int64_t columns, Tile<const uint16_t> x, int64_t tokens, Tile<float> y,
+                    float* scratch);
+  /// The weight is f16 or bf16, `columns` is a multiple of `kAmxSide`, and each row of `x` comes from `split`.
+  void (*by_dense)(kernels::Rows weight, int64_t rows, int64_t columns, Tile<const uint16_t> x, int64_t tokens,
+                   Tile<float> y, float* scratch);
+  /// Writes the values in bf16, and then what that rounding lost. Together they keep 16 bits.
+  void (*split)(const float* x, int64_t columns, uint16_t* parts);
+};
 
 /// Whether the processor and Linux have AMX, and FRIT_CPU sets no limit.
 bool has_amx();
 
 /// Gives null if there is no AMX, or Linux refuses it. From then on Linux demands larger signal stacks of the whole
 /// process, so this waits until a product needs it.
-AmxProduct claim_amx();
+const AmxProducts* claim_amx();
 
 }  // namespace frit::cpu

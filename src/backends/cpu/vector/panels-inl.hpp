@@ -9,6 +9,7 @@
 #include "core/tensor/storage.hpp"
 #include "cpu/vector/blocks.hpp"
 #include "cpu/vector/lanes-inl.hpp"
+#include "kernels/formats/codebooks.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace frit::cpu::HWY_NAMESPACE {
@@ -31,6 +32,21 @@ HWY_INLINE T load_unaligned(const void* at) {
   return value;
 }
 
+#if !FRIT_AVX2
+#if HWY_ARCH_ARM_A64
+HWY_INLINE Words look_up_bytes(Words places, kernels::ByteTable table) {
+  auto halves = __builtin_bit_cast(uint8x16x2_t, places);
+  for (uint8x16_t& half : halves.val) half = vqtbl1q_u8(load_unaligned<uint8x16_t>(&table), half);
+  return __builtin_bit_cast(Words, halves);
+}
+#else
+HWY_NOINLINE inline Words look_up_bytes(Words places, kernels::ByteTable table) {
+  for (int lane = 0; lane < kRows; ++lane) places[lane] = ScalarReader::translate(places[lane], 0, table);
+  return places;
+}
+#endif
+#endif
+
 template <class Format>
 struct PanelBlock {
   static constexpr int kBytes = kRows * kBlockBytes<Format>;
@@ -52,6 +68,46 @@ struct PanelBlock {
   }
 
   static HWY_INLINE Reals real(Words word) { return __builtin_convertvector(reinterpret_cast<Ints>(word), Reals); }
+  static HWY_INLINE Reals f32(Words word) { return reinterpret_cast<Reals>(word); }
+  HWY_INLINE Words byte() const {
+    const auto part = [&](int panel)
+                          HWY_ATTR { return load_unaligned<int64_t>(starts[panel] + 4 * kRows * Format::kWords); };
+#if FRIT_AVX512
+    return reinterpret_cast<Words>(_mm512_maskz_cvtepu8_epi32(0xFFFF, _mm_set_epi64x(part(1), part(0))));
+#elif FRIT_AVX2
+    return reinterpret_cast<Words>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(part(0))));
+#else
+    using Bytes = uint8_t __attribute__((vector_size(kRows)));
+    return __builtin_convertvector(reinterpret_cast<Bytes>(part(0)), Words);
+#endif
+  }
+
+  static HWY_INLINE Words codebook(Words index) {
+#if FRIT_AVX512
+    return reinterpret_cast<Words>(
+        _mm512_mask_i32gather_epi32(__m512i{}, 0xFFFF, reinterpret_cast<__m512i>(index), kernels::kCodebooks, 4));
+#elif FRIT_AVX2
+    return reinterpret_cast<Words>(
+        _mm256_i32gather_epi32(reinterpret_cast<const int*>(kernels::kCodebooks), reinterpret_cast<__m256i>(index), 4));
+#else
+    for (int lane = 0; lane < kRows; ++lane) index[lane] = kernels::kCodebooks[index[lane]];
+    return index;
+#endif
+  }
+
+  static HWY_INLINE Words translate(Words word, int high, kernels::ByteTable table) {
+    const Words nibbles = word >> 4 * high & kLowNibbles;
+#if FRIT_AVX512
+    const __m512i bytes = _mm512_maskz_broadcast_i32x4(0xFFFF, load_unaligned<__m128i>(&table));
+    return reinterpret_cast<Words>(_mm512_shuffle_epi8(bytes, reinterpret_cast<__m512i>(nibbles)));
+#elif FRIT_AVX2
+    const __m256i bytes = _mm256_broadcastsi128_si256(load_unaligned<__m128i>(&table));
+    return reinterpret_cast<Words>(_mm256_shuffle_epi8(bytes, reinterpret_cast<__m256i>(nibbles)));
+#else
+    return look_up_bytes(nibbles, table);
+#endif
+  }
+
 #if FRIT_AVX512
   HWY_INLINE Words word(int i) const {
     const auto part = [&](int panel)

@@ -84,7 +84,8 @@ __device__ Running<kVec8> attend(const AttentionView& a, Query query, KeyRange k
       float dot = 0;
       for (int k = 0; k < kVec8; ++k) dot += q[k] * key[k];
       dot = reduce_lanes(dot, Add(), team_size);
-      if (scores[i] != -kInfinity) scores[i] += dot * a.scale;
+      const float score = a.softcap != 0 ? a.softcap * tanhf(dot * a.scale / a.softcap) : dot * a.scale;
+      if (scores[i] != -kInfinity) scores[i] += score;
       top = fmaxf(top, scores[i]);
     }
     running.raise_top(top);
@@ -148,13 +149,15 @@ template <DType kDType>
 __global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant__ AttentionView a, Splits splits,
                                                           int team_size) {
   wait_for_previous_grid();
-  const int64_t queries = a.sequences * a.tokens * a.heads;
+  if (blockIdx.x == 0) a.check_starts(threadIdx.x, kThreads);
+  const int64_t queries = a.rows() * a.heads;
   for (int64_t item = blockIdx.x; item < queries * splits.count; item += gridDim.x) {
     const int split = quotient(item, queries);
     const int64_t number = item - split * queries;
     const int64_t row = quotient(number, a.heads);
-    const int64_t sequence = quotient(row, a.tokens);
-    const Query query{sequence, row - sequence * a.tokens, int(number - row * a.heads)};
+    const int64_t sequence =
+        a.is_flat ? a.last_sequence_with([&](int64_t each) { return a.start_of(each); }, row) : quotient(row, a.tokens);
+    const Query query{sequence, a.is_flat ? row : row - sequence * a.tokens, int(number - row * a.heads)};
     const KeyRange all = a.range(query.sequence, query.token);
     const int length = all.part(0, splits.count, kSplitKeys).last - all.first;
     const int active = length == 0 ? 1 : (all.last - all.first + length - 1) / length;
@@ -163,17 +166,19 @@ __global__ __launch_bounds__(kThreads, 2) void attend_one(const __grid_constant_
     Running<1> sums = combine_teams(attend<kDType>(a, query, keys, team_size), team_size);
     if (active > 1 && !combine_splits(sums, splits, number, split, active, a.value_dim)) continue;
     if (threadIdx.x >= a.value_dim) continue;
-    a.y.at(query.sequence, query.token, query.head).set(threadIdx.x, sums.total == 0 ? 0 : sums.values[0] / sums.total);
+    a.y.at(query.sequence, query.token, query.head)
+        .set(threadIdx.x, sums.total == 0 ? 0 : sums.values[0] / (sums.total + a.sink_weight(query.head, sums.top)));
   }
 }
 
 bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
-  if ((sizes.dim | sizes.value_dim) % kVec8 != 0 || widest > kMaxDim) return false;
+  if ((sizes.dim | sizes.value_dim) % kVec8 != 0) return false;
   if (plan_attention_ring(call, plan) || plan_attention_tiles(call, plan) || plan_attention_heads(call, plan))
     return true;
-  const int64_t queries = sizes.sequences * sizes.tokens * sizes.heads;
+  if (widest > kMaxDim) return false;
+  const int64_t queries = sizes.rows() * sizes.heads;
   const int multiprocessors = std::min(Gpu::of(plan).multiprocessors(), LaunchTarget::kCounters);
   const int splits = std::max<int64_t>(1, std::min(multiprocessors / queries, ceil_div(call.capacity(), kSplitKeys)));
   const Tensor partials = plan.temporary({splits > 1 ? queries * splits : 0, sizes.value_dim + 2}, DType::f32);

@@ -11,10 +11,7 @@
 namespace frit::cuda {
 namespace {
 
-constexpr int kWarps = kKeyWarps;
-constexpr int kThreads = kWarps * kWarp;
-/// A warp stages the query of each.
-constexpr int kHeads = kWarps;
+constexpr int kHeads = 8;
 /// More keys keep memory busy, so a prefetch waits until they have come.
 constexpr int kFewKeys = 2048;
 
@@ -24,7 +21,7 @@ struct Work {
   int groups;
   int splits;
   int* arrived;
-  /// [groups, splits, kHeads, the kernel's dim / 4 + 1]
+  /// [groups, splits, kHeads, the kernel's dim of values / 4 + 1]
   float4* partials;
   WeightPrefetch upcoming;
 };
@@ -75,27 +72,54 @@ __device__ void ask_for(const WeightPrefetch& upcoming) {
     prefetch(weight.data + size_t{weight.stride} * run, weight.bytes);
 }
 
-/// The group's queries in the keys' dtype, and what takes a product with each to a score.
+/// The group's queries in the keys' dtype, and what takes a product with each to a score. A warp owns some heads.
 template <int kDim>
 struct QueryHeads {
-  static constexpr int kLanes = kDim / kVec8;
+  static constexpr int kWarps = DecodeTiling<kDim>::kWarps;
+  static constexpr int kPieces = (kDim + kWarp * kVec8 - 1) / (kWarp * kVec8);
 
-  /// A warp owns a head, or repeats the last.
-  __device__ static Floats source(const AttentionView& a, const HeadGroup& group) {
-    const int head = group.first_head + ::min(int(threadIdx.x / kWarp), group.heads - 1);
-    return a.q.at(group.sequence, group.token, head) + lane() % kLanes * kVec8;
+  struct Raw {
+    RawVec8 pieces[kHeads / kWarps][kPieces];
+  };
+
+  /// Where the group has too few heads, the last is repeated.
+  __device__ __forceinline__ static Raw load(const AttentionView& a, const HeadGroup& group) {
+    Raw raw;
+#pragma unroll
+    for (int i = 0; i < kHeads / kWarps; ++i) {
+      const Floats q = a.q.at(group.sequence, group.token, group.first_head + ::min(head(i), group.heads - 1));
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) {
+        if (column(piece) < a.dim) raw.pieces[i][piece] = RawVec8(q + column(piece));
+      }
+    }
+    return raw;
   }
 
   template <DType kDType>
-  __device__ __forceinline__ void put(Vec8 vector, float scale) {
-    float top = 0;
-    for (int i = 0; i < kVec8; ++i) top = fmaxf(top, fabsf(vector[i]));
-    const float excess = excess_over<kDType>(top, kLanes);
-    for (int i = 0; i < kVec8; ++i) vector[i] = __fdividef(vector[i], excess);
-    if (lane() < kLanes)
-      store_vec8({reinterpret_cast<std::byte*>(&values[threadIdx.x / kWarp][lane() * kVec8]), kDType}, vector);
-    if (lane() == 0) scales[threadIdx.x / kWarp] = scale * kLog2E * excess;
+  __device__ __forceinline__ void put(const AttentionView& a, const Raw& raw) {
+#pragma unroll
+    for (int i = 0; i < kHeads / kWarps; ++i) {
+      Vec8 vectors[kPieces];
+      float top = 0;
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) {
+        vectors[piece] = raw.pieces[i][piece].as(a.q.first.dtype);
+        for (int k = 0; k < kVec8; ++k) top = fmaxf(top, fabsf(vectors[piece][k]));
+      }
+      const float excess = excess_over<kDType>(top, ::min(kWarp, kDim / kVec8));
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) {
+        for (int k = 0; k < kVec8; ++k) vectors[piece][k] = __fdividef(vectors[piece][k], excess);
+        if (column(piece) < kDim)
+          store_vec8({reinterpret_cast<std::byte*>(&values[head(i)][column(piece)]), kDType}, vectors[piece]);
+      }
+      if (lane() == 0) scales[head(i)] = a.scale * kLog2E * excess;
+    }
   }
+
+  __device__ static int head(int i) { return i * kWarps + threadIdx.x / kWarp; }
+  __device__ static int column(int piece) { return (piece * kWarp + lane()) * kVec8; }
 
   uint16_t values[kHeads][kDim + kVec8];
   float scales[kHeads];
@@ -103,6 +127,8 @@ struct QueryHeads {
 
 template <DType kDType, int kDim>
 class WarpAttention {
+  static constexpr int kValueDim = DecodeTiling<kDim>::kValueDim;
+
  public:
   __device__ __forceinline__ explicit WarpAttention(const QueryHeads<kDim>& queries)
       : scale_(queries.scales[lane() / 4]) {
@@ -112,7 +138,7 @@ class WarpAttention {
   }
 
   /// The tile has the 16 keys from `first` on.
-  __device__ __forceinline__ void meet(const WarpTile<kDim>& tile, int first, KeyRange range) {
+  __device__ __forceinline__ void meet(const WarpTile<kDim>& tile, int first, KeyRange range, float softcap) {
     float scores[2][4] = {};
 #pragma unroll
     for (int j = 0; j < kDim / 32; ++j) {
@@ -127,7 +153,9 @@ class WarpAttention {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int key = first + i / 2 * 8 + lane() % 4 * 2 + i % 2;
-      scores[i / 2][i % 2] = range.contains(key) ? scores[i / 2][i % 2] * scale_ : -kInfinity;
+      float score = scores[i / 2][i % 2] * scale_;
+      if (softcap != 0) score = capped(score, softcap * kLog2E);
+      scores[i / 2][i % 2] = range.contains(key) ? score : -kInfinity;
     }
     const float factor = softmax_.soften(scores, 0, 1);
     const float factors[] = {__shfl_sync(kAllLanes, factor, lane() % 4 * 8),
@@ -135,7 +163,7 @@ class WarpAttention {
     const uint32_t weights[] = {narrow_pair(kDType, scores[0][0], scores[0][1]),
                                 narrow_pair(kDType, scores[1][0], scores[1][1])};
 #pragma unroll
-    for (int m = 0; m < kDim / 16; ++m) {
+    for (int m = 0; m < kValueDim / 16; ++m) {
       uint32_t values[4];
       load_fragments<true>(values, &tile.values[lane() / 16 * 8 + lane() % 8][16 * m + lane() / 8 % 2 * 8]);
 #pragma unroll
@@ -144,26 +172,27 @@ class WarpAttention {
     }
   }
 
-  __device__ __forceinline__ void publish(WarpSums<kDim>& to) const {
+  __device__ __forceinline__ void publish(WarpSums<kValueDim>& to) const {
     const float total = reduce_lanes(softmax_.total, Add(), 4);
     if (lane() % 4 == 0) to.softmax[lane() / 4] = {softmax_.top, total};
 #pragma unroll
-    for (int i = 0; i < kDim / 4; ++i) to.values[lane() % 4 * 2 + i % 2][i / 2 * 8 + lane() / 4] = sums_[i / 4][i % 4];
+    for (int i = 0; i < kValueDim / 4; ++i)
+      to.values[lane() % 4 * 2 + i % 2][i / 2 * 8 + lane() / 4] = sums_[i / 4][i % 4];
   }
 
  private:
   uint32_t q_[kDim / 32][4];
   float scale_;
   RunningSoftmax softmax_;
-  float sums_[kDim / 16][4] = {};
+  float sums_[kValueDim / 16][4] = {};
 };
 
 template <int kDim>
 struct BlockMemory {
   union {
     WarpTile<kDim> tile;
-    WarpSums<kDim> sums;
-  } of_warps[kWarps];
+    WarpSums<DecodeTiling<kDim>::kValueDim> sums;
+  } of_warps[DecodeTiling<kDim>::kWarps];
   QueryHeads<kDim> queries;
 };
 
@@ -176,7 +205,7 @@ __device__ int arrive(int* counter) {
 
 __device__ HeadGroup find_group(const Work& work, unsigned number) {
   const AttentionView& a = work.view;
-  const unsigned per_token = a.heads / a.group_size * work.groups_per_key_head;
+  const unsigned per_token = a.kv_heads() * work.groups_per_key_head;
   const unsigned row = number / per_token;
   const int kv_head = number % per_token / work.groups_per_key_head;
   const int before = number % work.groups_per_key_head * kHeads;
@@ -184,48 +213,60 @@ __device__ HeadGroup find_group(const Work& work, unsigned number) {
           ::min(kHeads, a.group_size - before)};
 }
 
-/// Adds up the warps' sums, and in the last split to get here those of all splits. A thread owns four values of a head.
-template <int kDim>
-__device__ __forceinline__ void finish(const Work& work, const HeadGroup& group, const BlockMemory<kDim>& memory,
-                                       int active) {
-  const int number = blockIdx.x % work.groups;
-  const int split = blockIdx.x / work.groups;
-  constexpr int kQuads = kDim / 4;
-  const int head = threadIdx.x / kQuads;
-  const int quad = threadIdx.x % kQuads;
-  const bool is_real = head < group.heads;
-  Sums sums;
-  sums.add<kWarps>(is_real ? kWarps : 0, [&](int warp) {
-    const WarpSums<kDim>& theirs = memory.of_warps[warp].sums;
-    return Sums{theirs.softmax[head].x, theirs.softmax[head].y,
-                reinterpret_cast<const float4*>(theirs.values[head])[quad]};
-  });
-  if (active > 1) {
-    const auto partial = [&](int part) {
-      return work.partials + ((number * work.splits + part) * kHeads + head) * (kQuads + 1);
-    };
-    if (is_real) partial(split)[quad] = sums.values;
-    if (is_real && quad == 0) partial(split)[kQuads] = {sums.top, sums.total};
-    __syncthreads();
-    if (!__syncthreads_or(threadIdx.x == 0 && arrive(work.arrived + number) == active - 1)) return;
-    if (threadIdx.x == 0) work.arrived[number] = 0;
-    sums = {};
-    sums.add<16>(is_real ? active : 0, [&](int part) {
-      const float2 softmax = __ldcg(reinterpret_cast<const float2*>(partial(part) + kQuads));
-      return Sums{softmax.x, softmax.y, __ldcg(partial(part) + quad)};
-    });
-  }
-  if (!is_real) return;
-  const float scale = sums.total == 0 ? 0 : __fdividef(1, sums.total);
+__device__ void write_sums(const AttentionView& a, const HeadGroup& group, int head, int quad, const Sums& sums) {
+  if (4 * quad >= a.value_dim) return;
+  const float total = sums.total + a.sink_weight(group.first_head + head, sums.top * (1 / kLog2E));
+  const float scale = sums.total == 0 ? 0 : __fdividef(1, total);
   const float4 result{sums.values.x * scale, sums.values.y * scale, sums.values.z * scale, sums.values.w * scale};
-  const Floats y = work.view.y.at(group.sequence, group.token, group.first_head + head) + 4 * quad;
+  const Floats y = a.y.at(group.sequence, group.token, group.first_head + head) + 4 * quad;
   if (y.dtype == DType::f32) kernels::store(y.data, result);
   if (y.dtype != DType::f32)
     kernels::store(y.data, uint2{narrow_pair(y.dtype, result.x, result.y), narrow_pair(y.dtype, result.z, result.w)});
 }
 
+/// Adds up the warps' sums, and in the last split to get here those of all splits. A thread owns four values at a time.
+template <int kDim>
+__device__ __forceinline__ void finish(const Work& work, const HeadGroup& group, const BlockMemory<kDim>& memory,
+                                       int active) {
+  constexpr int kWarps = DecodeTiling<kDim>::kWarps;
+  constexpr int kQuads = DecodeTiling<kDim>::kValueDim / 4;
+  const int number = blockIdx.x % work.groups;
+  const auto partial = [&](int split, int head) {
+    return work.partials + ((number * work.splits + split) * kHeads + head) * (kQuads + 1);
+  };
+  const auto for_each_quad = [&](const auto& visit) {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < group.heads * kQuads; i += kWarps * kWarp) visit(i / kQuads, i % kQuads);
+  };
+  for_each_quad([&](int head, int quad) {
+    Sums sums;
+    sums.add<kWarps>(kWarps, [&](int warp) {
+      const auto& theirs = memory.of_warps[warp].sums;
+      return Sums{theirs.softmax[head].x, theirs.softmax[head].y,
+                  reinterpret_cast<const float4*>(theirs.values[head])[quad]};
+    });
+    if (active == 1) return write_sums(work.view, group, head, quad, sums);
+    float4* own = partial(blockIdx.x / work.groups, head);
+    own[quad] = sums.values;
+    if (quad == 0) own[kQuads] = {sums.top, sums.total};
+  });
+  if (active == 1) return;
+  __syncthreads();
+  if (!__syncthreads_or(threadIdx.x == 0 && arrive(work.arrived + number) == active - 1)) return;
+  if (threadIdx.x == 0) work.arrived[number] = 0;
+  for_each_quad([&](int head, int quad) {
+    Sums sums;
+    sums.add<16>(active, [&](int split) {
+      const float2 softmax = __ldcg(reinterpret_cast<const float2*>(partial(split, head) + kQuads));
+      return Sums{softmax.x, softmax.y, __ldcg(partial(split, head) + quad)};
+    });
+    write_sums(work.view, group, head, quad, sums);
+  });
+}
+
 template <DType kDType, int kDim>
-__global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constant__ Work work) {
+__global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
+                             kDim <= 128 ? 2 : 3) void attend_heads(const __grid_constant__ Work work) {
   extern __shared__ int4 storage[];
   auto& memory = *reinterpret_cast<BlockMemory<kDim>*>(storage);
   auto& own = memory.of_warps[threadIdx.x / kWarp];
@@ -234,24 +275,46 @@ __global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constan
   trigger_next_launch();
   warm_up(work);
   KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tile);
-  const KeyShare& share = feed.share();
-  const Floats query_source = QueryHeads<kDim>::source(work.view, group);
+  const auto& share = feed.share();
   const bool has_few_keys = share.range.last - share.range.first <= kFewKeys;
   if (has_few_keys) ask_for(work.upcoming);
   grid_dependency_sync();
   if (split >= work.splits) return;
 
-  const RawVec8 query(query_source);
+  const auto queries = QueryHeads<kDim>::load(work.view, group);
   feed.begin();
   if (split >= share.splits) return;
-  memory.queries.template put<kDType>(query.as(query_source.dtype), work.view.scale);
+  memory.queries.template put<kDType>(work.view, queries);
   __syncthreads();
   WarpAttention<kDType, kDim> attention(memory.queries);
-  feed.for_each_tile([&](int first) { attention.meet(own.tile, first, share.range); });
+  feed.for_each_tile([&](int first) { attention.meet(own.tile, first, share.range, work.view.softcap); });
   if (!has_few_keys) ask_for(work.upcoming);
   attention.publish(own.sums);
   __syncthreads();
   finish(work, group, memory, share.splits);
+}
+
+template <int kDim>
+void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int groups_per_key_head, int groups) {
+  using Tiling = DecodeTiling<kDim>;
+  const Gpu& gpu = Gpu::of(plan);
+  const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
+  const int splits =
+      std::max<int64_t>(1, std::min<int64_t>(multiprocessors / groups, ceil_div(call.capacity(), Tiling::kBlockKeys)));
+  const Tensor partials = plan.temporary({splits > 1 ? groups * splits : 0, kHeads, Tiling::kValueDim + 4}, DType::f32);
+  const auto kernel =
+      call.keys.dtype() == DType::f16 ? attend_heads<DType::f16, kDim> : attend_heads<DType::bf16, kDim>;
+  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel));
+  // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
+  const Grid grid{.blocks = std::max(groups * splits, multiprocessors),
+                  .threads = Tiling::kWarps * kWarp,
+                  .shared_bytes = sizeof(BlockMemory<kDim>),
+                  .is_even = groups <= multiprocessors};
+  plan.launch([=](const Run& run) {
+    launch(run, kernel, grid,
+           {call.bind(run), groups_per_key_head, groups, splits, LaunchTarget::of(run).counters,
+            run.data<float4>(partials), WeightPrefetch::after(run)});
+  });
 }
 
 }  // namespace
@@ -259,33 +322,20 @@ __global__ __launch_bounds__(kThreads, 2) void attend_heads(const __grid_constan
 bool plan_attention_heads(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int64_t kMaxExtent = 1 << 26;
   const AttentionView& sizes = call.sizes;
-  const DType dtype = call.keys.dtype();
-  if (dtype == DType::f32 || call.mask || sizes.dim != sizes.value_dim || (sizes.dim != 64 && sizes.dim != 128))
-    return false;
+  if (call.keys.dtype() == DType::f32 || call.mask || sizes.is_flat) return false;
+  if (sizes.dim > kWidestHead || sizes.value_dim > DecodeTiling<kWidestHead>::kValueDim) return false;
   // A warp's keys must lie in one page.
   if (call.page_table && call.keys.size(2) % kWarpKeys != 0) return false;
   const int groups_per_key_head = ceil_div(sizes.group_size, kHeads);
-  const int64_t groups = sizes.sequences * sizes.tokens * (sizes.heads / sizes.group_size) * groups_per_key_head;
+  const int64_t groups = sizes.rows() * sizes.kv_heads() * groups_per_key_head;
   if (std::max({groups, call.capacity(), std::abs(call.keys.stride(2)), std::abs(call.values.stride(2))}) > kMaxExtent)
     return false;
-  const Gpu& gpu = Gpu::of(plan);
-  const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
-  const int splits = std::max<int64_t>(1, std::min(multiprocessors / groups, ceil_div(call.capacity(), kBlockKeys)));
-  const Tensor partials = plan.temporary({splits > 1 ? groups * splits : 0, kHeads, sizes.dim + 4}, DType::f32);
-  const auto kernel = sizes.dim == 64
-                          ? (dtype == DType::f16 ? attend_heads<DType::f16, 64> : attend_heads<DType::bf16, 64>)
-                          : (dtype == DType::f16 ? attend_heads<DType::f16, 128> : attend_heads<DType::bf16, 128>);
-  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel));
-  // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
-  const Grid grid{.blocks = std::max<int64_t>(groups * splits, multiprocessors),
-                  .threads = kThreads,
-                  .shared_bytes = int(sizes.dim == 64 ? sizeof(BlockMemory<64>) : sizeof(BlockMemory<128>)),
-                  .is_even = groups <= multiprocessors};
-  plan.launch([=](const Run& run) {
-    launch(run, kernel, grid,
-           {call.bind(run), groups_per_key_head, int(groups), splits, LaunchTarget::of(run).counters,
-            run.data<float4>(partials), WeightPrefetch::after(run)});
-  });
+  const int widest = std::max(sizes.dim, sizes.value_dim);
+  const auto planner = widest <= 64    ? plan_with_dim<64>
+                       : widest <= 128 ? plan_with_dim<128>
+                       : widest <= 256 ? plan_with_dim<256>
+                                       : plan_with_dim<kWidestHead>;
+  planner(call, plan, groups_per_key_head, groups);
   return true;
 }
 

@@ -5,11 +5,15 @@
 
 namespace frit::cuda {
 
-inline constexpr int kKeyWarps = 8;
 inline constexpr int kWarpKeys = 16;
-inline constexpr int kBlockKeys = kKeyWarps * kWarpKeys;
-/// Fewer keys are not worth splitting.
-inline constexpr int kUnsplitKeys = 3 * kBlockKeys;
+
+/// For heads of up to `kDim`. A block's tiles take about 70 KB at most, so the wider they are, the fewer warps it has.
+template <int kDim>
+struct DecodeTiling {
+  static constexpr int kValueDim = kDim < 512 ? kDim : 512;
+  static constexpr int kWarps = kDim <= 128 ? 8 : kDim <= 256 ? 4 : 2;
+  static constexpr int kBlockKeys = kWarps * kWarpKeys;
+};
 
 /// One token's heads that share a key head.
 struct HeadGroup {
@@ -38,7 +42,11 @@ class KeyPlace {
 };
 
 /// The keys of one warp: 16 from `first` on, and again every `stride()`.
+template <int kBlockKeys>
 struct KeyShare {
+  /// Fewer keys are not worth splitting.
+  static constexpr int kUnsplitKeys = 3 * kBlockKeys;
+
   __device__ KeyShare(KeyRange seen, int split, int most_splits) : range(seen) {
     const int start = range.first / kWarpKeys * kWarpKeys;
     splits =
@@ -55,7 +63,7 @@ struct KeyShare {
 };
 
 template <int kDim>
-using WarpTile = KeysAndValues<kWarpKeys, kDim>;
+using WarpTile = KeysAndValues<kWarpKeys, kDim, DecodeTiling<kDim>::kValueDim>;
 
 /// A lane's first vectors of a warp's keys and values.
 template <DType kDType, int kDim>
@@ -71,19 +79,27 @@ class TileSource {
     values_ = find(a.values);
   }
 
-  /// A key outside the range is never loaded, so it does not matter what it holds.
+  /// A key outside the range is never loaded, so it does not matter what it holds. A narrower head is padded with
+  /// zeros.
   __device__ __forceinline__ void start_loading(const AttentionView& a, WarpTile<kDim>& tile, int first,
                                                 KeyRange range) const {
 #pragma unroll
     for (int i = 0; i < kWarpKeys; i += kWarp / kLanes) {
       const bool is_seen = range.contains(first + key() + i);
-      copy_async(&tile.keys[key() + i][column()], keys_ + i * int(a.keys.slot_stride), is_seen);
-      copy_async(&tile.values[key() + i][column()], values_ + i * int(a.values.slot_stride), is_seen);
+#pragma unroll
+      for (int at = 0; at < kDim; at += kLanes * kVec8) {
+        const int own = at + column();
+        if (kDim % (kLanes * kVec8) == 0 || own < kDim)
+          copy_async(&tile.keys[key() + i][own], keys_ + i * int(a.keys.slot_stride) + at, is_seen && own < a.dim);
+        if (at < DecodeTiling<kDim>::kValueDim)
+          copy_async(&tile.values[key() + i][own], values_ + i * int(a.values.slot_stride) + at,
+                     is_seen && own < a.value_dim);
+      }
     }
   }
 
  private:
-  static constexpr int kLanes = kDim / kVec8;
+  static constexpr int kLanes = kDim < kWarp * kVec8 ? kDim / kVec8 : kWarp;
   __device__ static int key() { return lane() / kLanes; }
   __device__ static int column() { return lane() % kLanes * kVec8; }
 
@@ -96,6 +112,8 @@ class TileSource {
 template <DType kDType, int kDim>
 class KeyFeed {
  public:
+  using Share = KeyShare<DecodeTiling<kDim>::kBlockKeys>;
+
   __device__ __forceinline__ KeyFeed(const AttentionView& a, const HeadGroup& group, int split, int splits,
                                      WarpTile<kDim>& tile)
       : a_(a),
@@ -123,7 +141,7 @@ class KeyFeed {
     if (is_sound && position.get() == guessed_position_ && place.get().page == guessed_slot_.page) [[likely]]
       return;
     await_copies();
-    share_ = KeyShare(a_.range(group_.sequence, group_.token), split_, splits_);
+    share_ = Share(a_.range(group_.sequence, group_.token), split_, splits_);
     if (!share_.is_empty()) start_loading(share_.first, place_of(share_.first).get());
   }
 
@@ -141,7 +159,7 @@ class KeyFeed {
     }
   }
 
-  __device__ const KeyShare& share() const { return share_; }
+  __device__ const Share& share() const { return share_; }
 
  private:
   /// Without pages there is nothing to guess from.
@@ -165,7 +183,7 @@ class KeyFeed {
   int splits_;
   WarpTile<kDim>& tile_;
   int64_t guessed_position_;
-  KeyShare share_;
+  Share share_;
   kernels::Slot guessed_slot_;
   TileSource<kDType, kDim> guessed_source_;
 };

@@ -1,7 +1,7 @@
 // Attention for many queries, on the tensor cores, with a running softmax.
 //
-// A block owns 64 queries of one key head. Keys and values come through shared memory 64 at a time, the next tile
-// loading while this one is used.
+// A block owns 64 queries of one key head. Keys and values come through shared memory a tile at a time, the next
+// loading while this one is used. The sums of the widest heads do not fit in registers, so blocks share their columns.
 #include "cuda/attention/prefill.hpp"
 #include "cuda/attention/query_rows.cuh"
 
@@ -11,14 +11,21 @@ namespace {
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kTileQueries = 16 * kWarps;
-constexpr int kTileKeys = 64;
 
 template <int kDim>
-using KeyTile = KeysAndValues<kTileKeys, kDim>;
+struct Tiling {
+  static constexpr int kKeys = kDim <= 128 ? 64 : 32;
+  static constexpr int kValueDim = kDim <= 256 ? kDim : 128;
+};
+
+template <int kDim>
+using KeyTile = KeysAndValues<Tiling<kDim>::kKeys, kDim, Tiling<kDim>::kValueDim>;
 
 template <DType kDType, int kDim>
-class Queries : public QueryRows<kDType, kDim> {
-  using Base = QueryRows<kDType, kDim>;
+class Queries : public QueryRows<kDType, kDim, Tiling<kDim>::kValueDim> {
+  static constexpr int kTileKeys = Tiling<kDim>::kKeys;
+  static constexpr int kValueDim = Tiling<kDim>::kValueDim;
+  using Base = QueryRows<kDType, kDim, kValueDim>;
   using Base::a_, Base::tile_, Base::rows_, Base::q_, Base::sums_;
 
  public:
@@ -30,8 +37,8 @@ class Queries : public QueryRows<kDType, kDim> {
     return reduce_block(rows_[0].keys.join(rows_[1].keys), join);
   }
 
-  __device__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
-    constexpr int kPieces = kDim / kVec8;
+  __device__ __forceinline__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
+    constexpr int kPieces = kValueDim / kVec8;
     const int column = threadIdx.x % kPieces * kVec8;
     const kernels::Slot start = a_.paging.find(tile_.sequence, first);
 #pragma unroll
@@ -43,17 +50,19 @@ class Queries : public QueryRows<kDType, kDim> {
         real = false;
         slot.page = 0;
       }
-      const auto copy = [&](uint16_t* to, kernels::Cache cache, int dim) {
+      const auto copy = [&](uint16_t* to, kernels::Cache cache, int from, int dim) {
         cache.first.dtype = kDType;
-        copy_async(to + column, (cache.at(slot, tile_.kv_head) + (column < dim ? column : 0)).data,
-                   real && column < dim);
+        copy_async(to, (cache.at(slot, tile_.kv_head) + (from < dim ? from : 0)).data, real && from < dim);
       };
-      copy(tile.keys[i], a_.keys, a_.dim);
-      copy(tile.values[i], a_.values, a_.value_dim);
+#pragma unroll
+      for (int at = 0; at < kDim; at += kValueDim) {
+        if (at + column < kDim) copy(&tile.keys[i][at + column], a_.keys, at + column, a_.dim);
+      }
+      copy(&tile.values[i][column], a_.values, blockIdx.y * kValueDim + column, a_.value_dim);
     }
   }
 
-  __device__ void meet(KeyTile<kDim>& tile, int first) {
+  __device__ __forceinline__ void meet(KeyTile<kDim>& tile, int first) {
     float scores[kTileKeys / 8][4] = {};
 #pragma unroll
     for (int k = 0; k < kDim / 16; ++k) {
@@ -74,7 +83,7 @@ class Queries : public QueryRows<kDType, kDim> {
       uint32_t weights[4];
       as_left_operand<kDType>(scores, k, weights);
 #pragma unroll
-      for (int n = 0; n < kDim / 16; ++n) {
+      for (int n = 0; n < kValueDim / 16; ++n) {
         uint32_t b[4];
         load_fragments<true>(b, &tile.values[16 * k + lane() % 16][16 * n + lane() / 16 * 8]);
         multiply_add<kDType>(sums_[2 * n], weights, b[0], b[1]);
@@ -95,6 +104,7 @@ class Queries : public QueryRows<kDType, kDim> {
         for (int i = 0; i < kTileKeys / 4; ++i) visit(scores[i / 2][2 * r + i % 2], i / 2 * 8 + lane() % 4 * 2 + i % 2);
       };
       for_each_score([&](float& score, int) { score *= row.scale; });
+      if (a_.softcap != 0) for_each_score([&](float& score, int) { score = capped(score, a_.softcap); });
       if (a_.mask == nullptr && row.keys.first <= first && row.keys.last >= first + kTileKeys) {
         seen = ~uint64_t{0};
         continue;
@@ -117,9 +127,9 @@ class Queries : public QueryRows<kDType, kDim> {
   /// A value that no query sees may hold NaN, which a weight of 0 would not remove.
   __device__ static void clear_unseen_values(KeyTile<kDim>& tile, uint64_t seen) {
     seen = reduce_block(seen, [](uint64_t x, uint64_t y) { return x | y; });
-    for (int i = threadIdx.x; i < kTileKeys * kDim / kVec8; i += kThreads) {
-      const int key = i / (kDim / kVec8);
-      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kDim / kVec8)] = {};
+    for (int i = threadIdx.x; i < kTileKeys * kValueDim / kVec8; i += kThreads) {
+      const int key = i / (kValueDim / kVec8);
+      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kValueDim / kVec8)] = {};
     }
     __syncthreads();
   }
@@ -135,12 +145,13 @@ class Queries : public QueryRows<kDType, kDim> {
 };
 
 template <DType kDType, int kDim>
-__global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a,
-                                                           int tiles_per_head) {
+__global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a) {
+  constexpr int kTileKeys = Tiling<kDim>::kKeys;
   extern __shared__ int4 storage[];
   auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
   wait_for_previous_grid();
-  Queries<kDType, kDim> queries(a, QueryTile::at(a, blockIdx.x, tiles_per_head, kTileQueries));
+  if (blockIdx.x == 0) a.check_starts(threadIdx.x, kThreads);
+  Queries<kDType, kDim> queries(a, tile_at(a, blockIdx.x, kTileQueries));
   const KeyRange keys = queries.keys();
   if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
   for (int first = keys.first, stage = 0; first < keys.last; first += kTileKeys, stage ^= 1) {
@@ -149,28 +160,35 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
     if (first + kTileKeys < keys.last) queries.start_loading(tiles[stage ^ 1], first + kTileKeys, keys.last);
     queries.meet(tiles[stage], first);
   }
-  queries.write();
+  queries.write(true, blockIdx.y * Tiling<kDim>::kValueDim);
 }
 
 template <int kDim>
-void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int64_t blocks, int tiles_per_head) {
+void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int64_t blocks) {
   const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel));
-  plan.launch([=](const Run& run) {
-    launch(run, kernel, {blocks, kThreads, 2 * sizeof(KeyTile<kDim>)}, call.bind(run), tiles_per_head);
-  });
+  const Grid grid{blocks, kThreads, 2 * sizeof(KeyTile<kDim>),
+                  int(ceil_div(call.sizes.value_dim, Tiling<kDim>::kValueDim))};
+  plan.launch([=](const Run& run) { launch(run, kernel, grid, call.bind(run)); });
 }
 
 }  // namespace
 
 bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int kLeastTokens = 8;
+  // With this many heads to a key head, single tokens fill a good part of a tile.
+  constexpr int kLargeGroup = 32;
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
-  const TileCount tiles(sizes, kTileQueries);
-  if (call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 128 || tiles.total > kMaxBlocks)
-    return false;
-  (widest <= 64 ? plan_with_dim<64> : plan_with_dim<128>)(call, plan, tiles.total, tiles.per_head);
+  const int64_t tiles = sizes.kv_heads() * sizes.tile_count(kTileQueries);
+  const bool is_many = sizes.is_flat || sizes.tokens >= kLeastTokens ||
+                       (sizes.group_size >= kLargeGroup && 4 * tiles >= Gpu::of(plan).multiprocessors());
+  if (call.keys.dtype() == DType::f32 || !is_many || widest > kWidestHead || tiles > kMaxBlocks) return false;
+  const auto planner = widest <= 64    ? plan_with_dim<64>
+                       : widest <= 128 ? plan_with_dim<128>
+                       : widest <= 256 ? plan_with_dim<256>
+                                       : plan_with_dim<kWidestHead>;
+  planner(call, plan, tiles);
   return true;
 }
 

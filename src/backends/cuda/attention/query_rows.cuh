@@ -5,13 +5,17 @@
 // A narrower head is padded with zeros.
 #pragma once
 
-#include "cuda/attention/fragments.cuh"
+#include "cuda/runtime/fragments.cuh"
 #include "kernels/attention.hpp"
 
 namespace frit::cuda {
 
 using kernels::AttentionView;
 using kernels::KeyRange;
+using kernels::QueryTile;
+
+/// The keys of latent attention have 512 values and 64 that rotate.
+inline constexpr int kWidestHead = 576;
 
 /// A query beyond f16's range is scaled down by this, and its scores up again. Some lanes each give their largest.
 template <DType kDType>
@@ -20,29 +24,15 @@ __device__ float excess_over(float magnitude, int lanes = 4) {
   return kDType == DType::f16 ? fmaxf(1, reduce_lanes(magnitude, Larger(), lanes) * (1 / kLargestHalf)) : 1;
 }
 
-/// How many tiles a call's queries make: for each key head of a sequence, and in all.
-struct TileCount {
-  TileCount(const AttentionView& sizes, int queries)
-      : per_head(ceil_div(sizes.tokens * sizes.group_size, queries)),
-        total(sizes.sequences * (sizes.heads / sizes.group_size) * per_head) {}
+/// The `number`-th of all key heads' tiles.
+__device__ inline QueryTile tile_at(const AttentionView& a, unsigned number, int queries) {
+  return a.tile(number % unsigned(a.kv_heads()), number / unsigned(a.kv_heads()), queries);
+}
 
-  int64_t per_head;
-  int64_t total;
-};
-
-struct QueryTile {
-  int64_t sequence;
-  int kv_head;
-  int64_t first;
-
-  /// The last tokens see the most keys, and go first.
-  __device__ static QueryTile at(const AttentionView& a, unsigned number, int tiles_per_head, int queries) {
-    const unsigned kv_heads = a.heads / a.group_size;
-    const unsigned groups = a.sequences * kv_heads;
-    return {number % groups / kv_heads, int(number % kv_heads),
-            int64_t{tiles_per_head - 1 - number / groups} * queries};
-  }
-};
+/// A scaled score under the soft cap, to within 2e-7 of the cap.
+__device__ inline float capped(float score, float cap) {
+  return cap - __fdividef(2 * cap, 1 + power_of_two(score * __fdividef(2 * kLog2E, cap)));
+}
 
 struct RunningSoftmax {
   float top = -kInfinity;
@@ -87,7 +77,8 @@ __device__ __forceinline__ void as_left_operand(const float (&result)[kVectors][
   }
 }
 
-template <DType kDType, int kDim>
+/// The sums may be those of only `kValueDim` of the values' columns.
+template <DType kDType, int kDim, int kValueDim = kDim>
 class QueryRows {
  public:
   __device__ __forceinline__ QueryRows(const AttentionView& a, const QueryTile& tile) : a_(a), tile_(tile) {
@@ -97,22 +88,24 @@ class QueryRows {
       QueryRow& row = rows_[r];
       row.token = quotient(number, a.group_size);
       row.head = tile.kv_head * a.group_size + (number - row.token * a.group_size);
-      row.real = row.token < a.tokens;
+      row.real = row.token < tile.end_token;
       row.keys = row.real ? a.range(tile.sequence, row.token) : KeyRange{};
       load_query(r);
     }
   }
 
-  __device__ __forceinline__ void write() const {
+  /// `tops_are_scaled` says whether the running softmax has seen scores, or only products.
+  __device__ __forceinline__ void write(bool tops_are_scaled, int first_column = 0) const {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const float total = reduce_lanes(rows_[r].total, Add(), 4);
       if (!rows_[r].real) continue;
-      const Floats y = a_.y.at(tile_.sequence, rows_[r].token, rows_[r].head) + lane() % 4 * 2;
-      const float scale = 1 / total;
+      const Floats y = a_.y.at(tile_.sequence, rows_[r].token, rows_[r].head) + (first_column + lane() % 4 * 2);
+      const float scale =
+          1 / (total + a_.sink_weight(rows_[r].head, rows_[r].top * (tops_are_scaled ? 1 : rows_[r].scale)));
 #pragma unroll
-      for (int n = 0; n < kDim / 8; ++n) {
-        if (8 * n >= a_.value_dim) break;
+      for (int n = 0; n < kValueDim / 8; ++n) {
+        if (first_column + 8 * n >= a_.value_dim) break;
         const float2 pair = total == 0 ? float2{} : float2{sums_[n][2 * r] * scale, sums_[n][2 * r + 1] * scale};
         if (y.dtype == DType::f32) kernels::store((y + 8 * n).data, pair);
         if (y.dtype != DType::f32) kernels::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
@@ -125,7 +118,7 @@ class QueryRows {
   QueryTile tile_;
   QueryRow rows_[2];
   uint32_t q_[kDim / 16][4];
-  float sums_[kDim / 8][4] = {};
+  float sums_[kValueDim / 8][4] = {};
 
  private:
   __device__ __forceinline__ void load_query(int r) {

@@ -70,6 +70,7 @@ bool Rotary::covers(const ops::NormQkvRope& op) {
 
 ops::NormQkvRope Rotary::staged(ops::NormQkvRope op, PlanBuilder& plan) {
   for (Tensor* x : {&op.frequencies, &op.positions, &op.page_table}) *x = ops::contiguous(plan, *x);
+  for (Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight}) *weight = ops::dense_rows(plan, *weight);
   return op;
 }
 
@@ -86,8 +87,7 @@ Rotary Rotary::bind(const Run& run, const ops::NormQkvRope& op) {
 }
 
 void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products, PlanBuilder& plan) {
-  ops::NormQkvRope op = Rotary::staged(given, plan);
-  for (Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight}) *weight = ops::dense_rows(plan, *weight);
+  const ops::NormQkvRope op = Rotary::staged(given, plan);
   const Tensor y = ops::output_as(plan, op.q, products[0].shape());
   plan.launch([op, y, q = products[0], k = products[1], v = products[2]](const Run& run) {
     const TokenHeads call{Rotary::bind(run, op),

@@ -9,7 +9,7 @@ namespace frit::cuda {
 
 struct Rotary {
   static bool covers(const ops::NormQkvRope& op);
-  /// The call with its frequencies, positions and page table contiguous, as `bind` needs them.
+  /// The call with its small tensors contiguous, as `bind` needs them.
   static ops::NormQkvRope staged(ops::NormQkvRope op, PlanBuilder& plan);
   static Rotary bind(const Run& run, const ops::NormQkvRope& op);
 

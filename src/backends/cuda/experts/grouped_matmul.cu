@@ -1,25 +1,20 @@
-// Products whose rows are grouped by expert. Many rows of 16-bit or quantised weights go to Hopper's tensor cores.
+// Products whose rows are grouped by expert. Packed and 16-bit weights go to the tensor cores.
 //
 // In the kernel here, which takes everything else, a block owns a tile of up to four rows by one panel of eight
 // outputs. Its threads share the depth as they do in `dequantise`, so that a warp reads whole lines of a packed panel.
-#include "args/ops/dequantize.hpp"
+#include "args/ops/pack.hpp"
 #include "cuda/experts/grouped_matmul_hopper.hpp"
 #include "cuda/linear/blocks.cuh"
-#include "cuda/runtime/vec8.cuh"
-#include "kernels/experts.hpp"
+#include "cuda/linear/projection.hpp"
 
 namespace frit::cuda {
 namespace {
 
-using kernels::RowTile;
-
 constexpr int kHeight = 4;
 constexpr int kWarps = 8;
 constexpr int kThreads = kWarps * kWarp;
-/// From this many rows for each expert on, the tensor cores are quicker, even if the weights must first be dequantised.
-constexpr int64_t kManyRows = 8;
-/// This many weights are dequantised at a time, or one expert's if that is more.
-constexpr int64_t kDecodedValues = int64_t{1} << 27;
+/// From this many rows for each expert on, it pays to pack the weights first.
+constexpr int64_t kRowsWorthPacking = 8;
 
 struct Grouped {
   Rows x;
@@ -89,48 +84,36 @@ auto kernel_for(DType dtype) {
   return with_block_dtype(dtype, [](auto format) { return &multiply<format.value>; });
 }
 
-/// `op` has its weights as one matrix, and its bias contiguous.
-bool plan_few_rows(const ops::GroupedMatmul& op, PlanBuilder& plan) {
-  const Tensor x = ops::dense_rows(plan, ops::widened(plan, op.x), kVec8Alignment);
-  const Tensor tiles = kernels::plan_row_tiles<Loop>(plan, op.counts, x.size(0), kHeight);
-  const int64_t blocks = tiles.size(0) * ceil_div(op.y.size(1), kPanelRows);
+bool plan_exact(const Projection& call, PlanBuilder& plan) {
+  const Tensor& weight = call.matrices[0].weight;
+  const Tensor x = ops::dense_rows(plan, ops::widened(plan, call.x), kVec8Alignment);
+  const Tensor bias = ops::dense_rows(plan, call.matrices[0].bias);
+  const Tensor y = ops::output_rows(plan, call.matrices[0].y);
+  const Tensor tiles = plan_row_tiles(plan, call.counts, x.size(0), kHeight).tiles;
+  const int64_t blocks = tiles.size(0) * ceil_div(y.size(1), kPanelRows);
   if (blocks > kMaxBlocks) return false;
-  const auto kernel = kernel_for(op.weight.dtype());
-  plan.launch([=](const Run& run) {
+  plan.launch([=, kernel = kernel_for(weight.dtype())](const Run& run) {
     launch(run, kernel, {blocks, kThreads},
-           {kernels::rows(run, x), run.data(op.weight), op.weight.byte_strides()[0], op.weight.dtype(),
-            op.weight.is_packed(), kernels::floats(run, op.bias), kernels::rows(run, op.y), run.data<RowTile>(tiles),
-            tiles.size(0), op.y.size(1), x.size(1)});
+           {kernels::rows(run, x), run.data(weight), weight.byte_strides()[0], weight.dtype(), weight.is_packed(),
+            kernels::floats(run, bias), kernels::rows(run, y), run.data<RowTile>(tiles), tiles.size(0), y.size(1),
+            x.size(1)});
   });
   return true;
 }
 
-void plan_many_rows(const ops::GroupedMatmul& op, PlanBuilder& plan) {
-  const bool is_quantised = is_block(op.weight.dtype());
-  const Tensor x = ops::dense_rows(plan, is_quantised ? ops::as_dtype(plan, op.x, DType::bf16) : op.x, kVec8Alignment);
-  const Tensor tiles = kernels::plan_row_tiles<Loop>(plan, op.counts, x.size(0), kHopperTileRows);
-  const int64_t experts = op.counts.size(0);
-  const int64_t outputs = op.y.size(1);
-  const int64_t together = is_quantised ? std::max<int64_t>(1, kDecodedValues / (outputs * x.size(1))) : experts;
-  for (int64_t first = 0; first < experts; first += together) {
-    const PlanBuilder::Scope scope(plan);
-    const Tensor part = op.weight.slice(0, first * outputs, std::min(experts, first + together) * outputs);
-    plan_grouped_tiles(
-        plan, {x, is_quantised ? plan(ops::Dequantize{part, DType::bf16}) : part, op.bias, op.y, tiles, first});
+bool plan_grouped(const ops::GroupedMatmul& op, PlanBuilder& plan) {
+  if (op.x.size(1) % kVec8 != 0 || op.x.size(1) == 0) return false;
+  Projection call = kernels::as_projection(op, plan, kVec8Alignment);
+  Tensor& weight = call.matrices[0].weight;
+  const bool can_pack = is_block(weight.dtype()) && !weight.is_packed() && op.y.size(1) % kPanelRows == 0;
+  if (can_pack && call.tokens() >= kRowsWorthPacking * call.experts()) weight = plan(ops::Pack{weight});
+  if (takes_dense_tiles(call, plan)) {
+    plan_dense_tiles(call, plan);
+  } else if (takes_grouped_projection(call)) {
+    plan_grouped_projection(call, plan);
+  } else {
+    return plan_exact(call, plan);
   }
-}
-
-bool plan_grouped(const ops::GroupedMatmul& given, PlanBuilder& plan) {
-  if (given.x.size(1) % kVec8 != 0 || given.x.size(1) == 0) return false;
-  const DType stored = given.weight.dtype();
-  const ops::GroupedMatmul op{given.x,
-                              kernels::stacked_weights(plan, given.weight, is_block(stored) ? 1 : kVec8Alignment),
-                              given.counts, ops::contiguous(plan, given.bias), ops::output_rows(plan, given.y)};
-  // Unlike dense dtypes meet in f32. Only a quantised product may round to bf16.
-  const bool has_halves = is_block(stored) || (stored != DType::f32 && stored == op.x.dtype());
-  const bool is_many = op.x.size(0) >= kManyRows * op.counts.size(0);
-  if (!has_halves || !is_many || !takes_grouped_tiles(plan, op.x, op.weight)) return plan_few_rows(op, plan);
-  plan_many_rows(op, plan);
   return true;
 }
 

@@ -7,13 +7,11 @@
 #include "cuda/experts/grouped_matmul_hopper.hpp"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/runtime/vec8.cuh"
-#include "kernels/experts.hpp"
 
 namespace frit::cuda {
 namespace {
 
-using kernels::RowTile;
-
+constexpr int kTileRows = 128;
 constexpr int kTileOutputs = 256;
 constexpr int kStages = 4;
 constexpr int kMultipliers = 2 * kWarpgroup;
@@ -21,7 +19,7 @@ constexpr int kThreads = kMultipliers + kWarp;
 constexpr int kTogether = 8;
 
 struct Stage {
-  uint16_t x[kHopperTileRows][kTileDepth];
+  uint16_t x[kTileRows][kTileDepth];
   uint16_t weights[kTileOutputs][kTileDepth];
 };
 constexpr int kSharedBytes = kStages * sizeof(Stage) + kSwizzleBytes;
@@ -33,8 +31,6 @@ struct Work {
   Rows y;
   const RowTile* tiles;
   int tile_count;
-  int first_expert;
-  int experts;
   int outputs;
   int steps;
   /// Whether two neighbouring outputs can be written at once.
@@ -48,8 +44,7 @@ struct Work {
       const int64_t band = quotient(number / kTogether, across);
       const int64_t index = band * kTogether + number % kTogether;
       const RowTile tile = index < tile_count ? tiles[index] : RowTile{};
-      const bool is_mine = tile.expert < 0 ? first_expert == 0 : unsigned(tile.expert - first_expert) < experts;
-      if (tile.rows > 0 && is_mine) visit(tile, static_cast<int>(number / kTogether - band * across) * kTileOutputs);
+      if (tile.rows > 0) visit(tile, static_cast<int>(number / kTogether - band * across) * kTileOutputs);
     }
   }
 };
@@ -61,8 +56,7 @@ __device__ void feed(const Work& work, Ring ring) {
       Stage& stage = *reinterpret_cast<Stage*>(to);
       filled.arrive_expecting(sizeof stage);
       copy_tile(stage.x, work.x, tile.first, step * kTileDepth, filled);
-      copy_tile(stage.weights, work.weights, (tile.expert - work.first_expert) * work.outputs + output,
-                step * kTileDepth, filled);
+      copy_tile(stage.weights, work.weights, tile.expert * work.outputs + output, step * kTileDepth, filled);
     }
   });
 }
@@ -169,22 +163,31 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_tiles(const __grid_const
 
 }  // namespace
 
-bool takes_grouped_tiles(const PlanBuilder& plan, const Tensor& x, const Tensor& weights) {
-  return Gpu::of(plan).is_hopper() && is_walkable(x) && is_walkable(weights);
+bool takes_dense_tiles(const Projection& call, const PlanBuilder& plan) {
+  constexpr int64_t kManyRowsEach = 16;
+  const Tensor& weight = call.matrices[0].weight;
+  // Rounding to f16 needs a scale for each row, which this kernel does not apply.
+  const bool rounds_freely = weight.dtype() == DType::bf16 || weight.dtype() == call.x.dtype();
+  return Gpu::of(plan).is_hopper() && has_narrow_weights(call) && rounds_freely && is_walkable(call.x) &&
+         is_walkable(weight) && call.tokens() >= kManyRowsEach * call.experts();
 }
 
-void plan_grouped_tiles(PlanBuilder& plan, const GroupedTiles& call) {
-  const auto kernel = call.x.dtype() == DType::f16 ? multiply_tiles<DType::f16> : multiply_tiles<DType::bf16>;
+void plan_dense_tiles(const Projection& call, PlanBuilder& plan) {
+  const Tensor& weights = call.matrices[0].weight;
+  const Tensor x = ops::dense_rows(plan, ops::as_dtype(plan, call.x, weights.dtype()), kVec8Alignment);
+  const Tensor bias = ops::dense_rows(plan, call.matrices[0].bias);
+  const Tensor y = ops::output_rows(plan, call.matrices[0].y);
+  const Tensor tiles = plan_row_tiles(plan, call.counts, x.size(0), kTileRows).tiles;
+  const auto kernel = x.dtype() == DType::f16 ? multiply_tiles<DType::f16> : multiply_tiles<DType::bf16>;
   const Gpu& gpu = Gpu::of(plan);
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), kSharedBytes);
-  const int outputs = call.y.size(1);
-  const bool by_pairs = outputs % 2 == 0 && ops::has_dense_rows(call.y, 2 * info(call.y.dtype()).bytes);
+  const int outputs = y.size(1);
+  const bool by_pairs = outputs % 2 == 0 && ops::has_dense_rows(y, 2 * info(y.dtype()).bytes);
   plan.launch([=, blocks = gpu.multiprocessors()](const Run& run) {
-    launch(
-        run, kernel, {blocks, kThreads, kSharedBytes},
-        {map_of(run, call.x, kHopperTileRows), map_of(run, call.weights, kTileOutputs), kernels::floats(run, call.bias),
-         kernels::rows(run, call.y), run.data<RowTile>(call.tiles), int(call.tiles.size(0)), int(call.first_expert),
-         int(call.weights.size(0) / outputs), outputs, int(ceil_div(call.x.size(1), kTileDepth)), by_pairs});
+    launch(run, kernel, {blocks, kThreads, kSharedBytes},
+           {map_of(run, x, kTileRows), map_of(run, weights, kTileOutputs), kernels::floats(run, bias),
+            kernels::rows(run, y), run.data<RowTile>(tiles), int(tiles.size(0)), outputs,
+            int(ceil_div(x.size(1), kTileDepth)), by_pairs});
   });
 }
 

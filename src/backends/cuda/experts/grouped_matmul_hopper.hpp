@@ -1,26 +1,12 @@
 #pragma once
 
-#include "cuda/runtime/runtime.hpp"
+#include "cuda/linear/products.hpp"
 
 namespace frit::cuda {
 
-inline constexpr int kHopperTileRows = 128;
-
-struct GroupedTiles {
-  /// Both are f16 or both bf16, with dense rows that start at multiples of 16 bytes.
-  Tensor x;
-  /// [some experts * outputs, inputs]
-  Tensor weights;
-  /// Of all experts, contiguous.
-  Tensor bias;
-  Tensor y;
-  /// `RowTile`s of all experts. Those of other experts are skipped; the call for expert 0 also writes the zeros.
-  Tensor tiles;
-  int64_t first_expert;
-};
-
-/// Whether this is a Hopper, and its copy engine can walk matrices of these shapes and strides.
-bool takes_grouped_tiles(const PlanBuilder& plan, const Tensor& x, const Tensor& weights);
-void plan_grouped_tiles(PlanBuilder& plan, const GroupedTiles& call);
+/// Whether this is a Hopper, and the grouped call has many rows for each expert, and dense 16-bit weights.
+bool takes_dense_tiles(const Projection& call, const PlanBuilder& plan);
+/// For one weight, with no norm and no epilogue.
+void plan_dense_tiles(const Projection& call, PlanBuilder& plan);
 
 }  // namespace frit::cuda

@@ -1,6 +1,6 @@
 // Routing tokens to experts, and back.
+#include "cuda/experts/routing.hpp"
 #include "cuda/runtime/vec8.cuh"
-#include "kernels/experts.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -8,24 +8,53 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
 
-struct WarpLanes {
-  __device__ static int first() { return threadIdx.x % kWarp; }
-  __device__ static int step() { return kWarp; }
-  __device__ static uint64_t largest(uint64_t key) {
-    return reduce_lanes(key, [](uint64_t a, uint64_t b) { return a > b ? a : b; });
-  }
-  __device__ static float total(float sum) { return reduce_lanes(sum, Add()); }
-};
-
-/// A warp owns a token.
-__global__ __launch_bounds__(kThreads) void route(const __grid_constant__ kernels::Routing routing, int64_t tokens) {
+/// A block owns a token, and a thread counts how many experts come before each of its own.
+__global__ __launch_bounds__(kThreads) void route(const __grid_constant__ kernels::Routing r, int64_t tokens) {
+  extern __shared__ uint64_t keys[];
+  warm_up(r);
   wait_for_previous_grid();
-  const int64_t token = int64_t{blockIdx.x} * kWarps + threadIdx.x / kWarp;
-  if (token < tokens) routing.route(token, WarpLanes());
+  if (blockIdx.x >= tokens) return;
+  const Floats logits = r.logits[blockIdx.x];
+  auto* chosen = reinterpret_cast<float*>(keys + r.experts);
+  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads)
+    keys[expert] = r.key_of(logits[expert], expert);
+  __syncthreads();
+  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) {
+    const uint64_t own = keys[expert];
+    int place = 0;
+#pragma unroll 16
+    for (int other = 0; other < r.experts; ++other) place += keys[other] > own;
+    if (place >= r.k) continue;
+    chosen[place] = logits[expert];
+    r.expert_ids[int64_t{blockIdx.x} * r.k + place] = expert;
+  }
+  __syncthreads();
+  if (threadIdx.x >= kWarp) return;
+  const auto score = [&](float logit) { return r.score(logit, chosen[0]); };
+  float total = 0;
+  for (int i = lane(); i < (r.renormalize ? r.k : r.experts); i += kWarp)
+    total += score(r.renormalize ? chosen[i] : logits[i]);
+  total = r.renormalize || r.is_softmax ? reduce_lanes(total, Add()) : 1;
+  for (int i = lane(); i < r.k; i += kWarp) r.gates[int64_t{blockIdx.x} * r.k + i] = score(chosen[i]) / total;
 }
 
-void route_tokens(const Run& run, int64_t tokens, const kernels::Routing& routing) {
-  launch(run, route, {ceil_div(tokens, kWarps), kThreads}, routing, tokens);
+bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
+  constexpr int64_t kMaxExperts = 4096;
+  const Shape shape = ops::row_shape(op.logits);
+  if (shape[1] > kMaxExperts || shape[0] > kMaxBlocks) return false;
+  const Gpu& gpu = Gpu::of(plan);
+  gpu.allow_shared_memory(reinterpret_cast<const void*>(route), gpu.even_shared_bytes());
+  // In a decode step it stands between mat-vecs, and so takes as much room as they do.
+  const bool is_even = shape[0] <= gpu.multiprocessors();
+  const Grid grid{
+      .blocks = std::max<int64_t>(shape[0], gpu.multiprocessors()),
+      .threads = kThreads,
+      .shared_bytes = is_even ? gpu.even_shared_bytes() : int(shape[1] * (sizeof(uint64_t) + sizeof(float))),
+      .is_even = is_even};
+  kernels::plan_route(op, plan, [grid](const Run& run, int64_t tokens, const kernels::Routing& routing) {
+    launch(run, route, grid, routing, tokens);
+  });
+  return true;
 }
 
 /// A block owns one group, and a warp a stretch of the choices. It counts the rows before its own, then places them.
@@ -98,9 +127,14 @@ bool plan_unpermute(const ops::MoeUnpermute& given, PlanBuilder& plan) {
   return true;
 }
 
-const Kernel<ops::MoeRoute> moe_route(kFloats, kernels::plan_route<route_tokens>);
+const Kernel<ops::MoeRoute> moe_route(kFloats, plan_route);
 const Kernel<ops::MoePermute> moe_permute(kFloats, kernels::plan_permute<group_choices>);
 const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);
 
 }  // namespace
+
+Tensor plan_grouping(const ops::MoePermute& op, PlanBuilder& plan) {
+  return kernels::plan_grouping<group_choices>(op, plan);
+}
+
 }  // namespace frit::cuda

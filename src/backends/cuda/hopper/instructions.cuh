@@ -140,28 +140,34 @@ __device__ __forceinline__ void pin(T (&values)[kCount]) {
   if constexpr (kVectors * 8 == columns && kDType == DType::bf16)                                             \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.bf16.bf16 {" operands : __VA_ARGS__)
 
-/// Starts `d += a @ b.T`, for 64 rows of `a` and 256 of `b`. A warp has 16 of the rows; a thread has lane / 4 and
-/// lane / 4 + 8 of those, and two neighbouring columns in every eight.
-template <DType kDType, int kVectors>
-__device__ void multiply_add(float (&d)[kVectors][4], uint64_t a, uint64_t b) {
-  static_assert(kVectors == 32);
-  FRIT_WGMMA(256, FRIT_120_NAMES "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, 1, 1, 1, 0, 0;",
-             FRIT_32_SUMS(0), FRIT_32_SUMS(8), FRIT_32_SUMS(16), FRIT_32_SUMS(24) : "l"(a), "l"(b));
-}
-
 /// `first` overwrites the sums, and `transposed` multiplies by `b` itself.
 enum class Product : uint8_t { further, first, transposed };
 
-/// The same with `a` in registers, and 16, 64 or 128 columns.
+#define FRIT_128_NAMES FRIT_120_NAMES "%120, %121, %122, %123, %124, %125, %126, %127}, "
+#define FRIT_128_SUMS FRIT_32_SUMS(0), FRIT_32_SUMS(8), FRIT_32_SUMS(16), FRIT_32_SUMS(24)
+
+/// Starts `d += a @ b.T`, for 64 rows of `a` and 64 or 256 of `b`. A warp has 16 of the rows; a thread has lane / 4 and
+/// lane / 4 + 8 of those, and two neighbouring columns in every eight.
+template <DType kDType, Product kForm = Product::further, int kVectors>
+__device__ void multiply_add(float (&d)[kVectors][4], uint64_t a, uint64_t b) {
+  static_assert((kVectors == 8 || kVectors == 32) && kForm != Product::transposed);
+  constexpr int kAdds = kForm != Product::first;
+  FRIT_WGMMA(64, FRIT_30_NAMES "%30, %31}, %32, %33, %34, 1, 1, 0, 0;", FRIT_32_SUMS(0) : "l"(a), "l"(b), "n"(kAdds));
+  FRIT_WGMMA(256, FRIT_128_NAMES "%128, %129, %130, 1, 1, 0, 0;", FRIT_128_SUMS : "l"(a), "l"(b), "n"(kAdds));
+}
+
+/// The same with `a` in registers, and 32 to 256 columns.
 template <DType kDType, Product kForm = Product::further, int kVectors>
 __device__ void multiply_add(float (&d)[kVectors][4], const uint32_t (&a)[4], uint64_t b) {
-  static_assert(kVectors == 2 || kVectors == 8 || kVectors == 16);
+  static_assert(kVectors == 4 || kVectors == 8 || kVectors == 16 || kVectors == 32);
 #define FRIT_OPERANDS \
   "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kForm != Product::first}), "n"(int{kForm == Product::transposed})
-  FRIT_WGMMA(16, "%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, %13, 1, 1, %14;", FRIT_8_SUMS(0) : FRIT_OPERANDS);
+  FRIT_WGMMA(32, FRIT_10_NAMES("") "%10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19}, %20, %21, 1, 1, %22;",
+             FRIT_8_SUMS(0), FRIT_8_SUMS(2) : FRIT_OPERANDS);
   FRIT_WGMMA(64, FRIT_30_NAMES "%30, %31}, {%32, %33, %34, %35}, %36, %37, 1, 1, %38;", FRIT_32_SUMS(0) : FRIT_OPERANDS);
   FRIT_WGMMA(128, FRIT_60_NAMES "%60, %61, %62, %63}, {%64, %65, %66, %67}, %68, %69, 1, 1, %70;",
              FRIT_32_SUMS(0), FRIT_32_SUMS(8) : FRIT_OPERANDS);
+  FRIT_WGMMA(256, FRIT_128_NAMES "{%128, %129, %130, %131}, %132, %133, 1, 1, %134;", FRIT_128_SUMS : FRIT_OPERANDS);
 }
 // clang-format on
 

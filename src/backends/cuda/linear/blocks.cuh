@@ -3,6 +3,7 @@
 
 #include "cuda/linear/packed_layout.hpp"
 #include "cuda/runtime/vec8.cuh"
+#include "kernels/formats/codebooks.hpp"
 
 namespace frit::cuda {
 
@@ -35,7 +36,8 @@ struct Span {
     if (kWideWords < kWords && word >= kWideWords) return (word * kPanelRows + row) * 4;
     return (word / 4 * kPanelRows + row) * 16 + word % 4 * 4;
   }
-  __device__ static int half_offset(int row, int block) {
+  __device__ static int loose_offset(int row, int block) {
+    if (Format::kLooseBytes == 1) return ((kWords + block / 4) * kPanelRows + row) * 4 + block % 4;
     return 4 * kWords * kPanelRows + 2 * (row * kBlocks + block);
   }
 };
@@ -50,9 +52,10 @@ struct PackedBlock : ScalarReader {
   __device__ std::byte* word_address(int i) const {
     return span + Span<Format>::word_offset(row, block * Format::kWords + i);
   }
-  __device__ std::byte* half_address() const { return span + Span<Format>::half_offset(row, block); }
+  __device__ std::byte* loose_address() const { return span + Span<Format>::loose_offset(row, block); }
   __device__ uint32_t word(int i) const { return kernels::load<uint32_t>(word_address(i)); }
-  __device__ float half() const { return f16(kernels::load<uint16_t>(half_address())); }
+  __device__ float half() const { return f16(kernels::load<uint16_t>(loose_address())); }
+  __device__ uint32_t byte() const { return kernels::load<uint8_t>(loose_address()); }
 
   std::byte* span;
   unsigned row;

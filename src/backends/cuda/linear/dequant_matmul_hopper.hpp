@@ -1,10 +1,10 @@
 #pragma once
 
-#include "cuda/linear/projection.hpp"
+#include "cuda/linear/products.hpp"
 
 namespace frit::cuda {
 
-/// Several rows by weights in block formats. False, with nothing planned, on another GPU or for another kind of call.
-bool plan_dequant_matmul(const Projection& call, PlanBuilder& plan);
+/// For block formats. The call is staged, and its epilogue is not the rotary one.
+void plan_dequant_matmul(const Projection& call, PlanBuilder& plan);
 
 }  // namespace frit::cuda

@@ -10,100 +10,26 @@
 // and copies its first packed weights while it waits.
 #include "cuda/linear/matvec.hpp"
 
-#include "cuda/attention/rope_and_cache.hpp"
-#include "cuda/linear/activation.cuh"
+#include "cuda/linear/matvec_epilogue.cuh"
 #include "cuda/linear/spans.cuh"
 #include "cuda/runtime/prefetch.hpp"
-#include "kernels/rope.hpp"
 
 namespace frit::cuda {
 namespace {
 
-/// Each row of input reads the weights again. Beyond this many, dequantising them once for cuBLASLt is quicker.
+/// Each row of input reads the weights again.
 constexpr int kMaxRows = 8;
 constexpr int kMaxUnits = 1024;
-/// With more threads, too few registers are left to hold a span.
-constexpr int kThreads = 256;
-constexpr int kMaxPanels = kThreads / kPanelRows;
-constexpr int kHalfOfHopperBytes = 110 << 10;
+constexpr int kThreads = kMatVecThreads;
 constexpr int kTeams = kThreads / kPanelRows;
 constexpr int kMaxSlots = 2;
-
-struct Matrix {
-  const std::byte* data;
-  int64_t row_bytes;
-  int rows;
-  int unit_bytes;
-  DType dtype;
-  Floats bias;
-};
-
-struct MatVec {
-  Rows x;
-  Floats norm_weight;
-  float eps;
-  int columns;
-  int spans;
-  uint32_t span_reciprocal;  ///< 2^20 / spans, rounded up
-  int items;
-  Epilogue epilogue;
-  kernels::GatedActivation activation;
-  /// How many units each team has on their way into shared memory, and the room for each.
-  int slots;
-  int slot_bytes;
-  /// The first threads, if they prepare their rows' epilogues while the others bring in the input.
-  int preparers;
-  Matrix matrices[3];
-  Rows residual;
-  Rows y;
-  Rotary rotary;
-};
-
-struct alignas(16) Panel {
-  const std::byte* data;  ///< null past the end of the matrix
-  int first_row;
-  uint16_t unit_bytes;
-  uint8_t matrix;
-  DType dtype;
-};
-
-/// What becomes of one row's sum.
-struct alignas(16) RowEpilogue {
-  Floats place;  ///< null if it is not stored
-  float addend;
-  bool is_cached;
-  /// Whether it is rotated, and the factors of the row and of its partner.
-  bool rotates;
-  float own_factor;
-  float partner_factor;
-};
-
-/// Shared memory whose size does not depend on the call.
-struct BlockState {
-  Panel panels[kMaxPanels];
-  float squares[kThreads / kWarp];
-};
-
-__device__ Panel find_panel(const MatVec& m, int item, int side) {
-  int matrix = m.epilogue == Epilogue::gate ? side : 0;
-  int panel = m.epilogue == Epilogue::gate ? item : 2 * item + side;
-  if (m.epilogue == Epilogue::rope_and_cache) {
-    for (; matrix < 2 && item >= m.matrices[matrix].rows / 16; ++matrix) item -= m.matrices[matrix].rows / 16;
-    const int apart = m.rotary.interleaved ? 1 : m.rotary.dim / 16;
-    panel = 2 * item - item % apart + side * apart;
-  }
-  const Matrix& weight = m.matrices[matrix];
-  const int row = panel * kPanelRows;
-  return {row < weight.rows ? weight.data + row * weight.row_bytes : nullptr, row, uint16_t(weight.unit_bytes),
-          uint8_t(matrix), weight.dtype};
-}
 
 __device__ int panel_of(const MatVec& m, int unit) { return unit * m.span_reciprocal >> 20; }
 
 /// A team's slots in shared memory, which its units go through in turn.
 class Feed {
  public:
-  __device__ Feed(const MatVec& m, const BlockState& state, std::byte* room, int units)
+  __device__ Feed(const MatVec& m, const MatVecState& state, std::byte* room, int units)
       : m_(m), state_(state), room_(room + threadIdx.x / kPanelRows * m.slots * m.slot_bytes), units_(units) {
 #pragma unroll 1
     for (int i = 0; i < m.slots; ++i) start<0>(threadIdx.x / kPanelRows + i * kTeams);
@@ -118,12 +44,14 @@ class Feed {
     return with_format(panel.dtype, [&]<class Format>(Format) {
       HeldSpan<Format> held;
       if (m_.slots == 0) {
-        held.template load<false>(panel.data + span * Span<Format>::kBytes, row);
+        const int64_t jump = m_.choices.join == Choices::Join::columns ? state_.span_jumps[span] : 0;
+        held.template load<false>(panel.data + span * Span<Format>::kBytes + jump, row);
       } else {
         held.template load<true>(slot_of(unit), row);
         start<Span<Format>::kBytes>(unit + m_.slots * kTeams);
       }
-      return multiply_span(held, x);
+      const float sum = multiply_span(held, x);
+      return panel.data != nullptr ? sum : 0;
     });
   }
 
@@ -138,7 +66,9 @@ class Feed {
     const int index = panel_of(m_, unit);
     const Panel panel = unit < units_ ? state_.panels[index] : Panel{};
     const uint32_t slot = shared_address(slot_of(unit));
-    const std::byte* span = panel.data + unsigned(unit - index * m_.spans) * panel.unit_bytes;
+    const unsigned number = unit - index * m_.spans;
+    const std::byte* span = panel.data + number * panel.unit_bytes;
+    if (m_.choices.join == Choices::Join::columns && panel.data != nullptr) span += state_.span_jumps[number];
     if (kLikelyBytes > 0 && panel.data != nullptr && panel.unit_bytes == kLikelyBytes) [[likely]] {
       stage_span(slot, span, kLikelyBytes / kPanelRows, threadIdx.x % kPanelRows);
     } else if (panel.data != nullptr) {
@@ -152,42 +82,72 @@ class Feed {
   }
 
   const MatVec& m_;
-  const BlockState& state_;
+  const MatVecState& state_;
   std::byte* room_;
   int units_;
 };
 
-/// Dense rows are not interleaved, so here the eight lanes read each row together.
-__device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, const WideSpan& x) {
-  constexpr int kRowsAtOnce = 4;
-  const int lane = threadIdx.x % kPanelRows;
-  const unsigned team = 0xFFU << (threadIdx.x % kWarp - lane);
-  const Matrix& matrix = m.matrices[panel.matrix];
+/// Dense rows are not interleaved, so here the eight lanes read each row together, with 256 bytes each on their way.
+template <DType kDType>
+__device__ __forceinline__ float multiply_dense(const MatVec& m, const Panel& panel, int span, const WideSpan& x) {
+  constexpr int kRowsAtOnce = kDType == DType::f32 ? 2 : 4;
+  constexpr int kStride = kPanelRows * kVec8;
+  constexpr int kPieces = kSpanValues / kStride;
+  const int member = threadIdx.x % kPanelRows;
+  const unsigned team = 0xFFU << (lane() - member);
+  const WeightMatrix& matrix = m.matrices[panel.matrix];
+  const int column = span * kSpanValues + member * kVec8;
   float mine = 0;
 #pragma unroll 1
   for (int first = 0; first < kPanelRows; first += kRowsAtOnce) {
-    float sums[kRowsAtOnce] = {};
-    for (int at = lane * kVec8; at < kSpanValues && span * kSpanValues + at < m.columns; at += kPanelRows * kVec8) {
-      RawVec8 raw[kRowsAtOnce];
+    RawVec8 raw[kRowsAtOnce][kPieces];
 #pragma unroll
-      for (int i = 0; i < kRowsAtOnce; ++i) {
-        const Floats row{const_cast<std::byte*>(panel.data) + (first + i) * matrix.row_bytes, panel.dtype};
-        if (panel.first_row + first + i < matrix.rows) raw[i] = RawVec8(row + (span * kSpanValues + at));
+    for (int i = 0; i < kRowsAtOnce; ++i) {
+      const Floats row = Floats{const_cast<std::byte*>(panel.data) + (first + i) * matrix.row_bytes, kDType} + column;
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) {
+        if (panel.first_row + first + i >= matrix.rows || column + piece * kStride >= m.columns) continue;
+        const auto* at = reinterpret_cast<const uint4*>((row + piece * kStride).data);
+        raw[i][piece].low = __ldcs(at);
+        if (kDType == DType::f32) raw[i][piece].high = __ldcs(at + 1);
       }
-      const Vec8 inputs = load_vec8({(std::byte*)(x.values + at), DType::f32});
+    }
+    float sums[kRowsAtOnce] = {};
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      const Vec8 inputs = load_vec8({(std::byte*)(x.values + piece * kStride + member * kVec8), DType::f32});
 #pragma unroll
       for (int i = 0; i < kRowsAtOnce; ++i) {
-        const Vec8 weights = raw[i].as(panel.dtype);
+        const Vec8 weights = raw[i][piece].as(kDType);
         for (int k = 0; k < kVec8; ++k) sums[i] += weights[k] * inputs[k];
       }
     }
 #pragma unroll
     for (int i = 0; i < kRowsAtOnce; ++i) {
       const float sum = reduce_lanes(sums[i], Add(), kPanelRows, team);
-      if (lane == first + i) mine = sum;
+      if (member == first + i) mine = sum;
     }
   }
   return mine;
+}
+
+__device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, const WideSpan& x) {
+  if (panel.dtype == DType::bf16) return multiply_dense<DType::bf16>(m, panel, span, x);
+  return panel.dtype == DType::f16 ? multiply_dense<DType::f16>(m, panel, span, x)
+                                   : multiply_dense<DType::f32>(m, panel, span, x);
+}
+
+/// Dense weights may still be being written, so before the wait a team only asks the cache for its first unit.
+__device__ void prefetch_dense(const MatVec& m, const MatVecState& state, int units) {
+  const int unit = threadIdx.x / kPanelRows;
+  if (unit >= units) return;
+  const Panel& panel = state.panels[panel_of(m, unit)];
+  const WeightMatrix& matrix = m.matrices[panel.matrix];
+  const int column = (unit - panel_of(m, unit) * m.spans) * kSpanValues;
+  const int bytes = kernels::float_bytes(panel.dtype);
+  if (panel.first_row + threadIdx.x % kPanelRows >= matrix.rows) return;
+  prefetch(panel.data + threadIdx.x % kPanelRows * matrix.row_bytes + column * bytes,
+           ::min(kSpanValues, m.columns - column) * bytes);
 }
 
 /// Calls `load` with a dtype of the same width that is known when compiling.
@@ -201,7 +161,7 @@ __device__ __forceinline__ void with_width(Floats x, const auto& load) {
 
 /// Brings the token's input, times the norm's weight, into shared memory. The norm's scale is applied at the end.
 template <bool kIsNormed, class InputSpan>
-__device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state) {
+__device__ void load_input(const MatVec& m, InputSpan* input, MatVecState& state) {
   constexpr int kAtOnce = kIsNormed ? 4 : 8;
   const Floats x = m.x[blockIdx.y];
   const unsigned step = (kThreads - m.preparers) * kVec8;
@@ -240,77 +200,39 @@ __device__ void load_input(const MatVec& m, InputSpan* input, BlockState& state)
   if (threadIdx.x % kWarp == 0) state.squares[threadIdx.x / kWarp] = squares;
 }
 
-/// Gives a row of q or k its rotation, and one of k or v its place in the cache.
-__device__ void prepare_for_attention(const Rotary& rotary, int matrix, unsigned row, RowEpilogue& own) {
-  const int at = row % rotary.dim;
-  const bool is_second = rotary.interleaved ? at % 2 == 1 : at >= rotary.pairs;
-  const int pair = rotary.interleaved ? at / 2 : at - is_second * rotary.pairs;
-  const bool rotates = matrix < 2 && pair < rotary.pairs;
-  const float frequency = rotates ? rotary.frequencies[pair] : 0;
-  const int64_t position = rotary.positions[blockIdx.y];
-  if (matrix > 0) {
-    const kernels::Slot slot = rotary.paging.slot_to_write(blockIdx.y / rotary.tokens_per_sequence, position);
-    own.place = slot.page >= 0 ? rotary.caches[matrix - 1].at(slot, row / rotary.dim) + at : Floats{};
-  }
-  const auto rotation = kernels::Rotation::by(position * frequency);
-  own.rotates = rotates;
-  own.own_factor = rotary.magnitude * rotation.cos;
-  own.partner_factor = rotary.magnitude * (is_second ? rotation.sin : -rotation.sin);
-  own.is_cached = matrix > 0;
-}
-
-/// A thread owns one of the block's rows.
-__device__ RowEpilogue prepare_epilogue(const MatVec& m, const BlockState& state) {
-  const Panel& panel = state.panels[threadIdx.x / kPanelRows];
-  const Matrix& matrix = m.matrices[panel.matrix];
-  const int row = panel.first_row + threadIdx.x % kPanelRows;
-  RowEpilogue own{};
-  if (row >= matrix.rows) return own;
-  if (panel.matrix == 0) own.place = m.y[blockIdx.y] + row;
-  own.addend = (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
-  if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m.rotary, panel.matrix, row, own);
-  return own;
-}
-
-__device__ void finish(const MatVec& m, const BlockState& state, const RowEpilogue* epilogues, const float* sums,
-                       bool has_row) {
-  const RowEpilogue own = has_row ? epilogues[threadIdx.x] : RowEpilogue{};
-  const float* mine = sums + threadIdx.x / kPanelRows * m.spans * kPanelRows + threadIdx.x % kPanelRows;
-  float squares = 0;
-  for (const float each : state.squares) squares += each;
-  const float scale = m.norm_weight ? rsqrtf(__fdividef(squares, m.columns) + m.eps) : 1;
-  float value = 0;
-#pragma unroll 8
-  for (int span = 0; span < (has_row ? m.spans : 0); ++span) value += mine[span * kPanelRows];
-  value = value * scale + own.addend;
-  const float partner = shuffle_xor(value, m.rotary.interleaved ? 1 : kPanelRows);
-  if (m.epilogue == Epilogue::gate) value = activate(m.activation, value, partner);
-  if (own.rotates) value = value * own.own_factor + partner * own.partner_factor;
-  if (own.is_cached) value = kernels::cached_value(own.place.dtype, value);
-  if (own.place) own.place.set(0, value);
-}
-
 template <class InputSpan>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
   constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan>;
   extern __shared__ int4 storage[];
-  __shared__ BlockState state;
+  __shared__ MatVecState state;
   auto* input = reinterpret_cast<InputSpan*>(storage);
   auto* sums = reinterpret_cast<float*>(input + m.spans);
-  const int first_item = int64_t{m.items} * blockIdx.x / gridDim.x;
-  const int panels = 2 * (int64_t{m.items} * (blockIdx.x + 1) / gridDim.x - first_item);
+  const int first_run = int64_t{m.runs} * blockIdx.x / gridDim.x;
+  const int panels = 2 * m.run_items * (int64_t{m.runs} * (blockIdx.x + 1) / gridDim.x - first_run);
   const int units = panels * m.spans;
   auto* epilogues = reinterpret_cast<RowEpilogue*>(sums + units * kPanelRows);
 
+  // The ids of experts come from the launch before. The next one starts only once they are there, and so may read them.
+  if (m.choices.join == Choices::Join::rows) {
+    warm_up(m);
+    grid_dependency_sync();
+  }
   trigger_next_launch();
   if (m.norm_weight && blockIdx.x == 0 && threadIdx.x == 0) {
     prefetch(m.norm_weight.data, m.columns * kernels::float_bytes(m.norm_weight.dtype));
   }
   if (threadIdx.x < kThreads / kWarp) state.squares[threadIdx.x] = 0;
-  if (threadIdx.x < panels) state.panels[threadIdx.x] = find_panel(m, first_item + threadIdx.x / 2, threadIdx.x % 2);
+  if (threadIdx.x < panels)
+    state.panels[threadIdx.x] = find_panel(m, first_run * m.run_items + threadIdx.x / 2, threadIdx.x % 2);
+  if (m.choices.join == Choices::Join::columns && threadIdx.x < m.spans)
+    state.span_jumps[threadIdx.x] = find_span_jump(m, threadIdx.x);
   __syncthreads();
 
   Feed feed(m, state, reinterpret_cast<std::byte*>(epilogues + panels * kPanelRows), units);
+  if (!kHasBlocks) prefetch_dense(m, state, units);
+  // Few blocks have heads, and each has more than its slots hold.
+  if (kHasBlocks && m.has_whole_heads && threadIdx.x < panels)
+    prefetch(state.panels[threadIdx.x].data, m.spans * state.panels[threadIdx.x].unit_bytes);
   warm_up(m);
   grid_dependency_sync();
 
@@ -339,61 +261,77 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
     if (m.preparers == 0 && unit < panels) epilogues[threadIdx.x] = prepare_epilogue(m, state);
   }
   __syncthreads();
-  finish(m, state, epilogues, sums, threadIdx.x < panels * kPanelRows);
+  finish_rows(m, state, epilogues, sums, threadIdx.x < panels * kPanelRows);
 }
+
+/// A norm of each head, or a partner that is not a fixed number of panels away, needs the whole head in one block.
+bool needs_whole_heads(const Projection& call) {
+  const auto& op = call.attention;
+  return op && (op->q_norm_weight || op->k_norm_weight ||
+                (op->style != "interleaved" && op->frequencies.size(0) > 0 &&
+                 2 * op->frequencies.size(0) != op->key_cache.size(3)));
+}
+
+int run_items_of(const Projection& call) {
+  return needs_whole_heads(call) ? call.attention->key_cache.size(3) / (2 * kPanelRows) : 1;
+}
+
+/// A block's shared memory, apart from its slots.
+struct Room {
+  Room(int64_t columns, bool has_blocks)
+      : spans(ceil_div(columns, kSpanValues)),
+        input_bytes(spans * (has_blocks ? sizeof(RoundedSpan) : sizeof(WideSpan))),
+        item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))),
+        most_items(
+            std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, (kMaxSharedBytes - input_bytes) / item_bytes})) {}
+
+  int64_t spans;
+  int64_t input_bytes;
+  int64_t item_bytes;
+  int64_t most_items;
+};
 
 bool covers(const Projection& call) {
   const int64_t columns = call.x.size(-1);
+  const bool blocks = is_block(call.matrices[0].weight.dtype());
   if (columns == 0 || columns % kVec8 != 0 || call.tokens() > kMaxRows) return false;
   for (const auto& [weight, bias, y] : call.matrices) {
-    const bool blocks = is_block(weight.dtype());
-    if (blocks != is_block(call.matrices[0].weight.dtype()) || weight.size(0) > INT32_MAX / 4) return false;
-    if (!blocks && !fits_vec8(weight)) return false;
+    if (blocks != is_block(weight.dtype()) || weight.size(0) > INT32_MAX / 4 || (!blocks && !fits_vec8(weight)))
+      return false;
   }
-  if (!call.attention) return true;
-  const ops::NormQkvRope& op = *call.attention;
-  if (op.q_norm_weight || op.k_norm_weight) return false;  // A head is spread over several blocks.
-  const int64_t dim = op.key_cache.size(3);
-  return dim % 16 == 0 && (op.style == "interleaved" || 2 * op.frequencies.size(0) == dim) && Rotary::covers(op);
+  if (call.attention && (call.attention->key_cache.size(3) % 16 != 0 || !Rotary::covers(*call.attention))) return false;
+  return Room(columns, blocks).most_items >= run_items_of(call);
 }
 
-}  // namespace
-
-bool plan_matvec(const Projection& given, PlanBuilder& plan) {
-  if (!covers(given)) return false;
-  const bool blocks = is_block(given.matrices[0].weight.dtype());
-  const int64_t spans = ceil_div(given.x.size(-1), kSpanValues);
-  const int64_t input_bytes = spans * (blocks ? sizeof(RoundedSpan) : sizeof(WideSpan));
-  const int64_t item_bytes = 2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue));
-  const int64_t most_items =
-      std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, (kMaxSharedBytes - input_bytes) / item_bytes});
-  if (most_items < 1) return false;
-
-  Projection call = with_staged_inputs(given, plan);
-  std::vector<Tensor> weights;
-  for (const Projection::Matrix& matrix : call.matrices) weights.push_back(matrix.weight);
-  call.residual = ops::input_rows(plan, call.residual);
-  call.matrices[0].y = ops::output_as(plan, call.matrices[0].y, {call.x.size(0), weights[0].size(0)});
-  if (call.attention) call.attention = Rotary::staged(*call.attention, plan);
-  MatVec sizes{};
-  sizes.eps = call.eps;
-  sizes.columns = call.x.size(1);
-  sizes.spans = spans;
-  sizes.span_reciprocal = ceil_div(1 << 20, spans);
-  sizes.epilogue = call.epilogue;
-  sizes.activation = call.activation;
-  for (const Tensor& weight : weights) sizes.items += ceil_div(weight.size(0), 2 * kPanelRows);
-  if (call.epilogue == Epilogue::gate) sizes.items = ceil_div(weights[0].size(0), kPanelRows);
-
+/// `call` is staged. With `choices`, its weights are those of all experts, and `ids` and `gates` complete them.
+void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}, const Tensor& ids = {},
+                 const Tensor& gates = {}) {
   const Gpu& gpu = Gpu::of(plan);
-  // Some may have no items, but all multiprocessors get as many.
-  const int64_t count = round_up(ceil_div(sizes.items, most_items), gpu.multiprocessors());
-  const int own_bytes = input_bytes + ceil_div(sizes.items, count) * item_bytes;
-  const int shared_bytes = gpu.is_hopper() ? kHalfOfHopperBytes : kMaxSharedBytes;
-  for (const Tensor& weight : weights)
+  const bool blocks = is_block(call.matrices[0].weight.dtype());
+  const bool is_joined = choices.join != Choices::Join::none;
+  const Room room(call.x.size(1), blocks);
+  const int64_t outputs = call.matrices[0].y.size(1);
+  MatVec sizes{};
+  std::vector<Tensor> weights;
+  int items = ceil_div(outputs, call.epilogue == Epilogue::gate ? kPanelRows : 2 * kPanelRows);
+  for (const auto& [weight, bias, y] : call.matrices) {
+    if (call.attention && !weights.empty()) items += weight.size(0) / (2 * kPanelRows);
+    weights.push_back(weight);
     sizes.slot_bytes = std::max(sizes.slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
-  sizes.slots = blocks ? std::min(kMaxSlots, (shared_bytes - own_bytes) / (kTeams * sizes.slot_bytes)) : 0;
-  const int most_rows = 2 * kPanelRows * ceil_div(sizes.items, count);
+  }
+  sizes.span_reciprocal = ceil_div(1 << 20, room.spans);
+  sizes.epilogue = call.epilogue;
+  sizes.has_whole_heads = needs_whole_heads(call);
+  sizes.run_items = run_items_of(call);
+  sizes.runs = items / sizes.run_items;
+  sizes.choices = choices;
+
+  // Some may have no items, but all multiprocessors get as many blocks.
+  const int64_t count = round_up(ceil_div(sizes.runs, room.most_items / sizes.run_items), gpu.multiprocessors());
+  const int most_items = ceil_div(sizes.runs, count) * sizes.run_items;
+  const int own_bytes = room.input_bytes + most_items * room.item_bytes;
+  sizes.slots = blocks ? std::min(kMaxSlots, (gpu.even_shared_bytes() - own_bytes) / (kTeams * sizes.slot_bytes)) : 0;
+  const int most_rows = 2 * kPanelRows * most_items;
   sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
   const Grid grid{.blocks = count,
                   .threads = kThreads,
@@ -401,24 +339,68 @@ bool plan_matvec(const Projection& given, PlanBuilder& plan) {
                   .layers = int(call.x.size(0)),
                   .is_even = true};
   const auto kernel = blocks ? matvec<RoundedSpan> : matvec<WideSpan>;
-  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), shared_bytes);
+  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), gpu.even_shared_bytes());
   const auto step = [=](const Run& run) {
     MatVec m = sizes;
-    m.x = kernels::rows(run, call.x);
-    m.norm_weight = kernels::floats(run, call.norm_weight);
-    for (size_t i = 0; i < weights.size(); ++i) {
-      const Tensor& weight = weights[i];
-      m.matrices[i] = {run.data(weight),    weight.byte_strides()[0],
-                       int(weight.size(0)), kPanelRows * span_row_bytes(weight.dtype()),
-                       weight.dtype(),      kernels::floats(run, call.matrices[i].bias)};
+    static_cast<Products&>(m) = Products::bind(run, call);
+    if (const auto& op = call.attention) {
+      m.rotary = Rotary::bind(run, *op);
+      m.head_norms[0] = kernels::floats(run, op->q_norm_weight);
+      m.head_norms[1] = kernels::floats(run, op->k_norm_weight);
     }
-    m.residual = kernels::rows(run, call.residual);
-    m.y = kernels::rows(run, call.matrices[0].y);
-    if (call.attention) m.rotary = Rotary::bind(run, *call.attention);
+    if (is_joined) {
+      m.matrices[0].rows = m.matrices[1].rows = outputs;
+      m.choices.ids = kernels::indices(run, ids);
+      m.choices.gates = run.data<float>(gates);
+      m.choices.faults = kernels::faults(run);
+    }
     launch(run, kernel, grid, m);
   };
   const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * kTeams * sizes.slot_bytes;
-  plan.launch(blocks ? with_prefetch(step, weights, early_bytes) : step);
+  plan.launch(blocks && !is_joined ? with_prefetch(step, weights, early_bytes) : step);
+}
+
+}  // namespace
+
+bool plan_matvec(const Projection& given, PlanBuilder& plan) {
+  if (!covers(given)) return false;
+  Projection call = with_staged_inputs(given, plan);
+  Projection::Matrix& first = call.matrices[0];
+  first.y = ops::output_as(plan, first.y, {call.x.size(0), first.weight.size(0)});
+  if (call.attention) call.attention = Rotary::staged(*call.attention, plan);
+  plan_launch(call, plan);
+  return true;
+}
+
+bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan) {
+  // With more choices than this share of the experts, too many are read twice.
+  constexpr int kShare = 8;
+  const int64_t tokens = op.x.size(0);
+  const int k = op.expert_ids.size(1);
+  const int experts = ops::expert_count(op);
+  const int64_t hidden = op.down_weight.size(-1);
+  const int64_t spans = ceil_div(hidden, kSpanValues);
+  const auto is_packed = [](const Tensor& weight) { return is_block(weight.dtype()) && weight.is_packed(); };
+  if (!is_packed(op.gate_weight) || !is_packed(op.up_weight) || !is_packed(op.down_weight)) return false;
+  if ((tokens > 1 && tokens * k * kShare > experts) || spans == 0 || k * spans > kMaxJoinedSpans) return false;
+  const Tensor joined = plan.temporary({tokens, k * spans * kSpanValues}, DType::f32);
+  Projection gate_up{.x = op.x,
+                     .norm_weight = op.norm_weight,
+                     .eps = op.eps,
+                     .matrices = {{op.gate_weight, {}, joined}, {op.up_weight}},
+                     .epilogue = Epilogue::gate,
+                     .activation = kernels::GatedActivation::called(op.activation, op.limit)};
+  Projection down{
+      .x = joined, .matrices = {{op.down_weight}}, .epilogue = Epilogue::add_residual, .residual = op.residual};
+  if (!covers(gate_up) || !covers(down)) return false;
+
+  // Nothing may come between the two launches.
+  for (Projection* call : {&gate_up, &down}) *call = with_staged_inputs(*call, plan);
+  down.matrices[0].y = ops::output_rows(plan, op.y);
+  const Tensor ids = ops::contiguous(plan, op.expert_ids);
+  const Tensor gates = ops::contiguous(plan, op.gates);
+  plan_launch(gate_up, plan, {Choices::Join::rows, k, experts, int(hidden), int(spans)}, ids, gates);
+  plan_launch(down, plan, {Choices::Join::columns, k, experts, int(op.x.size(1)), int(spans)}, ids);
   return true;
 }
 

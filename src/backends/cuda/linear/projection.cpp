@@ -1,49 +1,69 @@
-// Choosing a kernel for a projection. A few rows go through the mat-vec, and on Hopper several go through the
-// dequantising matmul. For more, a fused operator decomposes, and linear hands cuBLASLt its weight a tile at a time.
+// Choosing a kernel for a projection, by its rows:
+//   one        the mat-vec
+//   a few      few_rows.cu, unless dense weights must meet f32 rows exactly; those go through the mat-vec one by one
+//   more       on Hopper the dequantising matmul for block formats, and otherwise cuBLASLt
 #include "cuda/linear/projection.hpp"
 
-#include "args/quantized.hpp"
-#include "cuda/array/elementwise.hpp"
-#include "cuda/linear/blas.hpp"
+#include "cuda/attention/rope_and_cache.hpp"
 #include "cuda/linear/dequant_matmul_hopper.hpp"
+#include "cuda/linear/few_rows.hpp"
+#include "cuda/linear/many_rows.hpp"
 #include "cuda/linear/matvec.hpp"
 
 namespace frit::cuda {
 namespace {
 
-/// This many weights are converted at a time.
-constexpr int64_t kTileValues = int64_t{1} << 26;
-constexpr int64_t kTileRowMultiple = 256;
+using Planner = void (*)(const Projection& call, PlanBuilder& plan);
 
-void plan_many_rows(const Projection& call, PlanBuilder& plan) {
-  const Projection::Matrix& matrix = call.matrices[0];
-  const DType stored = matrix.weight.dtype();
-  // Unlike dtypes meet in f32, which loses nothing. Only a quantised product may round.
-  const bool is_tf32 = is_block(stored) && call.is_precise;
-  const DType common = is_block(stored) && !is_tf32 ? DType::bf16 : stored == call.x.dtype() ? stored : DType::f32;
-  const Tensor x = ops::as_dtype(plan, ops::input_rows(plan, call.x), common).expand_dims(0);
-  const Tensor y = ops::output_rows(plan, matrix.y);
-  const bool direct = y.dtype() == DType::f32 || (y.dtype() == common && !matrix.bias);
-  const Tensor sums = direct ? y : plan.temporary(y.shape(), DType::f32);
-  const int64_t rows = matrix.weight.size(0);
-  const int64_t tile =
-      stored == common ? rows : round_up(ceil_div(kTileValues, std::max<int64_t>(x.size(2), 1)), kTileRowMultiple);
-  for (int64_t first = 0; first < rows; first += tile) {
-    const PlanBuilder::Scope scope(plan);
-    const int64_t last = std::min(rows, first + tile);
-    const Tensor part = matrix.weight.slice(0, first, last);
-    const Tensor weight = is_block(stored) ? plan(ops::Dequantize{part, common}) : ops::as_dtype(plan, part, common);
-    (is_tf32 ? plan_tf32_product : plan_product)(plan, x, weight.swap_axes(0, 1).expand_dims(0),
-                                                 sums.slice(1, first, last).expand_dims(0));
+/// Beyond this many tokens, dequantising the weights once for cuBLASLt is quicker: on Hopper, and before.
+constexpr int64_t kMostDequantisedTokens = 1024;
+constexpr int64_t kMostTokensInPasses = 6 * kFewRows;
+
+/// The kernels count in 32 bits.
+bool has_modest_extents(const Projection& call) {
+  constexpr int64_t kMaxExtent = 1 << 26;
+  const auto fits = [](const Projection::Matrix& each) { return each.weight.size(0) <= kMaxExtent; };
+  return call.x.size(-1) > 0 && std::max(call.x.size(-1), call.tokens()) <= kMaxExtent &&
+         std::ranges::all_of(call.matrices, fits);
+}
+
+/// Null if none takes the call.
+Planner planner_for_tensor_cores(const Projection& call, const Gpu& gpu) {
+  constexpr int64_t kMaxRotaryTokens = 65535;
+  const int64_t tokens = call.tokens();
+  if (!has_modest_extents(call)) return nullptr;
+  if (call.attention && (!Rotary::covers(*call.attention) || tokens > kMaxRotaryTokens)) return nullptr;
+  if (has_narrow_weights(call)) return tokens <= kFewRows ? plan_few_rows : plan_narrow_products;
+  if (!has_block_weights(call)) return nullptr;
+  if (tokens <= (gpu.is_hopper() ? kFewRows : kMostTokensInPasses)) return plan_few_rows;
+  if (gpu.is_hopper() && tokens <= kMostDequantisedTokens) return plan_dequant_matmul;
+  return call.precision == Precision::high ? nullptr : plan_narrow_products;
+}
+
+void plan_staged(const Projection& given, Planner planner, PlanBuilder& plan) {
+  Projection call = with_staged_inputs(given, plan);
+  std::vector<Tensor> products;
+  for (auto& [weight, bias, y] : call.matrices) {
+    if (call.attention) {
+      y = products.emplace_back(plan.temporary({call.tokens(), weight.size(0)}, DType::f32));
+    } else if (y) {
+      y = ops::output_rows(plan, y);
+    }
   }
-  if (matrix.bias) return plan_map({ops::Function::add, {y, sums, matrix.bias}}, plan);
-  if (!direct) ops::copy_into(plan, sums, y);
+  if (call.attention) call.epilogue = Epilogue::store;
+  planner(call, plan);
+  if (call.attention) plan_rotary(*call.attention, products, plan);
 }
 
 bool plan_projection(const Projection& call, PlanBuilder& plan) {
-  if (plan_dequant_matmul(call, plan) || plan_matvec(call, plan)) return true;
-  if (call.norm_weight || call.epilogue != Epilogue::store) return false;
-  plan_many_rows(call, plan);
+  if (call.tokens() == 1 && plan_matvec(call, plan)) return true;
+  Planner planner = planner_for_tensor_cores(call, Gpu::of(plan));
+  if (planner == nullptr) {
+    if (plan_matvec(call, plan)) return true;
+    if (call.norm_weight || call.matrices.size() > 1) return false;
+    planner = plan_wide_product;
+  }
+  plan_staged(call, planner, plan);
   return true;
 }
 
@@ -51,15 +71,16 @@ const kernels::ProjectionRegistration projection_kernels(kernel_table(), plan_pr
 
 }  // namespace
 
-Projection with_staged_inputs(Projection call, PlanBuilder& plan) {
-  constexpr int kAlignment = 16;
-  call.x = ops::input_rows(plan, call.x, kAlignment);
-  call.norm_weight = ops::dense_rows(plan, call.norm_weight, kAlignment);
-  for (auto& [weight, bias, y] : call.matrices) {
-    if (is_block(weight.dtype()) && !weight.is_packed()) weight = plan(ops::Pack{weight});
-    bias = ops::dense_rows(plan, bias);
-  }
-  return call;
+bool takes_grouped_projection(const Projection& call) {
+  return has_modest_extents(call) && (has_block_weights(call) || has_narrow_weights(call));
+}
+
+void plan_grouped_projection(const Projection& call, PlanBuilder& plan) {
+  // With more rows than this for each, many experts would be read twice.
+  constexpr int64_t kFewRowsEach = kFewRows * 5 / 8;
+  const bool is_many =
+      Gpu::of(plan).is_hopper() && has_block_weights(call) && call.tokens() > kFewRowsEach * call.experts();
+  plan_staged(call, is_many ? plan_dequant_matmul : plan_few_rows, plan);
 }
 
 }  // namespace frit::cuda

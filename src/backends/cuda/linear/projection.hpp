@@ -1,14 +1,11 @@
 #pragma once
 
-#include "cuda/runtime/runtime.hpp"
-#include "kernels/projection.hpp"
+#include "cuda/linear/products.hpp"
 
 namespace frit::cuda {
 
-using kernels::Epilogue;
-using kernels::Projection;
-
-/// The call with its rows, weights and biases in the layout that the kernels read.
-Projection with_staged_inputs(Projection call, PlanBuilder& plan);
+/// Whether a kernel for the tensor cores takes this call, whose rows are grouped by expert.
+bool takes_grouped_projection(const Projection& call);
+void plan_grouped_projection(const Projection& call, PlanBuilder& plan);
 
 }  // namespace frit::cuda

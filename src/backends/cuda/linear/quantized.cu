@@ -93,7 +93,8 @@ void plan_rows(const kernels::LookupCall& call, PlanBuilder& plan) {
   });
 }
 
-/// A thread owns two bytes of the packed matrix, which is all that a file's blocks are aligned to.
+/// A thread owns as many bytes of the packed matrix as a file's blocks are aligned to: two, or one if their size is
+/// odd.
 struct Relayout {
   Table packed;
   Table plain;
@@ -101,18 +102,21 @@ struct Relayout {
 
   __device__ void operator()(int64_t i) const {
     with_format(packed.dtype, [&]<class Format>(Format) {
-      const int64_t row = quotient(2 * i, packed.row_bytes);
-      const int64_t in_row = 2 * i - row * packed.row_bytes;
+      using Unit = std::conditional_t<Format::kLooseBytes == 1, uint8_t, uint16_t>;
+      const int64_t first = i * int64_t{sizeof(Unit)};
+      const int64_t row = quotient(first, packed.row_bytes);
+      const int64_t in_row = first - row * packed.row_bytes;
       const int64_t block = in_row / kBlockBytes<Format>;
       const int byte = in_row % kBlockBytes<Format>;
       const PackedBlock<Format> place(packed.data, packed.row_bytes, row, block);
       const int in_words = byte - Format::kWordsAt;
-      std::byte* there =
-          byte == Format::kHalfAt ? place.half_address() : place.word_address(in_words / 4) + in_words % 4;
+      std::byte* there = Format::kLooseBytes > 0 && byte == Format::kLooseAt
+                             ? place.loose_address()
+                             : place.word_address(in_words / 4) + in_words % 4;
       std::byte* here = plain.data + row * plain.row_bytes + in_row;
       const bool padding = row >= plain.rows || block * Format::kValues >= plain.columns;
-      if (packing) store<uint16_t>(there, padding ? 0 : load<uint16_t>(here));
-      if (!packing && !padding) store(here, load<uint16_t>(there));
+      if (packing) store<Unit>(there, padding ? 0 : load<Unit>(here));
+      if (!packing && !padding) store(here, load<Unit>(there));
     });
   }
 };
@@ -124,7 +128,7 @@ void plan_layout_change(const Tensor& from, const Tensor& to, PlanBuilder& plan)
   plan.launch([=](const Run& run) {
     const Tensor& packed = to.is_packed() ? to : from;
     const Relayout body{bind_table(run, packed), bind_table(run, to.is_packed() ? from : to), to.is_packed()};
-    Loop::launch(run, TensorAccess::footprint(packed) / 2, body);
+    Loop::launch(run, TensorAccess::footprint(packed) / (2 - info(packed.dtype()).bytes % 2), body);
     if (to.is_packed()) launch(run, end_overlap, {.blocks = 1, .threads = 1, .may_overlap = false});
   });
 }

@@ -121,7 +121,7 @@ template <class Format>
 struct HeldSpan {
   using Layout = Span<Format>;
 
-  uint32_t words[Layout::kWords + 4];  // the loose f16s follow the words
+  uint32_t words[Layout::kWords + 4];  // the loose f16s or bytes follow the words
 
   /// From the weight itself, or from what `stage_span` has copied.
   template <bool kIsStaged>
@@ -130,11 +130,14 @@ struct HeldSpan {
       const uint4 v = kIsStaged ? *reinterpret_cast<const uint4*>(span + offset) : load_streaming(span + offset);
       words[word] = v.x, words[word + 1] = v.y, words[word + 2] = v.z, words[word + 3] = v.w;
     };
-    if constexpr (Format::kHalfAt >= 0) {
+    if constexpr (Format::kLooseBytes == 1) {
+      words[Layout::kWords] = kernels::load<uint32_t>(span + Layout::loose_offset(row, 0));
+      words[Layout::kWords + 1] = kernels::load<uint32_t>(span + Layout::loose_offset(row, 4));
+    } else if constexpr (Format::kLooseBytes == 2) {
       if (Layout::kBlocks == 1)
         words[Layout::kWords] =
-            kernels::load<uint16_t>(span + Layout::half_offset(row, 0) + (kIsStaged ? row / 2 * 4 + row % 2 * 4 : 0));
-      if (Layout::kBlocks > 1) fetch(Layout::kWords, Layout::half_offset(row, 0));
+            kernels::load<uint16_t>(span + Layout::loose_offset(row, 0) + (kIsStaged ? row / 2 * 4 + row % 2 * 4 : 0));
+      if (Layout::kBlocks > 1) fetch(Layout::kWords, Layout::loose_offset(row, 0));
     }
 #pragma unroll
     for (int word = 0; word < Layout::kWideWords; word += 4) fetch(word, Layout::word_offset(row, word));
@@ -150,6 +153,7 @@ struct HeldSpan {
 
     __device__ uint32_t word(int i) const { return span.words[index * Format::kWords + i]; }
     __device__ float half() const { return f16(span.words[Layout::kWords + index / 2] >> index % 2 * 16); }
+    __device__ uint32_t byte() const { return byte_of(span.words[Layout::kWords + index / 4], index % 4); }
   };
 };
 

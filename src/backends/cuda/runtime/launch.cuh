@@ -141,6 +141,8 @@ __device__ inline float power_of_two(float x) {
   return power;
 }
 
+__device__ inline int lane() { return threadIdx.x % kWarp; }
+
 /// The compiler knows that all lanes have the same, and so keeps what follows from it in uniform registers.
 __device__ inline int warp_number() { return __shfl_sync(kAllLanes, threadIdx.x / kWarp, 0); }
 

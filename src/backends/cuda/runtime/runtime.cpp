@@ -216,6 +216,7 @@ Gpu::Gpu(int ordinal, const cudaDeviceProp& properties)
                     cuda::kernel_table()),
       ordinal_(ordinal),
       multiprocessors_(properties.multiProcessorCount),
+      shared_bytes_(static_cast<int>(properties.sharedMemPerBlockOptin)),
       is_hopper_(properties.major == kHopper && properties.minor == 0) {}
 
 std::byte* Gpu::allocate(size_t bytes) {

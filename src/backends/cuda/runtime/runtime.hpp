@@ -32,12 +32,17 @@ class Gpu final : public DeviceRuntime {
 
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return multiprocessors_; }
-  /// The kernels of hopper/ run on no other generation, not even a later one.
+  /// The most that one block can have.
+  int shared_bytes() const { return shared_bytes_; }
+  /// For a block that leaves room for just one of the next launch, where launches overlap.
+  int even_shared_bytes() const { return is_hopper_ ? 110 << 10 : kMaxSharedBytes; }
+  /// The kernels of the files called hopper run on no other generation, not even a later one.
   bool is_hopper() const { return is_hopper_; }
 
  private:
   int ordinal_;
   int multiprocessors_;
+  int shared_bytes_;
   bool is_hopper_;
 };
 

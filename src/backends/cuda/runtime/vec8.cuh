@@ -46,6 +46,18 @@ __device__ inline uint32_t narrow_pair(DType dtype, float first, float second) {
                               : kernels::same_bits<uint32_t>(__floats2half2_rn(first, second));
 }
 
+/// Powers of two that take values of up to some magnitude to the top of f16's range, and back.
+struct HalfScale {
+  __device__ explicit HalfScale(float magnitude) {
+    const uint32_t exponent = ::min(::max(__float_as_uint(magnitude) >> 23, 15U), 254U);
+    forth = __uint_as_float((268 - exponent) << 23);
+    back = __uint_as_float((exponent - 14) << 23);
+  }
+
+  float forth;
+  float back;
+};
+
 __device__ inline Vec8 load_vec8(Floats at) { return RawVec8(at).as(at.dtype); }
 
 __device__ inline void store_vec8(Floats at, const Vec8& x) {

@@ -5,6 +5,7 @@
 #define CHOSEN_THREADS
 #include "kernel.glsl"
 #include "floats.glsl"
+#include "math.glsl"
 #include "paging.glsl"
 #include "workgroup.glsl"
 
@@ -15,6 +16,8 @@ SIZE(2, kQueries);
 SIZE(3, kKeys);  // they lie in one page
 SIZE(4, kTeam);
 SIZE(5, kVectors);
+OPTION(6, bool, kCapped);
+OPTION(7, bool, kFlat);
 const uint kTeams = THREADS / kTeam, kRound = kTeams * kKeys;
 const float kLowest = -3.402823466e38;
 
@@ -28,11 +31,15 @@ ARGUMENTS {
   View positions;
   View lengths;
   View mask;
+  View sinks;
+  View starts;
   Paging paging;
   int64_t arrivals;  // a counter for each set of queries, which is zero between dispatches
   int64_t offset;
   int64_t window;
+  uint sequences;
   uint tokens;
+  uint tiles;  // for each key head, as `AttentionView` counts them
   uint kv_heads;
   uint group_size;
   uint dim;
@@ -40,6 +47,7 @@ ARGUMENTS {
   uint parts;
   uint least_part;
   float scale;
+  float softcap;
   bool causal;
   bool has_offset;
 };
@@ -49,17 +57,17 @@ layout(buffer_reference, buffer_reference_align = 4) coherent buffer Counter { u
 shared Vec8 of_teams[THREADS];
 shared bool is_last;
 
-uint me, sequence, kv_head, first_query;
+uint me, sequence, kv_head, first_query, end_query;
 Vec8 query[kQueries * kVectors], sums[kQueries * kVectors];
 uvec4 firsts, lasts;
 vec4 tops, totals;
 
-bool exists(uint j) { return first_query + j < tokens * group_size; }
+bool exists(uint j) { return first_query + j < end_query; }
 uint column_of(uint vector) { return 8 * (me % kTeam + vector * kTeam); }
 
 int64_t row_of(View x, uint j) {
-  const uint number = min(first_query + j, tokens * group_size - 1);
-  return x.at + sequence * x.strides[0] + number / group_size * x.strides[1] + (kv_head * group_size + number % group_size) * x.strides[2];
+  const uint number = min(first_query + j, end_query - 1);
+  return x.at + (kFlat ? 0 : sequence) * x.strides[0] + number / group_size * x.strides[1] + (kv_head * group_size + number % group_size) * x.strides[2];
 }
 
 Vec8 load_vec8_of(uint dtype, int64_t row, uint vector, uint width) {
@@ -71,7 +79,7 @@ uvec2 key_range(uint token) {
   int64_t last = paging.table_width * paging.page_size;
   int64_t position;
   if (positions.at != 0) {
-    position = load_index(positions, int64_t(sequence) * tokens + token);
+    position = load_index(positions, int64_t(kFlat ? 0 : sequence) * tokens + token);
     if (position < 0 || !check(paging.faults, position, last, kCachePosition)) return uvec2(0);
   } else {
     if (lengths.at != 0) {
@@ -88,6 +96,7 @@ uvec2 key_range(uint token) {
 /// Minus infinity hides the key.
 float masked(float score, uint j, uint key) {
   if (key < firsts[j] || key >= lasts[j]) return -INFINITY;
+  if (kCapped) score = softcap * tanh_of(score / softcap);
   if (!kMasked) return score;
   const int64_t at = row_of(mask, j) + key * mask.strides[3];
   const float bias = mask.dtype != kBool ? load_float(mask.dtype, at, 0) : load_bits(1, at) != 0 ? 0 : -INFINITY;
@@ -131,7 +140,10 @@ void take_keys(uint first, uint last) {
 
 int64_t partial_at(uint group, uint j, uint i) { return partials.at + 4 * ((int64_t(group) * kQueries + j) * (value_dim + 2) + i); }
 
-void put(uint j, uint i, float sum, float total) { store_float(y.dtype, row_of(y, j), i, total == 0 ? 0 : sum / total); }
+void put(uint j, uint i, float sum, float total, float top) {
+  const float sink = sinks.at == 0 ? 0 : exp(load_float(kF32, sinks.at, kv_head * group_size + (first_query + j) % group_size) - top);
+  store_float(y.dtype, row_of(y, j), i, total == 0 || isinf(sink) ? 0 : sum / (total + sink));
+}
 
 void join_teams(bool is_whole) {
   const vec4 highest = workgroup_max(tops), fades = exp(tops - highest);
@@ -144,7 +156,7 @@ void join_teams(bool is_whole) {
     for (uint i = me; i < 8 * kTeam && first + i < value_dim && exists(j); i += THREADS) {
       float sum = 0;
       [[unroll]] for (uint team = 0; team < kTeams; ++team) sum += of_teams[team * kTeam + i / 8][i / 4 % 2][i % 4];
-      if (is_whole) put(j, first + i, sum, totals[j]);
+      if (is_whole) put(j, first + i, sum, totals[j], highest[j]);
       if (!is_whole) AT(Partial, partial_at(group_number(), j, first + i)) = sum;
     }
     if (!is_whole && me < 2) AT(Partial, partial_at(group_number(), j, value_dim + me)) = me == 0 ? highest[j] : totals[j];
@@ -169,18 +181,39 @@ void join_parts(uint set, uint count) {
       top = max(top, its_top);
       total = total * exp(before - top) + its * exp(its_top - top);
     }
-    put(j, i, total.x, total.y);
+    put(j, i, total.x, total.y, top);
   }
+}
+
+uint start_of(uint s) { return s == 0 ? 0 : s == sequences ? tokens : uint(clamp(load_index(starts, s), 0l, int64_t(tokens))); }
+uint first_tile_of(uint s) { return start_of(s) * group_size / kQueries + s; }
+
+void find_tile(uint number) {
+  sequence = number % sequences;
+  first_query = number / sequences * kQueries;
+  end_query = tokens * group_size;
+  if (!kFlat) return;
+  sequence = 0;
+  for (uint high = sequences; high - sequence > 1;) {
+    const uint middle = (sequence + high) / 2;
+    if (first_tile_of(middle) <= number) sequence = middle;
+    else high = middle;
+  }
+  first_query = start_of(sequence) * group_size + (number - first_tile_of(sequence)) * kQueries;
+  end_query = start_of(sequence + 1) * group_size;
+  // There are at least as many tiles as sequences.
+  if (number == 0) check(paging.faults, load_index(starts, 0), 1, kCount);
+  if (number < sequences) check(paging.faults, load_index(starts, number + 1) - load_index(starts, number), tokens + 1, kCount);
+  if (number + 1 == sequences) check(paging.faults, load_index(starts, sequences) - tokens, 1, kCount);
 }
 
 void main() {
   if (group_number() >= groups) return;
   const uint set = group_number() / parts, part = group_number() % parts;
-  const uint sets = (tokens * group_size + kQueries - 1) / kQueries;
   me = warp_id() * kWarpSize + lane_id();
-  sequence = set / sets / kv_heads;
-  kv_head = set / sets % kv_heads;
-  first_query = (sets - 1 - set % sets) * kQueries;  // The last tokens see the most keys, so they start first.
+  kv_head = set / tiles;
+  find_tile(tiles - 1 - set % tiles);  // The last tokens see the most keys, so they start first.
+  if (!exists(0)) return;
   uint first = ~0u, last = 0;
   [[unroll]] for (uint j = 0; j < kQueries; ++j) {
     [[unroll]] for (uint o = 0; o < kVectors; ++o) {

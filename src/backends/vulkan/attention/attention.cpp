@@ -7,7 +7,7 @@
 namespace frit::vulkan {
 namespace {
 
-constexpr int kMaxDim = 512;
+constexpr int kMaxDim = 1024;
 /// Keys are split only while there are fewer workgroups than this, so there is a counter for each set of queries.
 constexpr int64_t kEnoughGroups = 512;
 static_assert(kEnoughGroups <= Timeline::kCounters);
@@ -27,8 +27,8 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const int64_t sharing = sizes.tokens * sizes.group_size;
   const int queries = has_registers && sharing >= (call.capacity() > kFewKeys ? 2 : 16) ? 4 : 1;
   const int keys = has_registers && !call.mask && (!call.page_table || call.keys.size(2) % 4 == 0) ? 4 : 1;
-  const int64_t kv_heads = sizes.heads / sizes.group_size;
-  const int64_t sets = sizes.sequences * kv_heads * ceil_div(sharing, queries);
+  const int64_t kv_heads = sizes.kv_heads();
+  const int64_t sets = kv_heads * sizes.tile_count(queries);
   const int64_t parts = std::max<int64_t>(std::min(kEnoughGroups / sets, ceil_div(call.capacity(), kLeastPart)), 1);
   const Tensor partials =
       parts > 1 ? plan.temporary({sets * parts, queries, sizes.value_dim + 2}, DType::f32) : Tensor();
@@ -44,11 +44,15 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
                                     .positions = d.reads(call.positions),
                                     .lengths = d.reads(call.lengths),
                                     .mask = d.reads(call.mask),
+                                    .sinks = d.reads(call.sinks),
+                                    .starts = d.reads(call.starts),
                                     .paging = d.paging(call.keys, call.page_table),
                                     .arrivals = d.counters(parts > 1),
                                     .offset = sizes.offset,
                                     .window = sizes.window,
+                                    .sequences = sizes.sequences,
                                     .tokens = sizes.tokens,
+                                    .tiles = sizes.tile_count(queries),
                                     .kv_heads = kv_heads,
                                     .group_size = sizes.group_size,
                                     .dim = sizes.dim,
@@ -56,6 +60,7 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
                                     .parts = parts,
                                     .least_part = kLeastPart,
                                     .scale = sizes.scale,
+                                    .softcap = sizes.softcap,
                                     .causal = sizes.causal,
                                     .has_offset = sizes.has_offset,
                                     .options = {.aligned = aligned,
@@ -63,7 +68,9 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
                                                 .queries = queries,
                                                 .keys = keys,
                                                 .team = team,
-                                                .vectors = vectors}};
+                                                .vectors = vectors,
+                                                .capped = sizes.softcap != 0,
+                                                .flat = sizes.is_flat}};
     d.launch(sets * parts, shader);
   });
   return true;

@@ -1,5 +1,6 @@
 // The block formats of block_formats.inl. A block has a body of whole quads, and a rest of less than one. A file has the
-// rest before a body of 32 values and after one of 256, aligned only to 2 bytes. A packed row has all its bodies first.
+// rest first, but last in the k formats, aligned to 2 bytes at most. A packed row has all its bodies first.
+// Include this after the arguments, which must have the address `codebooks`.
 const uint kLowNibbles = 0x0F0F0F0Fu;
 
 /// A weight's dtype, with this bit set if it is packed.
@@ -18,20 +19,24 @@ Block block_at(uint layout_code, int64_t row, uint column, uint columns) {
   const uint rest = block_bytes(format) % 16, body = block_bytes(format) - rest;
   if (layout_code >= kPacked) return Block(format, true, row + index * body, row + (columns / values * body + index * rest));
   const int64_t at = row + index * (body + rest);
-  return values == 32 ? Block(format, false, at + rest, at) : Block(format, false, at, at + body);
+  const bool is_rest_last = format == kQ2_K || format == kQ3_K || format == kQ6_K;
+  return is_rest_last ? Block(format, false, at, at + body) : Block(format, false, at + rest, at);
 }
 
-uint word_by_halves(int64_t at) { return uint(AT(Half, at)) | uint(AT(Half, at + 2)) << 16; }
+uint unaligned_word(Block b, int64_t at) {
+  if (block_bytes(b.format) % 2 == 0) return uint(AT(Half, at)) | uint(AT(Half, at + 2)) << 16;
+  return uint(AT(Byte, at)) | uint(AT(Byte, at + 1)) << 8 | uint(AT(Byte, at + 2)) << 16 | uint(AT(Byte, at + 3)) << 24;
+}
 
 /// The body's words `i` to `i + 3`.
 uvec4 words(Block b, uint i) {
   const int64_t at = b.body + 4 * i;
   if (b.is_packed) return AT(Quad, at);
-  return uvec4(word_by_halves(at), word_by_halves(at + 4), word_by_halves(at + 8), word_by_halves(at + 12));
+  return uvec4(unaligned_word(b, at), unaligned_word(b, at + 4), unaligned_word(b, at + 8), unaligned_word(b, at + 12));
 }
 
-uint body_word(Block b, uint i) { return b.is_packed ? AT(Word, b.body + 4 * i) : word_by_halves(b.body + 4 * i); }
-uint rest_word(Block b, uint byte) { return b.is_packed && block_bytes(b.format) % 4 == 0 ? AT(Word, b.rest + byte) : word_by_halves(b.rest + byte); }
+uint body_word(Block b, uint i) { return b.is_packed ? AT(Word, b.body + 4 * i) : unaligned_word(b, b.body + 4 * i); }
+uint rest_word(Block b, uint byte) { return b.is_packed && block_bytes(b.format) % 4 == 0 ? AT(Word, b.rest + byte) : unaligned_word(b, b.rest + byte); }
 float rest_half(Block b, uint byte) { return unpackHalf2x16(uint(AT(Half, b.rest + byte))).x; }
 
 uvec4 pairs_of_256(Block b, uint first, uint run) { return words(b, first + run / 8 * 8 + run % 2 * 4) >> run / 2 % 4 * 2 & 0x03030303u; }
@@ -43,6 +48,17 @@ uvec4 five_bits_of_32(Block b, uint byte, uint run) {
   const uvec4 fifths = uvec4(rest_word(b, byte) >> 16 * run) >> uvec4(0, 4, 8, 12) & 0xFu;
   return nibbles_of_32(b, run) | fifths * 0x02040810u & 0x10101010u;
 }
+
+/// value = scale * (quant - zero) - min
+struct Line {
+  float scale;
+  float zero;
+  float min;
+};
+
+uint byte_of(uint four, uint index) { return four >> 8 * (index % 4) & 0xFFu; }
+
+#include "codebook_blocks.glsl"
 
 /// The unsigned quants of a block's `run`-th 16 values, one in each byte.
 uvec4 quants_of(Block b, uint run) {
@@ -58,17 +74,8 @@ uvec4 quants_of(Block b, uint run) {
     case kQ5_K: return nibbles_of_256(b, 12, run) | bits_of_256(b, 4, run) << 4;
     case kQ6_K: return words(b, run / 8 * 16 + run % 4 * 4) >> run / 4 % 2 * 4 & kLowNibbles | pairs_of_256(b, 32, run) << 4;
   }
-  return uvec4(0);
+  return coded_quants(b, run);
 }
-
-/// value = scale * (quant - zero) - min
-struct Line {
-  float scale;
-  float zero;
-  float min;
-};
-
-uint byte_of(uint four, uint index) { return four >> 8 * (index % 4) & 0xFFu; }
 
 Line line_of(Block b, uint run) {
   switch (b.format) {
@@ -95,8 +102,7 @@ Line line_of(Block b, uint run) {
       return Line(factors.x, 0, factors.y);
     }
   }
-  // A format with no description here gives NaN.
-  return Line(uintBitsToFloat(0x7FC00000u), 0, 0);
+  return coded_line(b, run);
 }
 
 vec4 spread(uint four) { return vec4(uvec4(four) >> uvec4(0, 8, 16, 24) & 0xFFu); }

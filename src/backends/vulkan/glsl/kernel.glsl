@@ -87,7 +87,7 @@ int64_t quotient(int64_t value, int64_t divisor) {
 
 // The error word is as in fault.hpp.
 const uint kTakeIndex = 1, kRopePosition = 3, kCachePosition = 4, kCachePage = 5, kKeyLength = 6;
-const uint kNanLogits = 12, kNoFiniteLogits = 13;
+const uint kExpertId = 7, kExpertRow = 8, kCount = 9, kNanLogits = 12, kNoFiniteLogits = 13;
 const int kFaultValueShift = 16;
 
 /// The address of a stream's error word, and the bits of it that name the operator.

@@ -5,8 +5,6 @@
 #include "floats.glsl"
 #include "workgroup.glsl"
 
-#include "blocks.glsl"
-
 OPTION(0, uint, kLayout);
 
 ARGUMENTS {
@@ -14,8 +12,11 @@ ARGUMENTS {
   View x;
   View y;
   View scales;
+  int64_t codebooks;
   uint columns;
 };
+
+#include "blocks.glsl"
 
 mat4 fetch(uint column) { return weights_at(kLayout, true, x.at + group_number() * x.strides[0], column, columns); }
 

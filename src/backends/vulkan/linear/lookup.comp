@@ -3,8 +3,6 @@
 #include "kernel.glsl"
 #include "floats.glsl"
 
-#include "blocks.glsl"
-
 DTYPE(2, kY);
 OPTION(0, uint, kTable);
 OPTION(1, bool, kAligned);
@@ -17,9 +15,12 @@ ARGUMENTS {
   int64_t rows;
   int64_t table_rows;
   Faults faults;
+  int64_t codebooks;
   uint columns;
   uint fault;
 };
+
+#include "blocks.glsl"
 
 void main() {
   const uint runs = (columns + 15) / 16;

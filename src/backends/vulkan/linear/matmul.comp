@@ -1,13 +1,11 @@
 // Tiled products: y = a @ b.T, for [batch, m, k] and [batch, n, k] of any dtypes and strides. `b` may be a weight in a
 // block format. A workgroup owns 128 by 128 results and a thread 8 by 8, which makes 64 multiplications for 16 loads
-// from shared memory. The next slab is fetched while this one is multiplied.
+// from shared memory. The next slab is fetched while this one is multiplied. With rows that are grouped by
+// expert, the batch is 1, and `b` and the bias hold those of every expert in turn.
 #version 460
 #include "kernel.glsl"
+#include "groups.glsl"
 #include "lane.glsl"
-
-#ifdef LANE_F32
-#include "blocks.glsl"
-#endif
 
 /// Both tiles together fill the 16 KiB of shared memory that every device has.
 #ifdef LANE_F32
@@ -25,6 +23,7 @@ DTYPE(0, kA); DTYPE(1, kB); DTYPE(2, kY); DTYPE(3, kBias);
 OPTION(0, uint, kRunsOfA);
 OPTION(1, uint, kRunsOfB);
 OPTION(2, uint, kBlocks);  // the layout of a weight in a block format, or 0
+OPTION(3, bool, kGrouped);
 
 ARGUMENTS {
   int64_t groups;
@@ -32,10 +31,20 @@ ARGUMENTS {
   View b;
   View y;
   View bias;
+  Groups row_groups;
+  int64_t codebooks;
+  uint down;  // tiles
   uint m;
   uint n;
   uint depth;
 };
+
+#ifdef LANE_F32
+#include "blocks.glsl"
+#endif
+
+/// Where the rows of each operand end, for this workgroup.
+uvec2 ends;
 
 shared T4 tiles[2][kDepth][kSide / 4];
 
@@ -61,13 +70,13 @@ T4 fetch(View x, uint dtype, uint how, uint batch, uvec2 start, uint rows) {
 
 void fetch_slab(uint batch, uvec2 corner, uint k, out T4 runs[2][kRuns]) {
   [[unroll]] for (int i = 0; i < kRuns; ++i) {
-    runs[0][i] = fetch(a, dtype_of(a, kA), kRunsOfA, batch, uvec2(corner.x, k) + run_start(kRunsOfA, i), m);
+    runs[0][i] = fetch(a, dtype_of(a, kA), kRunsOfA, batch, uvec2(corner.x, k) + run_start(kRunsOfA, i), ends.x);
     runs[1][i] = T4(0);
-    if (kBlocks == 0) runs[1][i] = fetch(b, dtype_of(b, kB), kRunsOfB, batch, uvec2(corner.y, k) + run_start(kRunsOfB, i), n);
+    if (kBlocks == 0) runs[1][i] = fetch(b, dtype_of(b, kB), kRunsOfB, batch, uvec2(corner.y, k) + run_start(kRunsOfB, i), ends.y);
   }
 #ifdef LANE_F32
   if (kBlocks == 0 || k >= depth) return;
-  const mat4 values = weights_at(kBlocks, false, b.at + min(corner.y + ME % kSide, n - 1) * b.strides[1], k, depth);
+  const mat4 values = weights_at(kBlocks, false, b.at + min(corner.y + ME % kSide, ends.y - 1) * b.strides[1], k, depth);
   [[unroll]] for (int i = 0; i < kRuns; ++i) runs[1][i] = ME < kSide ? values[i] : values[2 + i];
 #endif
 }
@@ -91,15 +100,20 @@ void multiply(uvec2 mine, int k) {
 
 void main() {
   if (group_number() >= groups) return;
-  const uint down = (m + kSide - 1) / kSide, across = (n + kSide - 1) / kSide;
+  const uint across = (n + kSide - 1) / kSide;
   const uint batch = group_number() / down / across;
-  const uvec2 corner = kSide * uvec2(group_number() % down, group_number() / down % across);
+  const uint index = group_number() % down;
+  const RowTile tile = kGrouped ? find_row_tile(row_groups, m, index, kSide) : RowTile(index * kSide, min(kSide, m - index * kSide), 0);
+  if (tile.rows == 0) return;
+  const uint expert_row = max(tile.expert, 0) * n;
+  const uvec2 corner = uvec2(tile.first, expert_row + kSide * (group_number() / down % across));
+  ends = uvec2(tile.first + tile.rows, expert_row + n);
   // A thread's rows are two runs of four, half a tile apart, and so are its columns.
   const uvec2 mine = uvec2(ME / 16, ME % 16);
   [[unroll]] for (int i = 0; i < 16; ++i) sums[i / 2][i % 2] = T4(0);
   T4 runs[2][kRuns];
   fetch_slab(batch, corner, 0, runs);
-  for (uint first = 0; first < depth; first += kDepth) {
+  for (uint first = 0; first < depth && tile.expert >= 0; first += kDepth) {
     barrier();
     [[unroll]] for (int i = 0; i < kRuns; ++i) {
       place(0, kRunsOfA, i, runs[0][i]);
@@ -116,9 +130,9 @@ void main() {
   [[unroll]] for (int i = 0; i < 16; ++i) {
     const uvec2 at = corner + 4 * mine + uvec2(i / 8 * 64 + i / 2 % 4, i % 2 * 64);
     T4 four = sums[i / 2][i % 2];
-    [[dont_unroll]] for (uint column = at.y; at.x < m && column < min(n, at.y + 4); ++column, four = four.yzwx) {
-      if (bias.at != 0) four.x += load(dtype_of(bias, kBias), bias.at + column * bias.strides[0]);
-      store(dtype_of(y, kY), y.at + batch * y.strides[0] + at.x * y.strides[1] + column * y.strides[2], four.x);
+    [[dont_unroll]] for (uint column = at.y; at.x < ends.x && column < min(ends.y, at.y + 4); ++column, four = four.yzwx) {
+      if (bias.at != 0 && tile.expert >= 0) four.x += load(dtype_of(bias, kBias), bias.at + column * bias.strides[0]);
+      store(dtype_of(y, kY), y.at + batch * y.strides[0] + at.x * y.strides[1] + (column - expert_row) * y.strides[2], four.x);
     }
   }
 }

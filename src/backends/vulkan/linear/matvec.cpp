@@ -31,7 +31,7 @@ int64_t runs_for(const Tensor& weight) {
 }
 
 bool covers(const Projection& call, const Adapter& adapter) {
-  if (call.tokens() > kFewTokens || call.x.size(-1) == 0) return false;
+  if (call.x.size(-1) == 0) return false;
   for (const auto& [weight, bias, y] : call.matrices) {
     const bool is_mixed = is_block(weight.dtype()) != is_block(call.matrices[0].weight.dtype());
     if (std::max(weight.size(0), weight.size(1)) > INT32_MAX || (is_mixed && call.epilogue == Epilogue::gate) ||
@@ -46,12 +46,13 @@ bool covers(const Projection& call, const Adapter& adapter) {
 }
 
 /// The dispatch that gives the output of matrix `index`. Those of one call need no barrier between them.
-void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan) {
+void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const Tensor& expert_ids = {},
+                 int64_t experts = 1) {
   const Tensor weight = multiplied_form(plan, call.matrices[index].weight);
   const Tensor up_weight = call.epilogue == Epilogue::gate ? multiplied_form(plan, call.matrices[1].weight) : Tensor();
   const Tensor bias = ops::dense_rows(plan, call.matrices[index].bias);
-  const int64_t tokens = call.x.size(0);
-  const int64_t rows = weight.size(0);
+  const int64_t tokens = expert_ids ? expert_ids.elements() : call.x.size(0);
+  const int64_t rows = weight.size(0) / experts;
   const ops::NormQkvRope heads = call.attention.value_or(ops::NormQkvRope());
   const Tensor cache = index == 0 ? Tensor() : index == 1 ? heads.key_cache : heads.value_cache;
   const Tensor y = cache ? cache : ops::output_as(plan, call.matrices[index].y, {tokens, rows});
@@ -72,7 +73,11 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan) {
                                  .y = d.writes(y),
                                  .positions = d.reads(heads.positions),
                                  .frequencies = d.reads(frequencies),
+                                 .expert_ids = d.reads(expert_ids),
                                  .paging = d.paging(cache, cache ? heads.page_table : Tensor()),
+                                 .codebooks = Dispatch::codebooks(),
+                                 .experts = experts,
+                                 .choices_per_row = tokens / call.x.size(0),
                                  .tokens = tokens,
                                  .rows = rows,
                                  .columns = weight.size(1),
@@ -91,7 +96,8 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan) {
                                              .normalises = static_cast<bool>(call.norm_weight),
                                              .has_heads = call.attention.has_value(),
                                              .runs = runs_for(weight),
-                                             .activation = call.activation.kind}};
+                                             .activation = call.activation.kind,
+                                             .has_experts = static_cast<bool>(expert_ids)}};
     d.launch(tokens * ceil_div(items, each), shader);
   });
 }
@@ -99,7 +105,7 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan) {
 }  // namespace
 
 bool plan_matvec(const Projection& given, PlanBuilder& plan) {
-  if (!covers(given, adapter_of(plan.device()))) return false;
+  if (given.tokens() > kFewTokens || !covers(given, adapter_of(plan.device()))) return false;
   Projection call = given;
   for (Tensor* x : {&call.x, &call.residual}) *x = ops::input_rows(plan, *x);
   call.norm_weight = ops::dense_rows(plan, call.norm_weight);
@@ -108,6 +114,20 @@ bool plan_matvec(const Projection& given, PlanBuilder& plan) {
   }
   for (size_t i = 0; i < (call.epilogue == Epilogue::gate ? 1 : call.matrices.size()); ++i) plan_matrix(call, i, plan);
   return true;
+}
+
+bool takes_chosen_rows(const Projection& call, Device device) {
+  const auto is_ready = [](const Projection::Matrix& each) {
+    return !is_block(each.weight.dtype()) || each.weight.is_packed();
+  };
+  return covers(call, adapter_of(device)) && std::ranges::all_of(call.matrices, is_ready);
+}
+
+void plan_chosen_rows(const Projection& given, const Tensor& expert_ids, int64_t experts, PlanBuilder& plan) {
+  Projection call = given;
+  call.x = ops::input_rows(plan, call.x);
+  call.norm_weight = ops::dense_rows(plan, call.norm_weight);
+  plan_matrix(call, 0, plan, ops::contiguous(plan, expert_ids), experts);
 }
 
 }  // namespace frit::vulkan

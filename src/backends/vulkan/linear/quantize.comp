@@ -4,8 +4,6 @@
 #include "floats.glsl"
 #include "math.glsl"
 
-#include "blocks.glsl"
-
 OPTION(0, uint, kFormat);
 
 ARGUMENTS {

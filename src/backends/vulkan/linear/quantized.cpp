@@ -18,6 +18,7 @@ void plan_lookup(const kernels::LookupCall& call, PlanBuilder& plan) {
         .rows = call.y.size(0),
         .table_rows = call.table.size(0),
         .faults = d.faults(),
+        .codebooks = Dispatch::codebooks(),
         .columns = columns,
         .fault = call.fault,
         .options = {.table = layout_of(call.table), .aligned = is_aligned(call.table, 16) && is_aligned(call.y, 16)}};
@@ -31,9 +32,10 @@ void plan_layout(const Tensor& from, const Tensor& to, PlanBuilder& plan) {
   const int64_t blocks = from.size(1) / format.values;
   const int64_t rest = format.bytes % 16;
   const int64_t body = format.bytes - rest;
+  const bool is_rest_last = DTypeSet{DType::q2_k, DType::q3_k, DType::q6_k}.contains(from.dtype());
   const auto part = [&](const Tensor& x, bool is_rest) {
     const int64_t size = is_rest ? rest : body;
-    const int64_t in_file = format.values == 32 ? (is_rest ? 0 : rest) : (is_rest ? body : 0);
+    const int64_t in_file = is_rest_last ? (is_rest ? body : 0) : (is_rest ? 0 : rest);
     const int64_t start = !x.is_packed() ? in_file : is_rest ? blocks * body : 0;
     const int64_t stride = x.byte_strides()[0];
     const Tensor rows = TensorAccess::bytes_of(x, {x.size(0), blocks * format.bytes}, {stride, 1});

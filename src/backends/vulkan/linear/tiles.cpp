@@ -23,25 +23,41 @@ uint32_t runs_of(const Tensor& x) {
   return (axis == 1 ? 1 : 0) + (whole ? 2 : 0);
 }
 
+shaders::Groups groups_of(Dispatch& d, const Tensor& counts) {
+  return {d.reads(counts), d.faults(), counts ? counts.size(0) : 1};
+}
+
+/// As many as any counts can make.
+int64_t row_tiles(int64_t rows, int64_t height, const Tensor& counts) {
+  return counts ? std::min(rows, rows / height + counts.size(0) + 1) : ceil_div(rows, height);
+}
+
 /// `y = a @ b.T + bias`, for [batch, m, k] and [batch, n, k]. With a layout of `blocks`, `b` is the bytes of a weight.
 void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y, const Tensor& bias,
-                uint32_t blocks = 0) {
+                uint32_t blocks = 0, const Tensor& counts = {}) {
   const int64_t m = y.size(1);
   const int64_t n = y.size(2);
-  require(std::max(m, n) <= INT32_MAX, "a product of shape {} has an extent above the limit of 2^31 - 1", y.shape());
+  const int64_t down = row_tiles(m, kTileSide, counts);
+  require(std::max(m, b.size(1)) <= INT32_MAX, "a product of shape {} has an extent above the limit of 2^31 - 1",
+          y.shape());
   plan.launch([=, is_gpu = !adapter_of(plan.device()).is_software()](const Run& run) {
     Dispatch d(run, lane_of(y.dtype()));
     if (is_gpu) d.specialise();
-    const shaders::Matmul shader{
-        .a = d.reads(a),
-        .b = d.reads(b),
-        .y = d.writes(y),
-        .bias = d.reads(bias),
-        .m = m,
-        .n = n,
-        .depth = a.size(2),
-        .options = {.runs_of_a = runs_of(a), .runs_of_b = blocks != 0 ? 0 : runs_of(b), .blocks = blocks}};
-    d.launch(y.size(0) * ceil_div(m, kTileSide) * ceil_div(n, kTileSide), shader);
+    const shaders::Matmul shader{.a = d.reads(a),
+                                 .b = d.reads(b),
+                                 .y = d.writes(y),
+                                 .bias = d.reads(bias),
+                                 .row_groups = groups_of(d, counts),
+                                 .codebooks = Dispatch::codebooks(),
+                                 .down = down,
+                                 .m = m,
+                                 .n = n,
+                                 .depth = a.size(2),
+                                 .options = {.runs_of_a = runs_of(a),
+                                             .runs_of_b = blocks != 0 ? 0 : runs_of(b),
+                                             .blocks = blocks,
+                                             .grouped = static_cast<bool>(counts)}};
+    d.launch(y.size(0) * down * ceil_div(n, kTileSide), shader);
   });
 }
 
@@ -58,6 +74,7 @@ Halves halved(PlanBuilder& plan, const Tensor& x) {
     const shaders::Halve shader{.x = d.reads(x),
                                 .y = d.writes(y.values.select(0, 0)),
                                 .scales = d.writes(y.scales),
+                                .codebooks = Dispatch::codebooks(),
                                 .columns = x.size(1),
                                 .options = {.layout = layout_of(x)}};
     d.launch(x.size(0), shader);
@@ -66,26 +83,45 @@ Halves halved(PlanBuilder& plan, const Tensor& x) {
 }
 
 void plan_cooperative(PlanBuilder& plan, const Halves& a, const Halves& b, const Tensor& y, const Tensor& bias = {},
-                      const Tensor& residual = {}) {
+                      const Tensor& residual = {}, const Tensor& counts = {}, uint32_t weight_layout = 0) {
+  const int64_t down = row_tiles(y.size(1), counts ? kTileSide / 2 : kTileSide, counts);
   plan.launch([=](const Run& run) {
     Dispatch d(run);
-    const shaders::Cooperative shader{.a = d.reads(a.values),
-                                      .b = d.reads(b.values),
-                                      .y = d.writes(y),
-                                      .row_scales = d.reads(a.scales),
-                                      .column_scales = d.reads(b.scales),
-                                      .bias = d.reads(bias),
-                                      .residual = d.reads(residual),
-                                      .m = y.size(1),
-                                      .n = y.size(2),
-                                      .depth = a.values.size(2)};
-    d.launch(y.size(0) * ceil_div(y.size(1), kTileSide) * ceil_div(y.size(2), kTileSide), shader);
+    const shaders::Cooperative shader{
+        .a = d.reads(a.values),
+        .b = d.reads(b.values),
+        .y = d.writes(y),
+        .row_scales = d.reads(a.scales),
+        .column_scales = d.reads(b.scales),
+        .bias = d.reads(bias),
+        .residual = d.reads(residual),
+        .row_groups = groups_of(d, counts),
+        .codebooks = Dispatch::codebooks(),
+        .down = down,
+        .m = y.size(1),
+        .n = y.size(2),
+        .depth = a.values.size(2),
+        .options = {.grouped = static_cast<bool>(counts), .weight = counts ? weight_layout : 0}};
+    d.launch(y.size(0) * down * ceil_div(y.size(2), kTileSide), shader);
   });
 }
 
 bool fits_matrix_units(const PlanBuilder& plan, int64_t m, int64_t n, int64_t depth) {
   return adapter_of(plan.device()).uses_matrix_units && n % 8 == 0 && depth % 8 == 0 && depth > 0 &&
          std::max({m, n, depth}) <= INT32_MAX / 2;
+}
+
+/// Whether a weight and its input may both be rounded to f16. That holds every bf16 that matters in a row.
+bool may_halve(const Projection& call, const Tensor& weight) {
+  return is_block(weight.dtype()) || (call.precision == kernels::Precision::low && weight.dtype() != DType::f32 &&
+                                      weight.size(1) % 16 == 0 && is_aligned(weight));
+}
+
+/// A weight as [1, rows, ...]: its bytes, if it is in a block format.
+Tensor as_operand(const Tensor& weight) {
+  if (!is_block(weight.dtype())) return weight.expand_dims(0);
+  const Shape shape{1, weight.size(0), weight.size(1) / info(weight.dtype()).values * info(weight.dtype()).bytes};
+  return TensorAccess::bytes_of(weight, shape, {0, weight.byte_strides()[0], 1});
 }
 
 Tensor part_of(const Tensor& x, int64_t first, int64_t last) { return x ? x.slice(-1, first, last) : x; }
@@ -95,7 +131,7 @@ Tensor part_of(const Tensor& x, int64_t first, int64_t last) { return x ? x.slic
 bool plan_on_matrix_units(const Projection& call, PlanBuilder& plan) {
   const Shape shape = ops::row_shape(call.x);
   const auto fits = [&](const Projection::Matrix& matrix) {
-    return is_block(matrix.weight.dtype()) && fits_matrix_units(plan, shape[0], matrix.weight.size(0), shape[1]);
+    return may_halve(call, matrix.weight) && fits_matrix_units(plan, shape[0], matrix.weight.size(0), shape[1]);
   };
   if (call.epilogue == Epilogue::gate || !std::ranges::all_of(call.matrices, fits)) return false;
   const Halves x = halved(plan, ops::input_rows(plan, call.with_separate_norm(plan).x, 16));
@@ -130,14 +166,27 @@ bool plan_tiles(const Projection& call, PlanBuilder& plan) {
   const auto& [weight, bias, output] = call.matrices[0];
   const Tensor x = ops::reshaped(plan, call.x, ops::row_shape(call.x)).expand_dims(0);
   const Tensor y = ops::output_rows(plan, output).expand_dims(0);
-  if (is_block(weight.dtype())) {
-    const Shape shape{1, weight.size(0), weight.size(1) / info(weight.dtype()).values * info(weight.dtype()).bytes};
-    plan_plain(plan, x, TensorAccess::bytes_of(weight, shape, {0, weight.byte_strides()[0], 1}), y, bias,
-               layout_of(weight));
-  } else if (bias) {
-    plan_plain(plan, x, weight.expand_dims(0), y, bias);
+  if (is_block(weight.dtype()) || bias) {
+    plan_plain(plan, x, as_operand(weight), y, bias, is_block(weight.dtype()) ? layout_of(weight) : 0);
   } else {
     plan_dense(plan, x, weight.expand_dims(0), y);
+  }
+  return true;
+}
+
+bool plan_grouped_tiles(const Projection& call, PlanBuilder& plan) {
+  const auto& [weight, bias, output] = call.matrices[0];
+  const int64_t depth = call.x.size(1);
+  if (depth > 2 * kMaxDepth) return false;
+  const Tensor counts = ops::contiguous(plan, call.counts);
+  if (may_halve(call, weight) &&
+      fits_matrix_units(plan, std::max(call.tokens(), weight.size(0)), output.size(1), depth)) {
+    plan_cooperative(plan, halved(plan, ops::input_rows(plan, call.x, 16)), {as_operand(weight)},
+                     ops::output_rows(plan, output, 16).expand_dims(0), ops::dense_rows(plan, bias, 16), {}, counts,
+                     layout_of(weight));
+  } else {
+    plan_plain(plan, call.x.expand_dims(0), as_operand(weight), ops::output_rows(plan, output).expand_dims(0), bias,
+               is_block(weight.dtype()) ? layout_of(weight) : 0, counts);
   }
   return true;
 }

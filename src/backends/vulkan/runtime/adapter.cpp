@@ -56,7 +56,7 @@ void Adapter::find_extensions() {
   if (has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)) FRIT_VK(GetPhysicalDeviceFeatures2)(handle, &all_features);
   has_full_subgroups = control.computeFullSubgroups && properties11.subgroupSize >= kLeastSubgroup;
 
-  if (FRIT_COOPERATIVE_SHADER == 0 || !has_matrix_units || !has_full_subgroups || !control.subgroupSizeControl) return;
+  if (!has_matrix_units || !has_full_subgroups || !control.subgroupSizeControl) return;
   VkPhysicalDeviceSubgroupSizeControlPropertiesEXT subgroups{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT};
   query(&subgroups);

@@ -31,6 +31,7 @@ class Dispatch {
   }
   /// The address of the device's counters.
   int64_t counters(bool used);
+  static int64_t codebooks() { return static_cast<int64_t>(Target::current().codebooks); }
 
   /// For a shader that is much quicker to compile for the very dtypes than for all.
   void specialise() { is_large_ = true; }

@@ -76,7 +76,7 @@ class VulkanQueue final : public Queue {
 
  private:
   void record(std::span<const PlannedStep> steps, std::byte* workspace, Recorder& recorder) {
-    const Target target{recorder, fault_.address(), timeline_.counters()};
+    const Target target{recorder, fault_.address(), timeline_.counters(), timeline_.codebooks()};
     current_target = &target;
     const std::unique_ptr<const Target*, void (*)(const Target**)> forget(&current_target,
                                                                           [](const Target** each) { *each = nullptr; });

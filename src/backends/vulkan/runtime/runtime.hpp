@@ -16,6 +16,7 @@ struct Target {
   /// The device's address for the stream's error word.
   uint64_t faults;
   uint64_t counters;
+  uint64_t codebooks;
 
   /// That of the step which this thread is running.
   static const Target& current();

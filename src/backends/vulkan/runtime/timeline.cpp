@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/formats/codebooks.hpp"
+
 namespace frit::vulkan {
 namespace {
 
@@ -26,12 +28,14 @@ Timeline::Timeline(const Adapter& adapter)
       heap_(adapter, device_),
       pipelines_(adapter, device_),
       counters_(heap_.allocate(kCounters * sizeof(uint32_t))),
+      codebooks_(heap_.allocate(sizeof kernels::kCodebooks)),
       finished_(device_, FRIT_VK(CreateSemaphore),
                 VkSemaphoreCreateInfo{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &kTimeline}, FRIT_VK(DestroySemaphore),
                 "create a semaphore"),
       staging_(adapter, device_, 2 * kStagedBytes, Use::host) {
   FRIT_VK(GetDeviceQueue)(device_, *adapter.compute_family, 0, &queue_);
   upload(counters_, std::array<std::byte, kCounters * sizeof(uint32_t)>{});
+  upload(codebooks_, std::as_bytes(std::span(kernels::kCodebooks)));
 }
 
 std::unique_ptr<Recorder> Timeline::make_recorder() {

@@ -16,6 +16,8 @@ class Timeline {
   Heap& heap() { return heap_; }
   /// Words that a shader may count in, if it leaves them zero.
   uint64_t counters() const { return counters_; }
+  /// The address of the device's copy of `kCodebooks`.
+  uint64_t codebooks() const { return codebooks_; }
   std::unique_ptr<Recorder> make_recorder();
 
   /// Lets `body` add to the open batch.
@@ -47,6 +49,7 @@ class Timeline {
   Heap heap_;
   Pipelines pipelines_;
   uint64_t counters_;
+  uint64_t codebooks_;
   /// Counts the submissions that have finished.
   Owned<VkSemaphore> finished_;
   /// Transfers take turns with its halves, so that the host fills or empties one while the device does the other.

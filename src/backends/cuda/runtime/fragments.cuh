@@ -5,8 +5,6 @@
 
 namespace frit::cuda {
 
-__device__ inline int lane() { return threadIdx.x % kWarp; }
-
 /// `c += a @ b.T`, for 16 rows of `a` and 8 of `b`, over 16 columns.
 template <DType kDType>
 __device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
@@ -27,6 +25,18 @@ __device__ inline void copy_async(void* to, const void* from, bool real) {
 }
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most `pending` of the committed groups are still on their way. The instruction takes only a constant.
+template <int kMost>
+__device__ __forceinline__ void await_copy_groups(int pending) {
+  if (kMost == 0 || pending == kMost) {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kMost) : "memory");
+  } else if constexpr (kMost > 0) {
+    await_copy_groups<kMost - 1>(pending);
+  }
+}
+
 /// Four 8 x 8 matrices, whose rows the lanes point to.
 template <bool kTransposed>
 __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
@@ -42,10 +52,10 @@ __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
 }
 
 /// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
-template <int kKeys, int kDim>
+template <int kKeys, int kDim, int kValueDim = kDim>
 struct KeysAndValues {
   uint16_t keys[kKeys][kDim + kVec8];
-  uint16_t values[kKeys][kDim + kVec8];
+  uint16_t values[kKeys][kValueDim + kVec8];
 };
 
 }  // namespace frit::cuda

@@ -1,0 +1,95 @@
+// What becomes of a mat-vec's sums. A thread owns one of its block's rows, and prepares for it while the weights
+// arrive.
+#pragma once
+
+#include "cuda/linear/activation.cuh"
+#include "cuda/linear/matvec_work.cuh"
+#include "kernels/rope.hpp"
+
+namespace frit::cuda {
+
+struct alignas(16) RowEpilogue {
+  Floats place;  ///< null if it is not stored
+  float addend;
+  /// The factors of the row and, if it rotates, of its partner, which is this many rows further on.
+  float own_factor;
+  float partner_factor;
+  int16_t partner;
+  bool is_cached;
+  bool is_normalised;
+};
+
+/// Gives a row of q or k its rotation and its norm's weight, and one of k or v its place in the cache.
+__device__ inline void prepare_for_attention(const MatVec& m, int matrix, unsigned row, RowEpilogue& own) {
+  const Rotary& rotary = m.rotary;
+  const int at = row % rotary.dim;
+  const bool is_second = rotary.interleaved ? at % 2 == 1 : at >= rotary.pairs;
+  const int pair = rotary.interleaved ? at / 2 : at - is_second * rotary.pairs;
+  const bool rotates = matrix < 2 && pair < rotary.pairs;
+  own.partner = !rotates ? 0 : (is_second ? -1 : 1) * (rotary.interleaved ? 1 : rotary.pairs);
+  const Floats norm = m.head_norms[matrix];
+  const float2 weights = norm ? float2{norm[at], norm[at + own.partner]} : float2{1, 1};
+  const float frequency = rotates ? rotary.frequencies[pair] : 0;
+  const int64_t position = rotary.positions[blockIdx.y];
+  if (matrix > 0) {
+    const kernels::Slot slot = rotary.paging.slot_to_write(blockIdx.y / rotary.tokens_per_sequence, position);
+    own.place = slot.page >= 0 ? rotary.caches[matrix - 1].at(slot, row / rotary.dim) + at : Floats{};
+  }
+  const auto rotation = kernels::Rotation::by(position * frequency);
+  own.own_factor = weights.x * (rotates ? rotary.magnitude * rotation.cos : 1);
+  own.partner_factor = weights.y * rotary.magnitude * (is_second ? rotation.sin : -rotation.sin);
+  own.is_cached = matrix > 0;
+  own.is_normalised = bool(norm);
+}
+
+__device__ inline RowEpilogue prepare_epilogue(const MatVec& m, const MatVecState& state) {
+  const Panel& panel = state.panels[threadIdx.x / kPanelRows];
+  const WeightMatrix& matrix = m.matrices[panel.matrix];
+  const int row = panel.first_row + threadIdx.x % kPanelRows;
+  RowEpilogue own{.own_factor = 1};
+  if (row >= matrix.rows) return own;
+  if (panel.matrix == 0) own.place = matrix.y[blockIdx.y] + row;
+  own.addend = (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
+  if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m, panel.matrix, row, own);
+  if (m.choices.join == Choices::Join::rows && panel.data != nullptr) {
+    own.own_factor = m.choices.gates[blockIdx.y * m.choices.k + row / (m.choices.spans * kSpanValues)];
+  }
+  return own;
+}
+
+/// With whole heads in the block: applies the head's norm, if it has one, and gives the partner's value likewise.
+__device__ inline float2 meet_in_head(const MatVec& m, const RowEpilogue& own, float value) {
+  constexpr int kPart = 16;
+  __shared__ float values[kMatVecThreads];
+  __shared__ float parts[kMatVecThreads / kPart];
+  values[threadIdx.x] = value;
+  const float part = reduce_lanes(value * value, Add(), kPart);
+  if (threadIdx.x % kPart == 0) parts[threadIdx.x / kPart] = part;
+  __syncthreads();
+  float squares = 0;
+  const int first = (threadIdx.x - threadIdx.x % m.rotary.dim) / kPart;
+  for (int i = 0; own.is_normalised && i < m.run_items; ++i) squares += parts[first + i];
+  const float scale = own.is_normalised ? rsqrtf(__fdividef(squares, m.rotary.dim) + m.eps) : 1;
+  return {value * scale, values[threadIdx.x + own.partner] * scale};
+}
+
+__device__ inline void finish_rows(const MatVec& m, const MatVecState& state, const RowEpilogue* epilogues,
+                                   const float* sums, bool has_row) {
+  const RowEpilogue own = has_row ? epilogues[threadIdx.x] : RowEpilogue{};
+  const float* mine = sums + threadIdx.x / kPanelRows * m.spans * kPanelRows + threadIdx.x % kPanelRows;
+  float squares = 0;
+  for (const float each : state.squares) squares += each;
+  const float scale = m.norm_weight ? rsqrtf(__fdividef(squares, m.columns) + m.eps) : 1;
+  float value = 0;
+#pragma unroll 8
+  for (int span = 0; span < (has_row ? m.spans : 0); ++span) value += mine[span * kPanelRows];
+  value = value * scale + own.addend;
+  const float2 pair = m.has_whole_heads ? meet_in_head(m, own, value)
+                                        : float2{value, shuffle_xor(value, m.rotary.interleaved ? 1 : kPanelRows)};
+  value = (m.is_gated ? activate(m.activation, pair.x, pair.y) : pair.x) * own.own_factor;
+  if (own.partner != 0) value += pair.y * own.partner_factor;
+  if (own.is_cached) value = kernels::cached_value(own.place.dtype, value);
+  if (own.place) own.place.set(0, value);
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,98 @@
+// What a mat-vec has to do, and which panels each of its blocks owns.
+#pragma once
+
+#include "cuda/attention/rope_and_cache.hpp"
+#include "cuda/linear/packed_layout.hpp"
+#include "cuda/linear/products.hpp"
+#include "cuda/runtime/launch.cuh"
+
+namespace frit::cuda {
+
+/// With more threads, too few registers are left to hold a span.
+inline constexpr int kMatVecThreads = 256;
+inline constexpr int kMaxPanels = kMatVecThreads / kPanelRows;
+inline constexpr int kMaxJoinedSpans = 128;
+
+/// The experts that each token has chosen, which a mat-vec joins into one matrix. Each is padded to whole spans.
+struct Choices {
+  enum class Join : uint8_t { none, rows, columns };
+
+  /// The expert's first row in the weights, or -1 for an id that is out of range.
+  __device__ int first_row(int choice) const {
+    const int64_t id = PendingIndex(ids, blockIdx.y * k + choice).get();
+    return faults.check(id, experts, Fault::expert_id) ? int(id) * rows : -1;
+  }
+
+  Join join;
+  int k;
+  int experts;
+  /// Of each expert: its rows, and its spans along the axis that is joined.
+  int rows;
+  int spans;
+  kernels::Indices ids;
+  const float* gates;
+  kernels::Faults faults;
+};
+
+struct MatVec : Products {
+  uint32_t span_reciprocal;  ///< 2^20 / spans, rounded up
+  /// Blocks take whole runs of items. A run is one item, or a head that must be finished in one block.
+  int runs;
+  int run_items;
+  bool has_whole_heads;
+  Epilogue epilogue;
+  /// How many units each team has on their way into shared memory, and the room for each.
+  int slots;
+  int slot_bytes;
+  /// The first threads, if they prepare their rows' epilogues while the others bring in the input.
+  int preparers;
+  Rotary rotary;
+  Floats head_norms[3];
+  Choices choices;
+};
+
+struct alignas(16) Panel {
+  const std::byte* data;  ///< null if its rows are padding
+  int first_row;
+  uint16_t unit_bytes;
+  uint8_t matrix;
+  DType dtype;
+};
+
+/// Shared memory whose size does not depend on the call.
+struct MatVecState {
+  Panel panels[kMaxPanels];
+  float squares[kMatVecThreads / kWarp];
+  /// For joined columns: how far each span lies beyond where it would in one matrix.
+  int64_t span_jumps[kMaxJoinedSpans];
+};
+
+__device__ inline Panel find_panel(const MatVec& m, int item, int side) {
+  int matrix = m.is_gated ? side : 0;
+  int panel = m.is_gated ? item : 2 * item + side;
+  if (m.epilogue == Epilogue::rope_and_cache) {
+    for (; matrix < 2 && item >= m.matrices[matrix].rows / 16; ++matrix) item -= m.matrices[matrix].rows / 16;
+    const int apart = m.rotary.interleaved || m.has_whole_heads ? 1 : m.rotary.dim / 16;
+    panel = 2 * item - item % apart + side * apart;
+  }
+  const WeightMatrix& weight = m.matrices[matrix];
+  const int row = panel * kPanelRows;
+  int stored_row = row < weight.rows ? row : -1;
+  if (m.choices.join == Choices::Join::rows) {
+    const int choice = row / (m.choices.spans * kSpanValues);
+    const int inside = row - choice * m.choices.spans * kSpanValues;
+    const int first = m.choices.first_row(choice);
+    stored_row = first >= 0 && inside < m.choices.rows ? first + inside : -1;
+  }
+  return {stored_row >= 0 ? weight.data + stored_row * weight.row_bytes : nullptr, row, uint16_t(weight.unit_bytes),
+          uint8_t(matrix), weight.dtype};
+}
+
+/// An id that is out of range has inputs of zero, so any expert will do.
+__device__ inline int64_t find_span_jump(const MatVec& m, int span) {
+  const int choice = span / m.choices.spans;
+  return ::max(m.choices.first_row(choice), 0) * m.matrices[0].row_bytes -
+         choice * m.choices.spans * m.matrices[0].unit_bytes;
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,79 @@
+// Planning a mixture of experts. A few tokens go through the mat-vec, which reads the chosen ids itself. For more,
+// moe_experts decomposes, and its rows are grouped by expert.
+#include "kernels/experts.hpp"
+
+#include "vulkan/linear/products.hpp"
+#include "vulkan/runtime/dispatch.hpp"
+
+namespace frit::vulkan {
+namespace {
+
+bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
+  constexpr int64_t kMaxExperts = 1024;
+  if (op.logits.size(-1) > kMaxExperts) return false;
+  const Tensor logits = ops::input_rows(plan, op.logits);
+  const Tensor gates = ops::output_as(plan, op.gates, {op.gates.elements()});
+  const Tensor ids = ops::output_as(plan, op.expert_ids, gates.shape());
+  plan.launch([=](const Run& run) {
+    Dispatch d(run);
+    const shaders::Route shader{.logits = d.reads(logits),
+                                .gates = d.writes(gates),
+                                .expert_ids = d.writes(ids),
+                                .experts = logits.size(1),
+                                .k = op.k,
+                                .is_softmax = op.scoring == "softmax",
+                                .renormalize = op.renormalize};
+    d.launch(logits.size(0), shader);
+  });
+  return true;
+}
+
+void plan_combining(const ops::MoeUnpermute& given, PlanBuilder& plan) {
+  plan.launch([op = kernels::staged(given, plan)](const Run& run) {
+    Dispatch d(run);
+    const shaders::Combine shader{
+        .rows = d.reads(op.rows),
+        .route = d.reads(op.route),
+        .gates = d.reads(op.gates),
+        .residual = d.reads(op.shared),
+        .y = d.writes(op.y),
+        .faults = d.faults(),
+        .row_count = op.rows.size(0),
+        .tokens = op.y.size(0),
+        .k = (op.route ? op.route : op.gates).size(1),
+        .width = op.y.size(1),
+        .options = {.aligned = is_aligned(op.rows) && is_aligned(op.shared) && is_aligned(op.y)}};
+    d.launch_threads(op.y.size(0) * ceil_div(op.y.size(1), 8), shader);
+  });
+}
+
+bool plan_unpermute(const ops::MoeUnpermute& op, PlanBuilder& plan) {
+  plan_combining(op, plan);
+  return true;
+}
+
+bool plan_grouped(const ops::GroupedMatmul& op, PlanBuilder& plan) {
+  return plan_grouped_tiles(kernels::as_projection(op, plan), plan);
+}
+
+bool plan_experts(const ops::MoeExperts& op, PlanBuilder& plan) {
+  // Each choice reads its expert's weights again.
+  constexpr int64_t kMostChoicesEach = 3;
+  const int64_t experts = ops::expert_count(op);
+  const int64_t choices = op.expert_ids.elements();
+  if (choices == 0 || choices > kMostChoicesEach * experts) return false;
+  const auto [gate_up, down] = kernels::ExpertProducts(op, {}, plan);
+  if (!takes_chosen_rows(gate_up, plan.device()) || !takes_chosen_rows(down, plan.device())) return false;
+  plan_chosen_rows(gate_up, op.expert_ids, experts, plan);
+  plan_chosen_rows(down, op.expert_ids, experts, plan);
+  plan_combining({.rows = down.matrices[0].y, .gates = op.gates, .shared = op.residual, .y = op.y}, plan);
+  return true;
+}
+
+const Kernel<ops::MoeRoute> moe_route(kFloats, plan_route);
+const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);
+const Kernel<ops::GroupedMatmul> grouped_matmul(kWeights, plan_grouped);
+const Kernel<ops::MoeExperts> moe_experts(kWeights, plan_experts);
+
+}  // namespace
+}  // namespace frit::vulkan
