@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cstdio>
+#include <cstdlib>
+
 #include "core/fail.hpp"
 
 namespace frit::vulkan {
@@ -31,6 +34,7 @@ VkInstance create_instance() {
       reinterpret_cast<PFN_vkCreateInstance>(entry_point()(nullptr, "vkCreateInstance"))(&info, nullptr, &made);
   if (result == VK_ERROR_INCOMPATIBLE_DRIVER) fail(ErrorKind::runtime, "no Vulkan driver was found");
   check(result, "start");
+  keep_children_from_drivers_exit();
   return made;
 }
 
@@ -48,6 +52,16 @@ PFN_vkVoidFunction find_function(const char* name) {
 }
 
 bool is_forked() noexcept { return getpid() != instance_owner; }
+
+void keep_children_from_drivers_exit() {
+  on_exit(
+      [](int status, void* /*unused*/) {
+        if (!is_forked()) return;
+        std::fflush(nullptr);
+        _exit(status);
+      },
+      nullptr);
+}
 
 void refuse_if_forked() {
   if (!is_forked()) return;

@@ -16,6 +16,9 @@ PFN_vkVoidFunction find_function(const char* name);
 /// locks that they held, so it must not call the driver at all, even to destroy something.
 bool is_forked() noexcept;
 void refuse_if_forked();
+/// NVIDIA's driver crashes a forked child as it exits. After this, such a child's `exit` ends before it comes to the
+/// handlers that have been registered so far.
+void keep_children_from_drivers_exit();
 
 /// `FRIT_VK(CmdDispatch)` is vkCmdDispatch.
 #define FRIT_VK(name)                                                                    \

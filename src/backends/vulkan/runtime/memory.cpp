@@ -136,9 +136,10 @@ std::shared_ptr<const Buffer> Heap::import(std::byte* host, size_t bytes, std::s
   } catch (const Error&) {
     return nullptr;
   }
-  std::shared_ptr<const Buffer> buffer(made.release(), [this, pages = std::move(owner)](const Buffer* done) {
+  std::shared_ptr<const Buffer> buffer(made.release(), [this, pages = std::move(owner)](const Buffer* done) mutable {
     const std::unique_ptr<const Buffer> owned(done);
-    if (is_forked()) return;
+    // A driver may keep pinned pages from a forked child, which may have put something else there. So they stay mapped.
+    if (is_forked()) return void(new std::shared_ptr(std::move(pages)));
     const std::lock_guard lock(mutex_);
     std::erase(imports_, done);
   });

@@ -33,6 +33,7 @@ Timeline::Timeline(const Adapter& adapter)
                 VkSemaphoreCreateInfo{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &kTimeline}, FRIT_VK(DestroySemaphore),
                 "create a semaphore"),
       staging_(adapter, device_, 2 * kStagedBytes, Use::host) {
+  keep_children_from_drivers_exit();
   FRIT_VK(GetDeviceQueue)(device_, *adapter.compute_family, 0, &queue_);
   upload(counters_, std::array<std::byte, kCounters * sizeof(uint32_t)>{});
   upload(codebooks_, std::as_bytes(std::span(kernels::kCodebooks)));
