@@ -52,6 +52,30 @@ bool plan_unpermute(const ops::MoeUnpermute& op, PlanBuilder& plan) {
   return true;
 }
 
+bool plan_permute(const ops::MoePermute& op, PlanBuilder& plan) {
+  const int64_t choices = op.expert_ids.elements();
+  const Tensor ids = ops::contiguous(plan, op.expert_ids);
+  const Tensor mask = ops::contiguous(plan, ops::choice_mask(op.mask, op.expert_ids));
+  const Tensor counts = ops::output_as(plan, op.counts, op.counts.shape());
+  const Tensor route = ops::output_as(plan, op.route, {choices});
+  const Tensor tokens = plan.temporary({choices, 1}, DType::i32);
+  plan.launch([=](const Run& run) {
+    Dispatch d(run);
+    const shaders::Group shader{.expert_ids = d.reads(ids),
+                                .mask = d.reads(mask),
+                                .counts = d.writes(counts),
+                                .route = d.writes(route),
+                                .tokens = d.writes(tokens),
+                                .faults = d.faults(),
+                                .choices = choices,
+                                .k = ids.size(1),
+                                .experts = counts.size(0)};
+    d.launch(counts.size(0) + 1, shader);
+  });
+  plan(ops::MoeUnpermute{.rows = op.x, .route = tokens, .y = op.rows});
+  return true;
+}
+
 bool plan_grouped(const ops::GroupedMatmul& op, PlanBuilder& plan) {
   return plan_grouped_tiles(kernels::as_projection(op, plan), plan);
 }
@@ -71,6 +95,7 @@ bool plan_experts(const ops::MoeExperts& op, PlanBuilder& plan) {
 }
 
 const Kernel<ops::MoeRoute> moe_route(kFloats, plan_route);
+const Kernel<ops::MoePermute> moe_permute(kFloats, plan_permute);
 const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);
 const Kernel<ops::GroupedMatmul> grouped_matmul(kWeights, plan_grouped);
 const Kernel<ops::MoeExperts> moe_experts(kWeights, plan_experts);

@@ -26,6 +26,12 @@ uint coded_word(Block b, uint i) {
 uint field(Block b, uint first, uint bits, uint index) { return bitfieldExtract(coded_word(b, first + index * bits / 32), int(index * bits % 32), int(bits)); }
 uvec4 four_of(uint word, uint bits) { return uvec4(word) >> bits * uvec4(0, 1, 2, 3) & (1u << bits) - 1; }
 uvec2 two_of(uint word, uint bits) { return uvec2(word) >> bits * uvec2(0, 1) & (1u << bits) - 1; }
+/// The first two fields for an even run, and the next two for an odd one. NVIDIA's driver 580 miscompiles a shift by
+/// a multiple of `run % 2` here.
+uvec2 two_of_run(uint word, uint bits, uint run) {
+  const uvec4 four = four_of(word, bits);
+  return (run & 1) == 0 ? four.xy : four.zw;
+}
 
 uvec4 with_signs(uvec4 magnitudes, uint signs, uint zero) {
   const uvec4 negative = four_of(signs, 4) * 0x00204081u & 0x01010101u;
@@ -59,17 +65,17 @@ uvec4 coded_quants(Block b, uint run) {
     case kNVFP4: return translate(uvec2(body_word(b, 2 * run), body_word(b, 2 * run + 1)).xyxy >> uvec4(0, 0, 4, 4), kFp4Halves);
     case kIQ3_S: return with_signs(codebook(kIq3sAt + (four_of(coded_word(b, run), 8) | four_of(field(b, 16, 4, run), 1) << 8)), field(b, 18, 16, run), 16);
     case kIQ3_XXS:
-      return with_signs(codebook(kIq3xxsAt + four_of(coded_word(b, run), 8)), with_parities(two_of(coded_word(b, 16 + run / 2) >> run % 2 * 14, 7)), 64);
+      return with_signs(codebook(kIq3xxsAt + four_of(coded_word(b, run), 8)), with_parities(two_of_run(coded_word(b, 16 + run / 2), 7, run)), 64);
     case kIQ2_S: return iq2_quants(kIq2sAt + (two_of(field(b, 0, 16, run), 8) | two_of(field(b, 16, 4, run), 2) << 8), field(b, 8, 16, run));
     case kIQ2_XS: {
       const uvec2 bits = two_of(coded_word(b, run), 16);
       return iq2_quants(kIq2xsAt + (bits & 511u), with_parities(bits >> 9));
     }
     case kIQ2_XXS:
-      return iq2_quants(kIq2xxsAt + two_of(field(b, run / 2 * 2, 16, run % 2), 8), with_parities(two_of(coded_word(b, run | 1) >> run % 2 * 14, 7)));
+      return iq2_quants(kIq2xxsAt + two_of(field(b, run / 2 * 2, 16, run % 2), 8), with_parities(two_of_run(coded_word(b, run | 1), 7, run)));
     case kIQ1_S: {
       const uint rest = field(b, 8, 16, run / 2);
-      return iq1_quants(b, run, two_of(rest >> run % 2 * 6, 3), uvec2(rest >> 15));
+      return iq1_quants(b, run, two_of_run(rest, 3, run), uvec2(rest >> 15));
     }
     case kIQ1_M: {
       const uvec2 rests = two_of(field(b, 8, 8, run), 4);

@@ -20,6 +20,8 @@ OPTION(0, bool, kGrouped);
 OPTION(1, uint, kWeight);  // the layout of grouped weights
 const uint kSide = 128, kPiece = 16, kAcross = 4;
 const uint kDown = kGrouped ? 2 : 4, kHeight = 2 * kDown * kPiece;
+/// The sums stay in registers only if their loops have literal bounds and small bodies.
+const uint kMostDown = 4, kSums = kMostDown * kAcross;
 /// A slab's depth, in 16 bytes.
 const uint kQuads = 8;
 /// One quad of padding puts eight rows on different banks.
@@ -35,7 +37,7 @@ ARGUMENTS {
   View column_scales;
   View bias;
   View residual;
-  Groups row_groups;
+  View row_tiles;
   int64_t codebooks;
   uint down;  // tiles
   uint m;
@@ -113,7 +115,7 @@ void finish(uint batch, uint row, uint column, Vec8 sums) {
 void main() {
   if (group_number() >= groups) return;
   const uint across = (n + kSide - 1) / kSide, batch = group_number() / down / across;
-  tile = find_row_tile(row_groups, m, group_number() % down, kHeight);
+  tile = find_row_tile(row_tiles, m, group_number() % down, kHeight);
   if (tile.rows == 0) return;
   const uvec2 corner = uvec2(tile.first, kSide * (group_number() / down % across));
   const uvec2 mine = kPiece * uvec2(gl_SubgroupID % 2 * kDown, gl_SubgroupID / 2 * kAcross);
@@ -122,8 +124,8 @@ void main() {
     rows_a[i] = a.at + batch * a.strides[0] + rows.x * a.strides[1] + ME % kQuads * 16;
     rows_b[i] = b.at + batch * b.strides[0] + (max(tile.expert, 0) * n + rows.y) * b.strides[1];
   }
-  Piece(float, gl_MatrixUseAccumulator) sums[kDown * kAcross];
-  [[unroll]] for (uint i = 0; i < kDown * kAcross; ++i) sums[i] = Piece(float, gl_MatrixUseAccumulator)(0);
+  Piece(float, gl_MatrixUseAccumulator) sums[kSums];
+  [[unroll]] for (uint i = 0; i < kSums; ++i) sums[i] = Piece(float, gl_MatrixUseAccumulator)(0);
   fetch(0);
   for (uint first = 0; first < depth && tile.expert >= 0; first += 8 * kQuads) {
     barrier();
@@ -135,22 +137,29 @@ void main() {
       [[unroll]] for (uint j = 0; j < kAcross; ++j) {
         coopMatLoad(right[j], tiles, (kSide + mine.y + j * kPiece) * kPitch + k, kPitch, gl_CooperativeMatrixLayoutColumnMajor);
       }
-      [[unroll]] for (uint i = 0; i < kDown; ++i) {
-        Piece(float16_t, gl_MatrixUseA) left;
-        coopMatLoad(left, tiles, (mine.x + i * kPiece) * kPitch + k, kPitch, gl_CooperativeMatrixLayoutRowMajor);
-        [[unroll]] for (uint j = 0; j < kAcross; ++j) sums[i * kAcross + j] = coopMatMulAdd(left, right[j], sums[i * kAcross + j]);
+      [[unroll]] for (uint i = 0; i < kMostDown; ++i) {
+        if (i < kDown) {
+          Piece(float16_t, gl_MatrixUseA) left;
+          coopMatLoad(left, tiles, (mine.x + i * kPiece) * kPitch + k, kPitch, gl_CooperativeMatrixLayoutRowMajor);
+          [[unroll]] for (uint j = 0; j < kAcross; ++j) sums[i * kAcross + j] = coopMatMulAdd(left, right[j], sums[i * kAcross + j]);
+        }
       }
     }
   }
-  // Which thread holds which sum is not known, so each piece goes through shared memory.
-  const uint room = gl_SubgroupID * kPiece * kPiece / 4, lane = gl_SubgroupInvocationID;
+  // Which thread holds which sum is not known, so the pieces go through shared memory, eight at a time.
+  const uint kPieceQuads = kPiece * kPiece / 4, kTogether = 8;
+  const uint room = gl_SubgroupID * kTogether * kPieceQuads, lane = gl_SubgroupInvocationID;
   barrier();
-  [[unroll]] for (uint i = 0; i < kDown * kAcross; ++i) {
-    coopMatStore(sums[i], tiles, room, kPiece / 4, gl_CooperativeMatrixLayoutRowMajor);
+  [[dont_unroll]] for (uint first = 0; first < kDown * kAcross; first += kTogether) {
+    [[unroll]] for (uint i = 0; i < kSums; ++i) {
+      if (i - i % kTogether == first) coopMatStore(sums[i], tiles, room + i % kTogether * kPieceQuads, kPiece / 4, gl_CooperativeMatrixLayoutRowMajor);
+    }
     subgroupBarrier();
-    const Vec8 vector = Vec8(uintBitsToFloat(tiles[room + 2 * lane]), uintBitsToFloat(tiles[room + 2 * lane + 1]));
+    for (uint i = first; i < first + kTogether; ++i) {
+      const uint own = room + i % kTogether * kPieceQuads + 2 * lane;
+      const uvec2 at = corner + mine + kPiece * uvec2(i / kAcross, i % kAcross) + uvec2(lane / 2, lane % 2 * 8);
+      finish(batch, at.x, at.y, Vec8(uintBitsToFloat(tiles[own]), uintBitsToFloat(tiles[own + 1])));
+    }
     subgroupBarrier();
-    const uvec2 at = corner + mine + kPiece * uvec2(i / kAcross, i % kAcross) + uvec2(lane / 2, lane % 2 * 8);
-    finish(batch, at.x, at.y, vector);
   }
 }

@@ -2,6 +2,7 @@
 // decomposes.
 #include "ops/linear/linear.hpp"
 
+#include "vulkan/attention/rope_and_cache.hpp"
 #include "vulkan/linear/products.hpp"
 #include "vulkan/runtime/dispatch.hpp"
 
@@ -33,7 +34,7 @@ bool plan_projection(const Projection& call, PlanBuilder& plan) {
   Projection products = split;
   products.attention.reset();
   if (!plan_matvec(products, plan) && !plan_on_matrix_units(products, plan)) return false;
-  split.finish_rope_and_cache(plan);
+  plan_rope_and_cache(split, plan);
   return true;
 }
 

@@ -31,7 +31,7 @@ ARGUMENTS {
   View b;
   View y;
   View bias;
-  Groups row_groups;
+  View row_tiles;
   int64_t codebooks;
   uint down;  // tiles
   uint m;
@@ -103,7 +103,7 @@ void main() {
   const uint across = (n + kSide - 1) / kSide;
   const uint batch = group_number() / down / across;
   const uint index = group_number() % down;
-  const RowTile tile = kGrouped ? find_row_tile(row_groups, m, index, kSide) : RowTile(index * kSide, min(kSide, m - index * kSide), 0);
+  const RowTile tile = kGrouped ? find_row_tile(row_tiles, m, index, kSide) : RowTile(index * kSide, min(kSide, m - index * kSide), 0);
   if (tile.rows == 0) return;
   const uint expert_row = max(tile.expert, 0) * n;
   const uvec2 corner = uvec2(tile.first, expert_row + kSide * (group_number() / down % across));

@@ -1,6 +1,7 @@
 // Planning the mat-vec.
 #include "args/quantized.hpp"
 #include "kernels/formats/lookup.hpp"
+#include "vulkan/attention/rope_and_cache.hpp"
 #include "vulkan/linear/products.hpp"
 #include "vulkan/runtime/dispatch.hpp"
 
@@ -41,8 +42,7 @@ bool covers(const Projection& call, const Adapter& adapter) {
   if (!call.attention) return true;
   // A head that must be normalised whole is spread over several workgroups.
   const ops::NormQkvRope& op = *call.attention;
-  return !op.q_norm_weight && !op.k_norm_weight && op.key_cache.size(3) % 2 == 0 && ops::has_dense_rows(op.key_cache) &&
-         ops::has_dense_rows(op.value_cache);
+  return !op.q_norm_weight && !op.k_norm_weight && fits_rotary_shaders(op);
 }
 
 /// The dispatch that gives the output of matrix `index`. Those of one call need no barrier between them.

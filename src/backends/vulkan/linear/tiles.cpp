@@ -23,21 +23,35 @@ uint32_t runs_of(const Tensor& x) {
   return (axis == 1 ? 1 : 0) + (whole ? 2 : 0);
 }
 
-shaders::Groups groups_of(Dispatch& d, const Tensor& counts) {
-  return {d.reads(counts), d.faults(), counts ? counts.size(0) : 1};
-}
+/// How many tiles some rows make. If they are grouped, that is as many as any counts can make, and a table says which.
+struct RowTiles {
+  RowTiles(PlanBuilder& plan, int64_t rows, int64_t height, const Tensor& counts)
+      : count(counts ? std::min(rows, rows / height + counts.size(0) + 1) : ceil_div(rows, height)) {
+    if (!counts) return;
+    table = plan.temporary({count, 4}, DType::i32);
+    plan.launch([=, table = table](const Run& run) {
+      Dispatch d(run);
+      const shaders::CutTiles shader{.counts = d.reads(counts),
+                                     .tiles = d.writes(table),
+                                     .faults = d.faults(),
+                                     .tile_count = table.size(0),
+                                     .experts = counts.size(0),
+                                     .rows = rows,
+                                     .height = height};
+      d.launch_threads(table.size(0), shader);
+    });
+  }
 
-/// As many as any counts can make.
-int64_t row_tiles(int64_t rows, int64_t height, const Tensor& counts) {
-  return counts ? std::min(rows, rows / height + counts.size(0) + 1) : ceil_div(rows, height);
-}
+  int64_t count;
+  Tensor table;
+};
 
 /// `y = a @ b.T + bias`, for [batch, m, k] and [batch, n, k]. With a layout of `blocks`, `b` is the bytes of a weight.
 void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y, const Tensor& bias,
                 uint32_t blocks = 0, const Tensor& counts = {}) {
   const int64_t m = y.size(1);
   const int64_t n = y.size(2);
-  const int64_t down = row_tiles(m, kTileSide, counts);
+  const RowTiles down(plan, m, kTileSide, counts);
   require(std::max(m, b.size(1)) <= INT32_MAX, "a product of shape {} has an extent above the limit of 2^31 - 1",
           y.shape());
   plan.launch([=, is_gpu = !adapter_of(plan.device()).is_software()](const Run& run) {
@@ -47,9 +61,9 @@ void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tenso
                                  .b = d.reads(b),
                                  .y = d.writes(y),
                                  .bias = d.reads(bias),
-                                 .row_groups = groups_of(d, counts),
+                                 .row_tiles = d.reads(down.table),
                                  .codebooks = Dispatch::codebooks(),
-                                 .down = down,
+                                 .down = down.count,
                                  .m = m,
                                  .n = n,
                                  .depth = a.size(2),
@@ -57,7 +71,7 @@ void plan_plain(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tenso
                                              .runs_of_b = blocks != 0 ? 0 : runs_of(b),
                                              .blocks = blocks,
                                              .grouped = static_cast<bool>(counts)}};
-    d.launch(y.size(0) * down * ceil_div(n, kTileSide), shader);
+    d.launch(y.size(0) * down.count * ceil_div(n, kTileSide), shader);
   });
 }
 
@@ -84,7 +98,7 @@ Halves halved(PlanBuilder& plan, const Tensor& x) {
 
 void plan_cooperative(PlanBuilder& plan, const Halves& a, const Halves& b, const Tensor& y, const Tensor& bias = {},
                       const Tensor& residual = {}, const Tensor& counts = {}, uint32_t weight_layout = 0) {
-  const int64_t down = row_tiles(y.size(1), counts ? kTileSide / 2 : kTileSide, counts);
+  const RowTiles down(plan, y.size(1), counts ? kTileSide / 2 : kTileSide, counts);
   plan.launch([=](const Run& run) {
     Dispatch d(run);
     const shaders::Cooperative shader{
@@ -95,14 +109,14 @@ void plan_cooperative(PlanBuilder& plan, const Halves& a, const Halves& b, const
         .column_scales = d.reads(b.scales),
         .bias = d.reads(bias),
         .residual = d.reads(residual),
-        .row_groups = groups_of(d, counts),
+        .row_tiles = d.reads(down.table),
         .codebooks = Dispatch::codebooks(),
-        .down = down,
+        .down = down.count,
         .m = y.size(1),
         .n = y.size(2),
         .depth = a.values.size(2),
         .options = {.grouped = static_cast<bool>(counts), .weight = counts ? weight_layout : 0}};
-    d.launch(y.size(0) * down * ceil_div(y.size(2), kTileSide), shader);
+    d.launch(y.size(0) * down.count * ceil_div(y.size(2), kTileSide), shader);
   });
 }
 
@@ -122,6 +136,25 @@ Tensor as_operand(const Tensor& weight) {
   if (!is_block(weight.dtype())) return weight.expand_dims(0);
   const Shape shape{1, weight.size(0), weight.size(1) / info(weight.dtype()).values * info(weight.dtype()).bytes};
   return TensorAccess::bytes_of(weight, shape, {0, weight.byte_strides()[0], 1});
+}
+
+/// A deep product of few tiles, such as a router's, would keep few workgroups busy. So they share its depth.
+bool plan_in_slices(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+  constexpr int64_t kSlices = 16, kLeastDepth = 1024, kFewTiles = 16;
+  const int64_t depth = a.size(2);
+  const int64_t tiles = ceil_div(y.size(1), kTileSide) * ceil_div(y.size(2), kTileSide);
+  if (y.size(0) != 1 || tiles > kFewTiles || !is_float(y.dtype())) return false;
+  if (depth < kLeastDepth || depth > kSlices * kMaxDepth || depth % (4 * kSlices) != 0) return false;
+  const auto sliced = [&](const Tensor& x) {
+    return x.try_reshape({x.size(1), kSlices, depth / kSlices}).swap_axes(0, 1);
+  };
+  const PlanBuilder::Scope scope(plan);
+  const Tensor parts = plan.temporary(y.shape().with(0, kSlices), lane_of(y.dtype()));
+  plan_plain(plan, sliced(a), sliced(b), parts, {});
+  for (int64_t half = kSlices / 2; half > 0; half /= 2)
+    plan(ops::Add{parts.slice(0, 0, half), parts.slice(0, half, 2 * half), parts.slice(0, 0, half)});
+  ops::copy_into(plan, parts.slice(0, 0, 1), y);
+  return true;
 }
 
 Tensor part_of(const Tensor& x, int64_t first, int64_t last) { return x ? x.slice(-1, first, last) : x; }
@@ -196,6 +229,7 @@ void plan_dense(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tenso
   const bool are_halves = a.dtype() == DType::f16 && b.dtype() == DType::f16 && lane_of(y.dtype()) == DType::f32;
   if (are_halves && is_aligned(y) && fits_matrix_units(plan, y.size(1), y.size(2), depth))
     return plan_cooperative(plan, {ops::dense_rows(plan, a, 16)}, {ops::dense_rows(plan, b, 16)}, y);
+  if (plan_in_slices(plan, a, b, y)) return;
   if (depth <= kMaxDepth) return plan_plain(plan, a, b, y, {});
   const PlanBuilder::Scope scope(plan);
   const Tensor total = plan.temporary(y.shape(), lane_of(y.dtype()));
