@@ -101,16 +101,9 @@ struct QueryHeads {
 #pragma unroll
     for (int i = 0; i < kHeads / kWarps; ++i) {
       Vec8 vectors[kPieces];
-      float top = 0;
+      const float excess = shrink_query<kDType>(raw.pieces[i], a.q.first.dtype, ::min(kWarp, kDim / kVec8), vectors);
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
-        vectors[piece] = raw.pieces[i][piece].as(a.q.first.dtype);
-        for (int k = 0; k < kVec8; ++k) top = fmaxf(top, fabsf(vectors[piece][k]));
-      }
-      const float excess = excess_over<kDType>(top, ::min(kWarp, kDim / kVec8));
-#pragma unroll
-      for (int piece = 0; piece < kPieces; ++piece) {
-        for (int k = 0; k < kVec8; ++k) vectors[piece][k] = __fdividef(vectors[piece][k], excess);
         if (column(piece) < kDim)
           store_vec8({reinterpret_cast<std::byte*>(&values[head(i)][column(piece)]), kDType}, vectors[piece]);
       }
@@ -130,24 +123,22 @@ class WarpAttention {
   static constexpr int kValueDim = DecodeTiling<kDim>::kValueDim;
 
  public:
-  __device__ __forceinline__ explicit WarpAttention(const QueryHeads<kDim>& queries)
-      : scale_(queries.scales[lane() / 4]) {
-#pragma unroll
-    for (int j = 0; j < kDim / 32; ++j)
-      load_fragments<false>(q_[j], &queries.values[lane() % 8][32 * j + lane() / 8 * 8]);
-  }
+  __device__ explicit WarpAttention(const QueryHeads<kDim>& queries)
+      : queries_(queries), scale_(queries.scales[lane() / 4]) {}
 
   /// The tile has the 16 keys from `first` on.
   __device__ __forceinline__ void meet(const WarpTile<kDim>& tile, int first, KeyRange range, float softcap) {
     float scores[2][4] = {};
 #pragma unroll
     for (int j = 0; j < kDim / 32; ++j) {
+      uint32_t q[4];
+      load_fragments<false>(q, &queries_.values[lane() % 8][32 * j + lane() / 8 * 8]);
 #pragma unroll
       for (int n = 0; n < 2; ++n) {
         uint32_t keys[4];
         load_fragments<false>(keys, &tile.keys[8 * n + lane() % 8][32 * j + lane() / 8 * 8]);
-        multiply_add<kDType>(scores[n], {q_[j][0], 0, q_[j][1], 0}, keys[0], keys[1]);
-        multiply_add<kDType>(scores[n], {q_[j][2], 0, q_[j][3], 0}, keys[2], keys[3]);
+        multiply_add<kDType>(scores[n], {q[0], 0, q[1], 0}, keys[0], keys[1]);
+        multiply_add<kDType>(scores[n], {q[2], 0, q[3], 0}, keys[2], keys[3]);
       }
     }
 #pragma unroll
@@ -181,7 +172,7 @@ class WarpAttention {
   }
 
  private:
-  uint32_t q_[kDim / 32][4];
+  const QueryHeads<kDim>& queries_;
   float scale_;
   RunningSoftmax softmax_;
   float sums_[kValueDim / 16][4] = {};
@@ -195,13 +186,6 @@ struct BlockMemory {
   } of_warps[DecodeTiling<kDim>::kWarps];
   QueryHeads<kDim> queries;
 };
-
-/// Gives how many came before. Between two barriers, it orders the whole block's memory with theirs.
-__device__ int arrive(int* counter) {
-  int before;
-  asm volatile("atom.add.acq_rel.gpu.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
-  return before;
-}
 
 __device__ HeadGroup find_group(const Work& work, unsigned number) {
   const AttentionView& a = work.view;
@@ -224,19 +208,41 @@ __device__ void write_sums(const AttentionView& a, const HeadGroup& group, int h
     kernels::store(y.data, uint2{narrow_pair(y.dtype, result.x, result.y), narrow_pair(y.dtype, result.z, result.w)});
 }
 
+/// The sums of one group's splits, in memory. A head's values are followed by its softmax, and how many splits there
+/// are.
+template <int kDim>
+struct Partials {
+  static constexpr int kQuads = DecodeTiling<kDim>::kValueDim / 4;
+  /// The blocks of wide heads have too few threads to combine them, so that takes a launch of its own.
+  static constexpr bool kAreCombinedLater = kDim > 128;
+
+  __device__ float4* of(int split, int head) const {
+    return work.partials + ((number * work.splits + split) * kHeads + head) * (kQuads + 1);
+  }
+  __device__ __forceinline__ void combine(const HeadGroup& group, int head, int quad, int splits) const {
+    Sums sums;
+    sums.add<16>(splits, [&](int split) {
+      const float2 softmax = __ldcg(reinterpret_cast<const float2*>(of(split, head) + kQuads));
+      return Sums{softmax.x, softmax.y, __ldcg(of(split, head) + quad)};
+    });
+    write_sums(work.view, group, head, quad, sums);
+  }
+
+  const Work& work;
+  int number;
+};
+
 /// Adds up the warps' sums, and in the last split to get here those of all splits. A thread owns four values at a time.
 template <int kDim>
 __device__ __forceinline__ void finish(const Work& work, const HeadGroup& group, const BlockMemory<kDim>& memory,
                                        int active) {
   constexpr int kWarps = DecodeTiling<kDim>::kWarps;
-  constexpr int kQuads = DecodeTiling<kDim>::kValueDim / 4;
-  const int number = blockIdx.x % work.groups;
-  const auto partial = [&](int split, int head) {
-    return work.partials + ((number * work.splits + split) * kHeads + head) * (kQuads + 1);
-  };
+  const Partials<kDim> partials{work, int(blockIdx.x % work.groups)};
+  const bool is_alone = (partials.kAreCombinedLater ? work.splits : active) == 1;
   const auto for_each_quad = [&](const auto& visit) {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < group.heads * kQuads; i += kWarps * kWarp) visit(i / kQuads, i % kQuads);
+    for (int i = threadIdx.x; i < group.heads * partials.kQuads; i += kWarps * kWarp)
+      visit(i / partials.kQuads, i % partials.kQuads);
   };
   for_each_quad([&](int head, int quad) {
     Sums sums;
@@ -245,23 +251,27 @@ __device__ __forceinline__ void finish(const Work& work, const HeadGroup& group,
       return Sums{theirs.softmax[head].x, theirs.softmax[head].y,
                   reinterpret_cast<const float4*>(theirs.values[head])[quad]};
     });
-    if (active == 1) return write_sums(work.view, group, head, quad, sums);
-    float4* own = partial(blockIdx.x / work.groups, head);
+    if (is_alone) return write_sums(work.view, group, head, quad, sums);
+    float4* own = partials.of(blockIdx.x / work.groups, head);
     own[quad] = sums.values;
-    if (quad == 0) own[kQuads] = {sums.top, sums.total};
+    if (quad == 0) own[partials.kQuads] = {sums.top, sums.total, __int_as_float(active)};
   });
-  if (active == 1) return;
+  if (is_alone || partials.kAreCombinedLater) return;
   __syncthreads();
-  if (!__syncthreads_or(threadIdx.x == 0 && arrive(work.arrived + number) == active - 1)) return;
-  if (threadIdx.x == 0) work.arrived[number] = 0;
-  for_each_quad([&](int head, int quad) {
-    Sums sums;
-    sums.add<16>(active, [&](int split) {
-      const float2 softmax = __ldcg(reinterpret_cast<const float2*>(partial(split, head) + kQuads));
-      return Sums{softmax.x, softmax.y, __ldcg(partial(split, head) + quad)};
-    });
-    write_sums(work.view, group, head, quad, sums);
-  });
+  if (!__syncthreads_or(threadIdx.x == 0 && arrive(work.arrived + partials.number) == active - 1)) return;
+  if (threadIdx.x == 0) work.arrived[partials.number] = 0;
+  for_each_quad([&](int head, int quad) { partials.combine(group, head, quad, active); });
+}
+
+/// A block owns one head of a group, and a thread four of its values.
+template <int kDim>
+__global__ void combine_splits(const __grid_constant__ Work work) {
+  const Partials<kDim> partials{work, int(blockIdx.x / kHeads)};
+  const HeadGroup group = find_group(work, partials.number);
+  const int head = blockIdx.x % kHeads;
+  wait_for_previous_grid();
+  if (head < group.heads)
+    partials.combine(group, head, threadIdx.x, __float_as_int(partials.of(0, head)[partials.kQuads].z));
 }
 
 template <DType kDType, int kDim>
@@ -299,8 +309,10 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   using Tiling = DecodeTiling<kDim>;
   const Gpu& gpu = Gpu::of(plan);
   const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
+  // It takes several of the smaller blocks of wide heads to keep a multiprocessor's share of memory busy.
+  const int blocks = multiprocessors * (Partials<kDim>::kAreCombinedLater ? 2 : 1);
   const int splits =
-      std::max<int64_t>(1, std::min<int64_t>(multiprocessors / groups, ceil_div(call.capacity(), Tiling::kBlockKeys)));
+      std::max<int64_t>(1, std::min<int64_t>(blocks / groups, ceil_div(call.capacity(), Tiling::kBlockKeys)));
   const Tensor partials = plan.temporary({splits > 1 ? groups * splits : 0, kHeads, Tiling::kValueDim + 4}, DType::f32);
   const auto kernel =
       call.keys.dtype() == DType::f16 ? attend_heads<DType::f16, kDim> : attend_heads<DType::bf16, kDim>;
@@ -309,11 +321,19 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   const Grid grid{.blocks = std::max(groups * splits, multiprocessors),
                   .threads = Tiling::kWarps * kWarp,
                   .shared_bytes = sizeof(BlockMemory<kDim>),
-                  .is_even = groups <= multiprocessors};
+                  .is_even = groups <= multiprocessors && !Partials<kDim>::kAreCombinedLater};
   plan.launch([=](const Run& run) {
-    launch(run, kernel, grid,
-           {call.bind(run), groups_per_key_head, groups, splits, LaunchTarget::of(run).counters,
-            run.data<float4>(partials), WeightPrefetch::after(run)});
+    const Work work{call.bind(run),
+                    groups_per_key_head,
+                    groups,
+                    splits,
+                    LaunchTarget::of(run).counters,
+                    run.data<float4>(partials),
+                    WeightPrefetch::after(run)};
+    launch(run, kernel, grid, work);
+    if constexpr (Partials<kDim>::kAreCombinedLater) {
+      if (splits > 1) launch(run, combine_splits<kDim>, {groups * kHeads, Partials<kDim>::kQuads}, work);
+    }
   });
 }
 

@@ -22,14 +22,18 @@ template <int kDim>
 using KeyTile = KeysAndValues<Tiling<kDim>::kKeys, kDim, Tiling<kDim>::kValueDim>;
 
 template <DType kDType, int kDim>
-class Queries : public QueryRows<kDType, kDim, Tiling<kDim>::kValueDim> {
+class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
   static constexpr int kTileKeys = Tiling<kDim>::kKeys;
   static constexpr int kValueDim = Tiling<kDim>::kValueDim;
-  using Base = QueryRows<kDType, kDim, kValueDim>;
-  using Base::a_, Base::tile_, Base::rows_, Base::q_, Base::sums_;
+  using Base = QueryRows<kValueDim>;
+  using Base::a_, Base::sequence_, Base::rows_, Base::sums_;
 
  public:
-  using Base::Base;
+  __device__ __forceinline__ Queries(const AttentionView& a, const QueryTile& tile)
+      : Base(a, tile, threadIdx.x / kWarp) {
+    this->template load_queries<kDType>(q_);
+    kv_head_ = tile.kv_head;
+  }
 
   /// The keys that any of the block's queries sees.
   __device__ KeyRange keys() const {
@@ -40,19 +44,19 @@ class Queries : public QueryRows<kDType, kDim, Tiling<kDim>::kValueDim> {
   __device__ __forceinline__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
     constexpr int kPieces = kValueDim / kVec8;
     const int column = threadIdx.x % kPieces * kVec8;
-    const kernels::Slot start = a_.paging.find(tile_.sequence, first);
+    const kernels::Slot start = a_.paging.find(sequence_, first);
 #pragma unroll
     for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
       bool real = first + i < last;
       kernels::Slot slot{start.page, start.index + (real ? i : 0)};
-      if (slot.index >= a_.paging.page_size) slot = a_.paging.find(tile_.sequence, first + i);
+      if (slot.index >= a_.paging.page_size) slot = a_.paging.find(sequence_, first + i);
       if (slot.page < 0) {
         real = false;
         slot.page = 0;
       }
       const auto copy = [&](uint16_t* to, kernels::Cache cache, int from, int dim) {
         cache.first.dtype = kDType;
-        copy_async(to, (cache.at(slot, tile_.kv_head) + (from < dim ? from : 0)).data, real && from < dim);
+        copy_async(to, (cache.at(slot, kv_head_) + (from < dim ? from : 0)).data, real && from < dim);
       };
 #pragma unroll
       for (int at = 0; at < kDim; at += kValueDim) {
@@ -111,7 +115,7 @@ class Queries : public QueryRows<kDType, kDim, Tiling<kDim>::kValueDim> {
       }
       for_each_score([&](float& score, int key) {
         float bias = row.keys.contains(first + key) ? 0 : -kInfinity;
-        if (a_.mask != nullptr && bias == 0) bias = mask_bias(a_, tile_.sequence, row.token, row.head, first + key);
+        if (a_.mask != nullptr && bias == 0) bias = mask_bias(a_, sequence_, row.token, row.head, first + key);
         score = bias == -kInfinity ? bias : score + bias;
         seen |= uint64_t{bias != -kInfinity} << key;
       });
@@ -142,6 +146,9 @@ class Queries : public QueryRows<kDType, kDim, Tiling<kDim>::kValueDim> {
       for (auto& four : sums_) four[2 * r] *= factor, four[2 * r + 1] *= factor;
     }
   }
+
+  uint32_t q_[kDim / 16][4];
+  int kv_head_;
 };
 
 template <DType kDType, int kDim>
@@ -183,7 +190,9 @@ bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan)
   const int64_t tiles = sizes.kv_heads() * sizes.tile_count(kTileQueries);
   const bool is_many = sizes.is_flat || sizes.tokens >= kLeastTokens ||
                        (sizes.group_size >= kLargeGroup && 4 * tiles >= Gpu::of(plan).multiprocessors());
-  if (call.keys.dtype() == DType::f32 || !is_many || widest > kWidestHead || tiles > kMaxBlocks) return false;
+  if (call.keys.dtype() == DType::f32 || !is_many || widest > kWidestHead ||
+      std::max(tiles, sizes.rows()) > kMaxBlocks || sizes.sequences > kMaxBlocks)
+    return false;
   const auto planner = widest <= 64    ? plan_with_dim<64>
                        : widest <= 128 ? plan_with_dim<128>
                        : widest <= 256 ? plan_with_dim<256>

@@ -4,7 +4,8 @@
 // its registers to them, and has the copy engine fill rings of keys and of values, 128 at a time. A warpgroup turns one
 // tile's scores into weights while the tensor cores add up the values of the tile before, and the two take turns to
 // start their products, so that one's exponentials run beside the other's products. Heads of 256 leave registers for
-// only 64 keys at a time, and none for the queries, which then lie in shared memory.
+// only 64 keys at a time, and none for the queries, which then lie in shared memory. Wider heads leave room for only
+// 64 queries and one tile of each: both warpgroups have the same scores, and each sums half of the values' columns.
 #include "cuda/attention/prefill_hopper.hpp"
 #include "cuda/attention/query_rows.cuh"
 #include "cuda/hopper/ring.cuh"
@@ -14,18 +15,25 @@ namespace {
 
 constexpr int kMultipliers = 2 * kWarpgroup;
 constexpr int kThreads = kMultipliers + kWarpgroup;
-constexpr int kTileQueries = 128;
+constexpr int kGroupQueries = 64;
+constexpr int kMostValues = 512;
 
 /// A tile is stored as slabs of 64 columns.
 template <int kDim>
 struct Tiling {
   static constexpr bool kIsWide = kDim > 128;
+  static constexpr bool kSharesQueries = kDim > 256;
+  static constexpr int kQueries = kSharesQueries ? kGroupQueries : 2 * kGroupQueries;
   static constexpr int kKeys = kIsWide ? 64 : 128;
-  static constexpr int kSlots = kIsWide ? 2 : 3;
+  static constexpr int kValueDim = std::min(kDim, kMostValues);
+  static constexpr int kSummedDim = kSharesQueries ? kValueDim / 2 : kValueDim;
+  static constexpr int kSlots = kSharesQueries ? 1 : kIsWide ? 2 : 3;
   static constexpr int kSlabBytes = kKeys * 2 * kTileDepth;
-  static constexpr int kSlotBytes = kDim / kTileDepth * kSlabBytes;
-  /// A warpgroup's queries take as much as a slot.
-  static constexpr int kSharedBytes = (2 * kSlots + (kIsWide ? 2 : 0)) * kSlotBytes + kSwizzleBytes;
+  static constexpr int kKeyBytes = kDim / kTileDepth * kSlabBytes;
+  static constexpr int kValueBytes = kValueDim / kTileDepth * kSlabBytes;
+  static constexpr int kRingBytes = kSlots * (kKeyBytes + kValueBytes);
+  /// A warpgroup's queries take as much as a tile of keys.
+  static constexpr int kSharedBytes = kRingBytes + (kIsWide ? kQueries / kGroupQueries * kKeyBytes : 0) + kSwizzleBytes;
 };
 
 struct Work {
@@ -36,8 +44,8 @@ struct Work {
 };
 
 /// The keys that any of the block's queries sees. Each warp works it out for itself.
-__device__ KeyRange keys_of_block(const AttentionView& a, const QueryTile& tile) {
-  const int64_t last = ::min(tile.end_token - 1, quotient(tile.first + kTileQueries - 1, a.group_size));
+__device__ KeyRange keys_of_block(const AttentionView& a, const QueryTile& tile, int queries) {
+  const int64_t last = ::min(tile.end_token - 1, quotient(tile.first + queries - 1, a.group_size));
   KeyRange keys;
   for (int64_t token = quotient(tile.first, a.group_size) + threadIdx.x % kWarp; token <= last; token += kWarp) {
     keys = keys.join(a.range(tile.sequence, token));
@@ -48,22 +56,22 @@ __device__ KeyRange keys_of_block(const AttentionView& a, const QueryTile& tile)
 }
 
 /// Calls `body` for each of the block's tiles. Blocks take them in alternating order, which evens out their keys.
-__device__ __forceinline__ void for_each_tile(const Work& work, const auto& body) {
+__device__ __forceinline__ void for_each_tile(const Work& work, int queries, const auto& body) {
 #pragma unroll 1
   for (unsigned round = 0;; ++round) {
     const unsigned number = round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
     if (number >= work.tiles) return;
-    const QueryTile tile = tile_at(work.view, number, kTileQueries);
-    body(tile, keys_of_block(work.view, tile));
+    const QueryTile tile = tile_at(work.view, number, queries);
+    body(tile, keys_of_block(work.view, tile, queries));
   }
 }
 
-__device__ void ask_for_queries(const AttentionView& a, const QueryTile& tile) {
+__device__ void ask_for_queries(const AttentionView& a, const QueryTile& tile, int queries) {
 #pragma unroll 1
-  for (int64_t number = tile.first + lane(); number < tile.first + kTileQueries; number += kWarp) {
-    const int64_t token = quotient(number, a.group_size);
-    const Floats q = a.q.at(tile.sequence, token, tile.kv_head * a.group_size + (number - token * a.group_size));
-    if (token < tile.end_token) prefetch(q.data, a.dim * kernels::float_bytes(q.dtype));
+  for (int index = lane(); index < queries; index += kWarp) {
+    const QueryRow row = query_row(a, tile, index);
+    const Floats q = a.q.at(tile.sequence, row.token, row.head);
+    if (row.token >= 0) prefetch(q.data, a.dim * kernels::float_bytes(q.dtype));
   }
 }
 
@@ -74,37 +82,57 @@ __device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ri
   for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
     // Page -1 lies outside the tensor map, and so reads as zeros.
     const kernels::Slot slot = work.view.paging.find(tile.sequence, first);
-    const auto fill = [&](Ring& ring, const CUtensorMap& cache) {
+    const auto fill = [&](Ring& ring, const CUtensorMap& cache, int slabs) {
       const auto [to, filled] = ring.await_room();
-      filled.arrive_expecting(kDim / kTileDepth * kSlabBytes);
-      for (int slab = 0; slab < kDim / kTileDepth; ++slab) {
+      filled.arrive_expecting(slabs * kSlabBytes);
+      for (int slab = 0; slab < slabs; ++slab) {
         copy_tile(to + slab * kSlabBytes, cache, slot.page, tile.kv_head, slot.index, slab * kTileDepth, filled);
       }
     };
-    fill(keys, work.keys);
-    fill(values, work.values);
+    fill(keys, work.keys, kDim / kTileDepth);
+    fill(values, work.values, Tiling<kDim>::kValueDim / kTileDepth);
   }
 }
 
 __device__ int warpgroup() { return threadIdx.x / kWarpgroup; }
-__device__ void await_turn() { meet_threads<kMultipliers>(1 + warpgroup()); }
-__device__ void pass_turn() { arrive_with_threads<kMultipliers>(2 - warpgroup()); }
+
+/// With one slot for each ring, the warpgroups go in step instead.
+template <int kDim>
+struct Turns {
+  __device__ static void await() {
+    if (!Tiling<kDim>::kSharesQueries) meet_threads<kMultipliers>(1 + warpgroup());
+  }
+  __device__ static void pass() {
+    if (!Tiling<kDim>::kSharesQueries) arrive_with_threads<kMultipliers>(2 - warpgroup());
+  }
+};
 
 template <DType kDType, int kDim>
-class Queries : public QueryRows<kDType, kDim> {
-  static constexpr int kTileKeys = Tiling<kDim>::kKeys;
-  static constexpr int kSlabBytes = Tiling<kDim>::kSlabBytes;
+class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
+  using Sizes = Tiling<kDim>;
+  static constexpr int kTileKeys = Sizes::kKeys;
+  static constexpr int kSlabBytes = Sizes::kSlabBytes;
 
  public:
-  using QueryRows<kDType, kDim>::QueryRows;
+  __device__ __forceinline__ Queries(const AttentionView& a, const QueryTile& tile)
+      : QueryRows<Sizes::kSummedDim>(a, tile, threadIdx.x / kWarp % (Sizes::kQueries / 16)) {
+    if constexpr (Sizes::kIsWide) {
+      store_queries(tile);
+    } else {
+      this->template load_queries<kDType>(q_);
+      // Without this the assembler keeps what all lanes share in their own registers, and spills.
+      __syncwarp();
+    }
+  }
+
+  __device__ static int first_column() { return Sizes::kSharesQueries ? warpgroup() * Sizes::kSummedDim : 0; }
 
   __device__ __forceinline__ void meet(KeyRange range, Ring& keys, Ring& values) {
     int first = range.first / kTileKeys * kTileKeys;
-    if constexpr (Tiling<kDim>::kIsWide) store_queries();
     const std::byte* key_tile = keys.await_data();
-    await_turn();
+    Turns<kDim>::await();
     start_scores(key_tile);
-    pass_turn();
+    Turns<kDim>::pass();
     await_products<0>();
     keys.release();
     soften(first);
@@ -113,10 +141,10 @@ class Queries : public QueryRows<kDType, kDim> {
     for (; first + kTileKeys < range.last; first += kTileKeys) {
       const std::byte* value_tile = await_values(values, first, range);
       key_tile = keys.await_data();
-      await_turn();
+      Turns<kDim>::await();
       start_scores(key_tile);
       start_sums(value_tile);
-      pass_turn();
+      Turns<kDim>::pass();
       await_products<1>();
       keys.release();
       const float2 factors = soften(first + kTileKeys);
@@ -125,7 +153,7 @@ class Queries : public QueryRows<kDType, kDim> {
       pin(this->sums_);
       values.release();
 #pragma unroll
-      for (int i = 0; i < kDim / 2; ++i) this->sums_[i / 4][i % 4] *= i % 4 < 2 ? factors.x : factors.y;
+      for (int i = 0; i < Sizes::kSummedDim / 2; ++i) this->sums_[i / 4][i % 4] *= i % 4 < 2 ? factors.x : factors.y;
       keep_weights();
     }
     start_sums(await_values(values, first, range));
@@ -136,30 +164,57 @@ class Queries : public QueryRows<kDType, kDim> {
 
  private:
   __device__ static std::byte* query_tile() {
-    return tile_memory() + (2 * Tiling<kDim>::kSlots + warpgroup()) * Tiling<kDim>::kSlotBytes;
+    return tile_memory() + Sizes::kRingBytes + (Sizes::kSharesQueries ? 0 : warpgroup() * Sizes::kKeyBytes);
   }
 
-  __device__ __forceinline__ void store_queries() const {
-    meet_threads<kWarpgroup>(3 + warpgroup());
-    std::byte* row =
-        query_tile() + (threadIdx.x % kWarpgroup / kWarp * 16 + lane() / 4) * 2 * kTileDepth + lane() % 4 * 4;
+  /// A warp brings some of the queries into shared memory, a few at a time.
+  __device__ __forceinline__ void store_queries(const QueryTile& tile) {
+    constexpr int kSharers = Sizes::kSharesQueries ? kMultipliers : kWarpgroup;
+    constexpr int kEach = Sizes::kQueries * kWarp / kMultipliers;
+    constexpr int kPieces = (kDim + kWarp * kVec8 - 1) / (kWarp * kVec8);
+    constexpr int kAtOnce = kPieces == 1 ? 8 : 4;
+    __shared__ float excesses[Sizes::kQueries];
+    const AttentionView& a = this->a_;
+    const auto meet_sharers = [] { meet_threads<kSharers>(Sizes::kSharesQueries ? 1 : 3 + warpgroup()); };
+    const auto column_of = [](int piece) { return (piece * kWarp + lane()) * kVec8; };
+    meet_sharers();
+#pragma unroll 1
+    for (int first = warp_number() * kEach; first < (warp_number() + 1) * kEach; first += kAtOnce) {
+      RawVec8 raw[kAtOnce][kPieces];
 #pragma unroll
-    for (int i = 0; i < kDim / 4; ++i) {
-      const int piece = i / 2;
-      kernels::store(row + piece / 8 * kSlabBytes + i % 2 * kSwizzleBytes + (piece % 8 ^ lane() / 4) * 16,
-                     this->q_[i / 4][i % 4]);
+      for (int i = 0; i < kAtOnce; ++i) {
+        const QueryRow row = query_row(a, tile, first + i);
+        for (int piece = 0; piece < kPieces; ++piece) {
+          if (row.token >= 0 && column_of(piece) < a.dim)
+            raw[i][piece] = RawVec8(a.q.at(tile.sequence, row.token, row.head) + column_of(piece));
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        Vec8 vectors[kPieces];
+        const float excess = shrink_query<kDType>(raw[i], a.q.first.dtype, kWarp, vectors);
+        if (lane() == 0) excesses[first + i] = excess;
+        std::byte* row = query_tile() + (first + i) % kGroupQueries * 2 * kTileDepth + (lane() ^ (first + i)) % 8 * 16;
+        for (int piece = 0; piece < kPieces; ++piece) {
+          if (column_of(piece) < kDim)
+            store_vec8({row + column_of(piece) / kTileDepth * kSlabBytes, kDType}, vectors[piece]);
+        }
+      }
     }
     publish_to_tensor_cores();
-    meet_threads<kWarpgroup>(3 + warpgroup());
+    meet_sharers();
+    for (int r = 0; r < 2; ++r)
+      this->rows_[r].scale = a.scale * excesses[(threadIdx.x / kWarp * 16 + r * 8 + lane() / 4) % Sizes::kQueries];
   }
 
-  /// A value that no query sees may hold NaN, which a weight of 0 would not remove. Both warpgroups clear them all.
+  /// A value that no query sees may hold NaN, which a weight of 0 would not remove. Each warpgroup clears all that it
+  /// sums.
   __device__ static const std::byte* await_values(Ring& values, int first, KeyRange range) {
-    auto* tile = reinterpret_cast<uint4*>(values.await_data());
+    auto* tile = reinterpret_cast<uint4*>(values.await_data() + first_column() / kTileDepth * kSlabBytes);
     if (first < range.first || first + kTileKeys > range.last) {
       constexpr int kRowPieces = kTileDepth / kVec8;
 #pragma unroll 1
-      for (int i = threadIdx.x % kWarpgroup; i < kTileKeys * kDim / kVec8; i += kWarpgroup) {
+      for (int i = threadIdx.x % kWarpgroup; i < kTileKeys * Sizes::kSummedDim / kVec8; i += kWarpgroup) {
         if (!range.contains(first + i / kRowPieces % kTileKeys)) tile[i] = {};
       }
       publish_to_tensor_cores();
@@ -169,14 +224,17 @@ class Queries : public QueryRows<kDType, kDim> {
   }
 
   __device__ __forceinline__ void start_scores(const std::byte* keys) {
-    const uint64_t tile = tile_descriptor(keys);
+    uint64_t tile = tile_descriptor(keys);
+    uint64_t queries = tile_descriptor(query_tile());
+    // This keeps the compiler from holding every step's descriptors in registers through the caller's loop.
+    if (Sizes::kSharesQueries) asm volatile("" : "+l"(tile), "+l"(queries));
     begin_products();
     const auto multiply = [&]<Product kForm>(int k) {
       const int bytes = k / 4 * kSlabBytes + k % 4 * 32;
       if constexpr (Tiling<kDim>::kIsWide) {
-        multiply_add<kDType, kForm>(scores_, further(tile_descriptor(query_tile()), bytes), further(tile, bytes));
+        multiply_add<kDType, kForm>(scores_, further(queries, bytes), further(tile, bytes));
       } else {
-        multiply_add<kDType, kForm>(scores_, this->q_[k], further(tile, bytes));
+        multiply_add<kDType, kForm>(scores_, q_[k], further(tile, bytes));
       }
     };
     multiply.template operator()<Product::first>(0);
@@ -230,6 +288,7 @@ class Queries : public QueryRows<kDType, kDim> {
     pin(this->sums_);
   }
 
+  uint32_t q_[Sizes::kIsWide ? 1 : kDim / 16][4];
   float scores_[kTileKeys / 8][4];
   uint32_t weights_[kTileKeys / 16][4];
 };
@@ -238,8 +297,8 @@ template <DType kDType, int kDim>
 __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant__ Work work) {
   __shared__ RingBarriers barriers[2];
   using Sizes = Tiling<kDim>;
-  Ring keys(barriers[0], tile_memory(), Sizes::kSlotBytes, Sizes::kSlots);
-  Ring values(barriers[1], tile_memory() + Sizes::kSlots * Sizes::kSlotBytes, Sizes::kSlotBytes, Sizes::kSlots);
+  Ring keys(barriers[0], tile_memory(), Sizes::kKeyBytes, Sizes::kSlots);
+  Ring values(barriers[1], tile_memory() + Sizes::kSlots * Sizes::kKeyBytes, Sizes::kValueBytes, Sizes::kSlots);
   for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
   __syncthreads();
   wait_for_previous_grid();
@@ -247,25 +306,26 @@ __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant
   if (warp_number() >= kMultipliers / kWarp) {
     keep_registers<40>();
     if (warp_number() > kMultipliers / kWarp) return;
-    for_each_tile(work, [&](const QueryTile& tile, KeyRange range) {
-      ask_for_queries(work.view, tile);
+    for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
+      ask_for_queries(work.view, tile, Sizes::kQueries);
       if (lane() == 0) feed<kDim>(work, tile, range, keys, values);
       __syncwarp();
     });
   } else {
     claim_registers<232>();
-    if (warpgroup() == 1) pass_turn();
-    for_each_tile(work, [&](const QueryTile& tile, KeyRange range) {
+    if (warpgroup() == 1) Turns<kDim>::pass();
+    for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
       Queries<kDType, kDim> queries(work.view, tile);
       if (range.first < range.last) queries.meet(range, keys, values);
-      queries.write(work.view.softcap != 0);
+      queries.write(work.view.softcap != 0, queries.first_column());
     });
-    if (warpgroup() == 0) await_turn();
+    if (warpgroup() == 0) Turns<kDim>::await();
   }
 }
 
 template <int kDim>
-void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, unsigned tiles) {
+void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan) {
+  const unsigned tiles = call.sizes.kv_heads() * call.sizes.tile_count(Tiling<kDim>::kQueries);
   constexpr int kSharedBytes = Tiling<kDim>::kSharedBytes;
   constexpr int kTileKeys = Tiling<kDim>::kKeys;
   const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
@@ -283,16 +343,21 @@ bool plan_attention_ring(const kernels::AttentionCall& call, PlanBuilder& plan) 
   constexpr int kLeastTokens = 32;
   const AttentionView& sizes = call.sizes;
   const int widest = std::max(sizes.dim, sizes.value_dim);
-  const int64_t tiles = sizes.kv_heads() * sizes.tile_count(kTileQueries);
-  constexpr int kTileKeys = Tiling<128>::kKeys;
-  if (!Gpu::of(plan).is_hopper() || call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens || widest > 256)
-    return false;
+  const int64_t most_tiles = sizes.kv_heads() * sizes.tile_count(kGroupQueries);
+  const int tile_keys = widest <= 128 ? Tiling<128>::kKeys : Tiling<256>::kKeys;
+  if (!Gpu::of(plan).is_hopper() || call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens) return false;
+  if (sizes.dim > kWidestHead || sizes.value_dim > kMostValues) return false;
   // A tile must lie in one page, and no key may be unseen between others that are seen.
-  if (call.mask || (call.page_table && (call.keys.size(2) % kTileKeys != 0 || sizes.window > 0))) return false;
-  if (!(sizes.scale > 0) || tiles > INT32_MAX || call.capacity() > INT32_MAX - kTileKeys) return false;
+  if (call.mask || (call.page_table && (call.keys.size(2) % tile_keys != 0 || sizes.window > 0))) return false;
+  if (!(sizes.scale > 0) ||
+      std::max({most_tiles, sizes.rows(), sizes.sequences, call.capacity() + tile_keys}) > INT32_MAX)
+    return false;
   if (!is_walkable(call.keys) || !is_walkable(call.values)) return false;
-  const auto planner = widest <= 64 ? plan_with_dim<64> : widest <= 128 ? plan_with_dim<128> : plan_with_dim<256>;
-  planner(call, plan, tiles);
+  const auto planner = widest <= 64    ? plan_with_dim<64>
+                       : widest <= 128 ? plan_with_dim<128>
+                       : widest <= 256 ? plan_with_dim<256>
+                                       : plan_with_dim<kWidestHead>;
+  planner(call, plan);
   return true;
 }
 

@@ -24,6 +24,24 @@ __device__ float excess_over(float magnitude, int lanes = 4) {
   return kDType == DType::f16 ? fmaxf(1, reduce_lanes(magnitude, Larger(), lanes) * (1 / kLargestHalf)) : 1;
 }
 
+/// A lane's pieces of a query, which `lanes` hold together, divided by its excess. It gives that.
+template <DType kDType, int kPieces>
+__device__ __forceinline__ float shrink_query(const RawVec8 (&raw)[kPieces], DType stored, int lanes,
+                                              Vec8 (&vectors)[kPieces]) {
+  float top = 0;
+#pragma unroll
+  for (int piece = 0; piece < kPieces; ++piece) {
+    vectors[piece] = raw[piece].as(stored);
+    for (int k = 0; k < kVec8; ++k) top = fmaxf(top, fabsf(vectors[piece][k]));
+  }
+  const float excess = excess_over<kDType>(top, lanes);
+#pragma unroll
+  for (Vec8& vector : vectors) {
+    for (int k = 0; k < kVec8; ++k) vector[k] = __fdividef(vector[k], excess);
+  }
+  return excess;
+}
+
 /// The `number`-th of all key heads' tiles.
 __device__ inline QueryTile tile_at(const AttentionView& a, unsigned number, int queries) {
   return a.tile(number % unsigned(a.kv_heads()), number / unsigned(a.kv_heads()), queries);
@@ -61,12 +79,20 @@ struct RunningSoftmax {
 };
 
 struct QueryRow : RunningSoftmax {
-  int64_t token;
+  /// -1 if there is no such query.
+  int token;
   int head;
-  bool real;
   KeyRange keys;
   float scale;  ///< takes a product to a score
 };
+
+/// The `index`-th query of a tile.
+__device__ inline QueryRow query_row(const AttentionView& a, const QueryTile& tile, int index) {
+  const int64_t number = tile.first + index;
+  const int64_t token = quotient(number, a.group_size);
+  return {
+      {}, token < tile.end_token ? int(token) : -1, int(tile.kv_head * a.group_size + (number - token * a.group_size))};
+}
 
 /// The `k`-th 16 columns of a product's result, as the left operand of the next.
 template <DType kDType, int kVectors>
@@ -78,19 +104,16 @@ __device__ __forceinline__ void as_left_operand(const float (&result)[kVectors][
 }
 
 /// The sums may be those of only `kValueDim` of the values' columns.
-template <DType kDType, int kDim, int kValueDim = kDim>
+template <int kValueDim>
 class QueryRows {
  public:
-  __device__ __forceinline__ QueryRows(const AttentionView& a, const QueryTile& tile) : a_(a), tile_(tile) {
+  /// `warp` says which 16 of the tile's queries these are.
+  __device__ __forceinline__ QueryRows(const AttentionView& a, const QueryTile& tile, int warp)
+      : a_(a), sequence_(tile.sequence) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const int64_t number = tile.first + threadIdx.x / kWarp * 16 + r * 8 + lane() / 4;
-      QueryRow& row = rows_[r];
-      row.token = quotient(number, a.group_size);
-      row.head = tile.kv_head * a.group_size + (number - row.token * a.group_size);
-      row.real = row.token < tile.end_token;
-      row.keys = row.real ? a.range(tile.sequence, row.token) : KeyRange{};
-      load_query(r);
+      QueryRow& row = rows_[r] = query_row(a, tile, warp * 16 + r * 8 + lane() / 4);
+      if (row.token >= 0) row.keys = a.range(tile.sequence, row.token);
     }
   }
 
@@ -99,8 +122,8 @@ class QueryRows {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const float total = reduce_lanes(rows_[r].total, Add(), 4);
-      if (!rows_[r].real) continue;
-      const Floats y = a_.y.at(tile_.sequence, rows_[r].token, rows_[r].head) + (first_column + lane() % 4 * 2);
+      if (rows_[r].token < 0) continue;
+      const Floats y = a_.y.at(sequence_, rows_[r].token, rows_[r].head) + (first_column + lane() % 4 * 2);
       const float scale =
           1 / (total + a_.sink_weight(rows_[r].head, rows_[r].top * (tops_are_scaled ? 1 : rows_[r].scale)));
 #pragma unroll
@@ -114,20 +137,28 @@ class QueryRows {
   }
 
  protected:
+  /// Brings the queries into registers, as left operands, and sets their scales.
+  template <DType kDType, int kSteps>
+  __device__ __forceinline__ void load_queries(uint32_t (&fragments)[kSteps][4]) {
+    load_query<kDType>(0, fragments);
+    load_query<kDType>(1, fragments);
+  }
+
   const AttentionView& a_;
-  QueryTile tile_;
+  int sequence_;
   QueryRow rows_[2];
-  uint32_t q_[kDim / 16][4];
   float sums_[kValueDim / 8][4] = {};
 
  private:
-  __device__ __forceinline__ void load_query(int r) {
+  template <DType kDType, int kSteps>
+  __device__ __forceinline__ void load_query(int r, uint32_t (&fragments)[kSteps][4]) {
+    constexpr int kDim = 16 * kSteps;
     QueryRow& row = rows_[r];
-    const Floats q = a_.q.at(tile_.sequence, row.token, row.head) + lane() % 4 * 2;
+    const Floats q = a_.q.at(sequence_, row.token, row.head) + lane() % 4 * 2;
     float2 pairs[kDim / 8] = {};
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n) {
-      if (!row.real || 8 * n >= a_.dim) continue;
+      if (row.token < 0 || 8 * n >= a_.dim) continue;
       if (q.dtype == DType::f32) pairs[n] = kernels::load<float2>((q + 8 * n).data);
       if (q.dtype != DType::f32) pairs[n].x = kernels::load<float>((q + 8 * n).data);
     }
@@ -147,7 +178,7 @@ class QueryRows {
     const float shrink = 1 / excess;
 #pragma unroll
     for (int n = 0; n < kDim / 8; ++n)
-      q_[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
+      fragments[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
   }
 };
 

@@ -1,4 +1,4 @@
-// A warp owns one head of a token's queries, keys or values, and a lane every 32nd of its pairs.
+// A warp owns some heads of a token's queries, keys or values, and a lane every 32nd of their pairs.
 #include "cuda/attention/rope_and_cache.hpp"
 #include "cuda/runtime/launch.cuh"
 #include "kernels/rope.hpp"
@@ -7,6 +7,8 @@ namespace frit::cuda {
 namespace {
 
 constexpr int kWarps = 4;
+/// Fewer need every warp that they can get.
+constexpr int kManyTokens = 128;
 
 struct TokenHeads {
   Rotary rotary;
@@ -18,48 +20,64 @@ struct TokenHeads {
   int kv_heads;
 };
 
+/// The counts of heads are multiples of `kHeads`, which share the work of each rotation.
+template <int kHeads>
 __global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __grid_constant__ TokenHeads call) {
   const Rotary& r = call.rotary;
-  const int lane = threadIdx.x % kWarp;
   const int token = blockIdx.y;
-  const int number = blockIdx.x * kWarps + threadIdx.x / kWarp;
+  const int number = (blockIdx.x * kWarps + threadIdx.x / kWarp) * kHeads;
   const int matrix = number < call.query_heads ? 0 : number < call.query_heads + call.kv_heads ? 1 : 2;
   const int head = matrix == 0 ? number : number - call.query_heads - (matrix - 1) * call.kv_heads;
   const int heads = matrix == 0 ? call.query_heads : call.kv_heads;
   const float* x = call.products[matrix] + (int64_t{token} * heads + head) * r.dim;
   const Floats norm_weight = call.norm_weights[matrix];
+  const auto for_each_head = [](const auto& visit) {
+#pragma unroll
+    for (int h = 0; h < kHeads; ++h) visit(h);
+  };
   warm_up(call);
   wait_for_previous_grid();
   if (head >= heads) return;
 
-  // Even without a norm, this brings the head into the cache while the position is on its way.
+  // Even without a norm, this brings the heads into the cache while the position is on its way.
   const PendingIndex pending(r.positions, token);
-  float squares = 0;
+  float scales[kHeads] = {};
 #pragma unroll 4
-  for (int i = lane; i < r.dim; i += kWarp) squares += x[i] * x[i];
-  const float scale = rsqrtf(reduce_lanes(squares, Add()) / r.dim + call.eps);
-  const auto value = [&](int i) { return norm_weight ? x[i] * scale * norm_weight[i] : x[i]; };
+  for (int i = lane(); i < r.dim; i += kWarp)
+    for_each_head([&](int h) { scales[h] += x[h * r.dim + i] * x[h * r.dim + i]; });
+  for_each_head([&](int h) { scales[h] = rsqrtf(__fdividef(reduce_lanes(scales[h], Add()), r.dim) + call.eps); });
   const int64_t position = pending.get();
-  Floats y = call.q[token] + int64_t{head} * r.dim;
-  if (matrix > 0) {
-    const kernels::Slot slot = r.paging.slot_to_write(token / r.tokens_per_sequence, position);
-    if (slot.page < 0) return;
-    y = r.caches[matrix - 1].at(slot, head);
-  }
-  const auto store = [&](int i, float result) {
-    y.set(i, matrix > 0 ? kernels::cached_value(y.dtype, result) : result);
+  const kernels::Slot slot =
+      matrix > 0 ? r.paging.slot_to_write(token / r.tokens_per_sequence, position) : kernels::Slot{};
+  if (matrix > 0 && slot.page < 0) return;
+  Floats y[kHeads];
+  for_each_head(
+      [&](int h) { y[h] = matrix > 0 ? r.caches[matrix - 1].at(slot, head + h) : call.q[token] + (head + h) * r.dim; });
+  const auto load = [&](int i, float(&values)[kHeads]) {
+    const float weight = norm_weight ? norm_weight[i] : 1;
+    for_each_head([&](int h) { values[h] = norm_weight ? x[h * r.dim + i] * scales[h] * weight : x[h * r.dim + i]; });
+  };
+  const auto store = [&](int h, int i, float result) {
+    y[h].set(i, matrix > 0 ? kernels::cached_value(y[h].dtype, result) : result);
   };
   const int pairs = matrix < 2 ? r.pairs : 0;
-  for (int pair = lane; pair < pairs; pair += kWarp) {
+  float a[kHeads];
+  float b[kHeads];
+  for (int pair = lane(); pair < pairs; pair += kWarp) {
     const int first = r.interleaved ? 2 * pair : pair;
     const int second = first + (r.interleaved ? 1 : pairs);
+    load(first, a);
+    load(second, b);
     const auto rotation = kernels::Rotation::by(position * r.frequencies[pair]);
-    const float a = r.magnitude * value(first);
-    const float b = r.magnitude * value(second);
-    store(first, rotation.first(a, b));
-    store(second, rotation.second(a, b));
+    for_each_head([&](int h) {
+      store(h, first, rotation.first(r.magnitude * a[h], r.magnitude * b[h]));
+      store(h, second, rotation.second(r.magnitude * a[h], r.magnitude * b[h]));
+    });
   }
-  for (int i = 2 * pairs + lane; i < r.dim; i += kWarp) store(i, value(i));
+  for (int i = 2 * pairs + lane(); i < r.dim; i += kWarp) {
+    load(i, a);
+    for_each_head([&](int h) { store(h, i, a[h]); });
+  }
 }
 
 }  // namespace
@@ -97,8 +115,10 @@ void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products
                           float(op.eps),
                           int(op.q.size(2)),
                           int(op.key_cache.size(1))};
-    const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps);
-    launch(run, rotate_and_store_heads, {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
+    const int together = q.size(0) >= kManyTokens && call.kv_heads % 4 == 0 ? 4 : 1;
+    const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps * together);
+    launch(run, together == 4 ? rotate_and_store_heads<4> : rotate_and_store_heads<1>,
+           {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
   });
 }
 

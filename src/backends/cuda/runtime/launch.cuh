@@ -62,6 +62,13 @@ __device__ void warm_up(const Parameters& parameters) {
   if (bits == 0) __nanosleep(0);
 }
 
+/// Counts a block in, and gives how many came before. Between two barriers, it orders the block's memory with theirs.
+__device__ inline int arrive(int* counter) {
+  int before;
+  asm volatile("atom.add.acq_rel.gpu.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+  return before;
+}
+
 /// An index that is being loaded. Nothing waits for it until `get`, and the first-level cache keeps no copy.
 class PendingIndex {
  public:

@@ -76,8 +76,8 @@ class DeviceGuard {
  public:
   explicit DeviceGuard(int ordinal) noexcept {
     CUdevice current = -1;
-    if (driver().get_device(&current) == CUDA_SUCCESS && current == ordinal) return;
     driver().get_context(&before_);
+    if (before_ != nullptr && driver().get_device(&current) == CUDA_SUCCESS && current == ordinal) return;
     // To the runtime, having no context already means GPU 0. Keeping that one spares later calls the switch.
     restores_ = before_ != nullptr || ordinal != 0;
     cudaSetDevice(ordinal);
