@@ -83,16 +83,37 @@ def test_any_number_of_tokens_meets_a_gate_and_an_up_of_one_format(device, token
     assert relative_error(actual, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < QUANTISED_ERROR
 
 
-@pytest.mark.parametrize("kind", ["q4_k", "q6_k", "q8_0", "bf16", "f16"])
-@pytest.mark.parametrize(("rows", "columns"), [(43, 768), (3000, 4352)])
-def test_a_row_of_a_few_does_not_depend_on_the_others(device, kind, rows, columns):
+def assert_same_in_any_company(function, x):
+    whole = function(x)
+    for some in (slice(1), slice(11, 12), slice(2), slice(3, 8), slice(7, 16)):
+        np.testing.assert_array_equal(function(x[some]), whole[some])
+    return whole
+
+
+def skip_unless_rows_are_independent(device, kind):
     if device.id.startswith("vulkan") or (device.id == "cpu" and kind in DENSE):
         pytest.skip("this backend takes another kernel from some count of rows on")
-    (weight, values), x = blocks.weight(device, kind, (rows, columns)), normal((16, columns))
-    whole = frit.linear(put(device, x), weight, precision="low").numpy()
+
+
+@blocks.every_format
+def test_a_row_of_a_few_has_the_same_bits_alone(device, kind):
+    skip_unless_rows_are_independent(device, kind)
+    (weight, values), x = blocks.weight(device, kind, (43, 4864)), normal((16, 4864))
+    whole = assert_same_in_any_company(lambda some: frit.linear(put(device, some), weight).numpy(), x)
     assert relative_error(whole, wide(x) @ values.T) < QUANTISED_ERROR
-    for some in (slice(2), slice(3, 8), slice(7, 16)):
-        np.testing.assert_array_equal(frit.linear(put(device, x[some]), weight, precision="low").numpy(), whole[some])
+
+
+@pytest.mark.parametrize("kind", ["q4_k", "q6_k", "bf16", "f16"])
+@pytest.mark.parametrize(("rows", "columns"), [(43, 768), (1500, 2304), (13_000, 768)])
+def test_a_row_of_a_few_has_the_same_bits_alone_in_a_fused_product(device, kind, rows, columns):
+    skip_unless_rows_are_independent(device, kind)
+    (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (rows, columns), seed=i) for i in (1, 2))
+    x, norm = normal((16, columns)), normal(columns, scale=0.1)
+    whole = assert_same_in_any_company(
+        lambda some: frit.norm_gate_up(*put(device, some, norm), gate, up, precision="low").numpy(), x
+    )
+    h = reference.rms_norm(x, norm)
+    assert relative_error(whole, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < QUANTISED_ERROR
 
 
 @pytest.mark.parametrize(("kind", "error"), [("f16", 2**-10), ("bf16", 2**-7)])
@@ -306,31 +327,15 @@ def test_norm_gate_up_refuses_a_limit_that_is_not_positive(limit):
         frit.norm_gate_up(x, x[0], x, x, activation="clamped_swiglu", limit=limit)
 
 
-@each_mixture
-@each_batch
-@pytest.mark.parametrize(
-    ("style", "dim", "pairs", "dtype", "norms_heads"),
-    [
-        ("half", 64, 32, np.float32, False),
-        ("interleaved", 128, 48, np.float16, False),
-        ("half", 32, 8, BF16, False),
-        ("interleaved", 6, 3, np.float32, False),
-        ("half", 80, 36, np.float32, True),
-        ("half", 128, 64, np.float16, True),
-    ],
-)
-def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
-    device, path, kinds, batch, style, dim, pairs, dtype, norms_heads
-):
+def check_norm_qkv_rope(device, kinds, batch, heads, style, dim, pairs, dtype, norms_heads):
     x, norm, frequencies = normal((*batch, 256), dtype), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
-    heads = (6, 2, 2)
     weights = [blocks.weight(device, kinds[i], (heads[i] * dim, 256), seed=i) for i in range(3)]
     biases = [normal(heads[i] * dim, seed=i) for i in range(3)]
     head_norms = {f"{name}_norm_weight": normal(dim, seed=3 + i) for i, name in enumerate("qk") if norms_heads}
     table = np.random.default_rng(0).permutation(12)[: 4 * batch[0]].reshape(-1, 4).astype(np.int32)
     positions = np.arange(batch[1]) + 7 * np.arange(1, batch[0] + 1)[:, None]
     positions[1:, -1] = -1
-    caches = [put(device, np.full((12, 2, 16, dim), 9, dtype)) for _ in range(2)]
+    caches = [put(device, np.full((12, heads[1], 16, dim), 9, dtype)) for _ in range(2)]
 
     q = frit.norm_qkv_rope(
         *put(device, x, norm),
@@ -357,6 +362,30 @@ def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
         assert_product(stored[page, :, slot], result[sequence, token], kinds, size)
         stored[page, :, slot] = 9
         assert (stored == 9).all()
+
+
+@each_mixture
+@each_batch
+@pytest.mark.parametrize(
+    ("style", "dim", "pairs", "dtype", "norms_heads"),
+    [
+        ("half", 64, 32, np.float32, False),
+        ("interleaved", 128, 48, np.float16, False),
+        ("half", 32, 8, BF16, False),
+        ("interleaved", 6, 3, np.float32, False),
+        ("half", 80, 36, np.float32, True),
+        ("half", 128, 64, np.float16, True),
+    ],
+)
+def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
+    device, path, kinds, batch, style, dim, pairs, dtype, norms_heads
+):
+    check_norm_qkv_rope(device, kinds, batch, (6, 2, 2), style, dim, pairs, dtype, norms_heads)
+
+
+@pytest.mark.parametrize(("style", "pairs", "norms_heads"), [("half", 24, True), ("interleaved", 32, False)])
+def test_norm_qkv_rope_takes_a_prompt_with_many_heads(device, style, pairs, norms_heads):
+    check_norm_qkv_rope(device, ["q4_k"] * 3, (3, 43), (8, 4, 4), style, 64, pairs, np.float16, norms_heads)
 
 
 def attend_from_start(device, x, norm, weight, frequencies, cache_dtype, **options):

@@ -21,6 +21,18 @@ FRIT_BLOCK_FUNCTION Word byte_of(Word word, int index) {
   return word >> 8 * index & 0xFFU;
 }
 
+/// An f16 factor times a byte less `zero`, exactly.
+FRIT_BLOCK_FUNCTION auto times_byte([[maybe_unused]] const auto& b, auto factor, auto word, int index,
+                                    unsigned zero = 0) {
+#ifdef __CUDA_ARCH__
+  // The byte is put where its lowest bit counts 1, in the float `kBase`. That saves a shift and a conversion.
+  constexpr float kBase = 0x1p15F;
+  return fmaf(b.f32(__byte_perm(__float_as_uint(kBase), word, 0x3040 | index << 4)), factor, -(kBase + zero) * factor);
+#else
+  return factor * b.real(byte_of(word, index) - zero);
+#endif
+}
+
 /// An f16 scale, then 32 signed bytes.
 struct Q8_0 {
   static constexpr int kValues = 32, kGroup = 32, kBits = 8, kZero = 128;
@@ -97,10 +109,10 @@ struct Q2_K {
 
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return pairs_of_256(b, 4, i, 0); }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
-    return b.f16(b.word(20)) * b.real(byte_of(b.word(group / 4) & kLowNibbles, group % 4));
+    return times_byte(b, b.f16(b.word(20)), b.word(group / 4) & kLowNibbles, group % 4);
   }
   static FRIT_BLOCK_FUNCTION auto min(const auto& b, int group) {
-    return b.f16(b.word(20) >> 16) * b.real(byte_of(b.word(group / 4) >> 4 & kLowNibbles, group % 4));
+    return times_byte(b, b.f16(b.word(20) >> 16), b.word(group / 4) >> 4 & kLowNibbles, group % 4);
   }
 };
 
@@ -116,7 +128,7 @@ struct Q3_K {
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     const auto four = (b.word(24 + group / 4 % 2) >> group / 8 * 4 & kLowNibbles) |
                       move_bits(b.word(26), group / 4 * 2, 4, 0x30303030U);
-    return b.half() * b.real(byte_of(four, group % 4) - 32U);
+    return times_byte(b, b.half(), four, group % 4, 32);
   }
 };
 
@@ -131,15 +143,13 @@ struct Q4_K {
   }
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) { return nibbles(b, 4, i); }
   /// `which` is 0 for a scale and 1 for a min. The last four borrow their top bits from the bytes of the first four.
-  static FRIT_BLOCK_FUNCTION auto six_bits(const auto& b, int group, int which) {
+  static FRIT_BLOCK_FUNCTION auto factor_of(const auto& b, int group, int which) {
     const auto own = b.word(1 + which);
     const auto four = group < 4 ? own & 0x3F3F3F3FU : (b.word(3) >> 4 * which & kLowNibbles) | (own >> 2 & 0x30303030U);
-    return b.real(byte_of(four, group % 4));
+    return times_byte(b, b.f16(b.word(0) >> 16 * which), four, group % 4);
   }
-  static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) { return b.f16(b.word(0)) * six_bits(b, group, 0); }
-  static FRIT_BLOCK_FUNCTION auto min(const auto& b, int group) {
-    return b.f16(b.word(0) >> 16) * six_bits(b, group, 1);
-  }
+  static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) { return factor_of(b, group, 0); }
+  static FRIT_BLOCK_FUNCTION auto min(const auto& b, int group) { return factor_of(b, group, 1); }
 };
 
 /// As Q4_K, with the fifth bits between the scales and the nibbles.
@@ -159,8 +169,7 @@ struct Q6_K {
     return (b.word(i / 32 * 16 + i % 16) >> i / 16 % 2 * 4 & kLowNibbles) | pairs_of_256(b, 32, i, 4);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
-    // The byte moves to the top of the word, where its sign counts, and the power of two takes it back.
-    return b.half() * 0x1p-24F * b.real(b.word(48 + group / 4) << 8 * (3 - group % 4) & 0xFF000000U);
+    return times_byte(b, b.half(), b.word(48 + group / 4) ^ 0x80808080U, group % 4, 128);
   }
 };
 
@@ -206,14 +215,22 @@ struct ScalarReader {
 
   static FRIT_BLOCK_FUNCTION uint32_t translate(uint32_t word, int high, kernels::ByteTable table) {
 #ifdef __CUDA_ARCH__
-    // A permutation looks up four nibbles in eight bytes. The calls for a word's low and high nibbles share all but the
-    // last.
+    // A permutation looks up four nibbles in eight bytes. For a nibble of 8 or more it repeats the byte's top bit, so
+    // each half of a table of 7-bit numbers gives zeros for the other's nibbles. A table with larger numbers must have
+    // them all in its second half, and is taken as distances from 128. The calls for a word's low and high nibbles
+    // share all but the last permutation.
+    const auto permute = [](uint32_t first, uint32_t second, uint32_t places) {
+      uint32_t four;
+      asm("prmt.b32 %0, %1, %2, %3;" : "=r"(four) : "r"(first), "r"(second), "r"(places));
+      return four;
+    };
     const auto look_up = [&](int shift) {
-      if ((table.words[2] | table.words[3]) == 0) return __byte_perm(table.words[0], table.words[1], word >> shift);
-      const uint32_t places = (word & 0x77777777) >> shift;
-      return __byte_perm(__byte_perm(table.words[0], table.words[1], places),
-                         __byte_perm(table.words[2], table.words[3], places),
-                         ((word >> 1 & 0x44444444) | 0x32103210) >> shift);
+      constexpr uint32_t kMiddle = 0x80808080;
+      const auto [a, b, c, d] = table.words;
+      const uint32_t places = word >> shift;
+      if ((c | d) == 0) return permute(a, b, places);
+      if ((c & kMiddle) == 0) return permute(a, b, places) + permute(c, d, places ^ 0x8888);
+      return kMiddle - permute(kMiddle - a, kMiddle - b, places) + permute(c - kMiddle, d - kMiddle, places ^ 0x8888);
     };
     return __byte_perm(look_up(0), look_up(16), high != 0 ? 0x7531 : 0x6420);
 #else

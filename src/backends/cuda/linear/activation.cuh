@@ -23,4 +23,17 @@ __device__ __forceinline__ float activate(kernels::GatedActivation how, float ga
   return how.kind == kernels::Activation::silu ? times_sigmoid(gate, gate) * up : rarer_activation(how, gate, up);
 }
 
+/// For a lane's sums from the tensor cores, in which two gates are followed by their ups. The results replace the
+/// gates.
+template <int kVectors>
+__device__ __forceinline__ void activate_all(kernels::GatedActivation how, float (&sums)[kVectors][4]) {
+  const auto apply = [&](const auto& function) {
+#pragma unroll
+    for (int i = 0; i < 2 * kVectors; ++i) sums[i / 2][i % 2] = function(sums[i / 2][i % 2], sums[i / 2][2 + i % 2]);
+  };
+  if (how.kind == kernels::Activation::silu)
+    return apply([](float gate, float up) { return times_sigmoid(gate, gate) * up; });
+  apply([&](float gate, float up) { return rarer_activation(how, gate, up); });
+}
+
 }  // namespace frit::cuda

@@ -23,6 +23,16 @@ auto with_block_dtype(DType dtype, const Visitor& visitor) {
 #undef FRIT_CASE
 }
 
+template <DType kDType>
+struct FormatOf;
+#define FRIT_CASE(name, Format)  \
+  template <>                    \
+  struct FormatOf<DType::name> { \
+    using Type = Format;         \
+  };
+FRIT_BLOCK_FORMATS(FRIT_CASE)
+#undef FRIT_CASE
+
 template <class Format>
 struct Span {
   static constexpr int kBlocks = kSpanValues / Format::kValues;

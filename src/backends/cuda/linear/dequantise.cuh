@@ -75,7 +75,7 @@ class SpanDequantiser {
 
 /// One output in f32, before the norm's scale. It is slow, and for sums that are not finite: a weight may be beyond
 /// f16.
-__device__ __noinline__ inline float exact_product(const Products& p, int matrix, int weight_row, int token) {
+__device__ inline float exact_product(const Products& p, int matrix, int weight_row, int token) {
   const WeightMatrix& weight = p.matrices[matrix];
   float sum = 0;
 #pragma unroll 1

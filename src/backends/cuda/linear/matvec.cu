@@ -10,6 +10,7 @@
 // and copies its first packed weights while it waits.
 #include "cuda/linear/matvec.hpp"
 
+#include "cuda/linear/matvec_dense.cuh"
 #include "cuda/linear/matvec_epilogue.cuh"
 #include "cuda/linear/spans.cuh"
 #include "cuda/runtime/prefetch.hpp"
@@ -24,7 +25,21 @@ constexpr int kThreads = kMatVecThreads;
 constexpr int kTeams = kThreads / kPanelRows;
 constexpr int kMaxSlots = 2;
 
-__device__ int panel_of(const MatVec& m, int unit) { return unit * m.span_reciprocal >> 20; }
+/// A step runs from the instruction cache, and the code of all formats would not fit: that makes a small model a tenth
+/// slower. So each of the usual formats has a kernel with only it and Q6_K, which files mix in. This stands for all.
+constexpr DType kAnyFormat = DType::boolean;
+#define FRIT_USUAL_FORMATS(X) X(q4_k) X(q5_k) X(q4_0) X(q8_0) X(iq4_xs) X(mxfp4)
+
+template <DType kUsual>
+__device__ __forceinline__ void with_kernels_format(DType dtype, const auto& visitor) {
+  if constexpr (kUsual == kAnyFormat) {
+    with_format(dtype, visitor);
+  } else if (dtype == kUsual) {
+    visitor(typename FormatOf<kUsual>::Type());
+  } else {
+    visitor(Q6_K());
+  }
+}
 
 /// A team's slots in shared memory, which its units go through in turn.
 class Feed {
@@ -35,24 +50,38 @@ class Feed {
     for (int i = 0; i < m.slots; ++i) start<0>(threadIdx.x / kPanelRows + i * kTeams);
   }
 
-  /// The slot is refilled as soon as the unit is in registers.
-  __device__ __forceinline__ float multiply(int unit, const Panel& panel, int span, const RoundedSpan& x) {
+  /// Multiplies the team's units from `unit` on, while they are before `end` and in one format, and gives the next. A
+  /// slot is refilled as soon as its unit is in registers.
+  template <DType kUsual>
+  __device__ __forceinline__ int multiply(int unit, int end, const RoundedSpan* input, float* sums) {
     const int row = threadIdx.x % kPanelRows;
-    if (m_.slots == 2) asm volatile("cp.async.wait_group 1;" ::: "memory");
-    if (m_.slots == 1) asm volatile("cp.async.wait_group 0;" ::: "memory");
-    if (panel.data == nullptr && m_.slots == 0) return 0;
-    return with_format(panel.dtype, [&]<class Format>(Format) {
-      HeldSpan<Format> held;
-      if (m_.slots == 0) {
-        const int64_t jump = m_.choices.join == Choices::Join::columns ? state_.span_jumps[span] : 0;
-        held.template load<false>(panel.data + span * Span<Format>::kBytes + jump, row);
-      } else {
-        held.template load<true>(slot_of(unit), row);
-        start<Span<Format>::kBytes>(unit + m_.slots * kTeams);
+    const DType dtype = state_.panels[panel_of(m_, unit)].dtype;
+    with_kernels_format<kUsual>(dtype, [&]<class Format>(Format) {
+#pragma unroll 1
+      for (; unit < end; unit += kTeams) {
+        const int index = panel_of(m_, unit);
+        const int span = unit - index * m_.spans;
+        const Panel panel = state_.panels[index];
+        if (panel.dtype != dtype) break;
+        float& sum = sums[unit * kPanelRows + row];
+        if (panel.data == nullptr && m_.slots == 0) {
+          sum = 0;
+          continue;
+        }
+        HeldSpan<Format> held;
+        if (m_.slots > 0) {
+          await_copy_groups<kMaxSlots - 1>(m_.slots - 1);
+          held.template load<true>(slot_of(unit), row);
+          start<Span<Format>::kBytes>(unit + m_.slots * kTeams);
+        } else {
+          const int64_t jump = m_.joins(Choices::Join::columns) ? state_.span_jumps[span] : 0;
+          held.template load<false>(panel.data + span * Span<Format>::kBytes + jump, row);
+        }
+        const float product = multiply_span(held, input[span]);
+        sum = panel.data != nullptr ? product : 0;
       }
-      const float sum = multiply_span(held, x);
-      return panel.data != nullptr ? sum : 0;
     });
+    return unit;
   }
 
  private:
@@ -68,7 +97,7 @@ class Feed {
     const uint32_t slot = shared_address(slot_of(unit));
     const unsigned number = unit - index * m_.spans;
     const std::byte* span = panel.data + number * panel.unit_bytes;
-    if (m_.choices.join == Choices::Join::columns && panel.data != nullptr) span += state_.span_jumps[number];
+    if (m_.joins(Choices::Join::columns) && panel.data != nullptr) span += state_.span_jumps[number];
     if (kLikelyBytes > 0 && panel.data != nullptr && panel.unit_bytes == kLikelyBytes) [[likely]] {
       stage_span(slot, span, kLikelyBytes / kPanelRows, threadIdx.x % kPanelRows);
     } else if (panel.data != nullptr) {
@@ -87,133 +116,20 @@ class Feed {
   int units_;
 };
 
-/// Dense rows are not interleaved, so here the eight lanes read each row together, with 256 bytes each on their way.
-template <DType kDType>
-__device__ __forceinline__ float multiply_dense(const MatVec& m, const Panel& panel, int span, const WideSpan& x) {
-  constexpr int kRowsAtOnce = kDType == DType::f32 ? 2 : 4;
-  constexpr int kStride = kPanelRows * kVec8;
-  constexpr int kPieces = kSpanValues / kStride;
-  const int member = threadIdx.x % kPanelRows;
-  const unsigned team = 0xFFU << (lane() - member);
-  const WeightMatrix& matrix = m.matrices[panel.matrix];
-  const int column = span * kSpanValues + member * kVec8;
-  float mine = 0;
-#pragma unroll 1
-  for (int first = 0; first < kPanelRows; first += kRowsAtOnce) {
-    RawVec8 raw[kRowsAtOnce][kPieces];
-#pragma unroll
-    for (int i = 0; i < kRowsAtOnce; ++i) {
-      const Floats row = Floats{const_cast<std::byte*>(panel.data) + (first + i) * matrix.row_bytes, kDType} + column;
-#pragma unroll
-      for (int piece = 0; piece < kPieces; ++piece) {
-        if (panel.first_row + first + i >= matrix.rows || column + piece * kStride >= m.columns) continue;
-        const auto* at = reinterpret_cast<const uint4*>((row + piece * kStride).data);
-        raw[i][piece].low = __ldcs(at);
-        if (kDType == DType::f32) raw[i][piece].high = __ldcs(at + 1);
-      }
-    }
-    float sums[kRowsAtOnce] = {};
-#pragma unroll
-    for (int piece = 0; piece < kPieces; ++piece) {
-      const Vec8 inputs = load_vec8({(std::byte*)(x.values + piece * kStride + member * kVec8), DType::f32});
-#pragma unroll
-      for (int i = 0; i < kRowsAtOnce; ++i) {
-        const Vec8 weights = raw[i][piece].as(kDType);
-        for (int k = 0; k < kVec8; ++k) sums[i] += weights[k] * inputs[k];
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kRowsAtOnce; ++i) {
-      const float sum = reduce_lanes(sums[i], Add(), kPanelRows, team);
-      if (member == first + i) mine = sum;
-    }
-  }
-  return mine;
-}
-
-__device__ float multiply_unit(const MatVec& m, const Panel& panel, int span, const WideSpan& x) {
-  if (panel.dtype == DType::bf16) return multiply_dense<DType::bf16>(m, panel, span, x);
-  return panel.dtype == DType::f16 ? multiply_dense<DType::f16>(m, panel, span, x)
-                                   : multiply_dense<DType::f32>(m, panel, span, x);
-}
-
-/// Dense weights may still be being written, so before the wait a team only asks the cache for its first unit.
-__device__ void prefetch_dense(const MatVec& m, const MatVecState& state, int units) {
-  const int unit = threadIdx.x / kPanelRows;
-  if (unit >= units) return;
-  const Panel& panel = state.panels[panel_of(m, unit)];
-  const WeightMatrix& matrix = m.matrices[panel.matrix];
-  const int column = (unit - panel_of(m, unit) * m.spans) * kSpanValues;
-  const int bytes = kernels::float_bytes(panel.dtype);
-  if (panel.first_row + threadIdx.x % kPanelRows >= matrix.rows) return;
-  prefetch(panel.data + threadIdx.x % kPanelRows * matrix.row_bytes + column * bytes,
-           ::min(kSpanValues, m.columns - column) * bytes);
-}
-
-/// Calls `load` with a dtype of the same width that is known when compiling.
-__device__ __forceinline__ void with_width(Floats x, const auto& load) {
-  if (x.dtype == DType::f32) {
-    load(Floats{x.data, DType::f32});
-  } else {
-    load(Floats{x.data, DType::f16});
-  }
-}
-
-/// Brings the token's input, times the norm's weight, into shared memory. The norm's scale is applied at the end.
-template <bool kIsNormed, class InputSpan>
-__device__ void load_input(const MatVec& m, InputSpan* input, MatVecState& state) {
-  constexpr int kAtOnce = kIsNormed ? 4 : 8;
-  const Floats x = m.x[blockIdx.y];
-  const unsigned step = (kThreads - m.preparers) * kVec8;
-  const unsigned end = m.spans * kSpanValues;
-  float squares = 0;
-  for (unsigned first = (threadIdx.x - m.preparers) * kVec8; first < end; first += kAtOnce * step) {
-    RawVec8 raw[kAtOnce];
-    RawVec8 raw_weights[kAtOnce];
-    with_width(x, [&](Floats values) {
-#pragma unroll
-      for (int k = 0; k < kAtOnce; ++k) {
-        if (first + k * step < m.columns) raw[k] = RawVec8(values + (first + k * step));
-      }
-    });
-    with_width(m.norm_weight, [&](Floats weights) {
-#pragma unroll
-      for (int k = 0; k < kAtOnce; ++k) {
-        if (kIsNormed && first + k * step < m.columns) raw_weights[k] = RawVec8(weights + (first + k * step));
-      }
-    });
-#pragma unroll
-    for (int k = 0; k < kAtOnce; k += kStagedTogether) {
-      const unsigned columns[] = {first + k * step, first + (k + 1) * step};
-      if (columns[0] >= end) break;
-      Vec8 values[] = {raw[k].as(x.dtype), raw[k + 1].as(x.dtype)};
-#pragma unroll
-      for (int j = 0; j < (kIsNormed ? kStagedTogether : 0); ++j) {
-        const Vec8 weights = raw_weights[k + j].as(m.norm_weight.dtype);
-        for (int i = 0; i < kVec8; ++i) squares += values[j][i] * values[j][i], values[j][i] *= weights[i];
-      }
-      stage_input(values, columns, end, input);
-    }
-  }
-  if (!kIsNormed) return;
-  squares = reduce_lanes(squares, Add());
-  if (threadIdx.x % kWarp == 0) state.squares[threadIdx.x / kWarp] = squares;
-}
-
-template <class InputSpan>
+template <class InputSpan, DType kUsual>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
   constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan>;
   extern __shared__ int4 storage[];
   __shared__ MatVecState state;
   auto* input = reinterpret_cast<InputSpan*>(storage);
   auto* sums = reinterpret_cast<float*>(input + m.spans);
-  const int first_run = int64_t{m.runs} * blockIdx.x / gridDim.x;
-  const int panels = 2 * m.run_items * (int64_t{m.runs} * (blockIdx.x + 1) / gridDim.x - first_run);
+  const int first_run = m.runs_each * blockIdx.x + ::min(int(blockIdx.x), m.longer_blocks);
+  const int panels = 2 * m.run_items * (m.runs_each + (blockIdx.x < m.longer_blocks));
   const int units = panels * m.spans;
   auto* epilogues = reinterpret_cast<RowEpilogue*>(sums + units * kPanelRows);
 
   // The ids of experts come from the launch before. The next one starts only once they are there, and so may read them.
-  if (m.choices.join == Choices::Join::rows) {
+  if (m.joins(Choices::Join::rows)) {
     warm_up(m);
     grid_dependency_sync();
   }
@@ -221,10 +137,9 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
   if (m.norm_weight && blockIdx.x == 0 && threadIdx.x == 0) {
     prefetch(m.norm_weight.data, m.columns * kernels::float_bytes(m.norm_weight.dtype));
   }
-  if (threadIdx.x < kThreads / kWarp) state.squares[threadIdx.x] = 0;
   if (threadIdx.x < panels)
     state.panels[threadIdx.x] = find_panel(m, first_run * m.run_items + threadIdx.x / 2, threadIdx.x % 2);
-  if (m.choices.join == Choices::Join::columns && threadIdx.x < m.spans)
+  if (m.joins(Choices::Join::columns) && threadIdx.x < m.spans)
     state.span_jumps[threadIdx.x] = find_span_jump(m, threadIdx.x);
   __syncthreads();
 
@@ -236,32 +151,35 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
   warm_up(m);
   grid_dependency_sync();
 
-  if (threadIdx.x >= m.preparers) {
-    if (m.norm_weight) {
-      load_input<true>(m, input, state);
-    } else {
-      load_input<false>(m, input, state);
+  // With many rows, each is prepared in the second pass, after its thread's first unit, while the next are on the way.
+  int unit = threadIdx.x / kPanelRows;
+#pragma unroll 1
+  for (int pass = 0; pass <= (m.preparers == 0); ++pass) {
+    if (threadIdx.x < panels * kPanelRows && pass == (m.preparers == 0))
+      epilogues[threadIdx.x] = prepare_epilogue(m, state);
+    if (pass == 0) {
+      // The input comes into shared memory times the norm's weight. The norm's scale is applied at the end.
+      if (threadIdx.x >= m.preparers) {
+        read_token<8>(m, m.x[blockIdx.y], (threadIdx.x - m.preparers) * kVec8, (kThreads - m.preparers) * kVec8,
+                      m.spans * kSpanValues, [&](const SpanPair& pair) { stage_input(m, pair, input); });
+      }
+      __syncthreads();
     }
-  } else if (threadIdx.x < panels * kPanelRows) {
-    epilogues[threadIdx.x] = prepare_epilogue(m, state);
-  }
-  __syncthreads();
-
-  for (int unit = threadIdx.x / kPanelRows; unit < units; unit += kTeams) {
-    const int index = panel_of(m, unit);
-    const int span = unit - index * m.spans;
-    const Panel panel = state.panels[index];
-    float& sum = sums[unit * kPanelRows + threadIdx.x % kPanelRows];
+    const int end = pass == 0 && m.preparers == 0 ? ::min(units, kTeams) : units;
     if constexpr (kHasBlocks) {
-      sum = feed.multiply(unit, panel, span, input[span]);
+      while (unit < end) unit = feed.multiply<kUsual>(unit, end, input, sums);
+    } else if constexpr (std::is_same_v<InputSpan, NarrowSpan>) {
+      if (pass == 0) multiply_narrow(m, state, units, input, sums);
     } else {
-      sum = panel.data != nullptr ? multiply_unit(m, panel, span, input[span]) : 0;
+      for (; unit < end; unit += kTeams) {
+        const int index = panel_of(m, unit);
+        const int span = unit - index * m.spans;
+        sums[unit * kPanelRows + threadIdx.x % kPanelRows] = multiply_wide(m, state.panels[index], span, input[span]);
+      }
     }
-    // With many rows, each is prepared after its thread's first unit, while the next ones are on the way.
-    if (m.preparers == 0 && unit < panels) epilogues[threadIdx.x] = prepare_epilogue(m, state);
   }
   __syncthreads();
-  finish_rows(m, state, epilogues, sums, threadIdx.x < panels * kPanelRows);
+  finish_rows(m, epilogues, input, sums, threadIdx.x < panels * kPanelRows);
 }
 
 /// A norm of each head, or a partner that is not a fixed number of panels away, needs the whole head in one block.
@@ -276,11 +194,36 @@ int run_items_of(const Projection& call) {
   return needs_whole_heads(call) ? call.attention->key_cache.size(3) / (2 * kPanelRows) : 1;
 }
 
+/// The kernel for the form in which a call's weights meet its input.
+struct Variant {
+  template <class InputSpan, DType kUsual = kAnyFormat>
+  static Variant with() {
+    return {matvec<InputSpan, kUsual>, sizeof(InputSpan)};
+  }
+  static Variant of(const Projection& call) {
+    if (!is_block(call.matrices[0].weight.dtype()))
+      return has_narrow_weights(call) ? with<NarrowSpan>() : with<WideSpan>();
+    const auto has_only = [&](DType usual) {
+      return std::ranges::all_of(call.matrices, [&](const Projection::Matrix& each) {
+        return each.weight.dtype() == usual || each.weight.dtype() == DType::q6_k;
+      });
+    };
+#define FRIT_CASE(name) \
+  if (has_only(DType::name)) return with<RoundedSpan, DType::name>();
+    FRIT_USUAL_FORMATS(FRIT_CASE)
+#undef FRIT_CASE
+    return with<RoundedSpan>();
+  }
+
+  void (*kernel)(MatVec);
+  int span_bytes;
+};
+
 /// A block's shared memory, apart from its slots.
 struct Room {
-  Room(int64_t columns, bool has_blocks)
-      : spans(ceil_div(columns, kSpanValues)),
-        input_bytes(spans * (has_blocks ? sizeof(RoundedSpan) : sizeof(WideSpan))),
+  explicit Room(const Projection& call)
+      : spans(ceil_div(call.x.size(-1), kSpanValues)),
+        input_bytes(spans * Variant::of(call).span_bytes),
         item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))),
         most_items(
             std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, (kMaxSharedBytes - input_bytes) / item_bytes})) {}
@@ -300,7 +243,7 @@ bool covers(const Projection& call) {
       return false;
   }
   if (call.attention && (call.attention->key_cache.size(3) % 16 != 0 || !Rotary::covers(*call.attention))) return false;
-  return Room(columns, blocks).most_items >= run_items_of(call);
+  return Room(call).most_items >= run_items_of(call);
 }
 
 /// `call` is staged. With `choices`, its weights are those of all experts, and `ids` and `gates` complete them.
@@ -309,7 +252,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
   const Gpu& gpu = Gpu::of(plan);
   const bool blocks = is_block(call.matrices[0].weight.dtype());
   const bool is_joined = choices.join != Choices::Join::none;
-  const Room room(call.x.size(1), blocks);
+  const Room room(call);
   const int64_t outputs = call.matrices[0].y.size(1);
   MatVec sizes{};
   std::vector<Tensor> weights;
@@ -323,12 +266,15 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
   sizes.epilogue = call.epilogue;
   sizes.has_whole_heads = needs_whole_heads(call);
   sizes.run_items = run_items_of(call);
-  sizes.runs = items / sizes.run_items;
   sizes.choices = choices;
 
   // Some may have no items, but all multiprocessors get as many blocks.
-  const int64_t count = round_up(ceil_div(sizes.runs, room.most_items / sizes.run_items), gpu.multiprocessors());
-  const int most_items = ceil_div(sizes.runs, count) * sizes.run_items;
+  const int runs = items / sizes.run_items;
+  const int64_t count = round_up(ceil_div(runs, room.most_items / sizes.run_items), gpu.multiprocessors());
+  if (count == 0) return;
+  sizes.runs_each = runs / count;
+  sizes.longer_blocks = runs % count;
+  const int most_items = ceil_div(runs, count) * sizes.run_items;
   const int own_bytes = room.input_bytes + most_items * room.item_bytes;
   sizes.slots = blocks ? std::min(kMaxSlots, (gpu.even_shared_bytes() - own_bytes) / (kTeams * sizes.slot_bytes)) : 0;
   const int most_rows = 2 * kPanelRows * most_items;
@@ -338,7 +284,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
                   .shared_bytes = own_bytes + sizes.slots * kTeams * sizes.slot_bytes,
                   .layers = int(call.x.size(0)),
                   .is_even = true};
-  const auto kernel = blocks ? matvec<RoundedSpan> : matvec<WideSpan>;
+  const auto kernel = Variant::of(call).kernel;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), gpu.even_shared_bytes());
   const auto step = [=](const Run& run) {
     MatVec m = sizes;

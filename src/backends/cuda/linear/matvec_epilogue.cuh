@@ -4,6 +4,7 @@
 
 #include "cuda/linear/activation.cuh"
 #include "cuda/linear/matvec_work.cuh"
+#include "cuda/linear/token_spans.cuh"
 #include "kernels/rope.hpp"
 
 namespace frit::cuda {
@@ -51,7 +52,7 @@ __device__ inline RowEpilogue prepare_epilogue(const MatVec& m, const MatVecStat
   if (panel.matrix == 0) own.place = matrix.y[blockIdx.y] + row;
   own.addend = (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
   if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m, panel.matrix, row, own);
-  if (m.choices.join == Choices::Join::rows && panel.data != nullptr) {
+  if (m.joins(Choices::Join::rows) && panel.data != nullptr) {
     own.own_factor = m.choices.gates[blockIdx.y * m.choices.k + row / (m.choices.spans * kSpanValues)];
   }
   return own;
@@ -73,17 +74,15 @@ __device__ inline float2 meet_in_head(const MatVec& m, const RowEpilogue& own, f
   return {value * scale, values[threadIdx.x + own.partner] * scale};
 }
 
-__device__ inline void finish_rows(const MatVec& m, const MatVecState& state, const RowEpilogue* epilogues,
-                                   const float* sums, bool has_row) {
+template <class InputSpan>
+__device__ void finish_rows(const MatVec& m, const RowEpilogue* epilogues, const InputSpan* input, const float* sums,
+                            bool has_row) {
   const RowEpilogue own = has_row ? epilogues[threadIdx.x] : RowEpilogue{};
   const float* mine = sums + threadIdx.x / kPanelRows * m.spans * kPanelRows + threadIdx.x % kPanelRows;
-  float squares = 0;
-  for (const float each : state.squares) squares += each;
-  const float scale = m.norm_weight ? rsqrtf(__fdividef(squares, m.columns) + m.eps) : 1;
-  float value = 0;
-#pragma unroll 8
-  for (int span = 0; span < (has_row ? m.spans : 0); ++span) value += mine[span * kPanelRows];
-  value = value * scale + own.addend;
+  const auto [sum, squares] = add_spans(has_row ? m.spans : 0, [&](int span) {
+    return float2{mine[span * kPanelRows], input[span].squares};
+  });
+  float value = fmaf(sum, norm_scale(m, squares), own.addend);
   const float2 pair = m.has_whole_heads ? meet_in_head(m, own, value)
                                         : float2{value, shuffle_xor(value, m.rotary.interleaved ? 1 : kPanelRows)};
   value = (m.is_gated ? activate(m.activation, pair.x, pair.y) : pair.x) * own.own_factor;

@@ -35,9 +35,13 @@ struct Choices {
 };
 
 struct MatVec : Products {
+  __device__ bool joins(Choices::Join how) const { return choices.join == how; }
+
   uint32_t span_reciprocal;  ///< 2^20 / spans, rounded up
-  /// Blocks take whole runs of items. A run is one item, or a head that must be finished in one block.
-  int runs;
+  /// Blocks take whole runs of items. A run is one item, or a head that must be finished in one block. Each has
+  /// `runs_each`, and the first `longer_blocks` one more.
+  int runs_each;
+  int longer_blocks;
   int run_items;
   bool has_whole_heads;
   Epilogue epilogue;
@@ -51,6 +55,8 @@ struct MatVec : Products {
   Choices choices;
 };
 
+__device__ inline int panel_of(const MatVec& m, int unit) { return unit * m.span_reciprocal >> 20; }
+
 struct alignas(16) Panel {
   const std::byte* data;  ///< null if its rows are padding
   int first_row;
@@ -62,7 +68,6 @@ struct alignas(16) Panel {
 /// Shared memory whose size does not depend on the call.
 struct MatVecState {
   Panel panels[kMaxPanels];
-  float squares[kMatVecThreads / kWarp];
   /// For joined columns: how far each span lies beyond where it would in one matrix.
   int64_t span_jumps[kMaxJoinedSpans];
 };
@@ -78,7 +83,7 @@ __device__ inline Panel find_panel(const MatVec& m, int item, int side) {
   const WeightMatrix& weight = m.matrices[matrix];
   const int row = panel * kPanelRows;
   int stored_row = row < weight.rows ? row : -1;
-  if (m.choices.join == Choices::Join::rows) {
+  if (m.joins(Choices::Join::rows)) {
     const int choice = row / (m.choices.spans * kSpanValues);
     const int inside = row - choice * m.choices.spans * kSpanValues;
     const int first = m.choices.first_row(choice);

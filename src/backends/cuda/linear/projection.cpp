@@ -1,4 +1,4 @@
-// Choosing a kernel for a projection, by its rows:
+// Choosing a kernel for a projection. A router's small matrix has its own, and for any other it goes by the rows:
 //   one        the mat-vec
 //   a few      few_rows.cu, unless dense weights must meet f32 rows exactly; those go through the mat-vec one by one
 //   more       on Hopper the dequantising matmul for block formats, and otherwise cuBLASLt
@@ -6,6 +6,7 @@
 
 #include "cuda/attention/rope_and_cache.hpp"
 #include "cuda/linear/dequant_matmul_hopper.hpp"
+#include "cuda/linear/few_outputs.hpp"
 #include "cuda/linear/few_rows.hpp"
 #include "cuda/linear/many_rows.hpp"
 #include "cuda/linear/matvec.hpp"
@@ -56,7 +57,7 @@ void plan_staged(const Projection& given, Planner planner, PlanBuilder& plan) {
 }
 
 bool plan_projection(const Projection& call, PlanBuilder& plan) {
-  if (call.tokens() == 1 && plan_matvec(call, plan)) return true;
+  if (plan_few_outputs(call, plan) || (call.tokens() == 1 && plan_matvec(call, plan))) return true;
   Planner planner = planner_for_tensor_cores(call, Gpu::of(plan));
   if (planner == nullptr) {
     if (plan_matvec(call, plan)) return true;

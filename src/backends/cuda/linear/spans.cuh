@@ -2,82 +2,63 @@
 #pragma once
 
 #include "cuda/linear/blocks.cuh"
-#include "cuda/runtime/vec8.cuh"
+#include "cuda/linear/token_spans.cuh"
 
 namespace frit::cuda {
 
-inline constexpr int kGroupValues = 32;
-
-/// 256 activations in 8 bits. The padding puts the spans that one warp reads in different banks.
+/// 256 activations in 8 bits. Its size puts the spans that one warp reads in different banks.
 struct RoundedSpan {
   int4 quants[kSpanValues / 16];
-  float4 groups[kSpanValues / kGroupValues];  ///< scale, sum, and the sums of each half
-  int4 padding;
+  float4 groups[kSpanValues / kGroupValues];  ///< the scale, and the sums of all quants and of each half's
+  float squares;
 };
 
-struct WideSpan {
+/// The same in the dtype of f16 or bf16 weights.
+struct NarrowSpan {
+  uint4 values[kSpanValues / kVec8];
+  float scale;
+  float squares;
+};
+
+struct alignas(16) WideSpan {
   float values[kSpanValues];
+  float squares;
 };
 
-/// `sum` plus the products of four unsigned bytes and four signed ones.
-__device__ inline int dot4(uint32_t quants, int inputs, int sum) {
-  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(quants), "r"(inputs));
-  return sum;
-}
-
-/// The larger of two magnitudes. A NaN wins, and so reaches the scale and through it the result.
-__device__ inline float larger_or_nan(float a, float b) {
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(fabsf(a)), "f"(fabsf(b)));
-  return a;
-}
-
-/// Four values times `factor`, rounded to a byte each.
-__device__ inline uint32_t round_to_bytes(const float* x, float factor) {
-  // Beside this, the last place of a float counts 1.
-  constexpr float kBase = 0x1.8p23F;
-  const auto rounded = [&](int i) { return __float_as_uint(fmaf(x[i], factor, kBase)); };
-  return __byte_perm(__byte_perm(rounded(0), rounded(1), 0x40), __byte_perm(rounded(2), rounded(3), 0x40), 0x5410);
-}
-
-/// Vectors are staged two at a time, so that each hides the other's shuffles.
-inline constexpr int kStagedTogether = 2;
-
-/// A whole warp calls this, with consecutive vectors. Those from the column `end` on are left out.
-__device__ __forceinline__ void stage_input(const Vec8 (&x)[kStagedTogether],
-                                            const unsigned (&columns)[kStagedTogether], unsigned end,
-                                            RoundedSpan* spans) {
-  constexpr float kLeastTop = 0x1p-120F;
-  const auto for_each = [](const auto& visit) { visit(0), visit(1); };
-  float tops[] = {kLeastTop, kLeastTop};
-  for (int i = 0; i < kVec8; ++i) for_each([&](int k) { tops[k] = larger_or_nan(tops[k], x[k][i]); });
-  for (const int distance : {1, 2})
-    for_each([&](int k) { tops[k] = larger_or_nan(tops[k], shuffle_xor(tops[k], distance)); });
-  uint2 words[kStagedTogether];
-  int halves[kStagedTogether];
-  int others[kStagedTogether];
-  for_each([&](int k) {
-    const float factor = __fdividef(1, tops[k] * (1.0F / 127));
-    words[k] = {round_to_bytes(x[k].values, factor), round_to_bytes(x[k].values + 4, factor)};
-    halves[k] = dot4(0x01010101, words[k].x, dot4(0x01010101, words[k].y, 0));
-  });
-  for_each([&](int k) { halves[k] += shuffle_xor(halves[k], 1); });
-  for_each([&](int k) { others[k] = shuffle_xor(halves[k], 2); });
-  for_each([&](int k) {
-    RoundedSpan& span = spans[columns[k] / kSpanValues];
-    const unsigned at = columns[k] % kSpanValues;
-    // An infinity has no quant, so it makes the scale NaN too.
-    const float scale = fmaf(tops[k], 0, tops[k] * (1.0F / 127));
-    if (columns[k] < end) reinterpret_cast<uint2*>(span.quants)[at / kVec8] = words[k];
-    if (columns[k] < end && at % kGroupValues == 0)
-      span.groups[at / kGroupValues] = {scale, scale * (halves[k] + others[k]), scale * halves[k], scale * others[k]};
+/// Calls `store(k, span)` for each of the pair's spans that is one of the token's.
+template <class InputSpan>
+__device__ __forceinline__ void stage_each(const Products& p, const SpanPair& x, InputSpan* spans, const auto& store) {
+  for_both([&](int k) {
+    const unsigned span = x.columns[k] / kSpanValues;
+    if (span >= p.spans) return;
+    store(k, spans[span]);
+    if (lane() == 0) spans[span].squares = x.squares[k];
   });
 }
 
-__device__ __forceinline__ void stage_input(const Vec8 (&x)[kStagedTogether],
-                                            const unsigned (&columns)[kStagedTogether], unsigned end, WideSpan* spans) {
-  for (int k = 0; k < kStagedTogether; ++k) {
-    if (columns[k] < end) store_vec8(Floats{reinterpret_cast<std::byte*>(spans), DType::f32} + columns[k], x[k]);
-  }
+__device__ __forceinline__ void stage_input(const Products& p, const SpanPair& x, RoundedSpan* spans) {
+  RoundedVec8 rounded[2];
+  round_to_bytes(x, rounded);
+  stage_each(p, x, spans, [&](int k, RoundedSpan& span) {
+    const auto& [quants, scale, own_sum, other_sum] = rounded[k];
+    reinterpret_cast<uint2*>(span.quants)[lane()] = quants;
+    if (lane() % 4 == 0)
+      span.groups[lane() / 4] = {scale, float(own_sum + other_sum), float(own_sum), float(other_sum)};
+  });
+}
+
+__device__ __forceinline__ void stage_input(const Products& p, const SpanPair& x, NarrowSpan* spans) {
+  stage_each(p, x, spans, [&](int k, NarrowSpan& span) {
+    const NarrowVec8 narrow = round_to_halves(x.values[k], p.matrices[0].dtype);
+    span.values[lane()] = narrow.values;
+    if (lane() == 0) span.scale = narrow.scale;
+  });
+}
+
+__device__ __forceinline__ void stage_input(const Products& p, const SpanPair& x, WideSpan* spans) {
+  stage_each(p, x, spans, [&](int k, WideSpan& span) {
+    store_vec8({reinterpret_cast<std::byte*>(span.values + lane() * kVec8), DType::f32}, x.values[k]);
+  });
 }
 
 /// Weights are read once, so they are kept out of the first-level cache.
@@ -157,6 +138,12 @@ struct HeldSpan {
   };
 };
 
+/// How many bits up a group's quants are taken. High nibbles that are left in their place need no shift.
+template <class Format>
+__device__ constexpr int lift_of(int group) {
+  return std::is_same_v<Format, Q4_K> ? group % 2 * 4 : 0;
+}
+
 template <class Format>
 __device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, const RoundedSpan& x) {
   constexpr int kParts = kGroupValues / Format::kGroup;
@@ -166,8 +153,7 @@ __device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, con
     const typename HeldSpan<Format>::Block block{{}, span, group * kGroupValues / Format::kValues};
     const int first = group * kGroupValues % Format::kValues;
     const float4 input = x.groups[group];
-    // High nibbles that are left in their place need no shift.
-    const int lift = std::is_same_v<Format, Q4_K> ? group % 2 * 4 : 0;
+    const int lift = lift_of<Format>(group);
     int dots[kParts] = {};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -180,9 +166,15 @@ __device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, con
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
       const int index = first / Format::kGroup + part;
-      const float scale = Format::scale(block, index);
-      sum += scale * input.x * (float(dots[part]) * (1.0F / (1 << lift)));
-      sum -= offset_of<Format>(block, index, scale) * (kParts == 1 ? input.y : part == 0 ? input.z : input.w);
+      const float scale = Format::scale(block, index) * (1.0F / (1 << lift));
+      const float input_sum = kParts == 1 ? input.y : part == 0 ? input.z : input.w;
+      float product;
+      if constexpr (Format::kHasMin) {
+        product = fmaf(-Format::min(block, index), input_sum, __fmul_rn(dots[part], scale));
+      } else {
+        product = __fmul_rn(fmaf(-Format::kZero, input_sum, dots[part]), scale);
+      }
+      sum = fmaf(product, input.x, sum);
     }
   }
   return sum;
