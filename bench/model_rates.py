@@ -66,7 +66,7 @@ class ModelRates:
             *("-ub", 2048 if prompt > 512 else 512, "-o", "json"),
         )
         [test] = json.loads(printed)
-        self.peer = f"llama.cpp {test['build_commit']}"
+        self.peer = f"llama.cpp {test['build_commit']}".removesuffix(" unknown")
         return list(test["samples_ts"])
 
     def from_llama_package(self, prompt: int, decoded: int, depth: int) -> list[float]:

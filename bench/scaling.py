@@ -1,6 +1,7 @@
 """Shows how cost grows: a prompt's memory, the time to tokenize, and a command's time to its first token."""
 
 import argparse
+import json
 import random
 import statistics
 import string
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from model_rates import json_from
+from model_rates import output_of
 
 import frit
 
@@ -21,9 +22,8 @@ ROUNDS = 5
 
 def memory(model: str, device: str) -> Iterator[str]:
     for tokens in (2048, 4096, 8192, 16384, 32768):
-        report = json_from(
-            PROGRAM, "bench", "model", model, "-p", tokens, "-n", 0, "--rounds", 1, "--device", device, "--json"
-        )
+        options = ["-p", tokens, "-n", 0, "--rounds", 1, "--device", device, "--json"]
+        report = json.loads(output_of(PROGRAM, "bench", "model", model, *options))
         peak, weights, cache = (report[f"{each}_bytes"] / 1e6 for each in ("peak_memory", "weight", "cache"))
         yield f"{tokens:,} tokens: {peak:,.0f} MB, with {cache:,.0f} of cache and {peak - weights - cache:,.0f} of work"
 

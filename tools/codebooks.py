@@ -19,14 +19,14 @@ def as_words(entries: npt.NDArray[np.float32], levels: tuple[int | float, ...]) 
     """An entry of four values has them as bytes. One of eight has their levels' numbers as low, then high nibbles."""
     if entries.shape[1] == 8:
         numbers = np.searchsorted(levels, entries)
-        entries = numbers[:, :4] + 16 * numbers[:, 4:]
+        entries = (numbers[:, :4] + 16 * numbers[:, 4:]).astype(np.float32)
     return [int(word) for word in entries.astype(np.uint8, order="C").view("<u4").ravel()]
 
 
 def main() -> None:
     text = HEADING
     for each in FORMATS:
-        each.init_grid()
+        each.init_grid()  # type: ignore[no-untyped-call]
         assert each.grid is not None
         words = as_words(each.grid.reshape(each.grid_shape), each.grid_map)
         text += f"// {each.__name__}\n" + textwrap.fill(" ".join(f"0x{word:08X}," for word in words), 120) + "\n"

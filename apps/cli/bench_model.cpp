@@ -53,7 +53,7 @@ struct Sequences {
 /// One step of each kind of work. A session calls a decode step's operators only the first time, so these are new.
 void add_profiles(const BenchModelArguments& arguments, const Model& model, std::span<const Token> ids, Json& report,
                   bool json) {
-  const Limits limits(model.device(), DType::f32, Limits::usual_rows(model.device()));
+  const Limits limits(model.device(), DType::f32, Limits::usual_rows(model.device()), {DType::bf16});
   if (!json) print("\n" + limits.describe() + "\n");
   const auto add = [&](const std::string& work, const std::function<void()>& step) {
     const Json& operators = report[work + "_profile"] = profile(step, limits);

@@ -44,7 +44,7 @@ void bench_operators(const BenchOperatorsArguments& arguments, bool json) {
     throw Error(ErrorKind::value, fmt::format("--rows is {}, expected a positive multiple of {}", rows, kRowMultiple));
   for (const std::string& name : arguments.only) find_operator(name);
 
-  const Limits limits(device, dtype, rows);
+  const Limits limits(device, dtype, rows, {DType::f32, DType::bf16, DType::i8});
   Json report = Json::array();
   Table table{{"operator", "microseconds", "GB/s", "GFLOP/s", "of the limit"}};
   for (const Case& each : operator_cases(device, dtype, rows)) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "frit/ops.hpp"
 
 namespace frit::cli {
@@ -28,7 +30,7 @@ Timing time_work(Device device, const std::function<void()>& enqueue, double war
   return timing;
 }
 
-Limits::Limits(Device measured, DType dtype, int64_t rows)
+Limits::Limits(Device measured, DType dtype, int64_t rows, std::initializer_list<DType> others)
     : device(measured), warm_up(rows >= kLeastWarmedRows ? warm_up_seconds(device) : 0) {
   const auto seconds_of = [&](const Plan& plan) {
     const auto enqueue = [&] { plan.run(); };
@@ -37,8 +39,9 @@ Limits::Limits(Device measured, DType dtype, int64_t rows)
   const Tensor x = uniform({rows, 4096}, {.dtype = dtype, .device = device});
   bytes = 2.0 * static_cast<double>(x.bytes()) / seconds_of(plan_copy(x));
   const int64_t side = std::min<int64_t>(rows / (device.is_cpu() ? 2 : 4), 8192);
-  for (const DType each : {dtype, DType::f32, DType::bf16, DType::i8}) {
-    if (operations.contains(each)) continue;
+  std::set<DType> dtypes(others);
+  dtypes.insert(dtype);
+  for (const DType each : dtypes) {
     const Tensor square = uniform({side, side}, {.high = 100, .device = device}).astype(each);
     const Plan plan = plan_matmul(square, square.matrix_transpose(), {.dtype = each == DType::i8 ? DType::i32 : each});
     operations[each] = 2.0 * static_cast<double>(side * side * side) / seconds_of(plan);

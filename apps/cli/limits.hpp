@@ -21,7 +21,8 @@ struct Demand {
 
 /// What the device was seen to do at best, each second, on tensors of `rows` by 4,096.
 struct Limits {
-  Limits(Device device, DType dtype, int64_t rows);
+  /// Products are timed in `dtype` and in the `others`.
+  Limits(Device device, DType dtype, int64_t rows, std::initializer_list<DType> others);
   static int64_t usual_rows(Device device) { return device.is_cpu() ? 4096 : 32768; }
 
   /// The rates of work that took this long, and its share of the limit that it is nearer to.
