@@ -327,7 +327,7 @@ def test_norm_gate_up_refuses_a_limit_that_is_not_positive(limit):
         frit.norm_gate_up(x, x[0], x, x, activation="clamped_swiglu", limit=limit)
 
 
-def check_norm_qkv_rope(device, kinds, batch, heads, style, dim, pairs, dtype, norms_heads):
+def check_norm_qkv_rope(device, kinds, batch, heads, style, dim, pairs, dtype, norms_heads, **options):
     x, norm, frequencies = normal((*batch, 256), dtype), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
     weights = [blocks.weight(device, kinds[i], (heads[i] * dim, 256), seed=i) for i in range(3)]
     biases = [normal(heads[i] * dim, seed=i) for i in range(3)]
@@ -345,6 +345,7 @@ def check_norm_qkv_rope(device, kinds, batch, heads, style, dim, pairs, dtype, n
         **dict(zip(["q_bias", "k_bias", "v_bias"], put(device, *biases))),
         **{name: put(device, weight) for name, weight in head_norms.items()},
         style=style,
+        **options,
     )
 
     h = reference.rms_norm(x, norm)
@@ -383,9 +384,17 @@ def test_norm_qkv_rope_returns_queries_and_stores_the_rest(
     check_norm_qkv_rope(device, kinds, batch, (6, 2, 2), style, dim, pairs, dtype, norms_heads)
 
 
-@pytest.mark.parametrize(("style", "pairs", "norms_heads"), [("half", 24, True), ("interleaved", 32, False)])
-def test_norm_qkv_rope_takes_a_prompt_with_many_heads(device, style, pairs, norms_heads):
-    check_norm_qkv_rope(device, ["q4_k"] * 3, (3, 43), (8, 4, 4), style, 64, pairs, np.float16, norms_heads)
+@pytest.mark.parametrize(
+    ("heads", "style", "pairs", "norms_heads"),
+    [(8, "half", 24, True), (8, "interleaved", 32, False), (6, "half", 32, False)],
+)
+def test_norm_qkv_rope_takes_a_prompt_with_many_heads(device, heads, style, pairs, norms_heads):
+    check_norm_qkv_rope(device, ["q4_k"] * 3, (3, 43), (heads, 4, 4), style, 64, pairs, np.float16, norms_heads)
+
+
+def test_norm_qkv_rope_writes_to_queries_that_are_not_aligned(device):
+    out = frit.zeros(1 + 20 * 2 * 64, device=device)[1:].reshape((1, 20, 2, 64))
+    check_norm_qkv_rope(device, ["q4_k"] * 3, (1, 20), (2, 1, 1), "half", 64, 32, np.float16, False, out=out)
 
 
 def attend_from_start(device, x, norm, weight, frequencies, cache_dtype, **options):

@@ -52,8 +52,9 @@ void infer(NormQkvRope& op, const Check& check) {
 
 Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op) {
   const Shape shape = op.x.shape().with(-1, op.q_weight.size(0));
-  return op.q.dtype() == DType::f32 && op.q.is_contiguous() ? op.q.try_reshape(shape)
-                                                            : plan.temporary(shape, DType::f32);
+  // A kernel would stage rows that are not aligned, and copy them back only after the rotation.
+  const bool is_ready = op.q.dtype() == DType::f32 && op.q.is_contiguous() && address_bits(op.q) % 16 == 0;
+  return is_ready ? op.q.try_reshape(shape) : plan.temporary(shape, DType::f32);
 }
 
 void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k, const Tensor& v) {

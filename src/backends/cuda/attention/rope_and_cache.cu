@@ -115,7 +115,7 @@ void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products
                           float(op.eps),
                           int(op.q.size(2)),
                           int(op.key_cache.size(1))};
-    const int together = q.size(0) >= kManyTokens && call.kv_heads % 4 == 0 ? 4 : 1;
+    const int together = q.size(0) >= kManyTokens && (call.query_heads | call.kv_heads) % 4 == 0 ? 4 : 1;
     const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps * together);
     launch(run, together == 4 ? rotate_and_store_heads<4> : rotate_and_store_heads<1>,
            {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
