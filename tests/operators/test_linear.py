@@ -394,7 +394,7 @@ def test_norm_qkv_rope_takes_a_prompt_with_many_heads(device, heads, style, pair
 
 def test_norm_qkv_rope_writes_to_queries_that_are_not_aligned(device):
     out = frit.zeros(1 + 20 * 2 * 64, device=device)[1:].reshape((1, 20, 2, 64))
-    check_norm_qkv_rope(device, ["q4_k"] * 3, (1, 20), (2, 1, 1), "half", 64, 32, np.float16, False, out=out)
+    check_norm_qkv_rope(device, ["q4_k"] * 3, (1, 20), (2, 1, 1), "half", 64, 32, np.float32, False, out=out)
 
 
 def attend_from_start(device, x, norm, weight, frequencies, cache_dtype, **options):
