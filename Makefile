@@ -64,8 +64,10 @@ format: venv
 	$(VENV)/bin/ruff format .
 
 # Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
+# Nor is XGrammar, if the main build has compiled it already.
 sanitize: venv
-	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED)
+	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED) \
+	  -DFRIT_XGRAMMAR_LIBRARY=$(realpath $(BUILD)/xgrammar/libfrit_xgrammar.a)
 	cmake --build $(BUILD)-sanitize
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \

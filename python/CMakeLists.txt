@@ -25,6 +25,7 @@ if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION frit)
   install(TARGETS frit_cli RUNTIME DESTINATION frit/bin)
   install(TARGETS frit ${FRIT_MODULES} LIBRARY DESTINATION frit/lib NAMELINK_SKIP)
+  install(FILES ${FRIT_XGRAMMAR_NOTICES} DESTINATION frit/licences/xgrammar)
 endif()
 
 # Making the stub imports the module, which a sanitised one does not allow. A bundle has it already.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <variant>
 
 #include "llm/text/added_tokens.hpp"
@@ -8,6 +9,9 @@
 #include "llm/text/word_pieces.hpp"
 
 namespace frit {
+namespace llm {
+class GrammarCache;
+}
 
 struct TokenizerState {
   explicit TokenizerState(llm::Vocabulary read);
@@ -24,6 +28,10 @@ struct TokenizerState {
   llm::AddedTokens raw_tokens;
   llm::AddedTokens normalized_tokens;
   std::variant<llm::BytePairs, llm::WordPieces, llm::Unigram> model;
+
+  /// Made by the first constraint on this tokenizer.
+  mutable std::shared_ptr<llm::GrammarCache> grammars;
+  mutable std::mutex grammars_mutex;
 };
 
 Tokenizer read_tokenizer(llm::Source& source);
