@@ -1,0 +1,88 @@
+"""Measures how far frit's and llama.cpp's predictions from one quantised GGUF file are from those made in f32.
+
+The reference is the same file's weights, widened to f32 and run on the CPU. So the divergence is that of the programs'
+arithmetic alone, without the much larger one that quantising the weights brings to both.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import gguf
+import numpy as np
+from model_rates import output_of
+from numpy.typing import NDArray
+
+import frit
+
+WINDOW = 256
+# llama-perplexity stores no log-probability that is further below a row's largest.
+RANGE = 16
+
+
+def widen(source: Path, target: Path) -> None:
+    reader = gguf.GGUFReader(source)
+    writer = gguf.GGUFWriter(target, reader.fields["general.architecture"].contents())
+    for key, field in reader.fields.items():
+        if not key.startswith(("GGUF.", "general.")):
+            writer.add_key_value(key, field.contents(), field.types[0], field.types[-1])
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, gguf.dequantize(tensor.data, tensor.tensor_type))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def from_llama_cpp(given: argparse.Namespace, rows: int, file: Path) -> tuple[list[list[int]], NDArray[np.float32]]:
+    """Its windows of tokens, and the logits of the second half of each, but for a constant in each row."""
+    layers = 0 if given.device == "cpu" else 999
+    output_of(
+        *(given.llama_perplexity, "-m", given.model, "-f", given.text, "-ngl", layers, "-fa", 1, "--chunks", 4),
+        *("-c", WINDOW, "-b", WINDOW, "-ub", rows, "--save-all-logits", file),
+    )
+    _, vocabulary, windows = np.fromfile(file, np.int32, 3, offset=8).tolist()
+    tokens = np.fromfile(file, np.int32, windows * WINDOW, offset=20)
+    stored = np.fromfile(file, np.uint16, offset=20 + tokens.nbytes).reshape(-1, vocabulary + vocabulary % 2 + 4)
+    scales = stored[:, :2].copy().view(np.float32)
+    return tokens.reshape(windows, WINDOW).tolist(), scales * stored[:, 4 : 4 + vocabulary]
+
+
+def from_frit(model: frit.Model, windows: list[list[int]], rows: int) -> NDArray[np.float32]:
+    def stepped(tokens: list[int]) -> NDArray[np.float32]:
+        batch = frit.Batch(model, 1, context=WINDOW)
+        return np.stack([batch.append(0, [token]).numpy() for token in tokens])
+
+    logits = [stepped(each) if rows == 1 else model.logits(each).numpy() for each in windows]
+    return np.concatenate([each[WINDOW // 2 : -1] for each in logits])
+
+
+def divergence(reference: NDArray[np.float32], other: NDArray[np.float32]) -> float:
+    def log_softmax(logits: NDArray[np.float32]) -> NDArray[np.float64]:
+        below_top = np.maximum(logits - logits.max(1, keepdims=True), -RANGE).astype(np.float64)
+        return np.asarray(below_top - np.log(np.exp(below_top).sum(1, keepdims=True)))
+
+    expected = log_softmax(reference)
+    return float((np.exp(expected) * (expected - log_softmax(other))).sum(1).mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--llama-perplexity", default="llama-perplexity")
+    parser.add_argument("--text", default="/usr/share/common-licenses/Apache-2.0")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        widen(given.model, folder / "f32.gguf")
+        exact, model = frit.Model.load(folder / "f32.gguf", "cpu"), frit.Model.load(given.model, given.device)
+        for work, rows in ("prompt", WINDOW), ("decode", 1):
+            windows, theirs = from_llama_cpp(given, rows, folder / "logits")
+            reference = from_frit(exact, windows, WINDOW)
+            ours = divergence(reference, from_frit(model, windows, rows))
+            print(f"{work}: mean KL divergence {ours:.2e} in frit, {divergence(reference, theirs):.2e} in llama.cpp")
+
+
+if __name__ == "__main__":
+    main()
