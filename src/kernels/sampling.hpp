@@ -2,6 +2,7 @@
 #pragma once
 
 #include "args/sampling.hpp"
+#include "core/integers.hpp"
 #include "kernels/array/random.hpp"
 #include "kernels/binding.hpp"
 #include "ops/staging.hpp"
@@ -32,46 +33,21 @@ struct RowHealth {
   bool has_nan = false;
   bool has_finite = false;
 
-  FRIT_ANYWHERE bool allows_draw() const { return has_finite && !has_nan; }
+  /// The logit's score, before any penalty.
+  FRIT_ANYWHERE float meet(float logit, bool is_allowed) {
+    has_nan |= logit != logit;
+    has_finite |= fabsf(logit) < kInfinity;
+    return is_allowed ? score_of(logit) : -kInfinity;
+  }
+  FRIT_ANYWHERE bool allows_draw(float top_score) const { return has_finite && !has_nan && top_score > -kInfinity; }
 };
 
-struct SampleView {
-  Rows logits;
-  Indices counter;
-  Indices history;
-  int64_t history_length;
-  float* scores;  ///< workspace, as large as the logits
-  int64_t* tokens;
-  int vocabulary;
+/// How one row is drawn from.
+struct DrawSettings {
   float temperature;
   uint64_t top_k;  ///< 0 if it filters nothing
   double top_p;
   uint64_t least_mass;
-  float penalty;
-  Seed seed;
-  Faults faults;
-
-  /// Sets a token's score, before any penalty.
-  FRIT_ANYWHERE void set_score(int64_t row, int token, RowHealth& health) const {
-    const float logit = logits[row][token];
-    health.has_nan |= logit != logit;
-    health.has_finite |= fabsf(logit) < kInfinity;
-    scores[row * vocabulary + token] = score_of(logit);
-  }
-
-  /// In place of a draw.
-  FRIT_ANYWHERE void refuse(int64_t row, RowHealth health) const {
-    faults.report(health.has_nan ? Fault::nan_logits : Fault::no_finite_logits, row);
-    tokens[row] = 0;
-  }
-
-  /// Penalises entry `i` of the row's history. A token that occurs twice gets the same score twice.
-  FRIT_ANYWHERE void penalise(int64_t row, int64_t i) const {
-    const int64_t token = history[row * history_length + i];
-    if (token < 0 || token >= vocabulary) return;
-    const float plain = score_of(logits[row][token]);
-    scores[row * vocabulary + token] = plain > 0 ? plain / penalty : plain * penalty;
-  }
 
   FRIT_ANYWHERE uint64_t mass(float score, float top) const {
     return static_cast<uint64_t>(score == top ? kTopMass : expf((score - top) / temperature) * kTopMass);
@@ -82,30 +58,77 @@ struct SampleView {
     const auto wanted = static_cast<uint64_t>(top_p * static_cast<double>(total));
     return wanted < 1 ? 1 : wanted > total ? total : wanted;
   }
+};
+
+struct SampleView {
+  Rows logits;
+  Indices counter;
+  Indices history;
+  int64_t history_length;
+  // These four may be null.
+  const float* settings;
+  const uint64_t* seeds;
+  const float* penalties;
+  const uint32_t* mask;
+  float* scores;  ///< workspace, as large as the logits
+  int64_t* tokens;
+  int vocabulary;
+  DrawSettings usual;
+  float penalty;
+  bool is_strict;
+  Seed seed;
+  Faults faults;
+
+  /// Nothing has checked the numbers of `settings`, so they are brought into range.
+  FRIT_ANYWHERE DrawSettings settings_of(int64_t row) const {
+    if (settings == nullptr) return usual;
+    const float* own = settings + 4 * row;
+    const auto within = [](float value, float most) { return value > 0 ? fminf(value, most) : 0; };
+    return {within(own[0], std::numeric_limits<float>::max()),
+            static_cast<uint64_t>(own[1] >= 1 && own[1] < static_cast<float>(vocabulary) ? own[1] : 0),
+            within(own[2], 1), static_cast<uint64_t>(within(own[3], 1) * kTopMass)};
+  }
+
+  FRIT_ANYWHERE bool allows(int64_t row, int token) const {
+    return mask == nullptr || (mask[row * ((vocabulary + 31) / 32) + token / 32] >> token % 32 & 1) != 0;
+  }
+
+  /// In place of a draw.
+  FRIT_ANYWHERE void refuse(int64_t row, RowHealth health) const {
+    if (is_strict) faults.report(health.has_nan ? Fault::nan_logits : Fault::no_finite_logits, row);
+    tokens[row] = is_strict ? 0 : -1;
+  }
+
+  /// Penalises entry `i` of the row's history. A token that occurs twice gets the same score twice.
+  FRIT_ANYWHERE void penalise(int64_t row, int64_t i) const {
+    const int64_t entry = row * history_length + i;
+    const int64_t token = history[entry];
+    if (token < 0 || token >= vocabulary || !allows(row, static_cast<int>(token))) return;
+    const float plain = score_of(logits[row][token]);
+    const float factor = penalties != nullptr ? penalties[2 * entry] : penalty;
+    const float score =
+        (plain > 0 ? plain / factor : plain * factor) + (penalties != nullptr ? penalties[2 * entry + 1] : 0);
+    scores[row * vocabulary + token] = score == score ? score_of(score) : -kInfinity;
+  }
 
   /// A random number below `total`.
   FRIT_ANYWHERE uint64_t draw(int64_t row, uint64_t total) const {
-    const uint64_t bits = Philox(resolved(seed), counter ? counter[row] : 0, row).part<uint64_t>(0);
-    return static_cast<uint64_t>(static_cast<__uint128_t>(bits) * total >> 64);
+    const uint64_t number = counter ? counter[row] : 0;
+    const Philox random = seeds != nullptr ? Philox(seeds[row], number, 0) : Philox(resolved(seed), number, row);
+    return static_cast<uint64_t>(static_cast<__uint128_t>(random.part<uint64_t>(0)) * total >> 64);
   }
 };
 
 /// A score's mass, or 0 if it has been filtered out.
 struct Filter {
-  const SampleView& view;
+  DrawSettings settings;
   float top;
   uint32_t least_key = 0;
   uint64_t least_mass = 0;
 
   FRIT_ANYWHERE uint64_t operator()(float score) const {
-    const uint64_t mass = order_key(score) >= least_key ? view.mass(score, top) : 0;
+    const uint64_t mass = order_key(score) >= least_key ? settings.mass(score, top) : 0;
     return mass >= least_mass ? mass : 0;
-  }
-
-  /// The token of [first, last) at which the masses add up to more than `drawn`.
-  FRIT_ANYWHERE int find(const float* scores, int first, int last, uint64_t drawn) const {
-    for (; first + 1 < last && (*this)(scores[first]) <= drawn; ++first) drawn -= (*this)(scores[first]);
-    return first;
   }
 };
 
@@ -117,6 +140,10 @@ class SampleCall {
     };
     if (op.counter) op_.counter = spread(op.counter, op.tokens.shape());
     if (op.history) op_.history = spread(op.history, op.logits.shape().with(-1, op.history.size(-1)));
+    if (op.seeds) op_.seeds = spread(op.seeds, op.tokens.shape());
+    if (op.settings) op_.settings = spread(op.settings, op.logits.shape().with(-1, 4));
+    if (op.penalties) op_.penalties = spread(op.penalties, op_.history.expand_dims(-1).shape().with(-1, 2));
+    if (op.mask) op_.mask = spread(op.mask, op.logits.shape().with(-1, ceil_div(op.logits.size(-1), 32)));
     op_.logits = ops::input_rows(plan, op.logits);
     op_.tokens = ops::output_as(plan, op.tokens, {count()});
     scores_ = plan.temporary(op_.logits.shape(), DType::f32);
@@ -132,16 +159,20 @@ class SampleCall {
     return {.logits = rows(run, op_.logits),
             .counter = indices(run, op_.counter),
             .history = indices(run, op_.history),
-            .history_length = op_.history && op_.repetition_penalty != 1 ? op_.history.size(-1) : 0,
+            .history_length = op_.history && (op_.penalties || op_.repetition_penalty != 1) ? op_.history.size(-1) : 0,
+            .settings = run.data<float>(op_.settings),
+            .seeds = run.data<uint64_t>(op_.seeds),
+            .penalties = run.data<float>(op_.penalties),
+            .mask = run.data<uint32_t>(op_.mask),
             .scores = run.data<float>(scores_),
             .tokens = run.data<int64_t>(op_.tokens),
             .vocabulary = static_cast<int>(vocabulary),
-            .temperature = static_cast<float>(std::min<double>(op_.temperature, std::numeric_limits<float>::max())),
-            .top_k = static_cast<uint64_t>(op_.top_k < vocabulary ? op_.top_k : 0),
-            .top_p = op_.top_p,
-            .least_mass = static_cast<uint64_t>(op_.min_p * kTopMass),
+            .usual = {static_cast<float>(std::min<double>(op_.temperature, std::numeric_limits<float>::max())),
+                      static_cast<uint64_t>(op_.top_k < vocabulary ? op_.top_k : 0), op_.top_p,
+                      static_cast<uint64_t>(op_.min_p * kTopMass)},
             .penalty = static_cast<float>(op_.repetition_penalty),
-            .seed = bind_seed(run, op_.seed),
+            .is_strict = op_.strict,
+            .seed = op_.seeds ? Seed() : bind_seed(run, op_.seed),
             .faults = faults(run)};
   }
 

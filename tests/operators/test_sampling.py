@@ -91,3 +91,40 @@ def test_a_row_with_nan_or_nothing_finite_is_refused(device, dtype, options, voc
     logits[1] = -np.inf
     with pytest.raises(ValueError, match="sample: row 1 of the logits has no finite value"):
         frit.sample(put(device, logits[:2]), **options).numpy()
+
+
+def test_each_row_follows_its_own_settings_seed_penalties_and_mask(device):
+    logits, allowed = normal(70, scale=1.5), np.arange(70) % 3 != 0
+    history, bias = np.array([logits.argmax(), 7, 3]), np.array([-1, 2.5, 9], np.float32)
+    kinds = [(0.5, 0, 1, 0, 1), (2, 20, 0.9, 0.1, 1.5)]
+    rows = 2 * DRAWS
+    penalties = [np.stack([np.full(3, kind[4]), bias], 1) for kind in kinds]
+    tokens = run(
+        frit.sample,
+        frit.broadcast_to(put(device, logits), (rows, 70)),
+        settings=put(device, np.float32([kind[:4] for kind in kinds] * DRAWS)),
+        seeds=put(device, np.arange(rows)),
+        history=put(device, np.tile(history, (rows, 1))),
+        penalties=put(device, np.float32(penalties * DRAWS)),
+        mask=put(device, np.packbits(np.pad(allowed, (0, 26)), bitorder="little").view(np.int32)),
+    )
+    for first, (*settings, penalty) in enumerate(kinds):
+        scores = np.where(allowed, logits, -np.inf)
+        scores[history] = scores[history] * np.where(scores[history] > 0, 1 / penalty, penalty) + bias
+        expected = probabilities(scores, [], *settings) * DRAWS
+        counts = np.bincount(tokens[first::2], minlength=70)
+        assert not counts[expected == 0].any()
+        assert (np.abs(counts - expected) <= 4.5 * np.sqrt(expected) + 1).all()
+
+
+def test_a_row_with_its_own_seed_draws_as_a_first_row_does(device):
+    logits = normal((5, 40_000))
+    tokens = run(frit.sample, put(device, logits), seeds=put(device, np.arange(5)), top_p=0.9)
+    assert tokens.tolist() == [run(frit.sample, put(device, logits[i]), seed=i, top_p=0.9) for i in range(5)]
+
+
+def test_a_row_that_allows_no_draw_spoils_no_other(device):
+    logits = np.float32([[0, 1, np.nan], [0, 2, 1], [0, 2, 1]])
+    mask = np.int32([[7], [0], [5]])
+    tokens = run(frit.sample, put(device, logits), mask=put(device, mask), temperature=0, strict=False)
+    assert tokens.tolist() == [-1, -1, 2]

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/dispatch/check.hpp"
+#include "core/integers.hpp"
 
 namespace frit::ops {
 
@@ -17,6 +18,13 @@ void infer(Sample& op, const Check& check) {
   if (op.history) {
     check.min_rank(op.history, 1, "[..., n]");
     check.broadcasts(op.history, op.logits.shape().with(-1, op.history.size(-1)));
+  }
+  check.broadcasts(op.seeds, rows);
+  check.broadcasts(op.settings, op.logits.shape().with(-1, 4));
+  check.broadcasts(op.mask, op.logits.shape().with(-1, ceil_div(op.logits.size(-1), 32)));
+  if (op.penalties) {
+    require(static_cast<bool>(op.history), "there are penalties, but no history");
+    check.shape(op.penalties, op.history.expand_dims(-1).shape().with(-1, 2), "two for each entry of history");
   }
   require(op.temperature >= 0 && std::isfinite(op.temperature), "temperature is {}, expected 0 or more",
           op.temperature);

@@ -28,28 +28,33 @@ uint32_t find_threshold(std::span<const float> scores, uint64_t wanted, const We
   return static_cast<uint32_t>(found);
 }
 
-/// From a row whose scores are set.
-int64_t draw_token(const kernels::SampleView& view, int64_t row) {
-  const std::span scores(view.scores + row * view.vocabulary, view.vocabulary);
-  for (int64_t i = 0; i < view.history_length; ++i) view.penalise(row, i);
-  const float top = max_row(scores.data(), view.vocabulary);
-  if (view.temperature == 0) return std::find(scores.begin(), scores.end(), top) - scores.begin();
+int64_t draw_token(const kernels::SampleView& view, int64_t row, std::span<const float> scores, float top) {
+  const kernels::DrawSettings settings = view.settings_of(row);
+  if (settings.temperature == 0) return std::find(scores.begin(), scores.end(), top) - scores.begin();
 
-  kernels::Filter filter{view, top};
-  if (view.top_k > 0) filter.least_key = find_threshold(scores, view.top_k, [](float) { return 1; });
+  kernels::Filter filter{settings, top};
+  if (settings.top_k > 0) filter.least_key = find_threshold(scores, settings.top_k, [](float) { return 1; });
   const auto total = [&] {
     return std::transform_reduce(scores.begin(), scores.end(), uint64_t{0}, std::plus(), filter);
   };
-  if (view.top_p < 1) filter.least_key = find_threshold(scores, view.nucleus(total()), filter);
-  filter.least_mass = view.least_mass;
-  return filter.find(scores.data(), 0, view.vocabulary, view.draw(row, total()));
+  if (settings.top_p < 1) filter.least_key = find_threshold(scores, settings.nucleus(total()), filter);
+  filter.least_mass = settings.least_mass;
+  int token = 0;
+  for (uint64_t left = view.draw(row, total()); token + 1 < view.vocabulary && filter(scores[token]) <= left; ++token)
+    left -= filter(scores[token]);
+  return token;
 }
 
 void sample_row(const kernels::SampleView& view, int64_t row) {
+  const std::span scores(view.scores + row * view.vocabulary, view.vocabulary);
+  const float* logits = widened(view.logits[row], view.vocabulary, scores.data());
   kernels::RowHealth health;
-  for (int token = 0; token < view.vocabulary; ++token) view.set_score(row, token, health);
-  if (!health.allows_draw()) return view.refuse(row, health);
-  view.tokens[row] = draw_token(view, row);
+  for (int token = 0; token < view.vocabulary; ++token)
+    scores[token] = health.meet(logits[token], view.allows(row, token));
+  for (int64_t i = 0; i < view.history_length; ++i) view.penalise(row, i);
+  const float top = max_row(scores.data(), view.vocabulary);
+  if (!health.allows_draw(top)) return view.refuse(row, health);
+  view.tokens[row] = draw_token(view, row, scores, top);
 }
 
 bool plan_sample(const ops::Sample& op, PlanBuilder& plan) {

@@ -87,17 +87,22 @@ bool plan_sample(const ops::Sample& given, PlanBuilder& plan) {
     const shaders::Sample shader{.logits = d.reads(op.logits),
                                  .counter = d.reads(op.counter),
                                  .history = d.reads(op.history),
+                                 .settings = d.reads(op.settings),
+                                 .seeds = d.reads(op.seeds),
+                                 .penalties = d.reads(op.penalties),
+                                 .mask = d.reads(op.mask),
                                  .scores = d.writes(call.scores()),
                                  .tokens = d.writes(op.tokens),
                                  .history_length = view.history_length,
-                                 .top_k = view.top_k,
-                                 .top_p = view.top_p * 0x1p63,
-                                 .least_mass = view.least_mass,
+                                 .usual_top_k = view.usual.top_k,
+                                 .usual_top_p = view.usual.top_p * 0x1p63,
+                                 .usual_least_mass = view.usual.least_mass,
                                  .seed = for_shader(view.seed),
                                  .faults = d.faults(),
                                  .vocabulary = view.vocabulary,
-                                 .temperature = view.temperature,
-                                 .penalty = view.penalty};
+                                 .usual_temperature = view.usual.temperature,
+                                 .usual_penalty = view.penalty,
+                                 .is_strict = view.is_strict};
     d.launch(call.count(), shader);
   });
   return true;

@@ -10,17 +10,22 @@ ARGUMENTS {
   View logits;
   View counter;
   View history;
+  View settings;
+  View seeds;
+  View penalties;
+  View mask;
   View scores;  // workspace
   View tokens;
   int64_t history_length;
-  uint64_t top_k;
-  uint64_t top_p;  // in units of 2^-63
-  uint64_t least_mass;
+  uint64_t usual_top_k;
+  uint64_t usual_top_p;  // in units of 2^-63
+  uint64_t usual_least_mass;
   Seed seed;
   Faults faults;
   uint vocabulary;
-  float temperature;
-  float penalty;
+  float usual_temperature;
+  float usual_penalty;
+  bool is_strict;
 };
 
 layout(buffer_reference, scalar, buffer_reference_align = 4) coherent buffer Score { float value; };
@@ -28,7 +33,26 @@ layout(buffer_reference, scalar, buffer_reference_align = 4) coherent buffer Sco
 
 const float kTopMass = 274877906944.0;
 shared u64vec4 of_threads[THREADS];
-float top;
+float top, temperature;
+uint64_t top_k, top_p, least_mass;
+
+float setting(uint i, float most) {
+  const float value = load_float(kF32, settings.at, 4 * int64_t(group_number()) + i);
+  return !isnan(value) && value > 0 ? min(value, most) : 0;
+}
+
+void read_settings() {
+  temperature = usual_temperature, top_k = usual_top_k, top_p = usual_top_p, least_mass = usual_least_mass;
+  if (settings.at == 0) return;
+  temperature = setting(0, uintBitsToFloat(0x7F7FFFFFu));
+  top_k = uint(setting(1, float(vocabulary))) % vocabulary;
+  top_p = uint64_t(setting(2, 1) * 4611686018427387904.0) * 2;
+  least_mass = uint64_t(setting(3, 1) * kTopMass);
+}
+
+bool allows(uint token) {
+  return mask.at == 0 || (load_bits(4, mask.at + 4 * (int64_t(group_number()) * ((vocabulary + 31) / 32) + token / 32)) >> token % 32 & 1) != 0;
+}
 
 uint order_key(float score) {
   const uint bits = score == 0 ? 0 : floatBitsToUint(score);
@@ -91,15 +115,18 @@ void main() {
     const float logit = logit_of(token);
     nans += uint(isnan(logit));
     finites += uint(!isnan(logit) && !isinf(logit));
-    SCORE(token) = score_of(logit);
+    SCORE(token) = allows(token) ? score_of(logit) : -INFINITY;
   }
   memoryBarrierBuffer();
   barrier();
   for (int64_t i = ME; i < history_length; i += THREADS) {
-    const int64_t token = load_index(history, group_number() * history_length + i);
-    if (token < 0 || token >= vocabulary) continue;
+    const int64_t entry = group_number() * history_length + i, token = load_index(history, entry);
+    if (token < 0 || token >= vocabulary || !allows(uint(token))) continue;
     const float plain = score_of(logit_of(uint(token)));
-    SCORE(token) = plain > 0 ? plain / penalty : plain * penalty;
+    vec2 change = vec2(usual_penalty, 0);
+    if (penalties.at != 0) change = vec2(load_float(kF32, penalties.at, 2 * entry), load_float(kF32, penalties.at, 2 * entry + 1));
+    const float score = (plain > 0 ? plain / change.x : plain * change.x) + change.y;
+    SCORE(token) = isnan(score) ? -INFINITY : score_of(score);
   }
   memoryBarrierBuffer();
   barrier();
@@ -107,11 +134,12 @@ void main() {
   for (uint token = ME; token < vocabulary; token += THREADS) whole.w = max(whole.w, packUint2x32(uvec2(~token, order_key(SCORE(token)))));
   accumulate(whole, whole);
   const int64_t result = tokens.at + 8 * int64_t(group_number());
-  if (whole.x != 0 || whole.y == 0) {
-    if (ME == 0) report(faults, whole.x != 0 ? kNanLogits : kNoFiniteLogits, group_number());
-    if (ME == 0) store_bits(8, result, 0);
+  if (whole.x != 0 || whole.y == 0 || uint(whole.w >> 32) == order_key(-INFINITY)) {
+    if (ME == 0 && is_strict) report(faults, whole.x != 0 ? kNanLogits : kNoFiniteLogits, group_number());
+    if (ME == 0) store_bits(8, result, is_strict ? 0ul : ~0ul);
     return;
   }
+  read_settings();
   if (temperature == 0) {
     if (ME == 0) store_bits(8, result, ~uint(whole.w));
     return;
@@ -129,7 +157,9 @@ void main() {
   const uint64_t before = accumulate(u64vec4(mine), whole).x - mine;
   uint64_t number = 0;
   if (counter.at != 0) number = uint64_t(load_index(counter, group_number()));
-  uint64_t drawn = high_product(packUint2x32(philox(seed, number, group_number()).xy), whole.x) - before;
+  Seed own_seed = seed;
+  if (seeds.at != 0) own_seed.value = uint64_t(load_index(seeds, group_number()));
+  uint64_t drawn = high_product(packUint2x32(philox(own_seed, number, seeds.at != 0 ? 0 : group_number()).xy), whole.x) - before;
   if (drawn >= mine) return;
   uint token = stretch.x;
   for (; token + 1 < stretch.y && mass_of(SCORE(token), least_key, least_mass) <= drawn; ++token) drawn -= mass_of(SCORE(token), least_key, least_mass);
