@@ -23,7 +23,7 @@ frit_layer(cpu FOLDER backends/cpu USES kernels LIBRARIES PkgConfig::Highway Thr
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(frit_cpu PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3)")
   set_source_files_properties(backends/cpu/vector/amx.cpp backends/cpu/vector/blocks.cpp backends/cpu/vector/dense.cpp
-                              PROPERTIES COMPILE_DEFINITIONS HWY_WANT_AVX3_DL)
+                              backends/cpu/vector/dots.cpp PROPERTIES COMPILE_DEFINITIONS HWY_WANT_AVX3_DL)
 else()
   target_compile_definitions(frit_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()

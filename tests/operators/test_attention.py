@@ -239,3 +239,22 @@ def test_a_faulty_page_table_is_reported_and_damages_nothing(device, tokens, pag
     with pytest.raises(ValueError, match=f"{message} is out of range"):
         frit.paged_attention(x, cache, cache, *addressing).numpy()
     assert not cache.numpy().any()
+
+
+@pytest.mark.parametrize(("dtype", "window"), [(np.float16, None), (np.float32, 300)])
+def test_a_token_of_a_few_has_the_same_bits_alone(device, dtype, window):
+    q, caches = normal((16, 1, 6, 64)), [normal((40, 2, 128, 64), dtype, seed=i) for i in (1, 2)]
+    caches, table = put(device, *caches), np.arange(64, dtype=np.int32) % 40
+    positions = np.int32([0, 1, 63, 64, 127, 128, 255, 256, 384, 385, 511, 700, 701, 702, 1500, 5000])[:, None]
+
+    def attend(rows, pages):
+        places = put(device, np.tile(table[:pages], (len(q[rows]), 1)), positions[rows])
+        return run(frit.paged_attention, put(device, q[rows]), *caches, *places, window=window)
+
+    whole = attend(slice(16), 64)
+    for rows, pages in [(slice(1), 1), (slice(9, 10), 4), (slice(3, 11), 4), (slice(14, 15), 16), (slice(15, 16), 64)]:
+        np.testing.assert_array_equal(attend(rows, pages), whole[rows])
+    if device.id == "cpu":
+        places = put(device, table[None], positions.T)
+        together = run(frit.paged_attention, put(device, q.swapaxes(0, 1)), *caches, *places, window=window)
+        np.testing.assert_array_equal(together[0], whole[:, 0])

@@ -90,14 +90,8 @@ def assert_same_in_any_company(function, x):
     return whole
 
 
-def skip_unless_rows_are_independent(device, kind):
-    if device.id.startswith("vulkan") or (device.id == "cpu" and kind in DENSE):
-        pytest.skip("this backend takes another kernel from some count of rows on")
-
-
 @blocks.every_format
 def test_a_row_of_a_few_has_the_same_bits_alone(device, kind):
-    skip_unless_rows_are_independent(device, kind)
     (weight, values), x = blocks.weight(device, kind, (43, 4864)), normal((16, 4864))
     whole = assert_same_in_any_company(lambda some: frit.linear(put(device, some), weight).numpy(), x)
     assert relative_error(whole, wide(x) @ values.T) < QUANTISED_ERROR
@@ -106,7 +100,6 @@ def test_a_row_of_a_few_has_the_same_bits_alone(device, kind):
 @pytest.mark.parametrize("kind", ["q4_k", "q6_k", "bf16", "f16"])
 @pytest.mark.parametrize(("rows", "columns"), [(43, 768), (1500, 2304), (13_000, 768)])
 def test_a_row_of_a_few_has_the_same_bits_alone_in_a_fused_product(device, kind, rows, columns):
-    skip_unless_rows_are_independent(device, kind)
     (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (rows, columns), seed=i) for i in (1, 2))
     x, norm = normal((16, columns)), normal(columns, scale=0.1)
     whole = assert_same_in_any_company(

@@ -1,5 +1,6 @@
 // Attention with a running softmax. A task owns a tile of the queries that share one key head, and meets the keys a
-// tile at a time. When there are fewer such tasks than threads, as in decoding, the keys are split between tasks too.
+// tile at a time. Each segment of keys has sums of its own, which are then merged in order. Tiles and segments start at
+// fixed keys, so a query's bits do not depend on the other queries, or on whether threads share its segments.
 #include "kernels/attention.hpp"
 
 #include <bitset>
@@ -18,9 +19,7 @@ using kernels::kInfinity;
 
 constexpr int kTileQueries = 96;
 constexpr int kTileKeys = 64;
-/// Up to this many queries, dot products are quicker than transposing the keys.
-constexpr int kFewQueries = 4;
-constexpr int64_t kLeastSplitKeys = 256;
+constexpr int kSegmentKeys = 4 * kTileKeys;
 
 /// A query's running sums: its values, padded, then these two.
 struct Running {
@@ -43,27 +42,37 @@ class QueryTile {
     kv_head_ = tile.kv_head;
     first_ = tile.first;
     queries_ = std::clamp<int64_t>(tile.end_token * view.group_size - first_, 0, kTileQueries);
+    for (int64_t i = 0; i < queries_; ++i) all_ = all_.join(ranges_[i] = view.range(sequence_, token(i)));
   }
 
-  /// Sums part `split` of the keys.
-  void attend(int split, int splits, Tile<float> sums, float* scratch) {
-    q_ = {scratch, view_.dim};
-    scores_ = {q_[kTileQueries], kTileKeys};
-    KeyRange all;
+  /// The numbers of the segments that have any of its keys.
+  KeyRange segments() const { return {all_.first / kSegmentKeys, static_cast<int>(ceil_div(all_.last, kSegmentKeys))}; }
+
+  void clear(Tile<float> sums) const {
     for (int64_t i = 0; i < queries_; ++i) {
-      ranges_[i] = view_.range(sequence_, token(i));
-      all = all.join(ranges_[i]);
-      affine_row(widened(view_.q.at(sequence_, token(i), head(i)), view_.dim, q_[i]), view_.dim, 0, view_.scale,
-                 nullptr, nullptr, q_[i]);
       std::fill_n(sums[i], sums.stride, 0.0F);
       Running::top(sums, i) = -kInfinity;
     }
-    const KeyRange mine = all.part(split, splits, kTileKeys);
-    for (int key = mine.first; key < mine.last;) {
+  }
+
+  void load_queries(float* scratch) {
+    q_ = {scratch, view_.dim};
+    scores_ = {q_[kTileQueries], kTileKeys};
+    for (int64_t i = 0; i < queries_; ++i) {
+      affine_row(widened(view_.q.at(sequence_, token(i), head(i)), view_.dim, q_[i]), view_.dim, 0, view_.scale,
+                 nullptr, nullptr, q_[i]);
+    }
+  }
+
+  void attend(int segment, Tile<float> sums) const {
+    clear(sums);
+    const int last = std::min((segment + 1) * kSegmentKeys, all_.last);
+    for (int key = std::max(segment * kSegmentKeys, all_.first); key < last;) {
       const kernels::Slot slot = view_.paging.find(sequence_, key);
-      const auto keys = std::min<int64_t>({kTileKeys, mine.last - key, view_.paging.page_size - slot.index});
-      if (slot.page >= 0) meet_keys(slot, {key, key + static_cast<int>(keys)}, sums, scores_[kTileQueries]);
-      key += static_cast<int>(keys);
+      const int64_t end_of_page = key + view_.paging.page_size - slot.index;
+      const auto next = static_cast<int>(std::min<int64_t>({round_up(key + 1, kTileKeys), last, end_of_page}));
+      if (slot.page >= 0) meet_keys(slot, {key, next}, sums, scores_[kTileQueries]);
+      key = next;
     }
   }
 
@@ -102,10 +111,6 @@ class QueryTile {
   }
 
   void score(Rows keys, int count, float* scratch) const {
-    if (queries_ <= kFewQueries) {
-      for (int64_t i = 0; i < queries_; ++i) dot_rows(keys, count, q_[i], view_.dim, scores_[i]);
-      return;
-    }
     const Tile<float> columns{scratch, kTileKeys};
     if (count < kTileKeys) std::fill_n(scratch, int64_t{kTileKeys} * view_.dim, 0.0F);
     transpose_rows(keys, count, view_.dim, columns, columns[view_.dim]);
@@ -143,7 +148,11 @@ class QueryTile {
       seen |= hide_keys(i, keys);
       raise_top(sums, i, max_row(scores_[i], count));
       const float top = Running::top(sums, i);
-      Running::total(sums, i) += exp_row(scores_[i], count, top == -kInfinity ? 0 : top);
+      exp_row(scores_[i], count, top == -kInfinity ? 0 : top);
+      // Each weight is added in the place of its key, whichever keys the tile's other queries see.
+      float weights[kTileKeys] = {};
+      std::copy_n(scores_[i], count, weights + keys.first % kTileKeys);
+      Running::total(sums, i) += sum_row(weights, kTileKeys);
     }
     // A value that no query sees may hold NaN, which a weight of 0 would not remove.
     const Tile<float> values{scratch, round_up(view_.value_dim, kTileColumns)};
@@ -164,33 +173,69 @@ class QueryTile {
   Tile<float> q_{};
   Tile<float> scores_{};
   KeyRange ranges_[kTileQueries];
+  KeyRange all_;
 };
 
-bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
+/// Each task has all of a tile's segments.
+void plan_whole_tiles(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const int64_t tiles = QueryTile::count(call.sizes);
-  const auto splits =
-      static_cast<int>(std::clamp<int64_t>(call.capacity() / kLeastSplitKeys, 1, ceil_div(thread_count(), tiles)));
-  const Workers workers(plan, tiles * splits, QueryTile::scratch_floats(call.sizes));
-  // Split tasks each keep their sums until all have finished. Otherwise a worker reuses its own.
   const int64_t stride = Running::floats(call.sizes);
-  const Tensor sums = plan.temporary({splits > 1 ? tiles * splits : workers.count(), kTileQueries, stride}, DType::f32);
+  const Workers workers(plan, tiles, int64_t{2} * kTileQueries * stride + QueryTile::scratch_floats(call.sizes));
   plan.launch([=](const Run& run) {
     const AttentionView view = call.bind(run);
     view.check_starts(0, 1);
-    const auto sums_at = [&](int64_t i) { return Tile<float>{run.data<float>(sums) + i * sums.stride(0), stride}; };
-    parallel_for(tiles * splits, workers.count(), [&](int64_t task, int worker) {
-      QueryTile tile(view, task / splits);
-      const Tile<float> mine = sums_at(splits > 1 ? task : worker);
-      tile.attend(static_cast<int>(task % splits), splits, mine, workers.scratch(run, worker));
-      if (splits == 1) tile.write(mine);
+    parallel_for(tiles, workers.count(), [&](int64_t number, int worker) {
+      const Tile<float> sums{workers.scratch(run, worker), stride};
+      const Tile<float> later{sums[kTileQueries], stride};
+      QueryTile tile(view, number);
+      tile.load_queries(later[kTileQueries]);
+      tile.clear(sums);
+      for (int segment = tile.segments().first; segment < tile.segments().last; ++segment) {
+        tile.attend(segment, later);
+        tile.merge(sums, later);
+      }
+      tile.write(sums);
     });
-    for (int64_t number = 0; splits > 1 && number < tiles; ++number) {
+  });
+}
+
+/// Each task has one segment, and keeps its sums until all have finished.
+void plan_segments(const kernels::AttentionCall& call, int64_t segments, PlanBuilder& plan) {
+  const int64_t tiles = QueryTile::count(call.sizes);
+  const int64_t queries = std::min<int64_t>(kTileQueries, call.sizes.tokens * call.sizes.group_size);
+  const Workers workers(plan, tiles * segments, QueryTile::scratch_floats(call.sizes));
+  const Tensor sums = plan.temporary({tiles * (segments + 1), queries, Running::floats(call.sizes)}, DType::f32);
+  plan.launch([=](const Run& run) {
+    const AttentionView view = call.bind(run);
+    view.check_starts(0, 1);
+    const auto sums_of = [&](int64_t tile, int64_t segment) {
+      return Tile<float>{run.data<float>(sums) + (segment * tiles + tile) * sums.stride(0), sums.stride(1)};
+    };
+    parallel_for(tiles * segments, workers.count(), [&](int64_t task, int worker) {
+      QueryTile tile(view, task % tiles);
+      const auto segment = static_cast<int>(task / tiles);
+      if (!tile.segments().contains(segment)) return;
+      tile.load_queries(workers.scratch(run, worker));
+      tile.attend(segment, sums_of(task % tiles, segment));
+    });
+    for (int64_t number = 0; number < tiles; ++number) {
       const QueryTile tile(view, number);
-      for (int split = 1; split < splits; ++split)
-        tile.merge(sums_at(number * splits), sums_at(number * splits + split));
-      tile.write(sums_at(number * splits));
+      const Tile<float> all = sums_of(number, segments);
+      tile.clear(all);
+      for (int segment = tile.segments().first; segment < tile.segments().last; ++segment)
+        tile.merge(all, sums_of(number, segment));
+      tile.write(all);
     }
   });
+}
+
+bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
+  const int64_t segments = ceil_div(call.capacity(), kSegmentKeys);
+  if (segments > 1 && QueryTile::count(call.sizes) < int64_t{2} * thread_count()) {
+    plan_segments(call, segments, plan);
+  } else {
+    plan_whole_tiles(call, plan);
+  }
   return true;
 }
 

@@ -3,9 +3,11 @@
 // so stay in the second-level cache while the weights stream past.
 #include "cpu/linear/projection.hpp"
 
+#include "core/independent_rows.hpp"
 #include "core/ranks/host_messages.hpp"
 #include "cpu/linear/panel.hpp"
 #include "cpu/vector/amx.hpp"
+#include "cpu/vector/dots.hpp"
 #include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 #include "kernels/experts.hpp"
@@ -14,11 +16,9 @@ namespace frit::cpu {
 namespace {
 
 constexpr int64_t kChunkRows = 64;
-/// Dense weights are transposed this many columns at a time, which a tall tile of tokens then pays for.
+/// A transposed weight is widened this many columns at a time, which a tall tile of tokens then pays for.
 constexpr int64_t kDenseDepth = 256;
 constexpr int64_t kDenseTokens = 264;
-/// Up to this many tokens, dot products are quicker than transposing.
-constexpr int64_t kFewTokens = 4;
 constexpr int64_t kRoundedTileBytes = 256 << 10;
 /// Up to this many tokens for each weight, 8-bit products are quicker than decoding it for AMX.
 constexpr int64_t kFewForAmx = 24;
@@ -85,7 +85,7 @@ class TiledProducts {
     // AMX rounds weights to bf16, where 8-bit products keep them exact.
     if (all_packed && call.precision != kernels::Precision::high && x_.size(0) > kFewForAmx * call.experts())
       amx_ = claim_amx();
-    if (all_narrow && call.precision == kernels::Precision::low && x_.size(0) > kFewTokens * call.experts())
+    if (all_narrow && call.precision == kernels::Precision::low && x_.size(0) > kIndependentRows * call.experts())
       amx_ = claim_amx();
     splits_input_ = all_narrow && amx_ != nullptr;
     if (amx_ != nullptr) {
@@ -102,7 +102,7 @@ class TiledProducts {
   int64_t scratch_floats() const {
     if (amx_ != nullptr) return 2 * tile_floats() + kAmxScratchFloats;
     // Eight rows of the widest format take less room than three of f32.
-    return 2 * tile_floats() + std::max((kChunkRows + kPanelRows) * kDenseDepth, rounded_ ? 3 * x_.size(1) : 0);
+    return 2 * tile_floats() + std::max({kChunkRows * kDenseDepth, kDotScratchFloats, rounded_ ? 3 * x_.size(1) : 0});
   }
 
   void round_input(const Run& run, int workers) const {
@@ -174,7 +174,7 @@ class TiledProducts {
     return {tile.first, tile.rows, tile.expert};
   }
 
-  /// A dense weight whose columns are contiguous needs no transposing.
+  /// A dense weight whose columns are contiguous.
   static bool is_transposed(const Tensor& weight) {
     return !is_block(weight.dtype()) && weight.stride(0) == 1 && weight.stride(1) != 1;
   }
@@ -197,13 +197,10 @@ class TiledProducts {
       return amx_->by_dense({rows[task.row], rows.stride}, task.rows, x_.size(1), amx_tile(run, task.token),
                             task.tokens, sums, scratch);
     }
-    if (x_.size(1) == 0 || task.tokens > kFewTokens || is_transposed(weight)) {
-      return multiply_dense(run, weight, task, sums, scratch);
-    }
+    if (x_.size(1) == 0 || is_transposed(weight)) return multiply_transposed(run, weight, task, sums, scratch);
     const Rows rows = kernels::rows(run, weight);
-    for (int64_t i = 0; i < task.tokens; ++i) {
-      dot_rows({rows[task.row], rows.stride}, task.rows, input(run)[task.token + i], x_.size(1), sums[i]);
-    }
+    dot_rows({rows[task.row], rows.stride}, task.rows, {input(run)[task.token], x_.stride(0)}, task.tokens, x_.size(1),
+             sums, scratch);
   }
 
   void multiply_blocks(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums, float* scratch) const {
@@ -225,18 +222,15 @@ class TiledProducts {
     }
   }
 
-  void multiply_dense(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums, float* scratch) const {
+  void multiply_transposed(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums,
+                           float* scratch) const {
     const Tile<float> columns{scratch, kChunkRows};
     std::fill_n(sums.data, task.tokens * kChunkRows, 0.0F);
     if (task.rows < kChunkRows) std::fill_n(columns.data, kChunkRows * kDenseDepth, 0.0F);
     for (int64_t first = 0; first < x_.size(1); first += kDenseDepth) {
       const int64_t depth = std::min(kDenseDepth, x_.size(1) - first);
       const Floats corner = kernels::floats(run, weight) + (task.row * weight.stride(0) + first * weight.stride(1));
-      if (is_transposed(weight)) {
-        for (int64_t k = 0; k < depth; ++k) widen(corner + k * weight.stride(1), task.rows, columns[k]);
-      } else {
-        transpose_rows({corner, weight.stride(0)}, task.rows, depth, columns, columns[kDenseDepth]);
-      }
+      for (int64_t k = 0; k < depth; ++k) widen(corner + k * weight.stride(1), task.rows, columns[k]);
       products<float>().multiply_add({input(run)[task.token] + first, x_.stride(0)}, columns, sums, task.tokens,
                                      task.rows, depth);
     }

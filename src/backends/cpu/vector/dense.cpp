@@ -57,11 +57,13 @@ HWY_INLINE void multiply_rows(Tile<const T> a, Tile<const T> b, Tile<T> c, int64
 template <class T>
 void multiply_add(Tile<const T> a, Tile<const T> b, Tile<T> c, int64_t m, int64_t n, int64_t k) {
   for (int64_t row = 0; row < m;) {
-    const int64_t rows = m - row >= 6 ? 6 : m - row >= 4 ? 4 : 1;
+    const int64_t rows = m - row >= 6 ? 6 : std::min<int64_t>(m - row, 4);
     const Tile<const T> left{a[row], a.stride};
     const Tile<T> result{c[row], c.stride};
     if (rows == 6) multiply_rows<6>(left, b, result, n, k);
     if (rows == 4) multiply_rows<4>(left, b, result, n, k);
+    if (rows == 3) multiply_rows<3>(left, b, result, n, k);
+    if (rows == 2) multiply_rows<2>(left, b, result, n, k);
     if (rows == 1) multiply_rows<1>(left, b, result, n, k);
     row += rows;
   }
@@ -120,39 +122,6 @@ constexpr std::tuple<Products<T>...> kProductsOf{{multiply_add<T>, add_dots<T>, 
 
 const AllProducts* all_products() { return &kProductsOf<float, double, uint32_t, uint64_t>; }
 
-template <DType kDType, int kRows>
-HWY_INLINE void dot_block(kernels::Rows rows, const float* x, int64_t length, float* y) {
-  const int64_t bytes = kernels::float_bytes(kDType);
-  Vector sums[kRows];
-  for (Vector& sum : sums) sum = splat(0);
-  int64_t i = 0;
-  for (; i + kLanes <= length; i += kLanes) {
-#pragma GCC unroll 4
-    for (int row = 0; row < kRows; ++row) {
-      const std::byte* at = rows.first.data + (row * rows.stride + i) * bytes;
-      __builtin_prefetch(at + kRows * rows.stride * bytes);
-      sums[row] = hn::MulAdd(load_as<kDType>(at), load(x + i), sums[row]);
-    }
-  }
-  for (int row = 0; row < kRows; ++row) {
-    y[row] = sum_lanes(sums[row]);
-    for (int64_t rest = i; rest < length; ++rest) y[row] += rows[row][rest] * x[rest];
-  }
-}
-
-template <DType kDType>
-void dot_rows_of(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
-  int64_t row = 0;
-  for (; row + 4 <= count; row += 4) dot_block<kDType, 4>({rows[row], rows.stride}, x, length, y + row);
-  for (; row < count; ++row) dot_block<kDType, 1>({rows[row], rows.stride}, x, length, y + row);
-}
-
-void dot_rows(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
-  if (rows.first.dtype == DType::f32) return dot_rows_of<DType::f32>(rows, count, x, length, y);
-  if (rows.first.dtype == DType::f16) return dot_rows_of<DType::f16>(rows, count, x, length, y);
-  dot_rows_of<DType::bf16>(rows, count, x, length, y);
-}
-
 #if FRIT_AVX2
 /// Eight rows of four words become four rows of eight.
 HWY_INLINE void transpose_8x4(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
@@ -198,14 +167,9 @@ HWY_AFTER_NAMESPACE();
 namespace frit::cpu {
 
 HWY_EXPORT(all_products);
-HWY_EXPORT(dot_rows);
 HWY_EXPORT(transpose_words);
 
 const AllProducts& all_products() { return *HWY_DYNAMIC_DISPATCH(all_products)(); }
-
-void dot_rows(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y) {
-  HWY_DYNAMIC_DISPATCH(dot_rows)(rows, count, x, length, y);
-}
 
 void transpose_words(const void* from, int64_t from_stride, int64_t rows, int64_t columns, void* to,
                      int64_t to_stride) {

@@ -39,9 +39,6 @@ const Products<T>& products() {
   return std::get<Products<T>>(all_products());
 }
 
-/// `y[i]` is the dot product of `x` and row i, for `count` rows of `length` values.
-void dot_rows(kernels::Rows rows, int64_t count, const float* x, int64_t length, float* y);
-
 /// Widens `count` rows of `length` values and transposes them. `scratch` has room for eight rows of f32.
 void transpose_rows(kernels::Rows rows, int64_t count, int64_t length, Tile<float> columns, float* scratch);
 

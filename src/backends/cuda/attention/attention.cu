@@ -8,6 +8,7 @@
 
 #include <bit>
 
+#include "core/independent_rows.hpp"
 #include "cuda/attention/decode.hpp"
 #include "cuda/attention/prefill_hopper.hpp"
 #include "cuda/runtime/vec8.cuh"
@@ -180,7 +181,9 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   if (widest > kMaxDim) return false;
   const int64_t queries = sizes.rows() * sizes.heads;
   const int multiprocessors = std::min(Gpu::of(plan).multiprocessors(), LaunchTarget::kCounters);
-  const int splits = std::max<int64_t>(1, std::min(multiprocessors / queries, ceil_div(call.capacity(), kSplitKeys)));
+  const bool is_few = call.page_table && sizes.rows() <= kIndependentRows && queries <= LaunchTarget::kCounters;
+  const int splits = std::max<int64_t>(
+      1, std::min(multiprocessors / (is_few ? sizes.heads : queries), ceil_div(call.capacity(), kSplitKeys)));
   const Tensor partials = plan.temporary({splits > 1 ? queries * splits : 0, sizes.value_dim + 2}, DType::f32);
   const DType dtype = call.keys.dtype();
   const auto kernel = dtype == DType::f32   ? attend_one<DType::f32>
@@ -189,7 +192,7 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
   const Grid grid{.blocks = std::max<int64_t>(queries * splits, multiprocessors),
                   .threads = kThreads,
-                  .is_even = queries <= multiprocessors};
+                  .is_even = queries * splits <= multiprocessors};
   plan.launch([=](const Run& run) {
     launch(run, kernel, grid, call.bind(run), Splits{splits, LaunchTarget::of(run).counters, run.data<float>(partials)},
            std::bit_ceil(unsigned(widest / kVec8)));

@@ -4,6 +4,7 @@
 // once. A warp takes 16 keys at a time, through a tile of its own. Scores have a head in each row. The values are
 // summed transposed, with a head in each column, which takes half of the registers. The last split to finish combines
 // them all, in a fixed order.
+#include "core/independent_rows.hpp"
 #include "cuda/attention/decode.hpp"
 #include "cuda/attention/kv_loader.cuh"
 #include "cuda/runtime/prefetch.hpp"
@@ -311,8 +312,11 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
   // It takes several of the smaller blocks of wide heads to keep a multiprocessor's share of memory busy.
   const int blocks = multiprocessors * (Partials<kDim>::kAreCombinedLater ? 2 : 1);
-  const int splits =
-      std::max<int64_t>(1, std::min<int64_t>(blocks / groups, ceil_div(call.capacity(), Tiling::kBlockKeys)));
+  // A few tokens split their keys as one would, so that their sums do not depend on each other.
+  const int64_t rows = call.sizes.rows();
+  const bool is_few = call.page_table && rows <= kIndependentRows && groups <= LaunchTarget::kCounters;
+  const int splits = std::max<int64_t>(
+      1, std::min<int64_t>(blocks / (is_few ? groups / rows : groups), ceil_div(call.capacity(), Tiling::kBlockKeys)));
   const Tensor partials = plan.temporary({splits > 1 ? groups * splits : 0, kHeads, Tiling::kValueDim + 4}, DType::f32);
   const auto kernel =
       call.keys.dtype() == DType::f16 ? attend_heads<DType::f16, kDim> : attend_heads<DType::bf16, kDim>;
@@ -321,7 +325,7 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   const Grid grid{.blocks = std::max(groups * splits, multiprocessors),
                   .threads = Tiling::kWarps * kWarp,
                   .shared_bytes = sizeof(BlockMemory<kDim>),
-                  .is_even = groups <= multiprocessors && !Partials<kDim>::kAreCombinedLater};
+                  .is_even = groups * splits <= multiprocessors && !Partials<kDim>::kAreCombinedLater};
   plan.launch([=](const Run& run) {
     const Work work{call.bind(run),
                     groups_per_key_head,

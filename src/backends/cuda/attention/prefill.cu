@@ -2,6 +2,7 @@
 //
 // A block owns 64 queries of one key head. Keys and values come through shared memory a tile at a time, the next
 // loading while this one is used. The sums of the widest heads do not fit in registers, so blocks share their columns.
+#include "core/independent_rows.hpp"
 #include "cuda/attention/prefill.hpp"
 #include "cuda/attention/query_rows.cuh"
 
@@ -189,7 +190,8 @@ bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan)
   const int widest = std::max(sizes.dim, sizes.value_dim);
   const int64_t tiles = sizes.kv_heads() * sizes.tile_count(kTileQueries);
   const bool is_many = sizes.is_flat || sizes.tokens >= kLeastTokens ||
-                       (sizes.group_size >= kLargeGroup && 4 * tiles >= Gpu::of(plan).multiprocessors());
+                       (sizes.group_size >= kLargeGroup && sizes.rows() > kIndependentRows &&
+                        4 * tiles >= Gpu::of(plan).multiprocessors());
   if (call.keys.dtype() == DType::f32 || !is_many || widest > kWidestHead ||
       std::max(tiles, sizes.rows()) > kMaxBlocks || sizes.sequences > kMaxBlocks)
     return false;

@@ -103,8 +103,8 @@ float masked(float score, uint j, uint key) {
   return bias == -INFINITY ? bias : score + bias;
 }
 
-void take_keys(uint first, uint last) {
-  const i64vec2 found = find_slot(paging, sequence, min(first, (last - 1) / kKeys * kKeys)), slot = max(found, 0l);
+void take_keys(uint first, uint lowest, uint last) {
+  const i64vec2 found = find_slot(paging, sequence, clamp(first, lowest, (last - 1) / kKeys * kKeys)), slot = max(found, 0l);
   const int64_t key_rows = cached_row(keys, slot, kv_head), value_rows = cached_row(values, slot, kv_head);
   Vec8 key[kKeys * kVectors], value[kKeys * kVectors];
   [[unroll]] for (uint i = 0; i < kKeys * kVectors; ++i) {
@@ -224,12 +224,14 @@ void main() {
     firsts[j] = range.x, lasts[j] = range.y;
     if (range.y > 0) first = min(first, range.x), last = max(last, range.y);
   }
-  first = min(first, last) / kKeys * kKeys;
+  // A key goes to the same team whatever the other queries see.
+  const uint lowest = min(first, last) / kKeys * kKeys;
+  first = lowest / kRound * kRound;
   const uint count = clamp((last - first + least_part - 1) / least_part, 1, parts);
   if (part >= count) return;
   tops = vec4(kLowest);
   totals = vec4(0);
-  for (uint key = first + part * kRound; key < last; key += count * kRound) take_keys(key + me / kTeam * kKeys, last);
+  for (uint key = first + part * kRound; key < last; key += count * kRound) take_keys(key + me / kTeam * kKeys, lowest, last);
   join_teams(count == 1);
   if (count > 1) join_parts(set, count);
 }

@@ -1,6 +1,7 @@
 // Planning attention, and writes to its cache.
 #include "kernels/attention.hpp"
 
+#include "core/independent_rows.hpp"
 #include "kernels/array/gather.hpp"
 #include "vulkan/runtime/dispatch.hpp"
 
@@ -29,10 +30,15 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const int keys = has_registers && !call.mask && (!call.page_table || call.keys.size(2) % 4 == 0) ? 4 : 1;
   const int64_t kv_heads = sizes.kv_heads();
   const int64_t sets = kv_heads * sizes.tile_count(queries);
-  const int64_t parts = std::max<int64_t>(std::min(kEnoughGroups / sets, ceil_div(call.capacity(), kLeastPart)), 1);
+  // A few tokens split their keys as one would, so that their sums do not depend on each other or on `queries`.
+  const bool is_few = call.page_table && sizes.rows() <= kIndependentRows && sets <= Timeline::kCounters;
+  const int64_t most_parts = is_few ? 4 * kEnoughGroups / std::max(sizes.heads, 16) : kEnoughGroups / sets;
+  const int64_t parts = std::max<int64_t>(std::min(most_parts, ceil_div(call.capacity(), kLeastPart)), 1);
   const Tensor partials =
       parts > 1 ? plan.temporary({sets * parts, queries, sizes.value_dim + 2}, DType::f32) : Tensor();
-  const int threads = adapter.is_software() ? std::max(4 * team, adapter.warp_size()) : queries > 1 ? 128 : kThreads;
+  const int threads = adapter.is_software()    ? std::max(4 * team, adapter.warp_size())
+                      : queries > 1 && !is_few ? 128
+                                               : kThreads;
   plan.launch([=](const Run& run) {
     Dispatch d(run);
     d.set_threads(threads);

@@ -1,5 +1,6 @@
 // Planning the mat-vec.
 #include "args/quantized.hpp"
+#include "core/independent_rows.hpp"
 #include "kernels/formats/lookup.hpp"
 #include "vulkan/attention/rope_and_cache.hpp"
 #include "vulkan/linear/products.hpp"
@@ -8,7 +9,6 @@
 namespace frit::vulkan {
 namespace {
 
-constexpr int64_t kFewTokens = 8;
 constexpr int64_t kGroupsWanted = 512;
 /// For each workgroup. The least gives one to each warp of 32.
 constexpr int64_t kLeastItems = 8;
@@ -105,7 +105,7 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
 }  // namespace
 
 bool plan_matvec(const Projection& given, PlanBuilder& plan) {
-  if (given.tokens() > kFewTokens || !covers(given, adapter_of(plan.device()))) return false;
+  if (given.tokens() > kIndependentRows || !covers(given, adapter_of(plan.device()))) return false;
   Projection call = given;
   for (Tensor* x : {&call.x, &call.residual}) *x = ops::input_rows(plan, *x);
   call.norm_weight = ops::dense_rows(plan, call.norm_weight);

@@ -8,7 +8,7 @@ namespace frit::vulkan {
 /// Commands are gathered into batches, and a batch is submitted when it is long enough or somebody waits.
 class Timeline {
  public:
-  static constexpr int kCounters = 512;
+  static constexpr int kCounters = 4096;
 
   explicit Timeline(const Adapter& adapter);
 
