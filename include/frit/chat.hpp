@@ -30,6 +30,14 @@ struct Message {
   std::string extra{};
 };
 
+/// What has come of a reply since the last piece.
+struct ReplyDelta {
+  std::string text;
+  std::string reasoning;
+  /// Each is whole.
+  std::vector<ToolCall> tool_calls;
+};
+
 /// From a JSON list of messages. All but the role and a content that is a string goes into `extra`.
 FRIT_API std::vector<Message> parse_messages(std::string_view json);
 

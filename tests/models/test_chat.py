@@ -1,7 +1,5 @@
 import itertools
 import json
-import os
-from pathlib import Path
 
 import jinja2
 import pytest
@@ -9,7 +7,7 @@ from tokenizers import Tokenizer
 
 import frit
 from support import jinja_reference, program, tiny_models
-from support.chat_templates import CONVERSATIONS, SPECIAL_TOKENS, TEMPLATES, WITH_TOOLS
+from support.chat_templates import CONVERSATIONS, SPECIAL_TOKENS, TEMPLATES, WITH_TOOLS, published_templates
 
 
 def write_model(folder, architecture, template, **settings):
@@ -51,12 +49,7 @@ def tokenizer(tmp_path_factory):
     return frit.Tokenizer.load(write_model(tmp_path_factory.mktemp("chat"), "llama", tiny_models.CHATML))
 
 
-PUBLISHED = (
-    sorted(Path(os.environ["FRIT_TEST_TEMPLATES"]).glob("*.jinja")) if "FRIT_TEST_TEMPLATES" in os.environ else []
-)
-
-
-@pytest.mark.parametrize("source", [WITH_TOOLS, *PUBLISHED], ids=lambda each: getattr(each, "stem", "ours"))
+@pytest.mark.parametrize("source", [WITH_TOOLS, *published_templates()], ids=lambda each: getattr(each, "stem", "ours"))
 def test_tools_calls_and_results_give_the_text_of_jinja2(tokenizer, source):
     template = source if isinstance(source, str) else source.read_text()
     agreed = 0

@@ -1,5 +1,8 @@
 """A template for each chat format and its variants, with the tiny model whose tokenizer suits it."""
 
+import os
+from pathlib import Path
+
 from .real_models import CONVERSATION
 from .tiny_models import CHATML
 
@@ -94,3 +97,9 @@ WITH_TOOLS = """
   {{- eos_token if message.role == 'assistant' }}
 {% endfor %}
 {% if add_generation_prompt %}<|assistant|>{{ '()' if enable_thinking is false }}{% endif %}"""
+
+
+def published_templates():
+    """The files in the folder that FRIT_TEST_TEMPLATES names."""
+    folder = os.environ.get("FRIT_TEST_TEMPLATES")
+    return sorted(Path(folder).glob("*.jinja")) if folder else []

@@ -1,25 +1,66 @@
-// Usage: frit_text_probe TOKENIZER. Drives constraints without a model: a line of JSON in, a line of JSON out.
+// Usage: frit_text_probe TOKENIZER. Drives constraints and the parser of replies without a model: a line of JSON in, a
+// line of JSON out.
 #include <iostream>
 #include <random>
 
 #include "core/fail.hpp"
-#include "llm/constraints/constraint.hpp"
-#include "llm/text/chat.hpp"
+#include "io/utf8.hpp"
+#include "llm/constraints/reply_constraint.hpp"
+#include "llm/text/reply_parser.hpp"
 
 namespace {
 
 using frit::Token;
 using frit::io::Json;
 using frit::llm::Constraint;
+using frit::llm::ReplyParser;
+
+/// The joined deltas, when the reply comes in these pieces.
+Json parse_pieces(ReplyParser parser, const std::vector<std::string>& pieces) {
+  std::string bytes, text, reasoning;
+  Json calls = Json::array();
+  const auto add = [&](const frit::ReplyDelta& delta) {
+    frit::io::require_utf8(delta.text);
+    frit::io::require_utf8(delta.reasoning);
+    text += delta.text;
+    reasoning += delta.reasoning;
+    for (const frit::ToolCall& call : delta.tool_calls) calls.push_back({call.id, call.name, call.arguments});
+  };
+  for (const std::string& piece : pieces) add(parser.push(frit::io::take_characters(bytes += piece, false)));
+  const std::string streamed = text;
+  add(parser.finish());
+  return {{"text", text}, {"streamed", streamed}, {"reasoning", reasoning}, {"calls", calls}};
+}
+
+/// It is an error if the reply parses otherwise when it is cut at any byte, or at all of them.
+Json parse_at_every_cut(const ReplyParser& parser, const std::string& reply) {
+  const Json whole = parse_pieces(parser, {reply});
+  std::vector<std::string> bytes;
+  for (size_t cut = 0; cut < reply.size(); ++cut) {
+    frit::require(parse_pieces(parser, {reply.substr(0, cut), reply.substr(cut)}) == whole, "a cut at {} matters", cut);
+    bytes.push_back(reply.substr(cut, 1));
+  }
+  frit::require(parse_pieces(parser, bytes) == whole, "cuts at every byte matter");
+  return whole;
+}
 
 class Probe {
  public:
   explicit Probe(const std::string& source) : tokenizer_(frit::Tokenizer::load(source)) {}
 
   Json answer(const Json& request) const {
-    const frit::llm::ConstraintSpec spec{.json_schema = request.value("json_schema", ""),
-                                         .regex = request.value("regex", ""),
-                                         .grammar = request.value("grammar", "")};
+    frit::llm::ConstraintSpec spec{.json_schema = request.value("json_schema", ""),
+                                   .regex = request.value("regex", ""),
+                                   .grammar = request.value("grammar", "")};
+    if (request.contains("messages")) {
+      const frit::ChatOptions chat{.chat_template = request.value("template", ""), .tools = request.value("tools", "")};
+      const auto messages = frit::parse_messages(request["messages"].get<std::string>());
+      const ReplyParser parser(tokenizer_.state(), chat, frit::llm::write_chat(tokenizer_.state(), messages, chat),
+                               {.tool_choice = request.value("tool_choice", "auto"), .is_constrained = !spec.empty()});
+      if (request.contains("whole")) return parse_pieces(parser, {request["whole"].get<std::string>()});
+      if (request.contains("reply")) return parse_at_every_cut(parser, request["reply"].get<std::string>());
+      spec = frit::llm::reply_constraint(tokenizer_.state(), parser.format(), spec);
+    }
     const std::vector<Token> ends = request.value("ends", tokenizer_.end_tokens());
     const Constraint start = frit::llm::make_constraint(tokenizer_.state(), spec, ends);
     Json result{{"walks", Json::array()}, {"accepted", Json::array()}};
@@ -66,7 +107,8 @@ class Probe {
         if (!has(mask, id)) continue;
         allowed.push_back(id);
         const std::string_view bytes = tokenizer_.token_bytes(id);
-        if (bytes.find_first_of("\"]}<") == 0 || id == ends[0]) closing.push_back(id);
+        if (bytes.find_first_of("\"]})<") == 0 || (bytes.starts_with('[') && bytes.size() > 5) || id == ends[0])
+          closing.push_back(id);
       }
       const std::vector<Token>& choices = !closing.empty() && random() % 2 == 0 ? closing : allowed;
       const Token id = choices[random() % choices.size()];

@@ -1,7 +1,6 @@
 #include "llm/constraints/constraint.hpp"
 
 #include "core/fail.hpp"
-#include "frit/config.h"
 
 #if FRIT_HAS_CONSTRAINTS
 #include <xgrammar/xgrammar.h>
@@ -177,13 +176,9 @@ Constraint make_constraint(const TokenizerState& tokenizer, const ConstraintSpec
 
 #else
 
-namespace {
-
-[[noreturn]] void refuse_constraints() {
+void refuse_constraints() {
   fail(ErrorKind::value, "this frit was built with FRIT_CONSTRAINTS=OFF, so it cannot constrain output");
 }
-
-}  // namespace
 
 struct Constraint::State {};
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "frit/config.h"
 #include "frit/tokenizer.hpp"
 
 namespace frit::llm {
@@ -51,5 +52,9 @@ class Constraint {
 /// Thread-safe. The vocabulary is prepared once for each tokenizer, on first use, and compiled grammars are cached
 /// within a bound. The constraint covers every byte of every token, so the caller must not drop a first space.
 Constraint make_constraint(const TokenizerState& tokenizer, const ConstraintSpec& spec, std::span<const Token> ends);
+
+#if !FRIT_HAS_CONSTRAINTS
+[[noreturn]] void refuse_constraints();
+#endif
 
 }  // namespace frit::llm

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "core/text.hpp"
 #include "llm/constraints/checked_grammar.hpp"
 #include "llm/constraints/string_formats.hpp"
 
@@ -186,16 +187,19 @@ std::vector<std::string> SchemaGrammar::alternatives(const Conjunction& schema, 
 
 std::vector<std::string> SchemaGrammar::constants(const Conjunction& schema, Level level) {
   if (is_arguments(level)) refuse_any(schema, {"const", "enum"}, "for all of a call's arguments");
+  // XGrammar does not merge the prefixes of a longer list, and each mask would take seconds.
+  constexpr size_t kMaxConstantsBytes = 90'000;
+  size_t bytes = 0;
   std::vector<std::string> choices;
   for (const io::OrderedJson* value : schema.constants().value_or(std::vector<const io::OrderedJson*>())) {
     if (level == Level::outermost && (json_type_of(*value) & outermost_types_) == 0) continue;
     if (!meets_limits(*value, schema)) continue;
     choices.push_back(constant(*value, level));
     document_.spend(choices.back().size() / 4);
+    bytes += choices.back().size();
+    require(bytes <= kMaxConstantsBytes, "the values of {} are above the limit of {} bytes", schema.path(),
+            kMaxConstantsBytes);
   }
-  // XGrammar no longer merges the prefixes of a much longer list, and each mask would take seconds.
-  constexpr size_t kMaxConstants = 2000;
-  require(choices.size() <= kMaxConstants, "{} lists more than the limit of {} values", schema.path(), kMaxConstants);
   return choices;
 }
 
@@ -290,7 +294,10 @@ SchemaGrammar::Expression SchemaGrammar::array(const Conjunction& schema) {
 SchemaGrammar::Expression SchemaGrammar::object(const Conjunction& schema, Level level) {
   refuse_any(schema,
              {"patternProperties", "unevaluatedProperties", "dependentRequired", "dependentSchemas", "dependencies"});
-  const std::vector<std::string> names = schema.names();
+  std::vector<std::string> names = schema.names();
+  // Gemma's template sorts them, so that is the order which the model knows.
+  if (!syntax_.quote.empty())
+    std::sort(names.begin(), names.end(), [](const auto& a, const auto& b) { return lower_case(a) < lower_case(b); });
   if (names.empty() && !is_arguments(level)) return free_members(schema);
   refuse_any(schema, {"propertyNames"}, "beside named members");
   return named_members(schema, names, level);

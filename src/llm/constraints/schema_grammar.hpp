@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "llm/constraints/grammar_writer.hpp"
-#include "llm/constraints/subschemas.hpp"
+#include "llm/text/subschemas.hpp"
 
 namespace frit::llm {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "llm/constraints/subschemas.hpp"
+#include "llm/text/subschemas.hpp"
 
 namespace frit::llm {
 

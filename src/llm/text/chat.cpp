@@ -22,21 +22,6 @@ using jinja::Value;
 /// It follows the text that is to be continued. Whether its space survives shows if the template trims that text.
 constexpr std::string_view kOpenEnd = "FritOpenEnd ";
 
-std::string_view choose_template(const Vocabulary& vocabulary, const ChatOptions& options, bool has_tools) {
-  require(options.chat_format.empty() || options.chat_template.empty(),
-          "give a chat format or a chat template, not both");
-  if (!options.chat_template.empty()) return options.chat_template;
-  if (!options.chat_format.empty()) return chat_format_called(options.chat_format);
-  const auto& templates = vocabulary.chat_templates;
-  require(!templates.empty(), "the model has no chat template: give it plain text, or name a chat format: {}",
-          kChatFormatNames);
-  const auto found = templates.find(has_tools && templates.contains("tool_use") ? "tool_use" : "default");
-  require(found != templates.end(),
-          "the model has a chat template named '{}', but none named 'default', so name a chat format",
-          templates.begin()->first);
-  return found->second;
-}
-
 /// Every string in it counts as a message's text.
 Value value_of(const OrderedJson& json) {
   if (json.is_string()) return Text(json.get_ref<const std::string&>(), Origin::message);
@@ -167,7 +152,7 @@ class Renderer {
 
 /// If it `asks`, the text ends with the opening of the assistant's turn.
 Text render_chat(const Vocabulary& vocabulary, const OrderedJson& messages, const ChatOptions& options, bool asks) {
-  const OrderedJson tools = json_option(options.tools, "tools", OrderedJson::value_t::array);
+  const OrderedJson tools = tools_of(options);
   const std::string_view source = choose_template(vocabulary, options, !tools.is_null());
   require(tools.empty() || options.chat_format.empty(), "the chat format '{}' does not take tools",
           options.chat_format);
@@ -175,6 +160,25 @@ Text render_chat(const Vocabulary& vocabulary, const OrderedJson& messages, cons
 }
 
 }  // namespace
+
+std::string_view choose_template(const Vocabulary& vocabulary, const ChatOptions& options, bool has_tools) {
+  require(options.chat_format.empty() || options.chat_template.empty(),
+          "give a chat format or a chat template, not both");
+  if (!options.chat_template.empty()) return options.chat_template;
+  if (!options.chat_format.empty()) return chat_format_called(options.chat_format);
+  const auto& templates = vocabulary.chat_templates;
+  require(!templates.empty(), "the model has no chat template: give it plain text, or name a chat format: {}",
+          kChatFormatNames);
+  const auto found = templates.find(has_tools && templates.contains("tool_use") ? "tool_use" : "default");
+  require(found != templates.end(),
+          "the model has a chat template named '{}', but none named 'default', so name a chat format",
+          templates.begin()->first);
+  return found->second;
+}
+
+OrderedJson tools_of(const ChatOptions& options) {
+  return json_option(options.tools, "tools", OrderedJson::value_t::array);
+}
 
 std::vector<Token> ChatPrompt::encode(const TokenizerState& tokenizer) const {
   std::vector<Token> ids;

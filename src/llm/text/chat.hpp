@@ -14,6 +14,11 @@ struct ChatPrompt {
   bool is_open = false;
 };
 
+/// The source of the template that applies.
+std::string_view choose_template(const Vocabulary& vocabulary, const ChatOptions& options, bool has_tools);
+/// A list, or null.
+io::OrderedJson tools_of(const ChatOptions& options);
+
 ChatPrompt write_chat(const TokenizerState& tokenizer, std::span<const Message> messages, const ChatOptions& options);
 
 /// The token that the template puts after an answer. A model's files do not always list it among their ends.

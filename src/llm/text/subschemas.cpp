@@ -1,4 +1,4 @@
-#include "llm/constraints/subschemas.hpp"
+#include "llm/text/subschemas.hpp"
 
 #include <algorithm>
 #include <cmath>
