@@ -34,7 +34,7 @@ Json parse_pieces(ReplyParser parser, const std::vector<std::string>& pieces) {
 
 /// It is an error if the reply parses otherwise when it is cut at any byte, or at all of them.
 Json parse_at_every_cut(const ReplyParser& parser, const std::string& reply) {
-  const Json whole = parse_pieces(parser, {reply});
+  Json whole = parse_pieces(parser, {reply});
   std::vector<std::string> bytes;
   for (size_t cut = 0; cut < reply.size(); ++cut) {
     frit::require(parse_pieces(parser, {reply.substr(0, cut), reply.substr(cut)}) == whole, "a cut at {} matters", cut);

@@ -95,7 +95,7 @@ class FrameWriter {
     for (const Tool& tool : format_.tools) {
       if (!is_named || tool.name == choice) choices.push_back(call(tool));
     }
-    const std::string one = writer_.rule("call", choice_expression(choices));
+    std::string one = writer_.rule("call", choice_expression(choices));
     if (is(CallSyntax::harmony)) return one;
     const std::string open = marker(format_.style.call.open);
     const std::string close = marker(format_.style.call.close);

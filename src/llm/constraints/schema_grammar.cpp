@@ -326,8 +326,8 @@ SchemaGrammar::Expression SchemaGrammar::named_members(const Conjunction& schema
     if (!value && is_required) return std::nullopt;
     if (!value) continue;
     const std::string written = writer_.rule("member", member(*name, *value, level));
-    first = writer_.rule("members",
-                         fmt::format("{} {}{}", written, rest, is_required || first.empty() ? "" : " | " + first));
+    const std::string skipped = is_required || first.empty() ? "" : fmt::format(" | {}", first);
+    first = writer_.rule("members", fmt::format("{} {}{}", written, rest, skipped));
     rest = writer_.rule("members", fmt::format("({} {}){} {}", separator, written, is_required ? "" : "?", rest));
   }
   if (!is_arguments(level)) return bracketed("{", first, required.empty(), "}");
