@@ -1,9 +1,10 @@
-"""Write a GGUF file with a well-known model's shapes and random weights.
+"""Write a GGUF file, or for FP8 a Hugging Face folder, with a well-known model's shapes and random weights.
 
 Speed depends on shapes and formats, not on values, so this stands in for a download. It has no vocabulary.
 """
 
 import argparse
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gguf
+import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 from gguf import GGMLQuantizationType as Kind
@@ -57,6 +59,20 @@ FACTORS = {
     Kind.Q8_0: {0: 3e-4},
     Kind.IQ4_XS: {0: 1.6e-5},
 }
+FOLDER_NAMES = {
+    "token_embd": "model.embed_tokens",
+    "output": "lm_head",
+    "output_norm": "model.norm",
+    "attn_norm": "input_layernorm",
+    "attn_output": "self_attn.o_proj",
+    "ffn_norm": "post_attention_layernorm",
+    "ffn_gate_inp": "mlp.gate",
+    **{f"attn_{part}": f"self_attn.{part}_proj" for part in "qkv"},
+    **{f"attn_{part}_norm": f"self_attn.{part}_norm" for part in "qk"},
+    **{f"ffn_{part}": f"mlp.{part}_proj" for part in ("gate", "up", "down")},
+    **{f"ffn_{part}_exps": f"mlp.experts.{{}}.{part}_proj" for part in ("gate", "up", "down")},
+}
+ELEMENT_BYTES = {"F8_E4M3": 1, "BF16": 2, "F32": 4}
 
 
 class Stored(NamedTuple):
@@ -157,10 +173,69 @@ def write(model: Sizes, usual: Kind, path: Path) -> None:
     writer.close()
 
 
+def folder_tensors(model: Sizes) -> Iterator[tuple[str, tuple[int, ...]]]:
+    for each in tensors(model, Kind.BF16):
+        *place, part, ending = each.name.split(".")
+        name = (f"model.layers.{place[1]}." if place else "") + FOLDER_NAMES[part] + f".{ending}"
+        if "{}" in name:
+            yield from ((name.format(expert), each.shape[1:]) for expert in range(model.experts))
+        else:
+            yield name, each.shape
+
+
+def write_fp8(model: Sizes, folder: Path) -> None:
+    """The layers' matrices are e4m3 with a scale for each 128 by 128, and the rest is bf16."""
+    rng = np.random.default_rng(0)
+    codes = rng.normal(0, 80, 1_000_003).clip(-448, 448).astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
+    stored: list[tuple[str, str, tuple[int, ...], npt.NDArray[np.uint8]]] = []
+    for name, shape in folder_tensors(model):
+        if name.endswith("proj.weight"):
+            grid = tuple(math.ceil(extent / 128) for extent in shape)
+            scales = rng.uniform(2e-4, 3e-4, grid).astype(np.float32).view(np.uint8)
+            stored += [(name, "F8_E4M3", shape, codes), (f"{name}_scale_inv", "F32", grid, scales)]
+        elif name.endswith("norm.weight"):
+            stored.append((name, "F32", shape, np.ones(1, np.float32).view(np.uint8)))
+        else:
+            stored.append((name, "BF16", shape, random_blocks(Kind.BF16, 200 if "embed" in name else 1)))
+    header, end = {}, 0
+    for name, dtype, shape, _ in stored:
+        start, end = end, end + math.prod(shape) * ELEMENT_BYTES[dtype]
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": (start, end)}
+    folder.mkdir(exist_ok=True)
+    with (folder / "model.safetensors").open("wb") as file:
+        text = json.dumps(header).encode()
+        file.write(len(text).to_bytes(8, "little") + text)
+        for _, dtype, shape, drawn in stored:
+            elements = drawn.reshape(-1, ELEMENT_BYTES[dtype])
+            file.write(np.resize(np.roll(elements, rng.integers(len(elements)), 0), (*shape, elements.shape[1])).data)
+    config = {
+        "model_type": model.family.replace("moe", "_moe"),
+        "num_hidden_layers": model.layers,
+        "max_position_embeddings": 131_072,
+        "hidden_size": model.width,
+        "intermediate_size": model.hidden,
+        "num_attention_heads": model.heads,
+        "num_key_value_heads": model.kv_heads,
+        "head_dim": model.head_dim,
+        "tie_word_embeddings": model.tied,
+        "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]},
+    }
+    if model.experts:
+        config |= {
+            "num_experts": model.experts,
+            "num_experts_per_tok": model.chosen,
+            "moe_intermediate_size": model.hidden,
+        }
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=MODELS)
     parser.add_argument("path", type=Path)
-    parser.add_argument("--format", choices=FORMATS, default="q4_k_m")
+    parser.add_argument("--format", choices=[*FORMATS, "fp8"], default="q4_k_m")
     arguments = parser.parse_args()
-    write(MODELS[arguments.shape], FORMATS[arguments.format], arguments.path)
+    if arguments.format == "fp8":
+        write_fp8(MODELS[arguments.shape], arguments.path)
+    else:
+        write(MODELS[arguments.shape], FORMATS[arguments.format], arguments.path)

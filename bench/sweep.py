@@ -16,6 +16,7 @@ import frit
 
 FORMATS = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "float16", "bfloat16"]
 FORMATS += ["iq4_nl", "iq4_xs", "iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_s", "iq1_m", "mxfp4", "nvfp4"]
+FORMATS += ["fp8_128"]
 # Outputs by inputs: the feed-forward matrices of models of 8 and 70 billion parameters.
 SHAPES = ["28672x4096", "4096x14336", "57344x8192"]
 ROWS = [1, 2, 4, 8, 16, 17, 32, 64, 128, 256, 512, 2048]
@@ -48,6 +49,8 @@ def seconds_each(device: frit.Device, calls: list[Callable[[], object]]) -> floa
 def random_weight(device: frit.Device, dtype: frit.DType, shape: tuple[int, int]) -> frit.Tensor:
     if dtype in (frit.float16, frit.bfloat16):
         return frit.randn(shape, dtype=dtype, device=device)
+    if dtype == frit.fp8_128:
+        return frit.pack(frit.quantize(frit.randn(shape, device=device), dtype))
     # Bytes below 32 make every scale small and finite.
     row_bytes = frit.empty((1, shape[1]), dtype=dtype).nbytes
     raw = frit.astype(frit.uniform((shape[0], row_bytes), high=32, device=device), frit.uint8)

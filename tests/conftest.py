@@ -72,6 +72,12 @@ def recorded():
 
 
 @pytest.fixture(scope="session")
+def recorded_float8():
+    """What PyTorch and transformers gave with 8-bit floats."""
+    return np.load(Path(__file__).parent / "fixtures/float8.npz")
+
+
+@pytest.fixture(scope="session")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("modèles de test")
     return {name: tiny_models.write_folder(root / name, name) for name in tiny_models.CONFIGS}

@@ -38,7 +38,7 @@ void bench_operators(const BenchOperatorsArguments& arguments, bool json) {
   const Device device = arguments.apply();
   const DType dtype = parse_dtype(arguments.dtype);
   const int64_t rows = arguments.rows != 0 ? arguments.rows : Limits::usual_rows(device);
-  if (!is_float(dtype))
+  if (!is_float(dtype) || is_float8(dtype))
     throw Error(ErrorKind::value, "--dtype is " + arguments.dtype + ", expected f16, bf16, f32 or f64");
   if (rows < 0 || rows % kRowMultiple != 0)
     throw Error(ErrorKind::value, fmt::format("--rows is {}, expected a positive multiple of {}", rows, kRowMultiple));

@@ -14,6 +14,7 @@ constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t
 constexpr std::string_view name(DType dtype) { return info(dtype).name; }
 constexpr bool is_block(DType dtype) { return info(dtype).kind == DTypeKind::block; }
 constexpr bool is_float(DType dtype) { return info(dtype).kind == DTypeKind::real; }
+constexpr bool is_float8(DType dtype) { return is_float(dtype) && info(dtype).bytes == 1; }
 constexpr bool is_unsigned(DType dtype) { return info(dtype).kind == DTypeKind::unsigned_integer; }
 constexpr bool is_integer(DType dtype) { return is_unsigned(dtype) || info(dtype).kind == DTypeKind::signed_integer; }
 

@@ -9,12 +9,14 @@ import numpy.typing as npt
 
 from . import _core
 from ._core import Device, DType, Stream, Tensor
+from ._dtypes import BLOCK_FORMATS
 from ._exchange import SupportsDLPack, from_dlpack
 
 TensorLike: TypeAlias = Tensor | npt.ArrayLike
 
 _copy = _core.Operator("copy")
 _concat = _core.Operator("concat")
+_ML_DTYPES = (DType.bfloat16, DType.float8_e4m3fn, DType.float8_e5m2)
 # NumPy's functions that stand behind Python's operators, and frit's names for them.
 _OPERATORS = {"power": "pow"} | {
     name: name
@@ -34,7 +36,7 @@ def _is_plain_python(value: object, kind: Any = int | float) -> bool:
 
 
 def _is_block(tensor: Tensor) -> bool:
-    return tensor.dtype.name.startswith("q")
+    return tensor.dtype in BLOCK_FORMATS
 
 
 def _host_array(value: npt.ArrayLike, real: DType | None) -> npt.NDArray[Any]:
@@ -89,14 +91,14 @@ def as_operand(value: npt.ArrayLike, beside: Tensor | None) -> Tensor:
     """Host values go to the device of the tensor beside them. Python's floats are float32 only beside narrow ones."""
     if beside is None or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
         return asarray(value)
-    narrow = beside.dtype in (DType.float16, DType.bfloat16, DType.float32)
+    narrow = beside.dtype in (DType.float16, DType.float32, *_ML_DTYPES)
     return _upload(_host_array(value, None if narrow else DType.float64), beside.device)
 
 
 def to_numpy(tensor: Tensor) -> npt.NDArray[Any]:
     if _is_block(tensor):
         raise TypeError(f"NumPy has no dtype for {tensor.dtype.name}: call dequantize or to_blocks first")
-    if tensor.dtype == DType.bfloat16:
+    if tensor.dtype in _ML_DTYPES:
         import ml_dtypes  # noqa: F401  Importing it teaches NumPy the name.
     array = np.empty(tensor.shape, np.dtype(tensor.dtype.name))
     _core.read_into(tensor, array.reshape(-1).view(np.uint8))
@@ -125,7 +127,7 @@ def call_ufunc(ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
 
 
 def _readable(tensor: Tensor) -> npt.NDArray[Any]:
-    return to_numpy(tensor.astype(DType.float32) if tensor.dtype == DType.bfloat16 else tensor)
+    return to_numpy(tensor.astype(DType.float32) if tensor.dtype in _ML_DTYPES else tensor)
 
 
 def to_list(tensor: Tensor) -> Any:

@@ -11,7 +11,7 @@ namespace {
 
 static_assert(std::is_same_v<Py_ssize_t, int64_t>);
 
-/// The `struct` module's letter for each element type. It has none for bf16.
+/// The `struct` module's letter for each element type. It has none for bf16 or 8-bit floats.
 const char* buffer_format(DType dtype) {
   const auto by_width = [&](std::array<const char*, 4> letters) {
     return letters[std::countr_zero(unsigned(info(dtype).bytes))];
@@ -24,7 +24,8 @@ const char* buffer_format(DType dtype) {
 
 const char* why_no_buffer(const Tensor& x, int flags) {
   if (!x.device().is_cpu()) return "the tensor is not on the CPU: call to('cpu') or numpy() first";
-  if (is_block(x.dtype()) || x.dtype() == DType::bf16) return "the buffer protocol has no format for this dtype";
+  if (is_block(x.dtype()) || is_float8(x.dtype()) || x.dtype() == DType::bf16)
+    return "the buffer protocol has no format for this dtype";
   if ((flags & PyBUF_WRITABLE) != 0 && x.is_read_only()) return "the tensor is read-only";
   if (Stream::current(x.device()).is_capturing()) return "the stream is capturing a graph";
   return nullptr;
@@ -64,11 +65,13 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using Code = nb::dlpack::dtype_code;
-  const Code code = dtype == DType::boolean ? Code::Bool
-                    : dtype == DType::bf16  ? Code::Bfloat
-                    : is_float(dtype)       ? Code::Float
-                    : is_unsigned(dtype)    ? Code::UInt
-                                            : Code::Int;
+  const Code code = dtype == DType::boolean   ? Code::Bool
+                    : dtype == DType::bf16    ? Code::Bfloat
+                    : dtype == DType::f8_e4m3 ? Code::Float8_E4M3FN
+                    : dtype == DType::f8_e5m2 ? Code::Float8_E5M2
+                    : is_float(dtype)         ? Code::Float
+                    : is_unsigned(dtype)      ? Code::UInt
+                                              : Code::Int;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * info(dtype).bytes), 1};
 }
 

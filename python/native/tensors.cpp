@@ -46,7 +46,7 @@ void bind_values(TensorClass& tensor) {
   };
   tensor
       .def("numpy", in_python("to_numpy"), nb::sig("def numpy(self) -> numpy.ndarray[typing.Any, typing.Any]"),
-           "A copy on the host, after waiting for the current stream. bfloat16 needs the ml_dtypes package.")
+           "A copy on the host, after waiting for the current stream. bfloat16 and float8 need the ml_dtypes package.")
       .def("tolist", in_python("to_list"), nb::sig("def tolist(self) -> typing.Any"), "The values as nested lists.")
       .def("item", item, "The one element, as a Python number.")
       .def("__array__", as_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),

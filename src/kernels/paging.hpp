@@ -10,24 +10,37 @@ struct Slot {
   int64_t index;
 };
 
+/// Floats in a cache, which may also be e4m3.
+struct CachedRow {
+  std::byte* data = nullptr;
+  DType dtype = DType::f32;
+
+  FRIT_ANYWHERE CachedRow operator+(int64_t count) const {
+    return {data + count * (dtype == DType::f8_e4m3 ? 1 : float_bytes(dtype)), dtype};
+  }
+  /// For any dtype but e4m3.
+  FRIT_ANYWHERE Floats floats() const { return {data, dtype}; }
+
+  /// e4m3 saturates. Beyond f16's range it stores NaN, which reaches every result: an infinite key could pass for one
+  /// that is merely far from the query.
+  FRIT_ANYWHERE void set(int64_t i, float value) const {
+    constexpr float kRoundsToInfinity = 65520;
+    if (dtype == DType::f8_e4m3) return store(data + i, to_e4m3(value));
+    floats().set(i, dtype == DType::f16 && fabsf(value) >= kRoundsToInfinity ? NAN : value);
+  }
+};
+
 /// [pages, heads, page_size, dim], with dense rows.
 struct Cache {
-  Floats first;
+  CachedRow first;
   int64_t page_stride = 0;
   int64_t head_stride = 0;
   int64_t slot_stride = 0;
 
-  FRIT_ANYWHERE Floats at(Slot slot, int64_t head) const {
+  FRIT_ANYWHERE CachedRow at(Slot slot, int64_t head) const {
     return first + (slot.page * page_stride + head * head_stride + slot.index * slot_stride);
   }
 };
-
-/// What a cache of this dtype stores for a value. Beyond f16's range that is NaN, which reaches every result: an
-/// infinite key could pass for one that is merely far from the query.
-FRIT_ANYWHERE float cached_value(DType dtype, float value) {
-  constexpr float kRoundsToInfinity = 65520;
-  return dtype == DType::f16 && fabsf(value) >= kRoundsToInfinity ? NAN : value;
-}
 
 /// Without a table, each sequence has one page: its own entry of a batch.
 struct Paging {
@@ -56,7 +69,7 @@ struct Paging {
 };
 
 inline Cache bind_cache(const Run& run, const Tensor& cache) {
-  return {floats(run, cache), cache.stride(0), cache.stride(1), cache.stride(2)};
+  return {{run.data(cache), cache.dtype()}, cache.stride(0), cache.stride(1), cache.stride(2)};
 }
 
 /// `table` is contiguous, or absent.

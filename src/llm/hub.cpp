@@ -25,8 +25,8 @@ io::HubAddress required_address(const std::string& name) {
 
 /// Reading each part as a load would is what fetches exactly the files that a load needs.
 void fetch_parts(llm::Source& source) {
-  const llm::Description description(source, false);
-  source.weight_files();
+  llm::Description description(source, false);
+  description.checkpoint.open();
   if (source.gguf() != nullptr) return;
   llm::read_generation_defaults(source);
   try {

@@ -1,3 +1,4 @@
+#include "args/dtypes.hpp"
 #include "core/fail.hpp"
 #include "core/ranks/negotiation.hpp"
 #include "frit/session.hpp"
@@ -23,7 +24,7 @@ std::string generate_text(const Model& model, const auto& prompt, const Generate
 }
 
 std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOptions& options) {
-  if (options.dtype && (!is_float(*options.dtype) || *options.dtype == DType::f64)) {
+  if (options.dtype && !kFloats.contains(*options.dtype)) {
     fail(ErrorKind::type, "the weights' dtype is {}, expected f16, bf16 or f32", *options.dtype);
   }
   const Device device = options.device ? *options.device : Device();

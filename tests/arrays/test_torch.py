@@ -25,7 +25,9 @@ def gpu(on):
     return on
 
 
-@pytest.mark.parametrize("name", ["bool", "uint8", "int64", "float16", "bfloat16", "float64"])
+@pytest.mark.parametrize(
+    "name", ["bool", "uint8", "int64", "float16", "bfloat16", "float64", "float8_e4m3fn", "float8_e5m2"]
+)
 def test_dlpack_shares_memory_both_ways(on, name):
     theirs = torch.zeros(4, 6, dtype=getattr(torch, name), device=on)
     ours = frit.from_dlpack(theirs.T[1::2])

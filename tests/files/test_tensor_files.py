@@ -120,8 +120,8 @@ def write_with_unreadable_tensor(path):
         np.savez(path, odd=np.ones(5, np.complex64), plain=plain)
         return "complex", 40
     if path.suffix == ".safetensors":
-        save_file({"odd": np.ones(5, ml_dtypes.float8_e4m3fn), "plain": plain}, path)
-        return "f8_e4m3", 5
+        save_file({"odd": np.ones(5, ml_dtypes.float8_e8m0fnu), "plain": plain}, path)
+        return "f8_e8m0", 5
     kind = gguf.GGMLQuantizationType.TQ2_0
     odd = np.zeros((3, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     writer = gguf.GGUFWriter(path, "test")
@@ -170,7 +170,7 @@ IMPOSTORS = [
     (safetensors_bytes(b'{"a":' + b"[" * 100), "nests deeper than the limit of 64"),
     (safetensors_bytes(entry(shape=(2,)), bytes(8)), "it has 4 bytes, expected 8"),
     (safetensors_bytes(entry(shape=(2**40, 2**40))), "overflows"),
-    (safetensors_bytes(entry("F8_E4M3", offsets=(0, 1)), bytes(1)), "type f8_e4m3, which frit cannot read"),
+    (safetensors_bytes(entry("F8_E8M0", offsets=(0, 1)), bytes(1)), "type f8_e8m0, which frit cannot read"),
 ]
 
 

@@ -154,6 +154,15 @@ def test_experts_add_their_gated_results_to_the_residual(device, path, kinds, wi
     assert relative_error(stream.numpy(), expected + x) < error
 
 
+@pytest.mark.parametrize(("tokens", "experts", "k"), [(1, 4, 3), (2, 32, 2), (7, 8, 3), (45, 6, 2), (150, 3, 2)])
+def test_experts_take_fp8_weights(device, tokens, experts, k):
+    """With many rows for each expert, all three products may round their inputs to e4m3."""
+    weights, values = mixture(device, ["fp8_128"] * 3, experts, 384, 128)
+    x, (gates, ids) = normal((tokens, 384), scale=0.1), routed(normal((tokens, experts), scale=1), k)
+    actual = run(frit.moe_experts, *put(device, x, ids, gates.astype(np.float32)), *weights, precision="low")
+    assert relative_error(actual, mixed(wide(x), ids, gates, values)) < (2**-4 if tokens == 150 else 1e-2)
+
+
 @pytest.mark.parametrize("tokens", [1, 5, 60])
 def test_an_expert_that_is_out_of_range_is_an_error(device, tokens):
     weights, _ = mixture(device, ["q8_0"] * 3, 3, 64, 32)

@@ -385,6 +385,11 @@ def test_norm_qkv_rope_takes_a_prompt_with_many_heads(device, heads, style, pair
     check_norm_qkv_rope(device, ["q4_k"] * 3, (3, 43), (heads, 4, 4), style, 64, pairs, np.float16, norms_heads)
 
 
+@each_batch
+def test_norm_qkv_rope_takes_fp8_weights(device, batch):
+    check_norm_qkv_rope(device, ["fp8_128"] * 3, batch, (6, 2, 2), "half", 64, 32, np.float16, batch != (3, 2))
+
+
 def test_norm_qkv_rope_writes_to_queries_that_are_not_aligned(device):
     out = frit.zeros(1 + 20 * 2 * 64, device=device)[1:].reshape((1, 20, 2, 64))
     check_norm_qkv_rope(device, ["q4_k"] * 3, (1, 20), (2, 1, 1), "half", 64, 32, np.float32, False, out=out)

@@ -1,7 +1,7 @@
 import pytest
 
 import frit
-from support import real_models, tiny_models
+from support import fp8_models, real_models, tiny_models
 from support.cached_models import SMOLLM
 from support.sessions import stepwise_logits
 from support.tensors import relative_error
@@ -45,6 +45,13 @@ def test_blocks_are_split_where_they_end(ranks, folders, tmp_path, architecture,
     # Activations are rounded to 8 bits, so sums that differ in their last bits drift apart.
     errors = sorted(map(relative_error, stepwise_logits(part, IDS[:24], 20), stepwise_logits(whole, IDS[:24], 20)))
     assert errors[len(errors) // 2] < 2e-2
+
+
+@pytest.mark.usefixtures("_few_on_software_vulkan")
+@pytest.mark.parametrize(("architecture", "ways"), [("llama", TENSORS), ("qwen3_moe", TENSORS), ("qwen3_moe", EXPERTS)])
+def test_a_split_fp8_checkpoint_gives_the_logits_of_transformers(ranks, recorded_float8, tmp_path, architecture, ways):
+    model = load(ranks, fp8_models.write_folder(tmp_path, architecture, "fp8"), ways)
+    assert relative_error(stepwise_logits(model, fp8_models.IDS, 19), recorded_float8[f"{architecture} block"]) < 4e-3
 
 
 @pytest.mark.network

@@ -6,7 +6,7 @@ import pytest
 
 import frit
 
-from .tensors import BF16, normal, put, wide
+from .tensors import BF16, E4M3, normal, put, wide
 
 # Where a block's f16 scales are, and a size for them that gives weights near 1.
 SCALES = {"q4_0": ([0], 0.2), "q4_1": ([0, 2], 0.1), "q5_0": ([0], 0.1), "q5_1": ([0, 2], 0.05), "q8_0": ([0], 0.015)}
@@ -66,11 +66,22 @@ def to_tensor(device, kind, raw, shape):
     return frit.from_blocks(put(device, raw), getattr(frit, kind), shape)
 
 
+def fp8_blocks(codes, scales):
+    """The bytes of fp8_128, and its values. There is a scale for each 128 codes."""
+    runs, scales = codes.reshape(-1, 128), np.float32(scales).reshape(-1, 1)
+    raw = np.concatenate([scales.view(np.uint8), runs.view(np.uint8)], 1)
+    return raw.reshape(*codes.shape[:-1], -1), (runs.astype(np.float32) * scales).reshape(codes.shape)
+
+
 def weight(device, kind, shape, seed=0, packed=True):
     """A tensor, and its values."""
     if kind in DENSE:
         values = normal(shape, DENSE[kind], 1, seed)
         tensor = put(device, values)
+    elif kind == "fp8_128":
+        scales = normal((shape[0], shape[1] // 128), scale=0.02, seed=seed)
+        raw, values = fp8_blocks(normal(shape, E4M3, 50, seed), scales)
+        tensor = to_tensor(device, kind, raw, shape)
     else:
         raw = random_blocks(kind, shape, seed)
         tensor, values = to_tensor(device, kind, raw, shape), gguf.dequantize(raw, ggml_type(kind))

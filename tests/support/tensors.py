@@ -7,6 +7,7 @@ import pytest
 import frit
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
+E4M3, E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)
 FLOATS = [np.dtype(np.float32), np.dtype(np.float16), BF16]
 F32_EPS = 2.0**-23
 

@@ -72,7 +72,7 @@ def cpp_header() -> str:
 
 namespace frit {{
 
-/// Element types, and block formats as GGUF defines them. The numbers are those of `frit_dtype` in C.
+/// Element types, and block formats. The numbers are those of `frit_dtype` in C.
 enum class DType : uint8_t {{ {", ".join(cpp_name(dtype.name) for dtype in DTYPES)} }};
 
 enum class DTypeKind : uint8_t {{ {", ".join(KINDS)} }};
@@ -97,7 +97,8 @@ inline constexpr std::array<DTypeInfo, {len(DTYPES)}> kDTypes{{{{
 def private_header() -> str:
     sets = "".join(
         f"inline constexpr DTypeSet k{name.title()}{{{', '.join(f'DType::{cpp_name(each)}' for each in members)}}};\n"
-        for name, members in ((name, DTYPE_SETS[name]) for name in ("floats", "elements", "blocks", "weights"))
+        for name, members in DTYPE_SETS.items()
+        if name in ("floats", "elements", "storable", "caches", "blocks", "weights")
     )
     in_gguf = [dtype for dtype in DTYPES + UNREADABLE if dtype.gguf >= 0]
     gguf = "".join(f'    {{{d.gguf}, "{d.name}", {d.bytes}, {d.values}}},\n' for d in in_gguf)
@@ -135,13 +136,16 @@ def glsl() -> str:
         cases = "".join(f"    case {dtype.number}: return {getattr(dtype, field)};\n" for dtype in BLOCKS)
         return f"uint block_{field}(uint dtype) {{\n  switch (dtype) {{\n{cases}  }}\n  return 1;\n}}\n"
 
-    widths = sum((dtype.bytes.bit_length() - 1) << 2 * dtype.number for dtype in DTYPES if dtype not in BLOCKS)
+    def width_bit(bit: int) -> str:
+        mask = sum((each.bytes.bit_length() - 1 >> bit & 1) << each.number for each in DTYPES if each not in BLOCKS)
+        return f"(uint(0x{mask:X}ul >> element) & 1) << {bit}"
+
     return (
         "".join(f"const uint k{d.name.upper() if d in BLOCKS else d.name.title()} = {d.number};\n" for d in DTYPES)
         + test("float", "real")
         + test("signed", "signed_integer")
         + test("block", "block")
-        + f"uint bytes_of(uint element) {{ return 1u << (uint(0x{widths:X}ul >> 2 * element) & 3); }}\n"
+        + f"uint bytes_of(uint element) {{ return 1u << ({width_bit(0)} | {width_bit(1)}); }}\n"
         + of_blocks("values")
         + of_blocks("bytes")
     )
@@ -150,4 +154,5 @@ def glsl() -> str:
 def python_module() -> str:
     names = [dtype.python for dtype in DTYPES]
     rows = "".join(f"{name} = DType.{name}\n" for name in names)
+    rows += f"\nBLOCK_FORMATS = ({', '.join(dtype.python for dtype in BLOCKS)})\n"
     return f'"""Generated from the table of dtypes."""\n\nfrom ._core import DType\n\n{rows}\n__all__ = {names}\n'

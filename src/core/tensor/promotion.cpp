@@ -23,7 +23,7 @@ DType result_type(DType a, DType b) {
   if (!is_float(b) && is_unsigned(a) == is_unsigned(b)) return b;
   // `b` is of another kind, and holds every value of `a` only if it is wider.
   const int bytes = info(a).bytes;
-  if (is_float(b)) return bytes == 1 ? b : wider(b, bytes == 2 ? DType::f32 : DType::f64);
+  if (is_float(b)) return wider(b, bytes == 1 ? DType::f16 : bytes == 2 ? DType::f32 : DType::f64);
   return wider(bytes == 1 ? DType::i16 : bytes == 2 ? DType::i32 : bytes == 4 ? DType::i64 : DType::f64, b);
 }
 

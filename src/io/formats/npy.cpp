@@ -36,7 +36,7 @@ void read_descr(std::string_view descr, StoredTensor& tensor) {
   const bool has_order = !descr.empty() && std::string_view("<>|=").find(descr[0]) != std::string_view::npos;
   const std::string_view code = descr.substr(has_order ? 1 : 0);
   for (const DTypeInfo& each : kDTypes) {
-    if (is_block(each.dtype) || code != type_code(each.dtype)) continue;
+    if (is_block(each.dtype) || is_float8(each.dtype) || code != type_code(each.dtype)) continue;
     if (each.dtype != DType::bf16 || descr[0] == '<' || descr[0] == '>') tensor.dtype = each.dtype;
   }
   if (code == "?") tensor.dtype = DType::boolean;
@@ -173,6 +173,7 @@ Header read_npy(std::string_view file, uint64_t file_bytes) {
 std::string npy_header(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
   if (is_block(dtype)) fail(ErrorKind::type, "NPY cannot hold {}: dequantize it, or save its to_blocks", dtype);
+  if (is_float8(dtype)) fail(ErrorKind::type, "NPY cannot hold {}: convert it, or save it as safetensors", dtype);
   std::string extents = tensor.shape().str();
   extents = extents.substr(1, extents.size() - 2) + (tensor.rank() == 1 ? "," : "");
   std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",

@@ -83,11 +83,16 @@ Tensor TensorFile::describe(const std::string& name) const {
 
 Tensor TensorFile::read(const std::string& name, int64_t first, int64_t last) const {
   const StoredTensor& stored = readable(name);
-  const auto bytes_before = [&](int64_t entry) {
-    return Tensor::describe(stored.shape.with(0, entry), *stored.dtype).bytes();
-  };
-  Tensor copy = Tensor::empty(stored.shape.with(0, last - first), *stored.dtype, Device::cpu());
-  read_bytes(header_.data_start + stored.offset + bytes_before(first), {static_cast<char*>(copy.data()), copy.bytes()},
+  return read_part(name, stored.shape.with(0, last - first),
+                   Tensor::describe(stored.shape.with(0, first), *stored.dtype).bytes());
+}
+
+Tensor TensorFile::read(const std::string& name) const { return read_part(name, readable(name).shape, 0); }
+
+Tensor TensorFile::read_part(const std::string& name, const Shape& shape, size_t skipped_bytes) const {
+  const StoredTensor& stored = readable(name);
+  Tensor copy = Tensor::empty(shape, *stored.dtype, Device::cpu());
+  read_bytes(header_.data_start + stored.offset + skipped_bytes, {static_cast<char*>(copy.data()), copy.bytes()},
              "tensor " + name);
   if (stored.big_endian) swap_bytes(copy);
   return copy;

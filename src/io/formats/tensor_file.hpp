@@ -53,6 +53,8 @@ class TensorFile {
   /// A CPU copy of some entries of a row-major tensor's first axis. It is an error, not a signal, if the file has
   /// shrunk.
   Tensor read(const std::string& name, int64_t first, int64_t last) const;
+  /// The same for all of it, whatever its rank.
+  Tensor read(const std::string& name) const;
   /// All that comes before the tensors.
   std::string header_bytes() const;
   /// Fails if the file was written to since it was opened.
@@ -67,6 +69,7 @@ class TensorFile {
 
  private:
   const StoredTensor& readable(const std::string& name) const;
+  Tensor read_part(const std::string& name, const Shape& shape, size_t skipped_bytes) const;
   void read_bytes(uint64_t offset, std::span<char> rest, std::string_view what) const;
 
   std::shared_ptr<const File> file_;

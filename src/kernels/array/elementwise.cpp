@@ -78,11 +78,11 @@ ElementwiseRegistration::ElementwiseRegistration(KernelTable& table, MapPlanner 
     const std::string_view name = ops::kFunctions[function].name;
     if (name.empty()) continue;
     const Schema* schema = find_built_in(name);
-    table[schema] = {kElements, [=](const void* arguments, PlanBuilder& plan) {
+    table[schema] = {kStorable, [=](const void* arguments, PlanBuilder& plan) {
                        return plan_call(*schema, arguments, function, planner, plan);
                      }};
   }
-  enter_kernel<ops::Astype>(table, kElements, [=](const ops::Astype& op, PlanBuilder& plan) {
+  enter_kernel<ops::Astype>(table, kStorable, [=](const ops::Astype& op, PlanBuilder& plan) {
     planner(Map(Function::identity, {op.y, op.x}), plan);
     return true;
   });

@@ -59,7 +59,7 @@ struct CacheWrite {
   FRIT_ANYWHERE void operator()(int64_t i) const {
     const int64_t token = i / (heads * dim);
     const Slot slot = paging.slot_to_write(token / tokens, positions[token]);
-    if (slot.page >= 0) cache.at(slot, i / dim % heads).set(i % dim, cached_value(cache.first.dtype, x[i]));
+    if (slot.page >= 0) cache.at(slot, i / dim % heads).set(i % dim, x[i]);
   }
 };
 

@@ -1,4 +1,4 @@
-// The block formats of GGUF, each described once for the CPU's and CUDA's kernels.
+// The block formats, each described once for the CPU's and CUDA's kernels.
 //
 // A block is a run of 32-bit words, and perhaps a loose f16 or byte. A description is written against a reader `b`:
 //   b.word(i), b.half(), b.byte()   the block's contents
@@ -10,6 +10,7 @@
 //   quants(b, i)   the unsigned quants of values 4i to 4i + 3, one in each byte
 //   scale(b, g)    and min(b, g), for the g-th run of kGroup values
 //   value = scale * (quant - kZero) - min
+// FP8_128 alone has floats in place of quants.
 //
 // Include this inside a namespace, after codebooks.hpp and with FRIT_BLOCK_FUNCTION defined, so that it is compiled for
 // that target.
@@ -175,6 +176,27 @@ struct Q6_K {
 
 #include "kernels/formats/codebook_formats.inl"
 
+/// An f32 scale, then 128 e4m3 floats. It holds an FP8 checkpoint's weights exactly, whether those have a scale for
+/// each block of 128 columns, each row or each tensor.
+struct FP8_128 {
+  static constexpr int kValues = 128, kGroup = 32;
+  static constexpr int kWords = 33, kWordsAt = 0, kLooseAt = 0, kLooseBytes = 0;
+  static constexpr bool kHasMin = false;
+
+  /// Values 4i to 4i + 3, one in each byte.
+  static FRIT_BLOCK_FUNCTION auto codes(const auto& b, int i) { return b.word(1 + i); }
+  static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int /*group*/ = 0) { return b.f32(b.word(0)); }
+  /// The first and third of four codes as two f16s, which are `kE4m3OverF16` times smaller. A NaN's ones carry into the
+  /// top bit of the exponent.
+  static FRIT_BLOCK_FUNCTION auto even_halves(auto four) {
+    const auto sizes = (four & 0x007F007FU) << 7;
+    return (four & 0x00800080U) << 8 | sizes | ((sizes + 0x00800080U) & 0x40004000U);
+  }
+};
+
+template <class Format>
+inline constexpr bool kHasQuants = !std::is_same_v<Format, FP8_128>;
+
 template <class Format>
 inline constexpr int kBlockBytes = 4 * Format::kWords + Format::kLooseBytes;
 
@@ -265,10 +287,15 @@ template <class Format, int Count>
 FRIT_BLOCK_FUNCTION void dequantise_values(const auto& b, int first, float* values) {
   const int group = first / Format::kGroup;
   const float scale = Format::scale(b, group);
-  float min = 0;
+  [[maybe_unused]] float min = 0;
   if constexpr (Format::kHasMin) min = Format::min(b, group);
   for (int i = 0; i < Count; i += 4) {
-    const uint32_t quants = Format::quants(b, (first + i) / 4);
-    for (int k = 0; k < 4; ++k) values[i + k] = scale * b.real(byte_of(quants, k) - Format::kZero) - min;
+    if constexpr (kHasQuants<Format>) {
+      const uint32_t quants = Format::quants(b, (first + i) / 4);
+      for (int k = 0; k < 4; ++k) values[i + k] = scale * b.real(byte_of(quants, k) - Format::kZero) - min;
+    } else {
+      const uint32_t codes = Format::codes(b, (first + i) / 4);
+      for (int k = 0; k < 4; ++k) values[i + k] = scale * kernels::from_e4m3(byte_of(codes, k));
+    }
   }
 }

@@ -97,6 +97,48 @@ FRIT_ANYWHERE uint16_t to_bf16(float value) {
 #endif
 }
 
+inline constexpr float kLargestE4m3 = 448;
+/// The bits of an e4m3, moved to the places of an f16's, make a number that is this many times smaller.
+inline constexpr float kE4m3OverF16 = 256;
+
+FRIT_ANYWHERE float from_e4m3(uint8_t bits) {
+  const uint32_t size = bits & 0x7FU;
+  return from_f16((bits & 0x80U) << 8 | (size == 0x7F ? 0x7E00U : size << 7)) * kE4m3OverF16;
+}
+
+FRIT_ANYWHERE float from_e5m2(uint8_t bits) { return from_f16(bits << 8); }
+
+/// Rounds to the nearest float of 8 bits, or to the even one. Whatever is too large gets the code `beyond`.
+template <int kFractionBits>
+FRIT_ANYWHERE uint8_t to_float8(float value, uint32_t beyond) {
+  constexpr uint32_t kBias = (64U >> kFractionBits) - 1;
+  constexpr int kDropped = 23 - kFractionBits;
+  constexpr uint32_t kLeastNormal = (128 - kBias) << 23;
+  const uint32_t size = same_bits<uint32_t>(value) & 0x7FFFFFFFU;
+  // The last place of the second term is that of a subnormal, so this addition does the rounding.
+  const float lifted = same_bits<float>(size) + same_bits<float>(kLeastNormal + (kDropped << 23));
+  const uint32_t normal =
+      (size - ((127 - kBias) << 23) + (1U << (kDropped - 1)) - 1 + (size >> kDropped & 1U)) >> kDropped;
+  const uint32_t code = size < kLeastNormal ? same_bits<uint32_t>(lifted) & 0xFFU : normal < beyond ? normal : beyond;
+  return (same_bits<uint32_t>(value) >> 24 & 0x80U) | (size > 0x7F800000U ? 0x7FU : code);
+}
+
+/// It has no infinity, and saturates.
+FRIT_ANYWHERE uint8_t to_e4m3(float value) {
+#if __CUDA_ARCH__ >= 890
+  uint16_t pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+  return pair;
+#else
+  return to_float8<3>(value, 0x7E);
+#endif
+}
+
+FRIT_ANYWHERE uint8_t to_e5m2(float value) { return to_float8<2>(value, 0x7C); }
+
+/// Whether it is a block format of integers, which meet inputs that are rounded to 8 bits.
+constexpr bool has_quants(DType dtype) { return is_block(dtype) && dtype != DType::fp8_128; }
+
 FRIT_ANYWHERE int float_bytes(DType dtype) { return dtype == DType::f32 ? 4 : 2; }
 
 /// `dtype` is f32, f16, bf16 or bool.

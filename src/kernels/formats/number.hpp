@@ -12,6 +12,11 @@ namespace frit::kernels {
 enum class Bool : uint8_t {};
 enum class F16 : uint16_t {};
 enum class Bf16 : uint16_t {};
+enum class E4m3 : uint8_t {};
+enum class E5m2 : uint8_t {};
+
+template <class Element>
+inline constexpr bool kIsFloat8 = std::is_same_v<Element, E4m3> || std::is_same_v<Element, E5m2>;
 
 /// Calls `visit(Element{})` with the type that stores `dtype`.
 #ifdef __CUDACC__
@@ -32,6 +37,8 @@ FRIT_ANYWHERE auto with_element(DType dtype, const Visit& visit) {
     case DType::f16: return visit(F16{});
     case DType::bf16: return visit(Bf16{});
     case DType::f64: return visit(double{});
+    case DType::f8_e4m3: return visit(E4m3{});
+    case DType::f8_e5m2: return visit(E5m2{});
     default: return visit(float{});
   }
 }
@@ -48,7 +55,7 @@ constexpr DType bits_of(DType dtype) {
   return bytes == 1 ? DType::u8 : bytes == 2 ? DType::u16 : bytes == 4 ? DType::u32 : DType::u64;
 }
 
-/// Rounds to the f32 whose last bit is odd, so that rounding on to 16 bits gives what one rounding would.
+/// Rounds to the f32 whose last bit is odd, so that rounding on to fewer bits gives what one rounding would.
 FRIT_ANYWHERE float round_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   if (nearest == value || value != value) return nearest;
@@ -65,11 +72,18 @@ FRIT_ANYWHERE To convert(From x) {
     return convert<To>(from_f16(static_cast<uint16_t>(x)));
   } else if constexpr (std::is_same_v<From, Bf16>) {
     return convert<To>(from_bf16(static_cast<uint16_t>(x)));
+  } else if constexpr (kIsFloat8<From>) {
+    const auto bits = static_cast<uint8_t>(x);
+    return convert<To>(std::is_same_v<From, E4m3> ? from_e4m3(bits) : from_e5m2(bits));
   } else if constexpr (std::is_same_v<To, Bool>) {
     return static_cast<Bool>(x != 0);
   } else if constexpr (std::is_enum_v<To>) {
     const float near = sizeof(From) == 8 ? round_to_odd(static_cast<double>(x)) : static_cast<float>(x);
-    return static_cast<To>(std::is_same_v<To, F16> ? to_f16(near) : to_bf16(near));
+    if constexpr (kIsFloat8<To>) {
+      return static_cast<To>(std::is_same_v<To, E4m3> ? to_e4m3(near) : to_e5m2(near));
+    } else {
+      return static_cast<To>(std::is_same_v<To, F16> ? to_f16(near) : to_bf16(near));
+    }
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     constexpr To kLeast = std::numeric_limits<To>::min();
     constexpr To kMost = std::numeric_limits<To>::max();

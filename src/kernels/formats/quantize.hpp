@@ -1,8 +1,8 @@
 // Writing block formats. One thread encodes one block, with the same code on every device.
 //
-// The formats of 32 values take their scale from the value of largest magnitude, as every writer does. The k formats
-// search: for each group they try a range of step sizes, refit each by weighted least squares, and keep the best. Large
-// values weigh more, since they matter more to a product.
+// The formats of 32 or 128 values take their scale from the value of largest magnitude, as every writer does. The k
+// formats search: for each group they try a range of step sizes, refit each by weighted least squares, and keep the
+// best. Large values weigh more, since they matter more to a product.
 #pragma once
 
 #include "args/quantized.hpp"
@@ -12,7 +12,7 @@
 namespace frit::kernels {
 
 inline constexpr DTypeSet kWrittenBlocks{DType::q4_0, DType::q5_0, DType::q5_1, DType::q8_0,
-                                         DType::q4_k, DType::q5_k, DType::q6_k};
+                                         DType::q4_k, DType::q5_k, DType::q6_k, DType::fp8_128};
 
 /// The nearest of `least` to `most`. NaN gives `least`.
 FRIT_ANYWHERE int nearest(float value, int least, int most) {
@@ -179,6 +179,12 @@ FRIT_ANYWHERE void encode_q6_k(const float* x, uint8_t* block) {
   }
 }
 
+FRIT_ANYWHERE void encode_fp8_128(const float* x, uint8_t* block) {
+  const float scale = fabsf(extreme_of(x, 128)) / kLargestE4m3;
+  store(reinterpret_cast<std::byte*>(block), scale);
+  for (int i = 0; i < 128; ++i) block[4 + i] = to_e4m3(scale != 0 ? x[i] / scale : 0);
+}
+
 struct Encoding {
   Floats x;
   std::byte* blocks;
@@ -188,7 +194,7 @@ struct Encoding {
 
   FRIT_ANYWHERE void operator()(int64_t i) const {
     float input[256];
-    alignas(2) uint8_t block[210];
+    alignas(4) uint8_t block[210];
     for (int k = 0; k < values; ++k) input[k] = x[i * values + k];
     for (int k = 0; k < bytes; ++k) block[k] = 0;
     switch (dtype) {
@@ -197,6 +203,7 @@ struct Encoding {
       case DType::q4_k:
       case DType::q5_k: encode_lines(input, dtype == DType::q5_k ? 5 : 4, block); break;
       case DType::q6_k: encode_q6_k(input, block); break;
+      case DType::fp8_128: encode_fp8_128(input, block); break;
       default: encode_nibbles(input, dtype == DType::q5_0 ? 5 : 4, block);
     }
     for (int k = 0; k < bytes; k += 2)

@@ -70,7 +70,7 @@ Tensor converted(const StoredRow& stored, Checkpoint& file, DType dtype) {
 }
 
 /// All keys but those that describe the old file's layout or formats, and the tensors that hold settings.
-void copy_gguf(Source& source, std::span<const StoredRow> weights, io::GgufWriter& out) {
+void copy_gguf(Source& source, Checkpoint& checkpoint, std::span<const StoredRow> weights, io::GgufWriter& out) {
   const std::string header = source.gguf()->header_bytes();
   for (const auto& [key, bytes] : io::gguf_entries(header)) {
     const auto starts_key = [&key = key](const char* prefix) { return key.starts_with(prefix); };
@@ -83,9 +83,8 @@ void copy_gguf(Source& source, std::span<const StoredRow> weights, io::GgufWrite
   for (const io::TensorFile& file : source.weight_files()) {
     for (const auto& entry : file.header().tensors) {
       const std::string& name = entry.first;
-      if (names.contains(name)) continue;
-      const Tensor described = file.describe(name);
-      out.add_tensor(name, described, [=] { return file.read(name, 0, described.size(0)); });
+      if (names.contains(name) || checkpoint.is_scale(name)) continue;
+      out.add_tensor(name, file.describe(name), [=] { return file.read(name); });
     }
   }
 }
@@ -100,7 +99,7 @@ io::GgufWriter plan_file(Source& source, Description& model, const Recipe& recip
   }
   const std::vector<StoredRow> tensors = find_tensors(model.architecture.tensors, model.checkpoint);
   if (model.checkpoint.is_gguf()) {
-    copy_gguf(source, tensors, out);
+    copy_gguf(source, model.checkpoint, tensors, out);
   } else {
     write_vocabulary(Vocabulary::read(source), vocabulary_size(tensors), out);
   }

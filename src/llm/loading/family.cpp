@@ -20,7 +20,6 @@ std::pair<Family, Family::Names> find_family(const std::string& name, bool is_gg
 
 /// transformers and llama.cpp act on these whatever the family is.
 void check_general_settings(Settings& settings) {
-  settings.assume({"quantization_config.quant_method"}, {});
   settings.assume({"is_causal", "attention.causal"}, {true});
   settings.assume({"per_layer_config"}, {Json::object()});
   settings.ignore({"vocab_size", "pooling_type", "tensor_data_layout"});
@@ -44,6 +43,7 @@ Description::Description(Source& source, bool shared) : checkpoint(source, share
   const Json& values = is_gguf ? source.gguf()->header().metadata : config;
   name = io::get<std::string>(values, is_gguf ? "general.architecture" : "model_type");
   const auto [family, names] = find_family(name, is_gguf);
+  checkpoint.follow_quantization(io::member(config, "quantization_config"));
   check_general_settings(settings.emplace(values, names.model_type, names.gguf, checkpoint));
   family.describe(*settings, architecture);
   settings->refuse_unread();

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "args/dtypes.hpp"
 #include "core/fail.hpp"
 #include "core/integers.hpp"
 #include "frit/ops/movement.hpp"
@@ -34,7 +35,7 @@ bool locate(StoredRow& stored, const TensorTable& table, Checkpoint& file) {
 DType checked_dtype(Checkpoint& file, const std::string& name, const Shape& expected) {
   const Tensor found = file.describe(name);
   require(found.shape() == expected, "tensor {} has shape {}, expected {}", name, found.shape(), expected);
-  if (!(is_float(found.dtype()) && found.dtype() != DType::f64) && !(is_block(found.dtype()) && found.rank() > 1)) {
+  if (!kFloats.contains(found.dtype()) && !(is_block(found.dtype()) && found.rank() > 1)) {
     fail(ErrorKind::type, "tensor {} has dtype {}, which a model cannot compute with", name, found.dtype());
   }
   return found.dtype();
@@ -43,7 +44,11 @@ DType checked_dtype(Checkpoint& file, const std::string& name, const Shape& expe
 DType checked_dtype(Checkpoint& file, const StoredRow& stored) {
   const Shape shape = stored.shape();
   const std::string& name = stored.stored_name;
-  if (stored.options.transposed) return checked_dtype(file, name, {shape[1], shape[0]});
+  if (stored.options.transposed) {
+    const DType dtype = checked_dtype(file, name, {shape[1], shape[0]});
+    require(!is_block(dtype), "tensor {} is FP8, which is not supported for a matrix that is stored transposed", name);
+    return dtype;
+  }
   if (of_expert(name, 0) == name) return checked_dtype(file, name, shape);
   const DType first = checked_dtype(file, of_expert(name, 0), shape.without(0));
   for (int64_t expert = 1; expert < shape[0]; ++expert) {

@@ -1,6 +1,7 @@
 // Creation and gathers.
 #include "cpu/array/transfer.hpp"
 #include "cpu/runtime/kernel.hpp"
+#include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 #include "cpu/vector/sources.hpp"
 #include "kernels/array/gather.hpp"
@@ -65,7 +66,7 @@ bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
   return true;
 }
 
-/// `kernels::cached_value` for a row that is already f16, where what was beyond the range has become an infinity.
+/// What `CachedRow::set` does, for a row that is already f16, where what was beyond the range has become an infinity.
 void replace_infinities_with_nan(std::byte* halves, int64_t count) {
   constexpr uint16_t kMagnitude = 0x7FFF;
   constexpr uint16_t kInfinity = 0x7C00;
@@ -83,8 +84,13 @@ struct CacheLoop {
     for_each_item(count / width, width, thread_count(), [&](int64_t token, int) {
       const kernels::Slot slot = write.paging.slot_to_write(token / write.tokens, write.positions[token]);
       for (int64_t head = 0; slot.page >= 0 && head < write.heads; ++head) {
-        const kernels::Floats cached = write.cache.at(slot, head);
-        convert_row(write.x + (token * width + head * write.dim), write.dim, cached);
+        const kernels::CachedRow cached = write.cache.at(slot, head);
+        const Floats x = write.x + (token * width + head * write.dim);
+        if (cached.dtype == DType::f8_e4m3) {
+          convert_run(x.dtype, x.data, write.dim, cached.dtype, cached.data);
+        } else {
+          convert_row(x, write.dim, cached.floats());
+        }
         if (cached.dtype == DType::f16) replace_infinities_with_nan(cached.data, write.dim);
       }
     });
@@ -92,7 +98,7 @@ struct CacheLoop {
 };
 
 const kernels::SourceRegistration sources(kernel_table(), plan_source);
-const Kernel<ops::TakeAlongAxis> take_along_axis(kElements, plan_take);
+const Kernel<ops::TakeAlongAxis> take_along_axis(kStorable, plan_take);
 const Kernel<ops::WriteCache> write_cache(kFloats, kernels::plan_write_cache<CacheLoop>);
 
 }  // namespace

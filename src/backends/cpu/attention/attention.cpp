@@ -4,9 +4,11 @@
 #include "kernels/attention.hpp"
 
 #include <bitset>
+#include <utility>
 
 #include "cpu/runtime/kernel.hpp"
 #include "cpu/vector/dense.hpp"
+#include "cpu/vector/float8.hpp"
 #include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 
@@ -31,8 +33,13 @@ struct Running {
 class QueryTile {
  public:
   static int64_t count(const AttentionView& view) { return view.kv_heads() * view.tile_count(kTileQueries); }
+  /// A tile of an 8-bit cache is widened before it is used.
+  static int64_t widened_floats(const AttentionView& view) {
+    return int64_t{kTileKeys} * std::max(view.dim, view.value_dim);
+  }
   static int64_t scratch_floats(const AttentionView& view) {
-    return int64_t{kTileQueries} * (view.dim + kTileKeys) + (kTileKeys + 8) * (view.dim + Running::floats(view));
+    return int64_t{kTileQueries} * (view.dim + kTileKeys) + (kTileKeys + 8) * (view.dim + Running::floats(view)) +
+           widened_floats(view);
   }
 
   QueryTile(const AttentionView& view, int64_t number) : view_(view) {
@@ -139,9 +146,17 @@ class QueryTile {
     return seen;
   }
 
+  Rows rows_of(const kernels::Cache& cache, kernels::Slot slot, int count, int dim, float* room) const {
+    const kernels::CachedRow first = cache.at(slot, kv_head_);
+    if (first.dtype != DType::f8_e4m3) return {first.floats(), cache.slot_stride};
+    widen_e4m3({first.data, cache.slot_stride}, count, dim, room);
+    return {{reinterpret_cast<std::byte*>(room), DType::f32}, dim};
+  }
+
   void meet_keys(kernels::Slot slot, KeyRange keys, Tile<float> sums, float* scratch) const {
     const int count = keys.last - keys.first;
-    score({view_.keys.at(slot, kv_head_), view_.keys.slot_stride}, count, scratch);
+    float* const room = std::exchange(scratch, scratch + widened_floats(view_));
+    score(rows_of(view_.keys, slot, count, view_.dim, room), count, scratch);
     std::bitset<kTileKeys> seen;
     for (int64_t i = 0; i < queries_; ++i) {
       if (view_.softcap != 0) cap_scores(scores_[i], count);
@@ -156,7 +171,7 @@ class QueryTile {
     }
     // A value that no query sees may hold NaN, which a weight of 0 would not remove.
     const Tile<float> values{scratch, round_up(view_.value_dim, kTileColumns)};
-    const Rows source{view_.values.at(slot, kv_head_), view_.values.slot_stride};
+    const Rows source = rows_of(view_.values, slot, count, view_.value_dim, room);
     for (int key = 0; key < count; ++key) {
       const int64_t kept = seen[key] ? view_.value_dim : 0;
       widen(source[key], kept, values[key]);

@@ -8,6 +8,7 @@
 #include "cpu/linear/panel.hpp"
 #include "cpu/vector/amx.hpp"
 #include "cpu/vector/dots.hpp"
+#include "cpu/vector/float8.hpp"
 #include "cpu/vector/maps.hpp"
 #include "cpu/vector/rows.hpp"
 #include "kernels/experts.hpp"
@@ -66,11 +67,13 @@ class TiledProducts {
         products_(call.matrices),
         residual_(ops::input_rows(plan, call.residual)),
         activation_(call.activation) {
-    bool any_blocks = false;
+    bool any_quants = false;
+    bool any_float8 = false;
     bool all_packed = true;
     bool all_narrow = x_.size(1) > 0 && x_.size(1) % kAmxSide == 0;
     for (auto& [weight, bias, y] : products_) {
-      any_blocks = any_blocks || is_block(weight.dtype());
+      any_quants = any_quants || kernels::has_quants(weight.dtype());
+      any_float8 = any_float8 || weight.dtype() == DType::fp8_128;
       all_packed = all_packed && weight.is_packed();
       all_narrow =
           all_narrow && (weight.dtype() == DType::f16 || weight.dtype() == DType::bf16) && !is_transposed(weight);
@@ -90,9 +93,11 @@ class TiledProducts {
     splits_input_ = all_narrow && amx_ != nullptr;
     if (amx_ != nullptr) {
       prepare_for_amx(plan);
-    } else if (any_blocks) {
-      prepare_for_blocks(plan);
+    } else {
+      if (any_quants) prepare_for_quants(plan);
+      if (any_float8) tile_tokens_ = kFloat8Tokens;
     }
+    has_blocks_ = any_quants || any_float8;
     chunks_ = count_chunks();
     tile_tokens_ = std::min(tile_tokens_, x_.size(0));
     if (call.counts) expert_tiles_ = kernels::plan_row_tiles<SerialLoop>(plan, call.counts, x_.size(0), tile_tokens_);
@@ -102,7 +107,7 @@ class TiledProducts {
   int64_t scratch_floats() const {
     if (amx_ != nullptr) return 2 * tile_floats() + kAmxScratchFloats;
     // Eight rows of the widest format take less room than three of f32.
-    return 2 * tile_floats() + std::max({kChunkRows * kDenseDepth, kDotScratchFloats, rounded_ ? 3 * x_.size(1) : 0});
+    return 2 * tile_floats() + std::max({kChunkRows * kDenseDepth, kDotScratchFloats, has_blocks_ ? 3 * x_.size(1) : 0});
   }
 
   void round_input(const Run& run, int workers) const {
@@ -145,7 +150,7 @@ class TiledProducts {
     int64_t expert;
   };
 
-  void prepare_for_blocks(PlanBuilder& plan) {
+  void prepare_for_quants(PlanBuilder& plan) {
     const int64_t token_bytes = groups() * static_cast<int64_t>(sizeof(RoundedGroup));
     tile_tokens_ = token_bytes * kMaxPanelTokens <= kRoundedTileBytes ? kMaxPanelTokens : kMaxPanelTokens / 2;
     rounded_ = plan.temporary({x_.size(0), token_bytes}, DType::u8);
@@ -207,8 +212,10 @@ class TiledProducts {
     const int64_t stride = weight.byte_strides()[0];
     const std::byte* first = run.data(weight) + task.row * stride;
     const auto multiply = [&](Panels panels, int64_t row) {
-      multiply_panels(weight.dtype(), panels, x_.size(1), rounded_tile(run, task.token), task.tokens,
-                      {sums.data + row, sums.stride});
+      const Tile<float> own{sums.data + row, sums.stride};
+      if (weight.dtype() == DType::fp8_128)
+        return multiply_float8_panels(panels, x_.size(1), {input(run)[task.token], x_.stride(0)}, task.tokens, own);
+      multiply_panels(weight.dtype(), panels, x_.size(1), rounded_tile(run, task.token), task.tokens, own);
     };
     const Panels all{first, kPanelRows * stride, ceil_div(task.rows, kPanelRows)};
     if (amx_ != nullptr)
@@ -260,6 +267,7 @@ class TiledProducts {
   int64_t tile_tokens_ = kDenseTokens;
   int64_t chunk_rows_ = kChunkRows;
   int64_t chunks_ = 0;
+  bool has_blocks_ = false;
   const AmxProducts* amx_ = nullptr;
   /// AMX takes dense weights as they are, so the input keeps more bits than one bf16 has.
   bool splits_input_ = false;

@@ -138,6 +138,18 @@ HWY_INLINE void decode_tile(PanelBlock<Format> block, int group, Words* tile) {
   }
 }
 
+HWY_INLINE void decode_tile(PanelBlock<FP8_128> block, int group, Words* tile) {
+  const Reals scale = with_plain_nans(FP8_128::scale(block) * kernels::kE4m3OverF16);
+#pragma GCC unroll 8
+  for (int i = 0; i < kTileDepth / 4; ++i) {
+    const Words codes = FP8_128::codes(block, kTileDepth / 4 * group + i);
+    const Words even = FP8_128::even_halves(codes);
+    const Words odd = FP8_128::even_halves(codes >> 8);
+    *tile++ = bf16_pairs(block.f16(even) * scale, block.f16(odd) * scale);
+    *tile++ = bf16_pairs(block.f16(even >> 16) * scale, block.f16(odd >> 16) * scale);
+  }
+}
+
 /// Fills every other tile from `tiles` on, and asks for the bytes that lie `ahead`.
 template <class Format>
 HWY_NOINLINE void decode_tiles(PanelBlock<Format> block, int64_t depth, int64_t ahead, Words* HWY_RESTRICT tiles) {

@@ -182,14 +182,16 @@ void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedG
                      Tile<float> y) {
   const int64_t rounds = (panels.count + kPanels - 1) / kPanels;
   with_format(dtype, [&]<class Format>(Format) HWY_ATTR {
-    for (int64_t i = 0; i < rounds; ++i) {
-      const Panels some{panels.data + i * panels.byte_stride, rounds * panels.byte_stride,
-                        i + rounds < panels.count ? kPanels : 1};
-      const Tile<float> sums{y.data + i * kRows, y.stride};
-      if (tokens == 1) {
-        multiply<Format, 1>(some, columns, x, tokens, sums, rounds * kRows);
-      } else {
-        multiply<Format, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
+    if constexpr (kHasQuants<Format>) {
+      for (int64_t i = 0; i < rounds; ++i) {
+        const Panels some{panels.data + i * panels.byte_stride, rounds * panels.byte_stride,
+                          i + rounds < panels.count ? kPanels : 1};
+        const Tile<float> sums{y.data + i * kRows, y.stride};
+        if (tokens == 1) {
+          multiply<Format, 1>(some, columns, x, tokens, sums, rounds * kRows);
+        } else {
+          multiply<Format, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
+        }
       }
     }
   });

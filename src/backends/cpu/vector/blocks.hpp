@@ -26,8 +26,8 @@ struct Panels {
   int64_t count;
 };
 
-/// Multiplies panels by activations laid out as [group][token], and writes eight values for each to each token's row of
-/// `y`.
+/// Multiplies panels of quants by activations laid out as [group][token], and writes eight values for each to each
+/// token's row of `y`.
 void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedGroup* x, int64_t tokens, Tile<float> y);
 
 /// Limits the instruction sets as FRIT_CPU says, and names the best that is left.

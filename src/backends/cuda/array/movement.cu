@@ -81,7 +81,7 @@ bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
 }
 
 const kernels::SourceRegistration sources(kernel_table(), plan_source);
-const Kernel<ops::TakeAlongAxis> take_along_axis(kElements, plan_take);
+const Kernel<ops::TakeAlongAxis> take_along_axis(kStorable, plan_take);
 const Kernel<ops::WriteCache> write_cache(kFloats, kernels::plan_write_cache<Loop>);
 
 }  // namespace

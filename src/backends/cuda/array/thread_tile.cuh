@@ -114,12 +114,12 @@ class ThreadTile {
     }
   }
 
-  /// Unless `kCasts`, the dtype is bool or of the same kind as `T`.
+  /// Unless `kCasts`, the dtype is bool or of the same kind as `T`, and no 8-bit float.
   template <bool kCasts>
   __device__ void store(const Values& values, const Layout& layout, std::byte* at, Presence<T> present) {
     for (auto& group : words_) group[0] = group[1] = group[2] = group[3] = 0;
     kernels::with_element(layout.dtype, [&]<class Element>(Element) {
-      constexpr bool kSameKind = std::is_floating_point_v<T> == kIsRealElement<Element>;
+      constexpr bool kSameKind = std::is_floating_point_v<T> == kIsRealElement<Element> && !kernels::kIsFloat8<Element>;
       if constexpr (sizeof(Element) <= sizeof(T) && (kCasts || kSameKind || std::is_same_v<Element, kernels::Bool>)) {
         pack<Element>(values);
       }

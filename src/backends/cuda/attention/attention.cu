@@ -75,8 +75,9 @@ __device__ Running<kVec8> attend(const AttentionView& a, Query query, KeyRange k
     for (int i = 0; i < kAtOnce; ++i) {
       // A hidden key is never loaded, so it does not matter what it holds.
       const bool is_loaded = scores[i] != -kInfinity && slots[i].page >= 0;
-      if (is_loaded && column < a.dim) raw_keys[i] = RawVec8(key_cache.at(slots[i], kv_head) + column);
-      if (is_loaded && column < a.value_dim) raw_values[i] = RawVec8(value_cache.at(slots[i], kv_head) + column);
+      if (is_loaded && column < a.dim) raw_keys[i] = RawVec8(key_cache.at(slots[i], kv_head).floats() + column);
+      if (is_loaded && column < a.value_dim)
+        raw_values[i] = RawVec8(value_cache.at(slots[i], kv_head).floats() + column);
     }
     float top = -kInfinity;
 #pragma unroll

@@ -50,15 +50,18 @@ __global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __
   const kernels::Slot slot =
       matrix > 0 ? r.paging.slot_to_write(token / r.tokens_per_sequence, position) : kernels::Slot{};
   if (matrix > 0 && slot.page < 0) return;
-  Floats y[kHeads];
-  for_each_head(
-      [&](int h) { y[h] = matrix > 0 ? r.caches[matrix - 1].at(slot, head + h) : call.q[token] + (head + h) * r.dim; });
+  kernels::CachedRow y[kHeads];
+  for_each_head([&](int h) {
+    const Floats q = call.q[token] + (head + h) * r.dim;
+    y[h] = matrix > 0 ? r.caches[matrix - 1].at(slot, head + h) : kernels::CachedRow{q.data, q.dtype};
+  });
   const auto load = [&](int i, float(&values)[kHeads]) {
     const float weight = norm_weight ? norm_weight[i] : 1;
     for_each_head([&](int h) { values[h] = norm_weight ? x[h * r.dim + i] * scales[h] * weight : x[h * r.dim + i]; });
   };
   const auto store = [&](int h, int i, float result) {
-    y[h].set(i, matrix > 0 ? kernels::cached_value(y[h].dtype, result) : result);
+    if (matrix > 0) return y[h].set(i, result);
+    y[h].floats().set(i, result);
   };
   const int pairs = matrix < 2 ? r.pairs : 0;
   float a[kHeads];

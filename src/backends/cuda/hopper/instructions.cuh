@@ -102,6 +102,11 @@ __device__ inline uint64_t tile_descriptor(const void* at, int slab_bytes = 16) 
   return (shared_address(at) & 0x3FFFF) >> 4 | uint64_t(slab_bytes >> 4) << 16 | uint64_t{kSwizzleBytes >> 4} << 32 |
          kSwizzled128;
 }
+/// For 32 bytes of each row of some panels that lie `panel_bytes` apart. A panel has 16 bytes of each of its eight rows
+/// together, and is not swizzled.
+__device__ inline uint64_t panel_descriptor(const void* at, int panel_bytes) {
+  return (shared_address(at) & 0x3FFFF) >> 4 | uint64_t{8 * 16 >> 4} << 16 | uint64_t(panel_bytes >> 4) << 32;
+}
 __device__ inline uint64_t further(uint64_t descriptor, int bytes) {
   return descriptor & ~uint64_t{UINT32_MAX} | static_cast<uint32_t>(descriptor) + (bytes >> 4);
 }
@@ -168,6 +173,13 @@ __device__ void multiply_add(float (&d)[kVectors][4], const uint32_t (&a)[4], ui
   FRIT_WGMMA(128, FRIT_60_NAMES "%60, %61, %62, %63}, {%64, %65, %66, %67}, %68, %69, 1, 1, %70;",
              FRIT_32_SUMS(0), FRIT_32_SUMS(8) : FRIT_OPERANDS);
   FRIT_WGMMA(256, FRIT_128_NAMES "{%128, %129, %130, %131}, %132, %133, 1, 1, %134;", FRIT_128_SUMS : FRIT_OPERANDS);
+}
+
+/// Starts `d = a @ b.T`, or adds that, for 64 rows of `a` and 128 of `b`, over 32 columns of e4m3.
+__device__ __forceinline__ void multiply_e4m3(float (&d)[16][4], uint64_t a, uint64_t b, bool adds) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %66, 0; wgmma.mma_async.sync.aligned.m64n128k32.f32.e4m3.e4m3 {"
+               FRIT_60_NAMES "%60, %61, %62, %63}, %64, %65, p, 1, 1;}"
+               : FRIT_32_SUMS(0), FRIT_32_SUMS(8) : "l"(a), "l"(b), "r"(int{adds}));
 }
 // clang-format on
 

@@ -23,6 +23,13 @@ auto with_block_dtype(DType dtype, const Visitor& visitor) {
 #undef FRIT_CASE
 }
 
+/// As `with_format`, for a kernel that meets only formats with quants.
+__device__ __forceinline__ void with_quant_format(DType dtype, const auto& visitor) {
+  with_format(dtype, [&]<class Format>(Format format) {
+    if constexpr (kHasQuants<Format>) visitor(format);
+  });
+}
+
 template <DType kDType>
 struct FormatOf;
 #define FRIT_CASE(name, Format)  \
@@ -41,6 +48,12 @@ struct Span {
   /// These come 16 bytes at a time, and any others a word at a time.
   static constexpr int kWideWords = kWords / 4 * 4;
 
+  /// The span's word for a block's `i`-th. FP8_128 has its scales after all codes, which the tensor cores so read as
+  /// they lie.
+  __device__ static int word_of(int block, int i) {
+    if (kHasQuants<Format>) return block * Format::kWords + i;
+    return i == 0 ? kWideWords + block : block * (Format::kWords - 1) + i - 1;
+  }
   /// Both count from the start of the span.
   __device__ static int word_offset(int row, int word) {
     if (kWideWords < kWords && word >= kWideWords) return (word * kPanelRows + row) * 4;
@@ -60,7 +73,7 @@ struct PackedBlock : ScalarReader {
     span = matrix + (matrix_row - row) * row_bytes + row_block / Span<Format>::kBlocks * Span<Format>::kBytes;
   }
   __device__ std::byte* word_address(int i) const {
-    return span + Span<Format>::word_offset(row, block * Format::kWords + i);
+    return span + Span<Format>::word_offset(row, Span<Format>::word_of(block, i));
   }
   __device__ std::byte* loose_address() const { return span + Span<Format>::loose_offset(row, block); }
   __device__ uint32_t word(int i) const { return kernels::load<uint32_t>(word_address(i)); }

@@ -3,6 +3,7 @@
 
 #include "cuda/linear/blocks.cuh"
 #include "cuda/linear/products.hpp"
+#include "cuda/runtime/float8.cuh"
 
 namespace frit::cuda {
 
@@ -71,6 +72,32 @@ class SpanDequantiser {
   uint32_t nearest_[kGroups / 4];
   half2 own_factors_;
   uint32_t own_nearest_;
+};
+
+/// A scale is the size of a weight of 1 in 448, which may be subnormal in f16. So it is raised, and the codes lowered.
+template <>
+class SpanDequantiser<FP8_128> {
+ public:
+  __device__ __forceinline__ explicit SpanDequantiser(std::byte* unit) : unit_(unit) {
+    for (int block = 0; block < Span<FP8_128>::kBlocks; ++block)
+      scales_[block] =
+          __float2half2_rn(FP8_128::scale(PackedBlock<FP8_128>(unit, 0, lane() / 4, block)) * kernels::kE4m3OverF16);
+  }
+
+  __device__ __forceinline__ void dequantise(int step, uint32_t& first_pair, uint32_t& second_pair) const {
+    const std::byte* own = unit_ + (step * kPanelRows + lane() / 4) * kStepValues + threadIdx.x % 4 * 4;
+    const uint2 pairs = widen_e4m3(__byte_perm(kernels::load<uint32_t>(own), 0, 0x3120));
+    const auto weights = [&](uint32_t pair) {
+      const half2 lowered = __hmul2(kernels::same_bits<half2>(pair), __float2half2_rn(1 / kernels::kE4m3OverF16));
+      return kernels::same_bits<uint32_t>(__hmul2(lowered, scales_[step * kStepValues / FP8_128::kValues]));
+    };
+    first_pair = weights(pairs.x);
+    second_pair = weights(pairs.y);
+  }
+
+ private:
+  std::byte* unit_;
+  half2 scales_[Span<FP8_128>::kBlocks];
 };
 
 /// One output in f32, before the norm's scale. It is slow, and for sums that are not finite: a weight may be beyond

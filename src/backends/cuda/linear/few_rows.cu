@@ -132,6 +132,7 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
   constexpr int kHeight = kOctets * kOctetTokens;
   const Gpu& gpu = Gpu::of(plan);
   const bool has_blocks = is_block(call.matrices[0].weight.dtype());
+  const bool is_float8 = has_float8_weights(call);
   const RowTiles tiles = call.counts ? plan_row_tiles(plan, call.counts, call.tokens(), kHeight) : RowTiles{};
   const TokenOctets tokens = plan_token_octets(call, kHeight, tiles, plan);
   Work sizes{};
@@ -158,13 +159,16 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
 
   // As many warps as fit, but no more than keep all of them busy to the end.
   const int ring_room = gpu.shared_bytes() - sizes.rings_at;
-  const int own_bytes = has_blocks ? BlockMultiplier<kOctets>::kOwnBytes : 0;
+  const int own_bytes = is_float8    ? Float8Multiplier<kOctets>::kOwnBytes
+                        : has_blocks ? BlockMultiplier<kOctets>::kOwnBytes
+                                     : 0;
   int warps = has_blocks ? std::min(kMaxWarps, ring_room / (2 * sizes.slot_bytes + own_bytes)) : kMaxWarps;
   if (!call.counts) warps = ceil_div(items * sizes.ways, ceil_div(items * sizes.ways, warps));
   sizes.slots = has_blocks ? std::min(PanelRing::kMaxSlots, (ring_room / warps - own_bytes) / sizes.slot_bytes) : 0;
   const Grid grid{blocks, warps * kWarp, sizes.rings_at + warps * (sizes.slots * sizes.slot_bytes + own_bytes)};
-  const auto kernel = has_blocks ? multiply_few_rows<BlockMultiplier<kOctets>, kOctets>
-                                 : multiply_few_rows<DenseMultiplier<kOctets>, kOctets>;
+  const auto kernel = is_float8    ? multiply_few_rows<Float8Multiplier<kOctets>, kOctets>
+                      : has_blocks ? multiply_few_rows<BlockMultiplier<kOctets>, kOctets>
+                                   : multiply_few_rows<DenseMultiplier<kOctets>, kOctets>;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), gpu.shared_bytes());
   plan.launch([=](const Run& run) {
     Work work = sizes;

@@ -12,6 +12,7 @@
 
 #include "cuda/linear/matvec_dense.cuh"
 #include "cuda/linear/matvec_epilogue.cuh"
+#include "cuda/linear/matvec_float8.cuh"
 #include "cuda/linear/spans.cuh"
 #include "cuda/runtime/prefetch.hpp"
 
@@ -33,7 +34,7 @@ constexpr DType kAnyFormat = DType::boolean;
 template <DType kUsual>
 __device__ __forceinline__ void with_kernels_format(DType dtype, const auto& visitor) {
   if constexpr (kUsual == kAnyFormat) {
-    with_format(dtype, visitor);
+    with_quant_format(dtype, visitor);
   } else if (dtype == kUsual) {
     visitor(typename FormatOf<kUsual>::Type());
   } else {
@@ -118,7 +119,8 @@ class Feed {
 
 template <class InputSpan, DType kUsual>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
-  constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan>;
+  constexpr bool kIsFloat8 = kUsual == DType::fp8_128;
+  constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan> || kIsFloat8;
   extern __shared__ int4 storage[];
   __shared__ MatVecState state;
   auto* input = reinterpret_cast<InputSpan*>(storage);
@@ -143,7 +145,8 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
     state.span_jumps[threadIdx.x] = find_span_jump(m, threadIdx.x);
   __syncthreads();
 
-  Feed feed(m, state, reinterpret_cast<std::byte*>(epilogues + panels * kPanelRows), units);
+  std::conditional_t<kIsFloat8, Float8Feed, Feed> feed(
+      m, state, reinterpret_cast<std::byte*>(epilogues + panels * kPanelRows), units);
   if (!kHasBlocks) prefetch_dense(m, state, units);
   // Few blocks have heads, and each has more than its slots hold.
   if (kHasBlocks && m.has_whole_heads && threadIdx.x < panels)
@@ -165,9 +168,11 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
       }
       __syncthreads();
     }
-    const int end = pass == 0 && m.preparers == 0 ? ::min(units, kTeams) : units;
-    if constexpr (kHasBlocks) {
-      while (unit < end) unit = feed.multiply<kUsual>(unit, end, input, sums);
+    [[maybe_unused]] const int end = pass == 0 && m.preparers == 0 ? ::min(units, kTeams) : units;
+    if constexpr (kIsFloat8) {
+      if (pass == 0) feed.multiply(input, sums);
+    } else if constexpr (kHasBlocks) {
+      while (unit < end) unit = feed.template multiply<kUsual>(unit, end, input, sums);
     } else if constexpr (std::is_same_v<InputSpan, NarrowSpan>) {
       if (pass == 0) multiply_narrow(m, state, units, input, sums);
     } else {
@@ -203,6 +208,7 @@ struct Variant {
   static Variant of(const Projection& call) {
     if (!is_block(call.matrices[0].weight.dtype()))
       return has_narrow_weights(call) ? with<NarrowSpan>() : with<WideSpan>();
+    if (has_float8_weights(call)) return with<NarrowSpan, DType::fp8_128>();
     const auto has_only = [&](DType usual) {
       return std::ranges::all_of(call.matrices, [&](const Projection::Matrix& each) {
         return each.weight.dtype() == usual || each.weight.dtype() == DType::q6_k;
@@ -219,19 +225,32 @@ struct Variant {
   int span_bytes;
 };
 
-/// A block's shared memory, apart from its slots.
+/// A block's shared memory.
 struct Room {
   explicit Room(const Projection& call)
       : spans(ceil_div(call.x.size(-1), kSpanValues)),
-        input_bytes(spans * Variant::of(call).span_bytes),
-        item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))),
-        most_items(
-            std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, (kMaxSharedBytes - input_bytes) / item_bytes})) {}
+        fixed_bytes(spans * Variant::of(call).span_bytes),
+        item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))) {
+    for (const auto& [weight, bias, y] : call.matrices)
+      slot_bytes = std::max(slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
+    int least_slots = 0;
+    if (has_float8_weights(call)) {
+      feeds = Float8Feed::kWarps;
+      slot_bytes = Float8Feed::kSlotBytes;
+      fixed_bytes += feeds * PanelRing::kBarrierBytes;
+      least_slots = 1;
+    }
+    const int64_t left = kMaxSharedBytes - fixed_bytes - least_slots * feeds * slot_bytes;
+    most_items = std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, left / item_bytes});
+  }
 
   int64_t spans;
-  int64_t input_bytes;
+  int64_t fixed_bytes;
   int64_t item_bytes;
   int64_t most_items;
+  /// The teams or warps that each have slots.
+  int feeds = kTeams;
+  int slot_bytes = 0;
 };
 
 bool covers(const Projection& call) {
@@ -242,6 +261,7 @@ bool covers(const Projection& call) {
     if (blocks != is_block(weight.dtype()) || weight.size(0) > INT32_MAX / 4 || (!blocks && !fits_vec8(weight)))
       return false;
   }
+  if (mixes_float8(call)) return false;
   if (call.attention && (call.attention->key_cache.size(3) % 16 != 0 || !Rotary::covers(*call.attention))) return false;
   return Room(call).most_items >= run_items_of(call);
 }
@@ -260,8 +280,8 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
   for (const auto& [weight, bias, y] : call.matrices) {
     if (call.attention && !weights.empty()) items += weight.size(0) / (2 * kPanelRows);
     weights.push_back(weight);
-    sizes.slot_bytes = std::max(sizes.slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
   }
+  sizes.slot_bytes = room.slot_bytes;
   sizes.span_reciprocal = ceil_div(1 << 20, room.spans);
   sizes.epilogue = call.epilogue;
   sizes.has_whole_heads = needs_whole_heads(call);
@@ -275,13 +295,14 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
   sizes.runs_each = runs / count;
   sizes.longer_blocks = runs % count;
   const int most_items = ceil_div(runs, count) * sizes.run_items;
-  const int own_bytes = room.input_bytes + most_items * room.item_bytes;
-  sizes.slots = blocks ? std::min(kMaxSlots, (gpu.even_shared_bytes() - own_bytes) / (kTeams * sizes.slot_bytes)) : 0;
+  const int own_bytes = room.fixed_bytes + most_items * room.item_bytes;
+  sizes.slots =
+      blocks ? std::min(kMaxSlots, (gpu.even_shared_bytes() - own_bytes) / (room.feeds * sizes.slot_bytes)) : 0;
   const int most_rows = 2 * kPanelRows * most_items;
   sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
   const Grid grid{.blocks = count,
                   .threads = kThreads,
-                  .shared_bytes = own_bytes + sizes.slots * kTeams * sizes.slot_bytes,
+                  .shared_bytes = own_bytes + sizes.slots * room.feeds * sizes.slot_bytes,
                   .layers = int(call.x.size(0)),
                   .is_even = true};
   const auto kernel = Variant::of(call).kernel;
@@ -302,7 +323,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
     }
     launch(run, kernel, grid, m);
   };
-  const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * kTeams * sizes.slot_bytes;
+  const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * room.feeds * sizes.slot_bytes;
   plan.launch(blocks && !is_joined ? with_prefetch(step, weights, early_bytes) : step);
 }
 

@@ -58,28 +58,36 @@ __device__ inline float multiply_wide(const MatVec& m, const Panel& panel, int s
                                    : multiply_dense<DType::f32>(m, panel, span, x);
 }
 
-/// A warp takes one span of an item's two panels at a time, and gives every column of its product the same token.
+/// A warp takes one span of an item's two panels at a time, and gives every column of its product the same token. It
+/// calls `multiply(item, span, the token's pieces, its sums)`.
+__device__ __forceinline__ void for_each_pair(const MatVec& m, int pairs, const NarrowSpan* input, float* sums,
+                                              const auto& multiply) {
+#pragma unroll 1
+  for (int pair = threadIdx.x / kWarp; pair < pairs; pair += kMatVecThreads / kWarp) {
+    const int item = panel_of(m, pair);
+    const int span = pair - item * m.spans;
+    float own[1][4] = {};
+    multiply(
+        item, span, [&](int, int piece) { return input[span].values[4 * piece + lane() % 4]; }, own);
+    if (const int side = lane() % 4; side < 2)
+      sums[((2 * item + side) * m.spans + span) * kPanelRows + lane() / 4] =
+          (side == 0 ? own[0][0] : own[0][2]) * input[span].scale;
+  }
+}
+
 __device__ inline void multiply_narrow(const MatVec& m, const MatVecState& state, int units, const NarrowSpan* input,
                                        float* sums) {
   const int row = lane() / 4;
-#pragma unroll 1
-  for (int pair = threadIdx.x / kWarp; pair < units / 2; pair += kMatVecThreads / kWarp) {
-    const int item = panel_of(m, pair);
-    const int span = pair - item * m.spans;
+  for_each_pair(m, units / 2, input, sums, [&](int item, int span, const auto& pieces, float(&own)[1][4]) {
     const auto row_in = [&](const Panel& panel) {
       const WeightMatrix& matrix = m.matrices[panel.matrix];
       return (panel.first_row + row < matrix.rows ? panel.data + row * matrix.row_bytes : matrix.data) +
              2 * span * kSpanValues;
     };
-    float own[1][4] = {};
-    multiply_dense_span<kSpanPieces>(
-        m.matrices[0].dtype, {row_in(state.panels[2 * item]), row_in(state.panels[2 * item + 1])},
-        m.columns - span * kSpanValues, [&](int, int piece) { return input[span].values[4 * piece + lane() % 4]; },
-        own);
-    if (const int side = lane() % 4; side < 2)
-      sums[((2 * item + side) * m.spans + span) * kPanelRows + row] =
-          (side == 0 ? own[0][0] : own[0][2]) * input[span].scale;
-  }
+    multiply_dense_span<kSpanPieces>(m.matrices[0].dtype,
+                                     {row_in(state.panels[2 * item]), row_in(state.panels[2 * item + 1])},
+                                     m.columns - span * kSpanValues, pieces, own);
+  });
 }
 
 /// Dense weights may still be being written, so before the wait a team only asks the cache for its first unit.

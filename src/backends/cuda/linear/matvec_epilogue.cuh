@@ -10,7 +10,7 @@
 namespace frit::cuda {
 
 struct alignas(16) RowEpilogue {
-  Floats place;  ///< null if it is not stored
+  kernels::CachedRow place;  ///< null if it is not stored
   float addend;
   /// The factors of the row and, if it rotates, of its partner, which is this many rows further on.
   float own_factor;
@@ -34,7 +34,7 @@ __device__ inline void prepare_for_attention(const MatVec& m, int matrix, unsign
   const int64_t position = rotary.positions[blockIdx.y];
   if (matrix > 0) {
     const kernels::Slot slot = rotary.paging.slot_to_write(blockIdx.y / rotary.tokens_per_sequence, position);
-    own.place = slot.page >= 0 ? rotary.caches[matrix - 1].at(slot, row / rotary.dim) + at : Floats{};
+    own.place = slot.page >= 0 ? rotary.caches[matrix - 1].at(slot, row / rotary.dim) + at : kernels::CachedRow{};
   }
   const auto rotation = kernels::Rotation::by(position * frequency);
   own.own_factor = weights.x * (rotates ? rotary.magnitude * rotation.cos : 1);
@@ -49,7 +49,7 @@ __device__ inline RowEpilogue prepare_epilogue(const MatVec& m, const MatVecStat
   const int row = panel.first_row + threadIdx.x % kPanelRows;
   RowEpilogue own{.own_factor = 1};
   if (row >= matrix.rows) return own;
-  if (panel.matrix == 0) own.place = matrix.y[blockIdx.y] + row;
+  if (const Floats y = matrix.y[blockIdx.y] + row; panel.matrix == 0) own.place = {y.data, y.dtype};
   own.addend = (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
   if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m, panel.matrix, row, own);
   if (m.joins(Choices::Join::rows) && panel.data != nullptr) {
@@ -87,8 +87,9 @@ __device__ void finish_rows(const MatVec& m, const RowEpilogue* epilogues, const
                                         : float2{value, shuffle_xor(value, m.rotary.interleaved ? 1 : kPanelRows)};
   value = (m.is_gated ? activate(m.activation, pair.x, pair.y) : pair.x) * own.own_factor;
   if (own.partner != 0) value += pair.y * own.partner_factor;
-  if (own.is_cached) value = kernels::cached_value(own.place.dtype, value);
-  if (own.place) own.place.set(0, value);
+  if (own.place.data == nullptr) return;
+  if (own.is_cached) return own.place.set(0, value);
+  own.place.floats().set(0, value);
 }
 
 }  // namespace frit::cuda

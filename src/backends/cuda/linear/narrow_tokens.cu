@@ -4,6 +4,7 @@
 
 #include "cuda/linear/narrow_tokens.hpp"
 #include "cuda/linear/packed_layout.hpp"
+#include "cuda/runtime/float8.cuh"
 #include "cuda/runtime/vec8.cuh"
 
 namespace frit::cuda {
@@ -45,16 +46,24 @@ struct Run16 {
   Vec8 halves[2];
 };
 
-/// A lane's word of quants meets the columns 2l, 2l + 1, 2l + 8 and 2l + 9 of a step.
+/// In f16, a lane's word of quants meets the columns 2l, 2l + 1, 2l + 8 and 2l + 9 of a step.
 __device__ void store_in_tile(const Narrowing& n, int tile, int token, int column, const Vec8 (&halves)[2]) {
-  const int64_t batch = int64_t{tile} * n.products.spans * (kSpanValues / kTileColumns) + column / kTileColumns;
-  auto* row = reinterpret_cast<uint4*>((n.values + (batch * n.tile_height + token) * kTileColumns).data);
+  const int bytes = n.values.dtype == DType::f8_e4m3 ? 1 : 2;
+  const int64_t batch =
+      int64_t{tile} * n.products.spans * (kSpanValues / kTokenBytes * bytes) + column * bytes / kTokenBytes;
+  auto* row = reinterpret_cast<uint4*>(n.values.data + (batch * n.tile_height + token) * kTokenBytes);
+  const int place = column * bytes % kTokenBytes / sizeof(uint4);
+  if (bytes == 1) {
+    const auto four = [&](int i) { return narrow_to_e4m3(halves[i / 2].values + i % 2 * 4); };
+    row[place ^ token % 8] = {four(0), four(1), four(2), four(3)};
+    return;
+  }
 #pragma unroll
   for (int h = 0; h < 2; ++h) {
     const auto pair = [&](int lane) {
       return narrow_pair(DType::f16, halves[lane / 2][lane % 2 * 4 + h], halves[lane / 2][lane % 2 * 4 + h + 2]);
     };
-    row[(column % kTileColumns / kVec8 + h) ^ token % 8] = {pair(0), pair(1), pair(2), pair(3)};
+    row[(place + h) ^ token % 8] = {pair(0), pair(1), pair(2), pair(3)};
   }
 }
 
@@ -71,15 +80,20 @@ __global__ void narrow_tokens(const __grid_constant__ Narrowing n) {
   const int end = n.tile_height > 0 ? p.spans * kSpanValues : p.columns;
   float2 size{};
   Run16 run(p, x, threadIdx.x * kRun, size);
-  const bool is_half = n.values.dtype == DType::f16;
+  const bool is_scaled = n.scales != nullptr;
   float factor = 1;
-  if (is_half || p.norm_weight) {
+  if (is_scaled || p.norm_weight) {
     for (int column = threadIdx.x * kRun + step; column < end; column += step) Run16(p, x, column, size);
     size = reduce_block(size, [](float2 a, float2 b) { return float2{a.x + b.x, fmaxf(a.y, b.y)}; });
     const float norm_scale = p.norm_weight ? rsqrtf(size.x / p.columns + p.eps) : 1;
-    const HalfScale scale(size.y);
-    factor = is_half ? scale.forth : norm_scale;
-    if (is_half && threadIdx.x == 0) n.scales[token] = {scale.back * norm_scale, norm_scale};
+    HalfScale scale(size.y);
+    if (n.values.dtype == DType::f8_e4m3) {
+      constexpr float kLeastScale = 0x1p-120F;
+      scale.back = fmaxf(size.y / kernels::kLargestE4m3, kLeastScale);
+      scale.forth = 1 / scale.back;
+    }
+    factor = is_scaled ? scale.forth : norm_scale;
+    if (is_scaled && threadIdx.x == 0) n.scales[token] = {scale.back * norm_scale, norm_scale};
   }
   for (int column = threadIdx.x * kRun; column < end; column += step) {
     if (column >= step) run = Run16(p, x, column, size);
@@ -100,7 +114,7 @@ NarrowTokens plan_narrow_tokens(const Projection& call, DType dtype, PlanBuilder
   const int64_t columns = tile_height > 0 ? round_up(call.x.size(1), kSpanValues) : call.x.size(1);
   const int64_t places = call.counts ? tiles.tiles.size(0) * tile_height : call.tokens();
   const NarrowTokens narrow{plan.temporary({round_up(places, std::max(tile_height, 1)), columns}, dtype),
-                            dtype == DType::f16 ? plan.temporary({call.tokens(), 2}, DType::f32) : Tensor()};
+                            dtype != DType::bf16 ? plan.temporary({call.tokens(), 2}, DType::f32) : Tensor()};
   const int threads = std::clamp<int64_t>(std::bit_ceil(uint64_t(ceil_div(columns, kRun))), kWarp,
                                           places <= 64 || columns > 4096 ? 512 : 256);
   plan.launch([=](const Run& run) {

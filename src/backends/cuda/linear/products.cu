@@ -65,6 +65,8 @@ __global__ __launch_bounds__(kCutterThreads) void cut_tiles(const __grid_constan
   if (threadIdx.x == 0) *c.used = tiles_before + (unsigned(rest) + c.height - 1) / c.height;
 }
 
+bool is_fp8_128(const Projection::Matrix& matrix) { return matrix.weight.dtype() == DType::fp8_128; }
+
 }  // namespace
 
 RowTiles plan_row_tiles(PlanBuilder& plan, const Tensor& given, int64_t rows, int height) {
@@ -117,8 +119,14 @@ Projection with_staged_inputs(Projection call, PlanBuilder& plan) {
   return call;
 }
 
+bool has_float8_weights(const Projection& call) { return std::ranges::all_of(call.matrices, is_fp8_128); }
+
+bool mixes_float8(const Projection& call) {
+  return std::ranges::any_of(call.matrices, is_fp8_128) && !has_float8_weights(call);
+}
+
 bool has_block_weights(const Projection& call) {
-  return std::ranges::all_of(call.matrices, [&](const Projection::Matrix& each) {
+  return !mixes_float8(call) && std::ranges::all_of(call.matrices, [&](const Projection::Matrix& each) {
     const bool pairs_up = call.epilogue != Epilogue::gate || each.weight.dtype() == call.matrices[0].weight.dtype();
     return is_block(each.weight.dtype()) && pairs_up && (!call.counts || each.weight.is_packed());
   });

@@ -66,7 +66,11 @@ struct Products {
 /// The call with `x` as aligned dense rows, a dense norm weight and biases, and every block format packed.
 Projection with_staged_inputs(Projection call, PlanBuilder& plan);
 
-/// Whether the weights are all in block formats, and a gate and its up projection in the same one.
+/// Whether the weights are all FP8_128, which meets its input in another form than the other block formats do.
+bool has_float8_weights(const Projection& call);
+/// Whether only some of them are.
+bool mixes_float8(const Projection& call);
+/// Whether the weights are all in block formats that go together, and a gate and its up projection in the same one.
 bool has_block_weights(const Projection& call);
 /// Whether they are all f16 or all bf16, with aligned rows, and the input may be rounded to that.
 bool has_narrow_weights(const Projection& call);

@@ -1,7 +1,7 @@
 // Choosing a kernel for a projection. A router's small matrix has its own, and for any other it goes by the rows:
 //   one        the mat-vec
 //   a few      few_rows.cu, unless dense weights must meet f32 rows exactly; those go through the mat-vec one by one
-//   more       on Hopper the dequantising matmul for block formats, and otherwise cuBLASLt
+//   more       on Hopper the dequantising matmul for block formats or the FP8 one, and otherwise cuBLASLt
 #include "cuda/linear/projection.hpp"
 
 #include "cuda/attention/rope_and_cache.hpp"
@@ -37,7 +37,8 @@ Planner planner_for_tensor_cores(const Projection& call, const Gpu& gpu) {
   if (has_narrow_weights(call)) return tokens <= kFewRows ? plan_few_rows : plan_narrow_products;
   if (!has_block_weights(call)) return nullptr;
   if (tokens <= (gpu.is_hopper() ? kFewRows : kMostTokensInPasses)) return plan_few_rows;
-  if (gpu.is_hopper() && tokens <= kMostDequantisedTokens) return plan_dequant_matmul;
+  const bool stays_in_float8 = has_float8_weights(call) && call.precision == Precision::low;
+  if (gpu.is_hopper() && (tokens <= kMostDequantisedTokens || stays_in_float8)) return plan_dequant_matmul;
   return call.precision == Precision::high ? nullptr : plan_narrow_products;
 }
 

@@ -13,7 +13,7 @@ struct RoundedSpan {
   float squares;
 };
 
-/// The same in the dtype of f16 or bf16 weights.
+/// The same in bf16 for weights of that dtype, and in f16 for those of f16 or FP8.
 struct NarrowSpan {
   uint4 values[kSpanValues / kVec8];
   float scale;

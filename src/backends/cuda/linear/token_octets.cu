@@ -64,16 +64,16 @@ __global__ __launch_bounds__(kThreads, 8) void round_tokens(const __grid_constan
 }  // namespace
 
 TokenOctets plan_token_octets(const Projection& call, int tile_height, const RowTiles& tiles, PlanBuilder& plan) {
-  const bool has_blocks = is_block(call.matrices[0].weight.dtype());
+  const bool has_quants = kernels::has_quants(call.matrices[0].weight.dtype());
   const int64_t spans = ceil_div(call.x.size(1), kSpanValues);
   const int64_t places = call.counts ? tiles.tiles.size(0) * tile_height : call.tokens();
   const int64_t octets = round_up(places, tile_height) / kOctetTokens * spans;
   require(octets <= INT32_MAX, "the product has {} spans of tokens, above the limit of 2^31 - 1", octets);
   const TokenOctets rounded{
-      plan.temporary({octets, int64_t(has_blocks ? sizeof(RoundedOctet) : sizeof(NarrowOctet))}, DType::u8),
+      plan.temporary({octets, int64_t(has_quants ? sizeof(RoundedOctet) : sizeof(NarrowOctet))}, DType::u8),
       plan.temporary({call.norm_weight ? places : 0, spans}, DType::f32)};
   const int blocks_each = ceil_div(call.x.size(1), kBlockValues);
-  const auto kernel = has_blocks ? round_tokens<RoundedOctet> : round_tokens<NarrowOctet>;
+  const auto kernel = has_quants ? round_tokens<RoundedOctet> : round_tokens<NarrowOctet>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel));
   plan.launch([=](const Run& run) {
     launch(run, kernel, {places * blocks_each, kThreads},

@@ -152,7 +152,7 @@ struct NarrowVec8 {
   float scale;
 };
 
-/// To f16 or bf16.
+/// To bf16 for weights of that dtype, and otherwise to f16.
 __device__ __forceinline__ NarrowVec8 round_to_halves(const Vec8& x, DType dtype) {
   const auto times = [&](DType narrow, float factor) {
     const auto pair = [&](int i) { return narrow_pair(narrow, x[i] * factor, x[i + 1] * factor); };

@@ -50,7 +50,8 @@ void plan_map(kernels::Map&& map, PlanBuilder& plan) {
                                           .arity = map.count() - 1,
                                           .runs = runs,
                                           .one_line = one_line,
-                                          .repeated = repeated}};
+                                          .repeated = repeated,
+                                          .float8 = std::ranges::any_of(map.dtypes, is_float8)}};
     d.launch_threads(ceil_div(map.walk.elements(), std::max(4 * runs, 1)), shader);
   });
 }
@@ -112,7 +113,7 @@ bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
 
 const kernels::ElementwiseRegistration maps(kernel_table(), plan_map);
 const kernels::SourceRegistration sources(kernel_table(), plan_source);
-const Kernel<ops::TakeAlongAxis> take_along_axis(kElements, plan_take);
+const Kernel<ops::TakeAlongAxis> take_along_axis(kStorable, plan_take);
 
 }  // namespace
 }  // namespace frit::vulkan

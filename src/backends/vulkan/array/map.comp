@@ -5,16 +5,17 @@
 
 DTYPE(0, kY); DTYPE(1, kA); DTYPE(2, kB); DTYPE(3, kC);
 #define ROUGH (kY == kF16 || kY == kBf16)
-#include "lane.glsl"
-#include "walk.glsl"
-
-#include "functions.glsl"
-
 OPTION(0, uint, kFunction);
 OPTION(1, int, kArity);
 OPTION(2, int, kRuns);  // 0 for single elements
 OPTION(3, bool, kOneLine);  // each workgroup keeps to one line
 OPTION(4, uint, kRepeated);  // bit k is set if operand k is the same all along a line
+OPTION(5, bool, kFloat8);
+#define MEETS_FLOAT8 kFloat8
+#include "lane.glsl"
+#include "walk.glsl"
+
+#include "functions.glsl"
 
 ARGUMENTS {
   int64_t groups;

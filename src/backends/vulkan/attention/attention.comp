@@ -9,7 +9,7 @@
 #include "paging.glsl"
 #include "workgroup.glsl"
 
-DTYPE(1, kCache);
+DTYPE(1, kCache);  // always given for an 8-bit cache
 OPTION(0, bool, kAligned);
 OPTION(1, bool, kMasked);
 SIZE(2, kQueries);
@@ -70,8 +70,15 @@ int64_t row_of(View x, uint j) {
   return x.at + (kFlat ? 0 : sequence) * x.strides[0] + number / group_size * x.strides[1] + (kv_head * group_size + number % group_size) * x.strides[2];
 }
 
-Vec8 load_vec8_of(uint dtype, int64_t row, uint vector, uint width) {
-  return load_some(kAligned, dtype, row, kAligned ? min(column_of(vector), width - 8) : column_of(vector), width, 0);
+uint start_of_vector(uint vector, uint width) { return kAligned ? min(column_of(vector), width - 8) : column_of(vector); }
+
+Vec8 load_cached(int64_t row, uint vector, uint width) {
+  const uint first = start_of_vector(vector, width);
+  if (kCache != kF8_E4M3) return load_some(kAligned, dtype_of(keys, kCache), row, first, width, 0);
+  uvec2 codes = uvec2(0);
+  if (kAligned) codes = AT(Pair, row + first);
+  for (uint k = 0; !kAligned && k < 8 && first + k < width; ++k) codes[k / 4] |= uint(AT(Byte, row + first + k)) << k % 4 * 8;
+  return Vec8(from_e4m3(codes.x), from_e4m3(codes.y));
 }
 
 /// The keys that a token sees, the mask aside.
@@ -109,8 +116,8 @@ void take_keys(uint first, uint lowest, uint last) {
   Vec8 key[kKeys * kVectors], value[kKeys * kVectors];
   [[unroll]] for (uint i = 0; i < kKeys * kVectors; ++i) {
     const uint step = min(i / kVectors, uint(paging.page_size - slot.y) - 1);
-    key[i] = load_vec8_of(dtype_of(keys, kCache), key_rows + step * keys.strides[2], i % kVectors, dim);
-    value[i] = load_vec8_of(dtype_of(keys, kCache), value_rows + step * values.strides[2], i % kVectors, value_dim);
+    key[i] = load_cached(key_rows + step * keys.strides[2], i % kVectors, dim);
+    value[i] = load_cached(value_rows + step * values.strides[2], i % kVectors, value_dim);
   }
   if (found.x < 0) {
     [[unroll]] for (uint i = 0; i < kKeys * kVectors; ++i) key[i] = value[i] = Vec8(0);
@@ -217,7 +224,7 @@ void main() {
   uint first = ~0u, last = 0;
   [[unroll]] for (uint j = 0; j < kQueries; ++j) {
     [[unroll]] for (uint o = 0; o < kVectors; ++o) {
-      query[j * kVectors + o] = load_vec8_of(q.dtype, row_of(q, j), o, dim) * scale;
+      query[j * kVectors + o] = load_some(kAligned, q.dtype, row_of(q, j), start_of_vector(o, dim), dim, 0) * scale;
       sums[j * kVectors + o] = Vec8(0);
     }
     const uvec2 range = exists(j) ? key_range((first_query + j) / group_size) : uvec2(0);

@@ -42,6 +42,7 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   plan.launch([=](const Run& run) {
     Dispatch d(run);
     d.set_threads(threads);
+    if (is_float8(call.keys.dtype())) d.specialise();
     const shaders::Attention shader{.q = d.reads(call.q),
                                     .keys = d.reads(call.keys),
                                     .values = d.reads(call.values),

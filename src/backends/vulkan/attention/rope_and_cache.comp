@@ -54,6 +54,6 @@ void main() {
       sincos_of(float(position) * load_float(kF32, frequencies.at, pair), rotation.x, rotation.y);
       values = magnitude * (values * rotation.x + vec2(-values.y, values.x) * rotation.y);
     }
-    [[unroll]] for (int i = 0; i < 2; ++i) store_float(y.dtype, to, places[i], paging.table.at != 0 ? cached_value(y.dtype, values[i]) : values[i]);
+    [[unroll]] for (int i = 0; i < 2; ++i) store_result(paging.table.at != 0, y.dtype, to, places[i], values[i]);
   }
 }

@@ -21,5 +21,5 @@ void main() {
   if (i >= count) return;
   const int64_t row = quotient(i, dim), token = quotient(row, heads);
   const i64vec2 slot = slot_to_write(paging, quotient(token, tokens), load_index(positions, token));
-  if (slot.x >= 0) store_float(cache.dtype, cached_row(cache, slot, row - token * heads), i - row * dim, cached_value(cache.dtype, load_float(x.dtype, x.at, i)));
+  if (slot.x >= 0) store_result(true, cache.dtype, cached_row(cache, slot, row - token * heads), i - row * dim, load_float(x.dtype, x.at, i));
 }

@@ -126,9 +126,14 @@ mat4 weights_at(uint layout_code, bool aligned, int64_t row, uint column, uint c
   if (!is_block(layout_code % kPacked)) return load_run(layout_code, aligned, row, column, columns);
   const Block b = block_at(layout_code, row, column, columns);
   const uint run = column % block_values(b.format) / 16;
+  mat4 values;
+  if (b.format == kFP8_128) {
+    const uvec4 codes = words(b, 4 * run);
+    [[unroll]] for (int i = 0; i < 4; ++i) values[i] = from_e4m3(codes[i]) * uintBitsToFloat(rest_word(b, 0));
+    return values;
+  }
   const uvec4 quants = quants_of(b, run);
   const Line line = line_of(b, run);
-  mat4 values;
   [[unroll]] for (int i = 0; i < 4; ++i) values[i] = line.scale * (spread(quants[i]) - line.zero) - line.min;
   return values;
 }

@@ -1,4 +1,4 @@
-// f32, f16 and bf16 in memory, as f32.
+// f32, f16, bf16 and the 8-bit floats in memory, as f32.
 #define INFINITY uintBitsToFloat(0x7F800000u)
 
 /// By hand: `packHalf2x16` may round towards zero.
@@ -14,6 +14,24 @@ uint to_bf16(float value) {
   const uint bits = floatBitsToUint(value);
   return (isnan(value) ? 0x7FC00000u : bits + 0x7FFFu + (bits >> 16 & 1u)) >> 16;
 }
+
+/// As `to_float8` in element.hpp.
+uint to_float8(uint dtype, float value) {
+  const uint fraction_bits = dtype == kF8_E4M3 ? 3 : 2, bias = (64 >> fraction_bits) - 1, dropped = 23 - fraction_bits;
+  const uint size = floatBitsToUint(value) & 0x7FFFFFFFu;
+  uint code = min(size - (127 - bias << 23) + (1 << dropped - 1) - 1 + (size >> dropped & 1) >> dropped, dtype == kF8_E4M3 ? 0x7E : 0x7C);
+  if (size < 128 - bias << 23) code = uint(roundEven(abs(value) * float(1 << bias + fraction_bits - 1)));
+  return floatBitsToUint(value) >> 24 & 0x80 | (size > 0x7F800000u ? 0x7F : code);
+}
+
+/// Four of them, with their bits in the places of an f16's. A NaN's ones carry into the top bit of the exponent.
+vec4 e4m3_over_256(uint four) {
+  const uvec2 high = uvec2(four << 8, four), sizes = high >> 1 & 0x3F803F80u;
+  const uvec2 halves = high & 0x80008000u | sizes | sizes + 0x00800080u & 0x40004000u;
+  return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y)).xzyw;
+}
+
+vec4 from_e4m3(uint four) { return e4m3_over_256(four) * 256; }
 
 float float_from(uint dtype, uint bits) {
   return dtype == kF16 ? unpackHalf2x16(bits).x : uintBitsToFloat(dtype == kF32 ? bits : bits << 16);

@@ -12,12 +12,20 @@
 #define T4 vec4
 #endif
 
+/// Only a shader that may meet 8-bit floats pays for compiling their conversions.
+#ifndef MEETS_FLOAT8
+#define MEETS_FLOAT8 false
+#endif
+bool is_float8(uint dtype) { return MEETS_FLOAT8 && is_float(dtype) && bytes_of(dtype) == 1; }
+
 #ifdef LANE_I64
 T from_bits(uint dtype, uint64_t bits) { return integer_from(dtype, bits); }
 
 /// `value` holds the bits of a u64 if `is_unsigned`.
 uint64_t to_bits(uint dtype, T value, bool is_unsigned) {
-  if (is_float(dtype)) return float_bits(dtype, is_unsigned ? float(uint64_t(value)) : float(value));
+  const float real = is_unsigned ? float(uint64_t(value)) : float(value);
+  if (is_float8(dtype)) return to_float8(dtype, real);
+  if (is_float(dtype)) return float_bits(dtype, real);
   return dtype == kBool ? uint64_t(value != 0) : uint64_t(value);
 }
 #else
@@ -25,11 +33,12 @@ T from_bits(uint dtype, uint64_t bits) {
 #ifdef LANE_F64
   if (dtype == kF64) return uint64BitsToDouble(bits);
 #endif
+  if (is_float8(dtype)) return T(dtype == kF8_E4M3 ? from_e4m3(uint(bits)).x : float_from(kF16, uint(bits) << 8));
   if (is_float(dtype)) return T(float_from(dtype, uint(bits)));
   return dtype == kU64 ? T(bits) : T(integer_from(dtype, bits));
 }
 
-/// Rounds to the f32 whose last bit is odd, so that rounding on to 16 bits gives what one rounding would.
+/// Rounds to the f32 whose last bit is odd, so that rounding on to fewer bits gives what one rounding would.
 float round_to_odd(T value) {
   const float nearest = float(value);
   if (T(nearest) == value || isnan(value)) return nearest;
@@ -38,6 +47,7 @@ float round_to_odd(T value) {
 
 /// To an integer it truncates and saturates, and NaN gives 0.
 uint64_t to_bits(uint dtype, T value, bool is_unsigned) {
+  if (is_float8(dtype)) return to_float8(dtype, round_to_odd(value));
 #ifdef LANE_F64
   if (dtype == kF64) return doubleBitsToUint64(value);
   if (dtype == kF16 || dtype == kBf16) return float_bits(dtype, round_to_odd(value));

@@ -21,8 +21,14 @@ i64vec2 slot_to_write(Paging paging, int64_t sequence, int64_t position) {
   return find_slot(paging, sequence, uint(position));
 }
 
-/// As in paging.hpp: NaN for a value beyond the range of an f16 cache.
-float cached_value(uint dtype, float value) { return dtype == kF16 && abs(value) >= 65520 ? uintBitsToFloat(0x7FC00000u) : value; }
+/// Stores a result: in a cache, as `CachedRow::set` in paging.hpp does.
+void store_result(bool is_cached, uint dtype, int64_t row, int64_t i, float value) {
+  if (is_cached && dtype == kF8_E4M3) {
+    AT(Byte, row + i) = uint8_t(to_float8(kF8_E4M3, value));
+  } else {
+    store_float(dtype, row, i, is_cached && dtype == kF16 && abs(value) >= 65520 ? uintBitsToFloat(0x7FC00000u) : value);
+  }
+}
 
 /// In a cache of [pages, heads, page_size, dim].
 int64_t cached_row(View cache, i64vec2 slot, int64_t head) {

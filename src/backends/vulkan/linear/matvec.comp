@@ -2,7 +2,7 @@
 // owns one token and some items, and a warp one item at a time. An item is two rows whose results belong together:
 // gate and up, or a rotary pair. The norm's scale is applied to the sums.
 //
-// For a packed weight, every workgroup first rounds the token to 8 bits in shared memory, which is quicker than another
+// For packed quants, every workgroup first rounds the token to 8 bits in shared memory, which is quicker than another
 // dispatch. A thread then takes every other run of 128 columns: in most formats those four share their bytes.
 #version 460
 #ifdef INTEGER_DOT
@@ -23,7 +23,8 @@ OPTION(4, bool, kHasHeads);
 SIZE(5, kRuns);  // room for this many runs of 16 columns
 OPTION(6, uint, kActivation);
 OPTION(7, bool, kHasExperts);  // each token is then one choice of an expert
-#define kRounds is_block(kWeight % kPacked)
+#define kIsFloat8 (kWeight % kPacked == kFP8_128)
+#define kRounds (is_block(kWeight % kPacked) && !kIsFloat8)
 
 ARGUMENTS {
   int64_t groups;
@@ -121,6 +122,14 @@ float multiply_unit(uint layout_code, int64_t row, uint unit) {
   return sum;
 }
 
+float multiply_float8(int64_t row, uint column, mat4 inputs) {
+  const Block b = block_at(kWeight, row, column, columns);
+  const uvec4 codes = words(b, column % 128 / 4);
+  float sum = 0;
+  [[unroll]] for (int i = 0; i < 4; ++i) sum += dot(e4m3_over_256(codes[i]), inputs[i]);
+  return sum * (256 * uintBitsToFloat(rest_word(b, 0)));
+}
+
 vec2 multiply(int64_t input_row, uvec2 pair) {
   const uint kSecond = kUpWeight != 0 ? kUpWeight : kWeight;
   const int64_t first = weight.at + pair.x * weight.strides[0];
@@ -129,6 +138,12 @@ vec2 multiply(int64_t input_row, uvec2 pair) {
   if (kRounds) {
     for (uint unit = lane_id(); unit < (columns + 127) / 128 * 2; unit += kWarpSize) {
       sums += vec2(multiply_unit(kWeight, first, unit), multiply_unit(kSecond, second, unit));
+    }
+  } else if (kIsFloat8) {
+    for (uint column = 16 * lane_id(); column < columns; column += 16 * kWarpSize) {
+      mat4 inputs = load_run(dtype_of(x, kX), kAligned, input_row, column, columns);
+      if (kNormalises) inputs = matrixCompMult(inputs, load_run(dtype_of(norm_weight, kNormWeight), kAligned, norm_weight.at, column, columns));
+      sums += vec2(multiply_float8(first, column, inputs), multiply_float8(second, column, inputs));
     }
   } else {
     for (uint column = 8 * lane_id(); column < columns; column += 8 * kWarpSize) {
@@ -203,10 +218,10 @@ void main() {
     if (!is_real) result = vec2(0);
     if (kUpWeight != 0) result.x = activate(result.x, result.y);
     if (kHasHeads && own.rotation != vec2(1, 0)) result = result * own.rotation.x + vec2(-result.y, result.x) * own.rotation.y;
-    if (kHasHeads && paging.table.at != 0) result = vec2(cached_value(y.dtype, result.x), cached_value(y.dtype, result.y));
     if (is_first_lane() && item == step && own.at != 0) {
-      store_float(y.dtype, own.at, own.places.x, result.x);
-      if (pair.x != pair.y) store_float(y.dtype, own.at, own.places.y, result.y);
+      const bool is_cached = kHasHeads && paging.table.at != 0;
+      store_result(is_cached, y.dtype, own.at, own.places.x, result.x);
+      if (pair.x != pair.y) store_result(is_cached, y.dtype, own.at, own.places.y, result.y);
     }
   }
 }

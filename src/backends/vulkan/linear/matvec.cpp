@@ -28,13 +28,16 @@ Tensor multiplied_form(PlanBuilder& plan, const Tensor& weight) {
 }
 
 int64_t runs_for(const Tensor& weight) {
-  return is_block(weight.dtype()) ? round_up(weight.size(1), kColumnStep) / 16 : 4;
+  return kernels::has_quants(weight.dtype()) ? round_up(weight.size(1), kColumnStep) / 16 : 4;
 }
 
 bool covers(const Projection& call, const Adapter& adapter) {
   if (call.x.size(-1) == 0) return false;
+  const auto kind_of = [](const Tensor& each) {
+    return std::pair(is_block(each.dtype()), kernels::has_quants(each.dtype()));
+  };
   for (const auto& [weight, bias, y] : call.matrices) {
-    const bool is_mixed = is_block(weight.dtype()) != is_block(call.matrices[0].weight.dtype());
+    const bool is_mixed = kind_of(weight) != kind_of(call.matrices[0].weight);
     if (std::max(weight.size(0), weight.size(1)) > INT32_MAX || (is_mixed && call.epilogue == Epilogue::gate) ||
         runs_for(weight) * kRunBytes + reduction_bytes(adapter) > adapter.properties.limits.maxComputeSharedMemorySize)
       return false;

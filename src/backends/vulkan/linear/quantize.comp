@@ -155,12 +155,19 @@ void encode_q6_k() {
   }
 }
 
+void encode_fp8_128() {
+  const float scale = divide(abs(extreme_of(0, 128)), 448);
+  put(0, floatBitsToInt(scale));
+  for (uint i = 0; i < 128; ++i) put(4 + i, int(to_float8(kF8_E4M3, scale != 0 ? divide(value(i), scale) : 0)));
+}
+
 void main() {
   if (thread_number() >= blocks) return;
   for (uint i = 0; 4 * i < block_bytes(kFormat); ++i) encoded[i] = 0;
   if (kFormat == kQ4_K || kFormat == kQ5_K) encode_lines();
   if (kFormat == kQ6_K) encode_q6_k();
   if (kFormat == kQ5_1) encode_q5_1();
+  if (kFormat == kFP8_128) encode_fp8_128();
   if (kFormat == kQ4_0 || kFormat == kQ5_0 || kFormat == kQ8_0) encode_32();
   for (uint i = 0; i < block_bytes(kFormat); i += 2) store_bits(2, y.at + thread_number() * block_bytes(kFormat) + i, encoded[i / 4] >> i % 4 * 8);
 }
