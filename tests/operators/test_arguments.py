@@ -48,7 +48,7 @@ REFUSALS = [
     (lambda: frit.pack(q4(8, 256), out=q4(8, 256)), ValueError, "packed is read-only"),
     (lambda: frit.from_blocks(bytes(143), frit.q4_k, (256,)), ValueError, "has 143 bytes, expected 144"),
     (lambda: frit.from_blocks(bytes(144), frit.q4_k, (100,)), ValueError, "must be a multiple of 256"),
-    (lambda: frit.quantize(z(256), frit.q2_k), TypeError, "q2_k, expected q4_0, q5_0, q5_1, q8_0, q4_k, q5_k or"),
+    (lambda: frit.quantize(z(256), frit.q2_k), TypeError, "q2_k, expected q4_0, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k or"),
     (lambda: frit.astype(X, frit.q8_0), ValueError, "multiple of 32"),
     (lambda: frit.rope(z(2, 1, 7)), ValueError, "the rotary width is 7"),
     (lambda: frit.rope(z(2, 1, 8), ints(3)), ValueError, "positions has shape [3], which does not broadcast to [2]"),

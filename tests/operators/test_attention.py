@@ -4,7 +4,7 @@ import pytest
 
 import frit
 from support import reference
-from support.tensors import BF16, F32_EPS, each_float, normal, put, run, scattered, wide
+from support.tensors import BF16, E4M3, F32_EPS, each_float, normal, put, run, scattered, wide
 
 each_length = pytest.mark.parametrize("queries", [1, 70])
 
@@ -179,6 +179,51 @@ def test_paged_attention_reads_what_write_cache_stored(device, path, dtype, toke
     place = positions[:, None, :, None]
     visible = (np.arange(300) <= place) & (np.arange(300) > place - (window or 300))
     assert_attention(actual.swapaxes(1, 2), q, k, v, bias_of(visible))
+
+
+@pytest.mark.parametrize("tokens", [1, 9, 150])
+@pytest.mark.parametrize(
+    ("page_size", "window", "dim", "value_dim"),
+    [
+        (256, None, 128, 128),
+        (7, 100, 24, 20),
+        (128, None, 64, 64),
+        (16, 500, 80, 48),
+        (64, None, 256, 192),
+        (64, None, 576, 512),
+        (128, None, 72, 40),
+    ],
+)
+def test_paged_attention_reads_an_e4m3_cache(device, path, tokens, page_size, window, dim, value_dim):
+    if "software" in device.features and (tokens > 9 or dim not in (128, 24) or path == "decomposed"):
+        pytest.skip("two sizes through its kernel are enough for software Vulkan")
+    lengths, pages = np.array([1500 if tokens == 1 else 300, 151]), -(-1500 // page_size)
+    q, k, v = inputs(np.dtype(np.float16), tokens, lengths[0], (6, 2), dim, value_dim)
+    table = np.random.default_rng(0).permutation(2 * pages).reshape(2, pages)
+    keys = np.arange(lengths[0])
+    written = put(device, table, np.where(keys < lengths[:, None], keys, -1))
+    caches = [put(device, np.full((2 * pages, 2, page_size, each), np.nan, E4M3)) for each in (dim, value_dim)]
+    for cache, values in zip(caches, (k, v)):
+        frit.write_cache(put(device, values.swapaxes(1, 2)), cache, *written)
+    positions = lengths[:, None] - tokens + np.arange(tokens)
+    back = positions[:, None, :, None] - keys
+    rounded = (each.astype(E4M3).astype(np.float16) for each in (k, v))
+    actual = run(
+        frit.paged_attention, put(device, q.swapaxes(1, 2)), *caches, *put(device, table, positions), window=window
+    )
+    assert_attention(actual.swapaxes(1, 2), q, *rounded, bias_of((back >= 0) & (back < (window or np.inf))))
+
+
+def test_an_e4m3_cache_rounds_and_saturates_as_pytorch_does(device, recorded_float8):
+    x, expected = recorded_float8["float8_e4m3fn inputs"], wide(recorded_float8["float8_e4m3fn codes"].view(E4M3))
+    cache, zero = frit.zeros((1, 1, 1, len(x)), dtype=frit.float8_e4m3fn, device=device), put(device, np.int32([[0]]))
+    frit.write_cache(put(device, x.reshape(cache.shape)), cache, zero, zero)
+    np.testing.assert_array_equal(wide(cache.numpy()).ravel(), expected)
+    # A query that sees one key gives its value.
+    q, key = (frit.zeros((1, 1, 1, 16), dtype=each, device=device) for each in (frit.float32, cache.dtype))
+    np.testing.assert_array_equal(
+        frit.paged_attention(q, key, cache[..., :64], zero, zero).numpy().ravel(), expected[:64]
+    )
 
 
 @pytest.mark.parametrize("source", [np.dtype(np.float32), BF16], ids=str)

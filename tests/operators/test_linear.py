@@ -5,7 +5,7 @@ import pytest
 import frit
 from support import blocks, reference
 from support.blocks import DENSE, each_format, each_weight
-from support.tensors import BF16, assert_close, each_float, normal, put, relative_error, run, scattered, wide
+from support.tensors import BF16, E4M3, assert_close, each_float, normal, put, relative_error, run, scattered, wide
 
 QUANTISED_ERROR = 2e-2
 
@@ -432,6 +432,15 @@ def test_norm_qkv_rope_caches_what_is_beyond_f16_as_nan(device, path, kind, toke
     for cached in attend_from_start(device, x, norm, weight, np.zeros(32, np.float32), np.float16)[1:]:
         assert np.isnan(cached[size > 1.1]).all() and np.isnan(cached).any()
         assert np.isfinite(cached[size < 0.9]).all()
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 37])
+def test_norm_qkv_rope_rounds_once_into_an_e4m3_cache(device, tokens):
+    weight, values = blocks.weight(device, "q4_k", (128, 256))
+    given = normal((tokens, 256)), np.full(256, 448 / (32 * values.std()), np.float32), weight, normal(32, scale=0.05)
+    exact, narrow = (attend_from_start(device, *given, dtype)[1:] for dtype in (np.float32, E4M3))
+    assert np.abs(exact).max() > 480
+    np.testing.assert_array_equal(wide(narrow), wide(np.clip(exact, -448, 448).astype(E4M3)))
 
 
 def test_norm_qkv_rope_takes_no_tokens(device, path):

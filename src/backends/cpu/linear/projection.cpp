@@ -107,7 +107,8 @@ class TiledProducts {
   int64_t scratch_floats() const {
     if (amx_ != nullptr) return 2 * tile_floats() + kAmxScratchFloats;
     // Eight rows of the widest format take less room than three of f32.
-    return 2 * tile_floats() + std::max({kChunkRows * kDenseDepth, kDotScratchFloats, has_blocks_ ? 3 * x_.size(1) : 0});
+    return 2 * tile_floats() +
+           std::max({kChunkRows * kDenseDepth, kDotScratchFloats, has_blocks_ ? 3 * x_.size(1) : 0});
   }
 
   void round_input(const Run& run, int workers) const {

@@ -179,6 +179,7 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   if ((sizes.dim | sizes.value_dim) % kVec8 != 0) return false;
   if (plan_attention_ring(call, plan) || plan_attention_tiles(call, plan) || plan_attention_heads(call, plan))
     return true;
+  if (is_float8(call.keys.dtype())) return plan_attention_tiles(call, plan, /*takes_few=*/true);
   if (widest > kMaxDim) return false;
   const int64_t queries = sizes.rows() * sizes.heads;
   const int multiprocessors = std::min(Gpu::of(plan).multiprocessors(), LaunchTarget::kCounters);

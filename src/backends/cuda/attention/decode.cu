@@ -3,10 +3,11 @@
 // A block owns one token's heads that share a key head, up to eight, and one split of their keys, which are so read
 // once. A warp takes 16 keys at a time, through a tile of its own. Scores have a head in each row. The values are
 // summed transposed, with a head in each column, which takes half of the registers. The last split to finish combines
-// them all, in a fixed order.
+// them all, in a fixed order. An 8-bit cache is widened to f16 on its way from the tile to the tensor cores.
 #include "core/independent_rows.hpp"
 #include "cuda/attention/decode.hpp"
 #include "cuda/attention/kv_loader.cuh"
+#include "cuda/runtime/float8.cuh"
 #include "cuda/runtime/prefetch.hpp"
 
 namespace frit::cuda {
@@ -15,6 +16,9 @@ namespace {
 constexpr int kHeads = 8;
 /// More keys keep memory busy, so a prefetch waits until they have come.
 constexpr int kFewKeys = 2048;
+
+template <DType kCache>
+constexpr DType kMultiplied = kCache == DType::bf16 ? DType::bf16 : DType::f16;
 
 struct Work {
   AttentionView view;
@@ -73,7 +77,8 @@ __device__ void ask_for(const WeightPrefetch& upcoming) {
     prefetch(weight.data + size_t{weight.stride} * run, weight.bytes);
 }
 
-/// The group's queries in the keys' dtype, and what takes a product with each to a score. A warp owns some heads.
+/// The group's queries in the dtype of the products, and what takes a product with each to a score. A warp owns some
+/// heads.
 template <int kDim>
 struct QueryHeads {
   static constexpr int kWarps = DecodeTiling<kDim>::kWarps;
@@ -119,8 +124,11 @@ struct QueryHeads {
   float scales[kHeads];
 };
 
-template <DType kDType, int kDim>
+template <DType kCache, int kDim>
 class WarpAttention {
+  using Tile = WarpTile<kCache, kDim>;
+  static constexpr DType kDType = kMultiplied<kCache>;
+  static constexpr bool kIsFloat8 = kCache == DType::f8_e4m3;
   static constexpr int kValueDim = DecodeTiling<kDim>::kValueDim;
 
  public:
@@ -128,19 +136,12 @@ class WarpAttention {
       : queries_(queries), scale_(queries.scales[lane() / 4]) {}
 
   /// The tile has the 16 keys from `first` on.
-  __device__ __forceinline__ void meet(const WarpTile<kDim>& tile, int first, KeyRange range, float softcap) {
+  __device__ __forceinline__ void meet(const Tile& tile, int first, KeyRange range, float softcap) {
     float scores[2][4] = {};
-#pragma unroll
-    for (int j = 0; j < kDim / 32; ++j) {
-      uint32_t q[4];
-      load_fragments<false>(q, &queries_.values[lane() % 8][32 * j + lane() / 8 * 8]);
-#pragma unroll
-      for (int n = 0; n < 2; ++n) {
-        uint32_t keys[4];
-        load_fragments<false>(keys, &tile.keys[8 * n + lane() % 8][32 * j + lane() / 8 * 8]);
-        multiply_add<kDType>(scores[n], {q[0], 0, q[1], 0}, keys[0], keys[1]);
-        multiply_add<kDType>(scores[n], {q[2], 0, q[3], 0}, keys[2], keys[3]);
-      }
+    if constexpr (kIsFloat8) {
+      score_float8(tile, scores);
+    } else {
+      score(tile, scores);
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -154,35 +155,87 @@ class WarpAttention {
                              __shfl_sync(kAllLanes, factor, lane() % 4 * 8 + 4)};
     const uint32_t weights[] = {narrow_pair(kDType, scores[0][0], scores[0][1]),
                                 narrow_pair(kDType, scores[1][0], scores[1][1])};
-#pragma unroll
-    for (int m = 0; m < kValueDim / 16; ++m) {
-      uint32_t values[4];
-      load_fragments<true>(values, &tile.values[lane() / 16 * 8 + lane() % 8][16 * m + lane() / 8 % 2 * 8]);
+    for_each_value_fragment(tile, [&](int m, const uint32_t(&values)[4]) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums_[m][i] *= factors[i % 2];
       multiply_add<kDType>(sums_[m], values, weights[0], weights[1]);
-    }
+    });
   }
 
   __device__ __forceinline__ void publish(WarpSums<kValueDim>& to) const {
     const float total = reduce_lanes(softmax_.total, Add(), 4);
     if (lane() % 4 == 0) to.softmax[lane() / 4] = {softmax_.top, total};
 #pragma unroll
-    for (int i = 0; i < kValueDim / 4; ++i)
-      to.values[lane() % 4 * 2 + i % 2][i / 2 * 8 + lane() / 4] = sums_[i / 4][i % 4];
+    for (int i = 0; i < kValueDim / 4; ++i) {
+      const int column = kIsFloat8 ? i / 4 * 16 + lane() / 4 * 2 + i / 2 % 2 : i / 2 * 8 + lane() / 4;
+      to.values[lane() % 4 * 2 + i % 2][column] = sums_[i / 4][i % 4];
+    }
   }
 
  private:
+  __device__ __forceinline__ void score(const Tile& tile, float (&scores)[2][4]) const {
+#pragma unroll
+    for (int j = 0; j < kDim / 32; ++j) {
+      uint32_t q[4];
+      load_fragments<false>(q, &queries_.values[lane() % 8][32 * j + lane() / 8 * 8]);
+#pragma unroll
+      for (int n = 0; n < 2; ++n) {
+        uint32_t keys[4];
+        load_fragments<false>(keys, &tile.keys[8 * n + lane() % 8][32 * j + lane() / 8 * 8]);
+        multiply_add<kDType>(scores[n], {q[0], 0, q[1], 0}, keys[0], keys[1]);
+        multiply_add<kDType>(scores[n], {q[2], 0, q[3], 0}, keys[2], keys[3]);
+      }
+    }
+  }
+
+  /// A lane gets four neighbouring columns of a key, and so takes the same of its query.
+  __device__ __forceinline__ void score_float8(const Tile& tile, float (&scores)[2][4]) const {
+#pragma unroll
+    for (int j = 0; j < kDim / 32; ++j) {
+      uint32_t codes[4];
+      load_fragments<false>(codes, &tile.keys[lane() % 16][32 * j + lane() / 16 * 16]);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const auto q =
+            *reinterpret_cast<const uint2*>(&queries_.values[lane() / 4][32 * j + i / 2 * 16 + lane() % 4 * 4]);
+        const uint2 key = widen_e4m3(codes[i]);
+        multiply_add<kDType>(scores[i % 2], {q.x, 0, q.y, 0}, key.x, key.y);
+      }
+    }
+  }
+
+  /// Calls `visit(m, fragment)` for the m-th 16 columns of the values, transposed. Bytes are transposed in pairs, so
+  /// with 8 bits the fragment has the even columns first, and then the odd ones.
+  __device__ __forceinline__ static void for_each_value_fragment(const Tile& tile, const auto& visit) {
+#pragma unroll
+    for (int m = 0; m < kValueDim / 16; m += 1 + kIsFloat8) {
+      uint32_t words[4];
+      if constexpr (kIsFloat8) {
+        load_fragments<true>(words, &tile.values[lane() % 16][16 * (m + lane() / 16)]);
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          const uint4 pairs =
+              widen_e4m3(uint2{__byte_perm(words[2 * i], 0, 0x3120), __byte_perm(words[2 * i + 1], 0, 0x3120)});
+          const uint32_t fragment[] = {pairs.x, pairs.y, pairs.z, pairs.w};
+          visit(m + i, fragment);
+        }
+      } else {
+        load_fragments<true>(words, &tile.values[lane() / 16 * 8 + lane() % 8][16 * m + lane() / 8 % 2 * 8]);
+        visit(m, words);
+      }
+    }
+  }
+
   const QueryHeads<kDim>& queries_;
   float scale_;
   RunningSoftmax softmax_;
   float sums_[kValueDim / 16][4] = {};
 };
 
-template <int kDim>
+template <DType kDType, int kDim>
 struct BlockMemory {
   union {
-    WarpTile<kDim> tile;
+    WarpTiles<kDType, kDim> tiles;
     WarpSums<DecodeTiling<kDim>::kValueDim> sums;
   } of_warps[DecodeTiling<kDim>::kWarps];
   QueryHeads<kDim> queries;
@@ -234,9 +287,9 @@ struct Partials {
 };
 
 /// Adds up the warps' sums, and in the last split to get here those of all splits. A thread owns four values at a time.
-template <int kDim>
-__device__ __forceinline__ void finish(const Work& work, const HeadGroup& group, const BlockMemory<kDim>& memory,
-                                       int active) {
+template <DType kDType, int kDim>
+__device__ __forceinline__ void finish(const Work& work, const HeadGroup& group,
+                                       const BlockMemory<kDType, kDim>& memory, int active) {
   constexpr int kWarps = DecodeTiling<kDim>::kWarps;
   const Partials<kDim> partials{work, int(blockIdx.x % work.groups)};
   const bool is_alone = (partials.kAreCombinedLater ? work.splits : active) == 1;
@@ -279,13 +332,13 @@ template <DType kDType, int kDim>
 __global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
                              kDim <= 128 ? 2 : 3) void attend_heads(const __grid_constant__ Work work) {
   extern __shared__ int4 storage[];
-  auto& memory = *reinterpret_cast<BlockMemory<kDim>*>(storage);
+  auto& memory = *reinterpret_cast<BlockMemory<kDType, kDim>*>(storage);
   auto& own = memory.of_warps[threadIdx.x / kWarp];
   const int split = blockIdx.x / work.groups;
   const HeadGroup group = find_group(work, blockIdx.x % work.groups);
   trigger_next_launch();
   warm_up(work);
-  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tile);
+  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tiles);
   const auto& share = feed.share();
   const bool has_few_keys = share.range.last - share.range.first <= kFewKeys;
   if (has_few_keys) ask_for(work.upcoming);
@@ -295,10 +348,10 @@ __global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
   const auto queries = QueryHeads<kDim>::load(work.view, group);
   feed.begin();
   if (split >= share.splits) return;
-  memory.queries.template put<kDType>(work.view, queries);
+  memory.queries.template put<kMultiplied<kDType>>(work.view, queries);
   __syncthreads();
   WarpAttention<kDType, kDim> attention(memory.queries);
-  feed.for_each_tile([&](int first) { attention.meet(own.tile, first, share.range, work.view.softcap); });
+  feed.for_each_tile([&](const auto& tile, int first) { attention.meet(tile, first, share.range, work.view.softcap); });
   if (!has_few_keys) ask_for(work.upcoming);
   attention.publish(own.sums);
   __syncthreads();
@@ -318,13 +371,16 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   const int splits = std::max<int64_t>(
       1, std::min<int64_t>(blocks / (is_few ? groups / rows : groups), ceil_div(call.capacity(), Tiling::kBlockKeys)));
   const Tensor partials = plan.temporary({splits > 1 ? groups * splits : 0, kHeads, Tiling::kValueDim + 4}, DType::f32);
-  const auto kernel =
-      call.keys.dtype() == DType::f16 ? attend_heads<DType::f16, kDim> : attend_heads<DType::bf16, kDim>;
+  const DType dtype = call.keys.dtype();
+  const auto kernel = dtype == DType::f16    ? attend_heads<DType::f16, kDim>
+                      : dtype == DType::bf16 ? attend_heads<DType::bf16, kDim>
+                                             : attend_heads<DType::f8_e4m3, kDim>;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel));
   // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
   const Grid grid{.blocks = std::max(groups * splits, multiprocessors),
                   .threads = Tiling::kWarps * kWarp,
-                  .shared_bytes = sizeof(BlockMemory<kDim>),
+                  .shared_bytes = int(is_float8(dtype) ? sizeof(BlockMemory<DType::f8_e4m3, kDim>)
+                                                       : sizeof(BlockMemory<DType::f16, kDim>)),
                   .is_even = groups * splits <= multiprocessors && !Partials<kDim>::kAreCombinedLater};
   plan.launch([=](const Run& run) {
     const Work work{call.bind(run),
@@ -346,7 +402,7 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
 bool plan_attention_heads(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int64_t kMaxExtent = 1 << 26;
   const AttentionView& sizes = call.sizes;
-  if (call.keys.dtype() == DType::f32 || call.mask || sizes.is_flat) return false;
+  if (call.keys.dtype() == DType::f32 || call.mask || sizes.is_flat || !has_whole_pieces(call)) return false;
   if (sizes.dim > kWidestHead || sizes.value_dim > DecodeTiling<kWidestHead>::kValueDim) return false;
   // A warp's keys must lie in one page.
   if (call.page_table && call.keys.size(2) % kWarpKeys != 0) return false;

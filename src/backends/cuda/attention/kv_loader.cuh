@@ -62,8 +62,15 @@ struct KeyShare {
   int first;
 };
 
-template <int kDim>
-using WarpTile = KeysAndValues<kWarpKeys, kDim, DecodeTiling<kDim>::kValueDim>;
+template <DType kDType>
+using Stored = std::conditional_t<kDType == DType::f8_e4m3, uint8_t, uint16_t>;
+
+template <DType kDType, int kDim>
+using WarpTile = KeysAndValues<kWarpKeys, kDim, DecodeTiling<kDim>::kValueDim, Stored<kDType>>;
+
+/// With 8 bits it takes two tiles to keep as many bytes on their way.
+template <DType kDType, int kDim>
+using WarpTiles = WarpTile<kDType, kDim>[2 / sizeof(Stored<kDType>)];
 
 /// A lane's first vectors of a warp's keys and values.
 template <DType kDType, int kDim>
@@ -72,7 +79,7 @@ class TileSource {
   __device__ TileSource(const AttentionView& a, const HeadGroup& group, kernels::Slot slot) {
     const auto find = [&](kernels::Cache cache) {
       cache.first.dtype = kDType;
-      return reinterpret_cast<const uint16_t*>(cache.at({slot.page, slot.index + key()}, group.kv_head).data) +
+      return reinterpret_cast<const Stored<kDType>*>(cache.at({slot.page, slot.index + key()}, group.kv_head).data) +
              column();
     };
     keys_ = find(a.keys);
@@ -81,15 +88,15 @@ class TileSource {
 
   /// A key outside the range is never loaded, so it does not matter what it holds. A narrower head is padded with
   /// zeros.
-  __device__ __forceinline__ void start_loading(const AttentionView& a, WarpTile<kDim>& tile, int first,
+  __device__ __forceinline__ void start_loading(const AttentionView& a, WarpTile<kDType, kDim>& tile, int first,
                                                 KeyRange range) const {
 #pragma unroll
     for (int i = 0; i < kWarpKeys; i += kWarp / kLanes) {
       const bool is_seen = range.contains(first + key() + i);
 #pragma unroll
-      for (int at = 0; at < kDim; at += kLanes * kVec8) {
+      for (int at = 0; at < kDim; at += kLanes * kPiece) {
         const int own = at + column();
-        if (kDim % (kLanes * kVec8) == 0 || own < kDim)
+        if (kDim % (kLanes * kPiece) == 0 || own < kDim)
           copy_async(&tile.keys[key() + i][own], keys_ + i * int(a.keys.slot_stride) + at, is_seen && own < a.dim);
         if (at < DecodeTiling<kDim>::kValueDim)
           copy_async(&tile.values[key() + i][own], values_ + i * int(a.values.slot_stride) + at,
@@ -99,12 +106,13 @@ class TileSource {
   }
 
  private:
-  static constexpr int kLanes = kDim < kWarp * kVec8 ? kDim / kVec8 : kWarp;
+  static constexpr int kPiece = 16 / sizeof(Stored<kDType>);
+  static constexpr int kLanes = kDim < kWarp * kPiece ? kDim / kPiece : kWarp;
   __device__ static int key() { return lane() / kLanes; }
-  __device__ static int column() { return lane() % kLanes * kVec8; }
+  __device__ static int column() { return lane() % kLanes * kPiece; }
 
-  const uint16_t* keys_;
-  const uint16_t* values_;
+  const Stored<kDType>* keys_;
+  const Stored<kDType>* values_;
 };
 
 /// The launch before this one seldom writes the position or the page table. So a feed guesses, ahead of its turn, that
@@ -115,12 +123,12 @@ class KeyFeed {
   using Share = KeyShare<DecodeTiling<kDim>::kBlockKeys>;
 
   __device__ __forceinline__ KeyFeed(const AttentionView& a, const HeadGroup& group, int split, int splits,
-                                     WarpTile<kDim>& tile)
+                                     WarpTiles<kDType, kDim>& tiles)
       : a_(a),
         group_(group),
         split_(split),
         splits_(splits),
-        tile_(tile),
+        tiles_(tiles),
         guessed_position_(read_position().get()),
         share_(is_position(guessed_position_) ? a.range_from(guessed_position_, a.paging.capacity()) : KeyRange{},
                split, splits),
@@ -129,33 +137,42 @@ class KeyFeed {
     // One lane asks the second-level cache for the keys, and its neighbour for the values, if they lie together.
     const kernels::Cache& cache = lane() == 0 ? a.keys : a.values;
     if (lane() < 2 && guessed_keys() && cache.slot_stride == kDim)
-      prefetch(cache.at(guessed_slot_, group.kv_head).data, 2 * kWarpKeys * kDim);
+      prefetch(cache.at(guessed_slot_, group.kv_head).data, sizeof(Stored<kDType>) * kWarpKeys * kDim);
   }
 
   /// Starts to load the first keys. From here on, `share` is no guess.
   __device__ __forceinline__ void begin() {
     const PendingIndex position = read_position();
     const KeyPlace place = place_of(share_.first);
-    if (guessed_keys()) guessed_source_.start_loading(a_, tile_, share_.first, share_.range);
+    if (guessed_keys()) guessed_source_.start_loading(a_, tiles_[0], share_.first, share_.range);
     const bool is_sound = is_position(guessed_position_) && (share_.is_empty() || guessed_keys());
     if (is_sound && position.get() == guessed_position_ && place.get().page == guessed_slot_.page) [[likely]]
       return;
     await_copies();
     share_ = Share(a_.range(group_.sequence, group_.token), split_, splits_);
-    if (!share_.is_empty()) start_loading(share_.first, place_of(share_.first).get());
+    if (!share_.is_empty()) start_loading(0, share_.first, place_of(share_.first).get());
   }
 
-  /// Calls `meet(first)` each time that the tile has the 16 keys from `first` on.
+  /// Calls `meet(tile, first)` each time that a tile has the 16 keys from `first` on.
   __device__ __forceinline__ void for_each_tile(const auto& meet) const {
+    constexpr int kStages = std::extent_v<WarpTiles<kDType, kDim>>;
+    commit_copies();
+    if constexpr (kStages > 1) {
+      const int second = share_.first + share_.stride();
+      if (second < share_.range.last) start_loading(1, second, place_of(second).get());
+      commit_copies();
+    }
 #pragma unroll 1
-    for (int first = share_.first; first < share_.range.last; first += share_.stride()) {
-      const int next = first + share_.stride();
+    for (int first = share_.first, stage = 0; first < share_.range.last;
+         first += share_.stride(), stage ^= kStages - 1) {
+      const int next = first + kStages * share_.stride();
       const kernels::Slot slot = next < share_.range.last ? place_of(next).get() : kernels::Slot{};
-      await_copies();
+      await_copy_groups<kStages - 1>(kStages - 1);
       __syncwarp();
-      meet(first);
+      meet(tiles_[stage], first);
       __syncwarp();
-      if (next < share_.range.last) start_loading(next, slot);
+      if (next < share_.range.last) start_loading(stage, next, slot);
+      commit_copies();
     }
   }
 
@@ -171,17 +188,18 @@ class KeyFeed {
   __device__ bool guessed_keys() const {
     return !share_.is_empty() && guessed_slot_.page >= 0 && guessed_slot_.page < a_.paging.pages;
   }
-  __device__ __forceinline__ void start_loading(int first, kernels::Slot slot) const {
+  __device__ __forceinline__ void start_loading(int stage, int first, kernels::Slot slot) const {
     const bool has_page = a_.paging.faults.check(slot.page, a_.paging.pages, Fault::cache_page);
     if (!has_page) slot.page = 0;
-    TileSource<kDType, kDim>(a_, group_, slot).start_loading(a_, tile_, first, has_page ? share_.range : KeyRange{});
+    TileSource<kDType, kDim>(a_, group_, slot)
+        .start_loading(a_, tiles_[stage], first, has_page ? share_.range : KeyRange{});
   }
 
   const AttentionView& a_;
   HeadGroup group_;
   int split_;
   int splits_;
-  WarpTile<kDim>& tile_;
+  WarpTiles<kDType, kDim>& tiles_;
   int64_t guessed_position_;
   Share share_;
   kernels::Slot guessed_slot_;

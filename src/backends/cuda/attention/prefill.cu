@@ -2,9 +2,11 @@
 //
 // A block owns 64 queries of one key head. Keys and values come through shared memory a tile at a time, the next
 // loading while this one is used. The sums of the widest heads do not fit in registers, so blocks share their columns.
+// An 8-bit cache takes the kernel for f16: each thread widens, in their places, the pieces that it has copied.
 #include "core/independent_rows.hpp"
 #include "cuda/attention/prefill.hpp"
 #include "cuda/attention/query_rows.cuh"
+#include "cuda/runtime/float8.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -26,6 +28,7 @@ template <DType kDType, int kDim>
 class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
   static constexpr int kTileKeys = Tiling<kDim>::kKeys;
   static constexpr int kValueDim = Tiling<kDim>::kValueDim;
+  static constexpr int kPieces = kValueDim / kVec8;
   using Base = QueryRows<kValueDim>;
   using Base::a_, Base::sequence_, Base::rows_, Base::sums_;
 
@@ -42,9 +45,8 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
     return reduce_block(rows_[0].keys.join(rows_[1].keys), join);
   }
 
-  __device__ __forceinline__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
-    constexpr int kPieces = kValueDim / kVec8;
-    const int column = threadIdx.x % kPieces * kVec8;
+  template <DType kCache>
+  __device__ __forceinline__ void start_loading_from(KeyTile<kDim>& tile, int first, int last) const {
     const kernels::Slot start = a_.paging.find(sequence_, first);
 #pragma unroll
     for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
@@ -56,14 +58,37 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
         slot.page = 0;
       }
       const auto copy = [&](uint16_t* to, kernels::Cache cache, int from, int dim) {
-        cache.first.dtype = kDType;
-        copy_async(to, (cache.at(slot, kv_head_) + (from < dim ? from : 0)).data, real && from < dim);
+        cache.first.dtype = kCache;
+        const std::byte* piece = (cache.at(slot, kv_head_) + (from < dim ? from : 0)).data;
+        if (kCache == DType::f8_e4m3) return copy_half_async(to, piece, real && from < dim);
+        copy_async(to, piece, real && from < dim);
       };
 #pragma unroll
       for (int at = 0; at < kDim; at += kValueDim) {
-        if (at + column < kDim) copy(&tile.keys[i][at + column], a_.keys, at + column, a_.dim);
+        if (at + column() < kDim) copy(&tile.keys[i][at + column()], a_.keys, at + column(), a_.dim);
       }
-      copy(&tile.values[i][column], a_.values, blockIdx.y * kValueDim + column, a_.value_dim);
+      copy(&tile.values[i][column()], a_.values, blockIdx.y * kValueDim + column(), a_.value_dim);
+    }
+  }
+
+  __device__ __forceinline__ void start_loading(KeyTile<kDim>& tile, int first, int last) const {
+    if constexpr (kDType == DType::f16) {
+      if (has_float8()) return start_loading_from<DType::f8_e4m3>(tile, first, last);
+    }
+    start_loading_from<kDType>(tile, first, last);
+  }
+
+  __device__ __forceinline__ void finish_loading(KeyTile<kDim>& tile) const {
+    await_copies();
+    if (!has_float8()) return;
+    const auto widen = [](uint16_t* piece) {
+      auto* bytes = reinterpret_cast<std::byte*>(piece);
+      kernels::store(bytes, widen_e4m3(kernels::load<uint2>(bytes)));
+    };
+#pragma unroll 4
+    for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
+      for (int at = column(); at < kDim; at += kValueDim) widen(&tile.keys[i][at]);
+      widen(&tile.values[i][column()]);
     }
   }
 
@@ -98,6 +123,10 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
   }
 
  private:
+  /// A thread loads eight values at a time, from this column on.
+  __device__ static int column() { return threadIdx.x % kPieces * kVec8; }
+  __device__ bool has_float8() const { return kDType == DType::f16 && a_.keys.first.dtype == DType::f8_e4m3; }
+
   /// Turns products into scores, and returns one bit for each key that this thread saw.
   __device__ uint64_t hide_keys(float (&scores)[kTileKeys / 8][4], int first) const {
     uint64_t seen = 0;
@@ -163,7 +192,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
   const KeyRange keys = queries.keys();
   if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
   for (int first = keys.first, stage = 0; first < keys.last; first += kTileKeys, stage ^= 1) {
-    await_copies();
+    queries.finish_loading(tiles[stage]);
     __syncthreads();
     if (first + kTileKeys < keys.last) queries.start_loading(tiles[stage ^ 1], first + kTileKeys, keys.last);
     queries.meet(tiles[stage], first);
@@ -173,7 +202,7 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
 
 template <int kDim>
 void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int64_t blocks) {
-  const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
+  const auto kernel = call.keys.dtype() == DType::bf16 ? attend_tile<DType::bf16, kDim> : attend_tile<DType::f16, kDim>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel));
   const Grid grid{blocks, kThreads, 2 * sizeof(KeyTile<kDim>),
                   int(ceil_div(call.sizes.value_dim, Tiling<kDim>::kValueDim))};
@@ -182,7 +211,7 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int64_
 
 }  // namespace
 
-bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan) {
+bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan, bool takes_few) {
   constexpr int kLeastTokens = 8;
   // With this many heads to a key head, single tokens fill a good part of a tile.
   constexpr int kLargeGroup = 32;
@@ -192,7 +221,7 @@ bool plan_attention_tiles(const kernels::AttentionCall& call, PlanBuilder& plan)
   const bool is_many = sizes.is_flat || sizes.tokens >= kLeastTokens ||
                        (sizes.group_size >= kLargeGroup && sizes.rows() > kIndependentRows &&
                         4 * tiles >= Gpu::of(plan).multiprocessors());
-  if (call.keys.dtype() == DType::f32 || !is_many || widest > kWidestHead ||
+  if (call.keys.dtype() == DType::f32 || !(is_many || takes_few) || widest > kWidestHead ||
       std::max(tiles, sizes.rows()) > kMaxBlocks || sizes.sequences > kMaxBlocks)
     return false;
   const auto planner = widest <= 64    ? plan_with_dim<64>

@@ -6,9 +6,11 @@
 // start their products, so that one's exponentials run beside the other's products. Heads of 256 leave registers for
 // only 64 keys at a time, and none for the queries, which then lie in shared memory. Wider heads leave room for only
 // 64 queries and one tile of each: both warpgroups have the same scores, and each sums half of the values' columns.
+// An 8-bit cache takes the kernel for f16, whose third warpgroup then fills the rings itself, widening as it goes.
 #include "cuda/attention/prefill_hopper.hpp"
 #include "cuda/attention/query_rows.cuh"
 #include "cuda/hopper/ring.cuh"
+#include "cuda/runtime/float8.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -91,6 +93,56 @@ __device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ri
     };
     fill(keys, work.keys, kDim / kTileDepth);
     fill(values, work.values, Tiling<kDim>::kValueDim / kTileDepth);
+  }
+}
+
+/// Fills a slot with `kColumns` of a tile of e4m3, as the copy engine would with f16. A thread owns 16 columns of some
+/// keys, and has few registers to hold them on their way.
+template <int kTileKeys, int kColumns>
+__device__ __forceinline__ void fill_widened(Ring& ring, const kernels::Cache& cache, kernels::Slot slot, int kv_head,
+                                             int dim) {
+  constexpr int kAtOnce = 4;
+  constexpr int kRowLanes = kTileDepth / 16;
+  constexpr int kKeysApart = kWarpgroup / kRowLanes;
+  constexpr int kSlabPasses = kTileKeys / kKeysApart;
+  constexpr int kPasses = kColumns / kTileDepth * kSlabPasses;
+  constexpr int kBarrier = 5;
+  const int key = threadIdx.x % kWarpgroup / kRowLanes;
+  const int column = threadIdx.x % kRowLanes * 16;
+  const std::byte* from = cache.at({slot.page, slot.index + key}, kv_head).data + column;
+  const int columns_left = slot.page >= 0 ? dim - column : 0;
+  const auto [to, filled] = ring.await_room();
+#pragma unroll 1
+  for (int first = 0; first < kPasses; first += kAtOnce) {
+    uint4 codes[kAtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int at = (first / kSlabPasses + i / kSlabPasses) * kTileDepth;
+      if (at < columns_left)
+        codes[i] = __ldcg(reinterpret_cast<const uint4*>(from + i % kSlabPasses * kKeysApart * cache.slot_stride + at));
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (kPasses % kAtOnce != 0 && first + i >= kPasses) break;
+      auto* row = reinterpret_cast<uint4*>(to + ((first + i) * kKeysApart + key) * 2 * kTileDepth);
+      row[column / kVec8 ^ key % 8] = widen_e4m3(uint2{codes[i].x, codes[i].y});
+      row[(column / kVec8 + 1) ^ key % 8] = widen_e4m3(uint2{codes[i].z, codes[i].w});
+    }
+  }
+  publish_to_tensor_cores();
+  meet_threads<kWarpgroup>(kBarrier);
+  if (threadIdx.x == kMultipliers) filled.arrive();
+}
+
+template <int kDim>
+__device__ __forceinline__ void feed_widened(const AttentionView& a, const QueryTile& tile, KeyRange range, Ring& keys,
+                                             Ring& values) {
+  constexpr int kTileKeys = Tiling<kDim>::kKeys;
+#pragma unroll 1
+  for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
+    const kernels::Slot slot = a.paging.find(tile.sequence, first);
+    fill_widened<kTileKeys, kDim>(keys, a.keys, slot, tile.kv_head, a.dim);
+    fill_widened<kTileKeys, Tiling<kDim>::kValueDim>(values, a.values, slot, tile.kv_head, a.value_dim);
   }
 }
 
@@ -305,6 +357,11 @@ __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant
   if (blockIdx.x == 0) work.view.check_starts(threadIdx.x, kThreads);
   if (warp_number() >= kMultipliers / kWarp) {
     keep_registers<40>();
+    if (kDType == DType::f16 && work.view.keys.first.dtype == DType::f8_e4m3) {
+      return for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
+        feed_widened<kDim>(work.view, tile, range, keys, values);
+      });
+    }
     if (warp_number() > kMultipliers / kWarp) return;
     for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
       ask_for_queries(work.view, tile, Sizes::kQueries);
@@ -328,12 +385,14 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const unsigned tiles = call.sizes.kv_heads() * call.sizes.tile_count(Tiling<kDim>::kQueries);
   constexpr int kSharedBytes = Tiling<kDim>::kSharedBytes;
   constexpr int kTileKeys = Tiling<kDim>::kKeys;
-  const auto kernel = call.keys.dtype() == DType::f16 ? attend_tile<DType::f16, kDim> : attend_tile<DType::bf16, kDim>;
+  const auto kernel = call.keys.dtype() == DType::bf16 ? attend_tile<DType::bf16, kDim> : attend_tile<DType::f16, kDim>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel), kSharedBytes);
   const Grid grid{std::min<int64_t>(tiles, Gpu::of(plan).multiprocessors()), kThreads, kSharedBytes};
   plan.launch([=](const Run& run) {
-    launch(run, kernel, grid,
-           {map_of(run, call.keys, kTileKeys), map_of(run, call.values, kTileKeys), call.bind(run), tiles});
+    const auto map = [&](const Tensor& cache) {
+      return is_float8(cache.dtype()) ? CUtensorMap{} : map_of(run, cache, kTileKeys);
+    };
+    launch(run, kernel, grid, {map(call.keys), map(call.values), call.bind(run), tiles});
   });
 }
 
@@ -352,7 +411,7 @@ bool plan_attention_ring(const kernels::AttentionCall& call, PlanBuilder& plan) 
   if (!(sizes.scale > 0) ||
       std::max({most_tiles, sizes.rows(), sizes.sequences, call.capacity() + tile_keys}) > INT32_MAX)
     return false;
-  if (!is_walkable(call.keys) || !is_walkable(call.values)) return false;
+  if (!is_walkable(call.keys) || !is_walkable(call.values) || !has_whole_pieces(call)) return false;
   const auto planner = widest <= 64    ? plan_with_dim<64>
                        : widest <= 128 ? plan_with_dim<128>
                        : widest <= 256 ? plan_with_dim<256>

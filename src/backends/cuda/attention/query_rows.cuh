@@ -17,6 +17,11 @@ using kernels::QueryTile;
 /// The keys of latent attention have 512 values and 64 that rotate.
 inline constexpr int kWidestHead = 576;
 
+/// Whether the rows of keys and values are multiples of 16 bytes, which with 8 bits they may not be.
+inline bool has_whole_pieces(const kernels::AttentionCall& call) {
+  return (call.sizes.dim | call.sizes.value_dim) * info(call.keys.dtype()).bytes % 16 == 0;
+}
+
 /// A query beyond f16's range is scaled down by this, and its scores up again. Some lanes each give their largest.
 template <DType kDType>
 __device__ float excess_over(float magnitude, int lanes = 4) {

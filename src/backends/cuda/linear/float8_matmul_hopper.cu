@@ -26,8 +26,7 @@ __device__ __forceinline__ void multiply_spans(float (&sums)[kVectors][4], int s
 #pragma unroll 1
   for (int span = 0; span < spans; ++span) {
     std::byte* slot = weights.await_data();
-    const uint64_t left =
-        panel_descriptor(slot + warp / 4 * kTilePanels / 2 * kPanelBytes, kPanelBytes);
+    const uint64_t left = panel_descriptor(slot + warp / 4 * kTilePanels / 2 * kPanelBytes, kPanelBytes);
     std::byte* own = slot + warp * 2 * kPanelBytes;
 #pragma unroll
     for (int block = 0; block < Layout::kBlocks; ++block) {

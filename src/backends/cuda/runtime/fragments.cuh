@@ -23,6 +23,10 @@ __device__ inline void copy_async(void* to, const void* from, bool real) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(real ? 16 : 0));
 }
+/// The same for 8 bytes.
+__device__ inline void copy_half_async(void* to, const void* from, bool real) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(to)), "l"(from), "r"(real ? 8 : 0));
+}
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -52,10 +56,10 @@ __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
 }
 
 /// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
-template <int kKeys, int kDim, int kValueDim = kDim>
+template <int kKeys, int kDim, int kValueDim = kDim, class Element = uint16_t>
 struct KeysAndValues {
-  uint16_t keys[kKeys][kDim + kVec8];
-  uint16_t values[kKeys][kValueDim + kVec8];
+  Element keys[kKeys][kDim + 16 / sizeof(Element)];
+  Element values[kKeys][kValueDim + 16 / sizeof(Element)];
 };
 
 }  // namespace frit::cuda
