@@ -5,7 +5,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 frit_add_package(acme FOLDER package NO_INSTALL)
 set_target_properties(frit-ops-acme PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/packages)
 
-set(examples embed.cpp plan.c generate.c package/examples/swish.c package/examples/swish.cpp)
+set(examples embed.cpp plan.c generate.c engine.c package/examples/swish.c package/examples/swish.cpp)
 if(FRIT_HAS_CUDA)
   list(APPEND examples cuda_stream.cu)
 endif()

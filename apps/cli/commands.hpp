@@ -28,6 +28,8 @@ struct ModelArguments : DeviceArguments {
   /// The processes that share the model. Only the first of them prints results.
   Group ranks() const;
   Model load() const;
+  /// "lookup", or a model, which each rank loads whole.
+  Draft load_draft(const std::string& source) const;
   /// A text file, or the first rank's standard input for "-".
   std::string read(const std::string& file) const;
 };
@@ -37,10 +39,12 @@ struct RunArguments : ModelArguments {
   std::optional<std::string> prompt_file;
   std::optional<std::string> system;
   std::optional<std::string> template_file;
+  /// "lookup", or a model.
+  std::optional<std::string> draft;
   bool raw = false;
   /// A context of 0 stands for the model's whole one.
   SessionOptions session;
-  /// Its sampling has only the seed. The model's files decide what neither it nor the following say.
+  /// Its sampling has only what no model sets. The model's files decide what neither it nor the following say.
   GenerateOptions generation;
   std::optional<double> temperature;
   std::optional<int64_t> top_k;

@@ -96,12 +96,12 @@ void add_run(CLI::App& app, RunArguments& arguments) {
                   R"(Variables for the template in JSON, such as '{"enable_thinking": false}')")
       ->excludes(raw);
   command.add_option("-c,--context,--ctx-size", arguments.session.context,
-                     "Tokens to keep: by default the model's, up to 4096. 0 is all of the model's");
+                     "Tokens to keep: by default the model's, as far as memory allows. 0 is all of the model's");
   command
       .add_option_function<std::string>(
           "--cache-dtype", [&](const std::string& dtype) { arguments.session.cache_dtype = parse_dtype(dtype); },
           "The KV cache's type: by default f16, or f32 for an f32 model")
-      ->transform(CLI::IsMember({"f16", "bf16", "f32"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"f16", "bf16", "f32", "f8_e4m3"}, CLI::ignore_case));
   command.add_option("--temperature,--temp", arguments.temperature,
                      "0 always picks the likeliest token. By default, the model's files say how to sample");
   command.add_option("--top-k", arguments.top_k, "Draw from this many likeliest tokens");
@@ -109,6 +109,21 @@ void add_run(CLI::App& app, RunArguments& arguments) {
   command.add_option("--min-p", arguments.min_p, "Leave out tokens less than this share as likely as the likeliest");
   command.add_option("--repetition-penalty,--repeat-penalty", arguments.repetition_penalty,
                      "Above 1, earlier tokens get less likely");
+  command.add_option("--presence-penalty", arguments.generation.sampling.presence_penalty,
+                     "Taken off the logit of each token that the answer has");
+  command.add_option("--frequency-penalty", arguments.generation.sampling.frequency_penalty,
+                     "The same, for each time that it has it");
+  CLI::Option* schema =
+      command.add_option("-j,--json-schema", arguments.generation.json_schema,
+                         "The answer is JSON that follows this schema, which may also be a file's name");
+  CLI::Option* regex =
+      command.add_option("--regex", arguments.generation.regex, "The answer matches this")->excludes(schema);
+  command
+      .add_option("--grammar", arguments.generation.grammar,
+                  "The answer follows this grammar in GBNF, or that in this file")
+      ->excludes(schema, regex);
+  command.add_option("--draft", arguments.draft,
+                     "Guess tokens ahead: \"lookup\" in the context, or with this smaller model");
   command.add_option("-s,--seed", arguments.generation.sampling.seed, "Makes sampling repeatable");
   command.add_option("--stop", arguments.generation.stop, "End before this text. May be repeated")
       ->allow_extra_args(false);

@@ -57,8 +57,9 @@ bool prints_to_terminal(const Group& ranks) {
 Conversation start_conversation(const RunArguments& arguments) {
   const Model model = arguments.load();
   const GenerateOptions& flags = arguments.generation;
-  SessionOptions session = arguments.session;
+  SessionOptions session{arguments.session.context, arguments.session.cache_dtype};
   if (session.context == 0) session.context = model.info().context;
+  if (arguments.draft) session.draft.emplace(arguments.load_draft(*arguments.draft));
   const bool names_format = !(flags.chat_format + flags.chat_template + flags.template_args).empty();
   return {model,
           {.session = session,
@@ -111,6 +112,11 @@ void run(RunArguments arguments) {
     if (arguments.generation.chat_template.empty())
       throw Error(ErrorKind::value, *arguments.template_file + " is empty");
   }
+  const auto read_unless_it_has = [&](std::optional<std::string>& given, std::string_view mark) {
+    if (given && given->find(mark) == std::string::npos) given = arguments.read(*given);
+  };
+  read_unless_it_has(arguments.generation.json_schema, "{");
+  read_unless_it_has(arguments.generation.grammar, "::=");
   const std::optional<std::string> prompt = read_prompt(arguments);
   Conversation conversation = start_conversation(arguments);
   if (prompt) return conversation.answer(*prompt);

@@ -65,7 +65,7 @@ Command generate_command() {
                     {"raw", "", "Continue the text, without the chat format"},
                     {"system", "String", "The system message"},
                     {"stop", "String", "Stop before this text"},
-                    {"context", "Int", "In tokens. The default is the smaller of 4,096 and the model's"},
+                    {"context", "Int", "In tokens. The default is the model's own, as far as memory allows"},
                     {"temperature", "Number", "The default, 0, picks the likeliest token"},
                     {"top-k", "Int", "Pick among this many tokens"},
                     {"top-p", "Number", "Pick among the tokens that make up this probability"},

@@ -16,6 +16,7 @@
 #endif
 #if FRIT_HAS_MODELS
 #include "frit/batch.hpp"
+#include "frit/engine.hpp"
 #include "frit/hub.hpp"
 #include "frit/model.hpp"
 #include "frit/session.hpp"

@@ -86,6 +86,9 @@ FRIT_API frit_status frit_model_logits(const frit_model* model, const frit_token
                                        frit_tensor** logits);
 /* Scores the second half of each whole window of `window` tokens. */
 FRIT_API frit_status frit_model_perplexity(const frit_model* model, const char* text, int64_t window, double* value);
+/* The log-likelihood of each of `count` continuations after `context`, which is read once. */
+FRIT_API frit_status frit_model_score(const frit_model* model, const char* context, const char* const* continuations,
+                                      size_t count, double* scores);
 FRIT_API void frit_model_destroy(frit_model* model);
 
 typedef struct frit_convert_options {
@@ -103,10 +106,16 @@ FRIT_API frit_status frit_convert(const char* source, const char* output, const 
 
 typedef struct frit_session_options {
   size_t struct_size;
-  /* In tokens. The default is the smaller of 4,096 and the model's. */
+  /* In tokens. The default is the model's own, as far as memory allows. */
   int64_t context;
   const char* cache_dtype;
 } frit_session_options;
+
+typedef struct frit_logit_bias {
+  frit_token token;
+  /* Added to its logit. Minus infinity bans it. */
+  double bias;
+} frit_logit_bias;
 
 /* Zeros pick the likeliest token, until the model ends its text or the context is full. */
 typedef struct frit_generate_options {
@@ -129,6 +138,28 @@ typedef struct frit_generate_options {
   /* In JSON: a list of the tools that the model may call, and an object of further variables for the template. */
   const char* tools;
   const char* template_args;
+  /* With tools: "auto", "none", "required", or the name of the one to call. */
+  const char* tool_choice;
+  /* Taken off the logit of each token that the answer already has: once, and for each time that it has it. */
+  double presence_penalty;
+  double frequency_penalty;
+  const frit_logit_bias* logit_bias;
+  size_t logit_bias_count;
+  /* The answer follows one of these. The grammar is in GBNF. */
+  const char* json_schema;
+  const char* regex;
+  const char* grammar;
+  /* The most tokens that the prompt and the answer may have together. */
+  int64_t context;
+  /* The next four are for an engine. How many answers to give: the i-th has `seed + i`. */
+  int64_t n;
+  /* How many of the likeliest tokens come with each log-probability. */
+  int64_t alternatives;
+  bool logprobs;
+  bool prompt_logprobs;
+  bool ignore_end_tokens;
+  /* An engine reuses prefixes only between requests that have the same scope. */
+  const char* cache_scope;
 } frit_generate_options;
 
 /* The prompt for `messages`, a JSON list in OpenAI's form, as text and as tokens. `bytes` may be NULL. */

@@ -38,8 +38,8 @@ struct ModelInfo {
   int64_t weight_bytes = 0;
 };
 
-/// A text to continue, or a conversation to answer.
-using Prompt = std::variant<std::string, std::vector<Message>>;
+/// A text to continue, a conversation to answer, or tokens to continue.
+using Prompt = std::variant<std::string, std::vector<Message>, std::vector<Token>>;
 
 struct ModelState;
 
@@ -59,13 +59,17 @@ class FRIT_API Model {
 
   /// f32 [tokens, vocabulary], from an empty cache.
   Tensor logits(std::span<const Token> ids, const Progress& progress = {}) const;
-  /// Continues a text, or answers a conversation, in a session of its own.
+  /// Continues a text, or answers a conversation, with a cache of its own.
   std::string generate(std::string_view prompt, const GenerateOptions& options = {}) const;
   std::string generate(std::span<const Message> messages, const GenerateOptions& options = {}) const;
-  /// The same for each of `prompts`. Up to 64 are decoded together, and the next takes the place of one that ends.
+  /// The same for each of `prompts`, which are decoded together. Each has `options.n` answers in the result.
   /// `progress` hears how many have ended, at every step.
   std::vector<std::string> generate(std::span<const Prompt> prompts, const GenerateOptions& options = {},
                                     const Progress& progress = {}) const;
+  /// The log-likelihood of each continuation, a text or tokens, after `context`, which is read once. A token that
+  /// spans the end of a text and the start of its continuation counts as the continuation's.
+  std::vector<double> score(const Prompt& context, std::span<const Prompt> continuations,
+                            const Progress& progress = {}) const;
 
   const ModelState& state() const { return *state_; }
 

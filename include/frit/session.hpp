@@ -1,17 +1,15 @@
 #pragma once
 
-#include "frit/model.hpp"
+#include "frit/engine.hpp"
 
 namespace frit {
 
+/// As in `EngineOptions`. The cache of a given `context` is allocated at once.
 struct SessionOptions {
-  /// In tokens. The default is the smaller of 4,096 and the model's.
   std::optional<int64_t> context{};
-  /// The default is f32 for an f32 model. Otherwise it is f16, and turns into bf16 if the model's values overflow that.
   std::optional<DType> cache_dtype{};
+  std::optional<Draft> draft{};
 };
-
-enum class Finish : uint8_t { not_yet, end_of_text, max_tokens, stop_string, context_full, cancelled };
 
 struct GenerationReport {
   Finish finish = Finish::not_yet;

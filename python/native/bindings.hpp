@@ -65,6 +65,7 @@ void bind_exchange(nb::module_& module, TensorClass& tensor);
 void bind_files(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_engine(nb::module_& module);
 /// It comes last, as it changes the functions that are bound by then.
 void bind_keywords(nb::module_& module);
 

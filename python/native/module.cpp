@@ -50,5 +50,6 @@ NB_MODULE(_core, module) {
   bind_files(module);
   bind_operators(module);
   bind_models(module);
+  bind_engine(module);
   bind_keywords(module);
 }

@@ -1,6 +1,7 @@
 // A model as its family describes it: a list of layers made of shared blocks, and the table of their tensors.
 #pragma once
 
+#include <algorithm>
 #include <variant>
 
 #include "llm/layers/attention.hpp"
@@ -24,6 +25,11 @@ struct Architecture {
     const std::vector<Axis> shape{Axis::vocabulary(), width};
     output = tensors.add({}, {"lm_head", "output"}, shape, {.role = Role::output, .is_optional = tied});
     embedding = tensors.add({}, {folder_name, "token_embd"}, shape, {.role = Role::embedding});
+  }
+
+  bool has_experts() const {
+    return std::ranges::any_of(layers,
+                               [](const Layer& layer) { return std::holds_alternative<Experts>(layer.feed_forward); });
   }
 
   int64_t width = 0;

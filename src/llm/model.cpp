@@ -1,9 +1,8 @@
 #include "args/dtypes.hpp"
 #include "core/fail.hpp"
 #include "core/ranks/negotiation.hpp"
-#include "frit/session.hpp"
 #include "frit/stream.hpp"
-#include "llm/engine/decoder.hpp"
+#include "llm/engine/runner.hpp"
 #include "llm/finite.hpp"
 #include "llm/loading/family.hpp"
 #include "llm/loading/generation_defaults.hpp"
@@ -13,16 +12,6 @@
 namespace frit {
 namespace {
 
-std::string generate_text(const Model& model, const auto& prompt, const GenerateOptions& options) {
-  std::string text;
-  const auto collect = [&](std::string_view piece) {
-    text += piece;
-    return true;
-  };
-  Session(model).generate(prompt, collect, options);
-  return text;
-}
-
 std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOptions& options) {
   if (options.dtype && !kFloats.contains(*options.dtype)) {
     fail(ErrorKind::type, "the weights' dtype is {}, expected f16, bf16 or f32", *options.dtype);
@@ -31,10 +20,7 @@ std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOpti
   llm::Source opened(source, options.progress);
   const auto model = with_subject(source, [&] { return std::make_unique<llm::Description>(opened, options.shared); });
   const llm::Architecture& parts = model->architecture;
-  const auto has_experts = [](const llm::Layer& layer) {
-    return std::holds_alternative<llm::Experts>(layer.feed_forward);
-  };
-  require(!options.expert_parallel || std::ranges::any_of(parts.layers, has_experts),
+  require(!options.expert_parallel || parts.has_experts(),
           "{}: it is not a mixture of experts, so it has none to deal out", source);
   auto state = std::make_shared<ModelState>(
       ModelState{.architecture = parts,
@@ -93,25 +79,13 @@ Tensor Model::logits(std::span<const Token> ids, const Progress& progress) const
   llm::require_known_tokens(*state_, ids);
   require(count <= info().context, "the prompt has {} tokens, but the model's context holds {}", count, info().context);
   Tensor logits = Tensor::empty({count, info().vocabulary}, DType::f32, device());
-  llm::KvCache cache(*state_, count, std::nullopt);
-  for (int64_t first = 0; first < count;) {
-    const int64_t last = std::min(count, first + llm::kChunkTokens);
-    const Tensor input = Tensor::from_vector(llm::decoder_input(ids.subspan(first, last - first), first), device());
-    const Tensor rows = logits.slice(0, first, last);
-    const auto after_layer = [&](int64_t) { io::report(progress, "reading the prompt", first, count); };
-    llm::run_decoder(*state_, cache, input, rows, {.after_layer = after_layer});
-    first = llm::is_finite(rows) ? last : 0;
-    if (first == 0) cache.widen_or_fail(*state_);
+  if (count == 0) return logits;
+  llm::Runner runner(*this, {.context = count, .sequences = 1});
+  llm::Sequence sequence{{ids.begin(), ids.end()}};
+  for (;; runner.widen_or_fail({&sequence, 1})) {
+    runner.read(sequence, progress, logits);
+    if (llm::is_finite(logits)) return logits;
   }
-  return logits;
-}
-
-std::string Model::generate(std::string_view prompt, const GenerateOptions& options) const {
-  return generate_text(*this, prompt, options);
-}
-
-std::string Model::generate(std::span<const Message> messages, const GenerateOptions& options) const {
-  return generate_text(*this, messages, options);
 }
 
 }  // namespace frit

@@ -121,3 +121,17 @@ def test_loading_can_be_cancelled_and_converting_is_asked_for_by_name(folders, l
         made("model_load", bytes(llama_gguf), struct(c.c_char_p(), c.c_char_p(), OnProgress(lambda *_: False)))
     call("convert", bytes(folders["llama"]), bytes(tmp_path / "out.gguf"), struct(c.c_char_p(b"bf16")))
     assert frit.bfloat16 in {tensor.dtype for tensor in frit.load(tmp_path / "out.gguf").values()}
+
+
+def test_the_c_engine_prints_what_python_does(llama_gguf):
+    engine = frit.Engine(frit.Model.load(llama_gguf, "cpu"))
+    answers = [engine.submit(each, max_tokens=16, logprobs=0).result() for each in ("a", "b c")]
+    expected = [f"{each.text}\n(log-probability {sum(x.logprob for x in each.logprobs):.1f})\n" for each in answers]
+    assert program.run(llama_gguf, "a", "b c", program="example_engine", FRIT_DEVICE="cpu")[0] == "".join(expected)
+
+
+def test_c_scores_continuations(llama_gguf):
+    model, scores = made("model_load", bytes(llama_gguf), None), (c.c_double * 2)()
+    call("model_score", model, b"the", (c.c_char_p * 2)(b" fox", b" 12"), c.c_size_t(2), scores)
+    C.frit_model_destroy(model)
+    assert list(scores) == frit.Model.load(llama_gguf).score("the", [" fox", " 12"])

@@ -60,3 +60,18 @@ def test_the_demo_model_gives_the_greedy_tokens_of_one_process(ranks, recorded):
     session = frit.Session(model)
     list(session.generate(real_models.PROMPTS[SMOLLM], max_tokens=real_models.GREEDY_TOKENS))
     assert session.tokens == recorded[f"{SMOLLM} ids"].tolist()
+
+
+@pytest.mark.parametrize(("architecture", "ways"), [("llama", TENSORS), ("mixtral", EXPERTS)])
+def test_an_engine_on_ranks_gives_the_tokens_of_one_process(ranks, folders, architecture, ways):
+    if "software" in ranks.device.features:
+        pytest.skip("software Vulkan is too slow for a load")
+
+    def tokens(model):
+        engine = frit.Engine(model, draft="lookup", step_tokens=64)
+        requests = [
+            engine.submit(IDS[:length], max_tokens=12, n=2, seed=1, temperature=length % 2) for length in (150, 3, 41)
+        ]
+        return [each.result().tokens for request in requests for each in request.choices]
+
+    assert tokens(load(ranks, folders[architecture], ways)) == tokens(load(ranks, folders[architecture], ()))

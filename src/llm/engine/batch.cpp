@@ -1,111 +1,75 @@
 #include "frit/batch.hpp"
 
-#include <bit>
 #include <mutex>
-#include <numeric>
 
 #include "core/fail.hpp"
-#include "llm/engine/decoder.hpp"
+#include "llm/engine/runner.hpp"
 #include "llm/finite.hpp"
 
 namespace frit {
 
 struct BatchState {
-  /// A pass over `rows` tokens, each of another sequence or padding. Its input is their ids, positions and pages.
-  struct Step {
-    int64_t rows;
-    Tensor input;
-    Tensor logits;
-    Graph graph;
-  };
+  BatchState(const Model& model, int64_t count, const SessionOptions& options)
+      : runner(model, {.context = options.context, .dtype = options.cache_dtype, .sequences = count}),
+        sequences(count) {}
 
-  BatchState(Model shared_model, int64_t sequences, const SessionOptions& options)
-      : model(std::move(shared_model)),
-        context(llm::checked_context(model.state(), options.context)),
-        stream(Stream::current(model.device())),
-        cache(model.state(), context, options.cache_dtype, sequences),
-        tokens(sequences) {}
-
-  std::vector<Token>& tokens_of(int64_t sequence) {
-    require(sequence >= 0 && sequence < std::ssize(tokens), "sequence {} is out of range for a batch of {}", sequence,
-            tokens.size());
-    return tokens[sequence];
+  llm::Sequence& at(int64_t number) {
+    require(number >= 0 && number < std::ssize(sequences), "sequence {} is out of range for a batch of {}", number,
+            sequences.size());
+    return sequences[number];
   }
-  void require_room(int64_t sequence, int64_t more) {
-    const int64_t length = std::ssize(tokens_of(sequence)) + more;
-    require(length <= context, "sequence {} would have {} tokens, but the context holds {}", sequence, length, context);
+  void require_room(int64_t number, int64_t more) {
+    const int64_t length = at(number).size() + more;
+    require(length <= runner.pool.context(), "sequence {} would have {} tokens, but the context holds {}", number,
+            length, runner.pool.context());
+  }
+  void take_back(int64_t number, int64_t count) {
+    llm::Sequence& sequence = sequences[number];
+    sequence.tokens.resize(sequence.size() - count);
+    runner.pool.release(sequence, sequence.size());
   }
 
-  Step capture(int64_t rows) const {
-    const int64_t pages = cache.page_table.size(1);
-    const Tensor input = Tensor::empty({rows * (2 + pages)}, DType::i32, model.device());
-    const Tensor logits = Tensor::empty({rows, model.info().vocabulary}, DType::f32, model.device());
-    const llm::KvCache chosen = cache.with_table(input.slice(0, 2 * rows, input.size(0)).reshape({rows, pages}));
-    // A step of several sequences only picks tokens, and the quicker product is exact enough for that.
-    const auto pass = [&] {
-      llm::run_decoder(model.state(), chosen, input.slice(0, 0, 2 * rows), logits, {.precision = llm::kLayerPrecision});
-    };
-    return {rows, input, logits, stream.capture(pass)};
-  }
-
-  /// The logits of `compute`, for the caller's stream. If they are not finite, it tries a cache of wider range.
-  Tensor checked_logits(const std::function<Tensor()>& compute, const Progress& progress) {
-    Tensor logits;
-    for (const StreamScope scope(stream); !logits;) {
-      for (; !stale.empty(); stale.pop_back()) prefill(stale.back(), tokens[stale.back()], 0, progress);
-      logits = compute();
-      if (llm::is_finite(logits)) break;
-      logits = {};
-      step.reset();
-      cache.widen_or_fail(model.state());
-      stale.resize(tokens.size());
-      std::iota(stale.begin(), stale.end(), 0);
+  /// Adds as many of `ids` to each of the sequences, and gives the logits of `compute`, for the caller's stream. If
+  /// they are not finite, it tries a cache of wider range. If it fails, the sequences are as they were.
+  Tensor extend(std::span<const int64_t> numbers, std::span<const Token> ids, const std::function<Tensor()>& compute) {
+    const int64_t each = numbers.empty() ? 0 : std::ssize(ids) / std::ssize(numbers);
+    for (int64_t i = 0; i < std::ssize(ids); ++i) sequences[numbers[i / each]].tokens.push_back(ids[i]);
+    try {
+      Tensor logits;
+      for (const StreamScope scope(runner.stream); !llm::is_finite(logits = compute());)
+        runner.widen_or_fail(sequences);
+      return llm::hand_over(logits, runner.stream);
+    } catch (...) {
+      for (const int64_t number : numbers) take_back(number, each);
+      throw;
     }
-    return llm::hand_over(logits, stream);
   }
 
-  // These fill the cache, and leave `tokens` as they are.
-
-  Tensor prefill(int64_t sequence, std::span<const Token> ids, int64_t length, const Progress& progress) const {
-    const Tensor logits = Tensor::empty({1, model.info().vocabulary}, DType::f32, model.device());
-    llm::prefill(model.state(), cache.with_table(cache.page_table.slice(0, sequence, sequence + 1)), ids, length,
-                 logits, progress);
-    return logits.select(0, 0);
-  }
-
-  Tensor advance(std::span<const int64_t> sequences, std::span<const Token> ids) {
-    // Padding lets one graph serve until half of the sequences have ended.
-    const auto rows = static_cast<int64_t>(std::min(std::bit_ceil(ids.size()), tokens.size()));
-    if (!step || step->rows != rows) step = capture(rows);
-    const int64_t pages = cache.page_table.size(1);
-    std::vector<int32_t> input(step->input.elements());
-    for (int64_t row = 0; row < rows; ++row) {
-      input[rows + row] = row < std::ssize(ids) ? static_cast<int32_t>(tokens[sequences[row]].size()) : -1;
-      if (row >= std::ssize(ids)) continue;
-      input[row] = ids[row];
-      const auto table = input.begin() + 2 * rows + row * pages;
-      std::iota(table, table + pages, static_cast<int32_t>(sequences[row] * pages));
+  Tensor decode(std::span<const int64_t> numbers) {
+    std::vector<llm::Chunk> chunks;
+    for (const int64_t number : numbers) {
+      llm::Sequence& sequence = sequences[number];
+      // The cache has been widened since it was last used.
+      if (sequence.unread() > 1) runner.read(sequence, {});
+      sequence.cached = sequence.size() - 1;
+      if (!runner.pool.reserve(sequence, sequence.size())) throw runner.pool.exhausted(sequence.size());
+      chunks.push_back(runner.chunk(sequence, 1, 1));
     }
-    step->input.write(input.data(), step->input.bytes());
-    step->graph.replay();
-    return step->logits.slice(0, 0, std::ssize(ids));
+    Tensor logits = runner.run(chunks, {});
+    for (const int64_t number : numbers) ++sequences[number].cached;
+    return logits;
   }
 
   std::recursive_mutex mutex;
-  Model model;
-  int64_t context;
-  Stream stream;
-  llm::KvCache cache;
-  std::vector<std::vector<Token>> tokens;
-  /// The sequences whose tokens have to be read again, since the cache was widened.
-  std::vector<int64_t> stale;
-  std::optional<Step> step;
+  llm::Runner runner;
+  std::vector<llm::Sequence> sequences;
 };
 
 Batch::Batch(const Model& model, int64_t sequences, const SessionOptions& options) {
   constexpr int64_t kMaxSequences = 4096;
   require(sequences >= 1 && sequences <= kMaxSequences, "there are {} sequences, expected 1 to {}", sequences,
           kMaxSequences);
+  require(!options.draft, "a batch picks no tokens, so it has no use for drafts");
   const StreamScope scope{Stream(model.device())};
   state_ = std::make_shared<BatchState>(model, sequences, options);
 }
@@ -113,45 +77,43 @@ Batch::Batch(const Model& model, int64_t sequences, const SessionOptions& option
 Tensor Batch::append(int64_t sequence, std::span<const Token> ids, const Progress& progress) {
   const std::lock_guard lock(state_->mutex);
   require(!ids.empty(), "there are no tokens to append");
-  llm::require_known_tokens(state_->model.state(), ids);
+  llm::require_known_tokens(state_->runner.model.state(), ids);
   state_->require_room(sequence, std::ssize(ids));
-  std::vector<Token>& held = state_->tokens[sequence];
-  Tensor logits =
-      state_->checked_logits([&] { return state_->prefill(sequence, ids, std::ssize(held), progress); }, progress);
-  held.insert(held.end(), ids.begin(), ids.end());
-  return logits;
+  return state_->extend({&sequence, 1}, ids,
+                        [&] { return state_->runner.read(state_->at(sequence), progress).select(0, 0); });
 }
 
 Tensor Batch::step(std::span<const int64_t> sequences, std::span<const Token> ids) {
   const std::lock_guard lock(state_->mutex);
   require(ids.size() == sequences.size(), "there are {} tokens for {} sequences, expected one for each", ids.size(),
           sequences.size());
-  llm::require_known_tokens(state_->model.state(), ids);
-  std::vector<bool> is_named(state_->tokens.size());
+  llm::require_known_tokens(state_->runner.model.state(), ids);
+  std::vector<bool> is_named(state_->sequences.size());
   for (const int64_t sequence : sequences) {
     state_->require_room(sequence, 1);
     require(!is_named[sequence], "sequence {} is named twice", sequence);
     is_named[sequence] = true;
   }
-  Tensor logits = state_->checked_logits([&] { return state_->advance(sequences, ids); }, {});
-  for (size_t i = 0; i < ids.size(); ++i) state_->tokens[sequences[i]].push_back(ids[i]);
-  return logits;
+  return state_->extend(sequences, ids, [&] { return state_->decode(sequences); });
 }
 
 void Batch::rewind(int64_t sequence, int64_t count) {
   const std::lock_guard lock(state_->mutex);
-  const int64_t held = std::ssize(state_->tokens_of(sequence));
+  const int64_t held = state_->at(sequence).size();
   require(count >= 0 && count <= held, "cannot take back {} tokens: sequence {} has {}", count, sequence, held);
-  state_->tokens[sequence].resize(held - count);
+  state_->take_back(sequence, count);
 }
 
 int64_t Batch::length(int64_t sequence) const {
   const std::lock_guard lock(state_->mutex);
-  return std::ssize(state_->tokens_of(sequence));
+  return state_->at(sequence).size();
 }
 
-int64_t Batch::context() const { return state_->context; }
+int64_t Batch::context() const { return state_->runner.pool.context(); }
 
-size_t Batch::cache_bytes() const { return state_->cache.bytes(); }
+size_t Batch::cache_bytes() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->runner.pool.bytes();
+}
 
 }  // namespace frit

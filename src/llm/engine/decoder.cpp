@@ -1,10 +1,7 @@
 #include "llm/engine/decoder.hpp"
 
-#include <numeric>
-
 #include "core/fail.hpp"
 #include "frit/ops.hpp"
-#include "io/file.hpp"
 
 namespace frit::llm {
 namespace {
@@ -54,48 +51,18 @@ void require_known_tokens(const ModelState& model, std::span<const Token> ids) {
   }
 }
 
-std::vector<int32_t> decoder_input(std::span<const Token> ids, int64_t first) {
-  std::vector<int32_t> input(2 * ids.size());
-  std::iota(std::copy(ids.begin(), ids.end(), input.begin()), input.end(), static_cast<int32_t>(first));
-  return input;
-}
-
-void run_decoder(const ModelState& model, const KvCache& cache, const Tensor& input, const Tensor& logits,
-                 const DecoderOptions& options) {
-  const int64_t sequences = cache.page_table.size(0);
-  const Tensor rows = input.reshape({2, sequences, -1});
-  const Tensor positions = rows.select(0, 1);
-  Pass pass{model.ranks, embed(model, rows.select(0, 0), positions), positions, cache.page_table, cache.context};
+void run_decoder(const ModelState& model, const KvCache& cache, int64_t context, const DecoderInput& input,
+                 const Tensor& logits, const DecoderOptions& options) {
+  Pass pass{model.ranks, embed(model, input.ids, input.places.positions), input.places, context};
   const std::vector<Layer>& layers = model.architecture.layers;
   for (size_t i = 0; i < layers.size(); ++i) {
     // The last layer stores every token's state, but finishes only the tokens whose logits are wanted.
-    const int64_t kept = i + 1 < layers.size() ? rows.size(2) : logits.size(0) / sequences;
+    const Tensor kept = i + 1 < layers.size() ? Tensor() : input.wanted;
     std::visit([&](const auto& mixer) { mixer.run(pass, cache.layers[i], kept); }, layers[i].mixer);
     std::visit([&](const auto& block) { block.run(pass); }, layers[i].feed_forward);
     if (options.after_layer) options.after_layer(static_cast<int64_t>(i));
   }
-  compute_logits(model, pass.x, logits, options.precision);
-}
-
-void prefill(const ModelState& model, const KvCache& cache, std::span<const Token> ids, int64_t& length,
-             const Tensor& logits, const Progress& progress) {
-  const int64_t count = std::ssize(ids);
-  for (int64_t done = 0; done < count; done += kChunkTokens) {
-    const int64_t more = std::min(kChunkTokens, count - done);
-    const auto after_layer = [&](int64_t layer) {
-      io::report(progress, "reading the prompt", done + more * (layer + 1) / model.info.layers, count);
-    };
-    const Tensor input = Tensor::from_vector(decoder_input(ids.subspan(done, more), length), model.device);
-    run_decoder(model, cache, input, logits.slice(0, 0, done + more == count ? 1 : 0), {.after_layer = after_layer});
-    length += more;
-  }
-}
-
-Tensor hand_over(const Tensor& result, const Stream& source) {
-  source.synchronize();
-  Tensor copied = copy(result);
-  Stream::current(result.device()).synchronize();
-  return copied;
+  compute_logits(model, pass.x, logits, options.is_exact ? "high" : kLayerPrecision);
 }
 
 }  // namespace frit::llm

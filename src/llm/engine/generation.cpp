@@ -1,27 +1,30 @@
-#include <chrono>
-
+// A session's generation: one job, whose reader makes the steps.
 #include "core/fail.hpp"
-#include "llm/engine/reply.hpp"
 #include "llm/engine/session_state.hpp"
 
 namespace frit {
 
 struct GenerationState {
   std::shared_ptr<SessionState> session;
-  llm::Reply reply;
-  uint64_t epoch = 0;
-
-  /// Picks one token, and returns the text that this frees.
-  std::string step(const Progress& progress);
+  std::shared_ptr<llm::Job> job;
 };
 
 namespace {
 
-std::shared_ptr<GenerationState> begin(const std::shared_ptr<SessionState>& session, int64_t kept,
-                                       std::span<const Token> ids, llm::Reply reply) {
-  session->replace_tail(kept, ids);
-  reply.report.prompt_tokens = std::ssize(session->tokens) - session->cached;
-  return std::make_shared<GenerationState>(GenerationState{session, std::move(reply), session->epoch});
+/// `prompt` has all of the session's tokens to be.
+std::shared_ptr<GenerationState> begin(const std::shared_ptr<SessionState>& session, const llm::EncodedPrompt& prompt,
+                                       const GenerateOptions& options) {
+  require(options.n == 1 && !options.logprobs && !options.prompt_logprobs,
+          "a session gives one text: n and log-probabilities take an Engine");
+  const llm::Job::Options setting{session->runner.pool.context()};
+  const auto job = std::make_shared<llm::Job>(session->runner.model, prompt, options, setting);
+  const int64_t kept = std::ranges::mismatch(prompt.tokens, session->sequence->tokens).in1 - prompt.tokens.begin();
+  session->replace_tail(kept, std::span(prompt.tokens).subspan(kept));
+  job->sequence = session->sequence;
+  job->is_borrowed = true;
+  job->usage.cached_tokens = job->sequence->cached;
+  session->scheduler.add(session->job = job);
+  return std::make_shared<GenerationState>(GenerationState{session, job});
 }
 
 GenerationReport drive(Generation generation, const Session::OnText& on_text) {
@@ -43,45 +46,41 @@ GenerationReport drive(Generation generation, const Session::OnText& on_text) {
 
 }  // namespace
 
-std::string GenerationState::step(const Progress& progress) {
-  const Finish limit =
-      epoch != session->epoch ? Finish::cancelled : reply.limit(std::ssize(session->tokens), session->context);
-  if (limit != Finish::not_yet) return reply.finish(limit);
-  const auto started = std::chrono::steady_clock::now();
-  const Token token = session->sample(reply.sampling(), progress);
-  GenerationReport& report = reply.report;
-  (report.generated_tokens == 0 ? report.prompt_seconds : report.decode_seconds) +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-  return reply.accept(token, session->tokens);
-}
-
 std::optional<std::string> Generation::next(const Progress& progress) {
-  const std::lock_guard lock(state_->session->mutex);
-  while (!state_->reply.has_ended()) {
-    if (std::string text = state_->step(progress); !text.empty()) return text;
+  SessionState& session = *state_->session;
+  const std::lock_guard lock(session.mutex);
+  for (llm::Job& job = *state_->job;;) {
+    if (std::optional<Answer> part = job.channel->take(); part && !part->text.empty()) return std::move(part->text);
+    if (job.has_ended()) {
+      job.channel->take();  // It throws any error.
+      return std::nullopt;
+    }
+    // Asking for logits meanwhile may have cached the last token.
+    session.logits = {};
+    job.sequence->cached = std::min(job.sequence->cached, job.first_wanted());
+    session.scheduler.step(progress);
   }
-  return std::nullopt;
 }
 
 GenerationReport Generation::report() const {
   const std::lock_guard lock(state_->session->mutex);
-  return state_->reply.report;
+  const Usage& usage = state_->job->usage;
+  return {state_->job->channel->finish(), usage.prompt_tokens - usage.cached_tokens, usage.generated_tokens,
+          usage.prompt_seconds, usage.decode_seconds};
 }
 
 Generation Session::start(std::string_view prompt, const GenerateOptions& options) {
   const std::lock_guard lock(state_->mutex);
-  llm::Reply reply(state_->model, options);
-  const std::vector<Token> ids = reply.read(prompt, state_->tokens.empty());
-  return Generation(begin(state_, std::ssize(state_->tokens), ids, std::move(reply)));
+  const std::vector<Token>& held = state_->sequence->tokens;
+  llm::EncodedPrompt encoded = llm::encode_prompt(state_->runner.model, std::string(prompt), options, held.empty());
+  encoded.tokens.insert(encoded.tokens.begin(), held.begin(), held.end());
+  return Generation(begin(state_, encoded, options));
 }
 
 Generation Session::start(std::span<const Message> messages, const GenerateOptions& options) {
   const std::lock_guard lock(state_->mutex);
-  llm::Reply reply(state_->model, options);
-  const std::vector<Token> ids = reply.read(messages);
-  const int64_t common =
-      std::mismatch(ids.begin(), ids.end(), state_->tokens.begin(), state_->tokens.end()).first - ids.begin();
-  return Generation(begin(state_, common, std::span(ids).subspan(common), std::move(reply)));
+  const Prompt prompt = std::vector(messages.begin(), messages.end());
+  return Generation(begin(state_, llm::encode_prompt(state_->runner.model, prompt, options), options));
 }
 
 GenerationReport Session::generate(std::string_view prompt, const OnText& on_text, const GenerateOptions& options) {

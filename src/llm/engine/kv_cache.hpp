@@ -1,37 +1,37 @@
 #pragma once
 
+#include "llm/engine/sequence.hpp"
 #include "llm/model_state.hpp"
 
 namespace frit::llm {
 
-/// The state of some sequences in every layer, as the mixers declare it. Each sequence has its own run of pages.
+/// The device's pages of every layer, as the mixers declare them.
 class KvCache {
  public:
   /// Without a dtype it is f32 for an f32 model. Otherwise it is f16, which is finer than bf16, until that overflows.
-  KvCache(const ModelState& model, int64_t context, std::optional<DType> dtype, int64_t sequences = 1);
+  KvCache(const ModelState& model, std::optional<DType> dtype);
 
-  static size_t bytes_for(const ModelState& model, int64_t context);
-  size_t bytes() const;
-  /// The same pages, for other sequences or in another order.
-  KvCache with_table(const Tensor& table) const;
+  /// Of one page in all layers.
+  int64_t page_bytes() const;
+  /// The pages keep what they hold. If this fails, only some layers have grown, which does no harm.
+  void grow(int64_t pages);
+  void copy_tokens(Page from, Page to, int64_t count) const;
 
-  /// Call this when logits are not finite. If an overflow of f16 may be why, and nobody asked for that dtype, the cache
-  /// becomes an empty one of bf16, which has the range of f32. Otherwise it fails.
-  void widen_or_fail(const ModelState& model);
+  /// Whether an overflow of f16 may be why logits are not finite, and nobody asked for that dtype.
+  bool can_widen() const { return dtype_ == DType::f16 && !is_dtype_chosen_; }
+  /// It becomes a cache of bf16, which has the range of f32, and what it held is lost.
+  void widen();
+  /// The error for logits that are not finite.
+  Error not_finite() const;
 
-  int64_t context;
   /// For each layer, its mixer's caches: [pages, heads, page_size, dim].
   std::vector<std::vector<Tensor>> layers;
-  Tensor page_table;
+  /// Called before the tensors are replaced, so that whoever else holds them lets go.
+  std::function<void()> before_change;
 
  private:
-  void allocate(const ModelState& model);
-
   DType dtype_;
   bool is_dtype_chosen_;
 };
-
-/// The context asked for, or the usual one.
-int64_t checked_context(const ModelState& model, std::optional<int64_t> asked);
 
 }  // namespace frit::llm

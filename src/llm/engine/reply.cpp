@@ -1,60 +1,57 @@
 #include "llm/engine/reply.hpp"
 
 #include "core/fail.hpp"
-#include "llm/engine/sampler.hpp"
-#include "llm/text/chat.hpp"
+#include "llm/constraints/reply_constraint.hpp"
+#include "llm/model_state.hpp"
 
 namespace frit::llm {
 
-Reply::Reply(const Model& model, GenerateOptions options)
-    : tokenizer_(model.tokenizer()),
-      options_(std::move(options)),
-      ends_(tokenizer_.state().vocabulary.ends),
-      text_(options_.stop) {
-  require(options_.max_tokens.value_or(0) >= 0, "max_tokens is {}, expected 0 or more",
-          options_.max_tokens.value_or(0));
-  options_.sampling = seeded(model.state(), options_.sampling);
+Reply::Reply(const Model& model, const EncodedPrompt& prompt, const GenerateOptions& options, bool parses)
+    : tokenizer_(options.stop.empty() ? model.state().tokenizer : model.tokenizer()), text_(options.stop) {
+  require(options.json_schema != "" && options.regex != "" && options.grammar != "",
+          "the schema, regex or grammar is empty");
+  require(prompt.chat || options.tool_choice.empty(), "tool_choice needs a list of messages, and not a text");
+  ConstraintSpec spec{options.json_schema.value_or(""), options.regex.value_or(""), options.grammar.value_or("")};
+  if (prompt.chat) {
+    const TokenizerState& tokenizer = model.tokenizer().state();
+    const ReplyOptions reading{options.tool_choice.empty() ? "auto" : options.tool_choice, !spec.empty()};
+    const ReplyParser parser(tokenizer, options.chat(), *prompt.chat, reading);
+    // A text that must follow a constraint cannot have reasoning in it.
+    if (parses || (reading.is_constrained && !parser.format().may_call())) parser_ = parser;
+    spec = reply_constraint(tokenizer, parser.format(), spec);
+  }
+  if (!spec.empty()) constraint = make_constraint(model.tokenizer().state(), spec, prompt.ends);
+  require(!constraint || !options.ignore_end_tokens, "a constrained answer cannot ignore the end tokens");
+  if (!options.ignore_end_tokens) ends_ = prompt.ends;
+  drops_space_ =
+      prompt.chat && !prompt.chat->is_open && !constraint && model.tokenizer().state().vocabulary.strips_first_space;
 }
 
-std::vector<Token> Reply::read(std::string_view text, bool is_first) {
-  require(options_.tools.empty(), "tools need a list of messages, and not a text");
-  std::vector<Token> ids = tokenizer_.encode(text);
-  if (!is_first) return ids;
-  // The text is to be continued, so it gets no closing tokens.
-  const Vocabulary& vocabulary = tokenizer_.state().vocabulary;
-  ids.insert(ids.begin(), vocabulary.opening.begin(), vocabulary.opening.end());
-  if (!ids.empty()) return ids;
-  if (!vocabulary.begin) fail(ErrorKind::value, "the prompt is empty, and the model has no token to begin with");
-  return {*vocabulary.begin};
+bool Reply::is_end(Token token) const { return std::ranges::find(ends_, token) != ends_.end(); }
+
+void Reply::show(std::string_view bytes, bool is_last, Answer& part) {
+  const auto append = [&](const ReplyDelta& delta) {
+    part.text += delta.text;
+    part.reasoning += delta.reasoning;
+    part.tool_calls.insert(part.tool_calls.end(), delta.tool_calls.begin(), delta.tool_calls.end());
+  };
+  const std::string text = text_.push(bytes, is_last);
+  append(parser_ ? parser_->push(text) : ReplyDelta{text, "", {}});
+  if (parser_ && (is_last || text_.stopped())) append(parser_->finish());
+  if (!text_.stopped()) return;
+  part.finish = Finish::stop_string;
+  part.stop = text_.stop();
 }
 
-std::vector<Token> Reply::read(std::span<const Message> messages) {
-  const TokenizerState& state = tokenizer_.state();
-  const ChatPrompt prompt = write_chat(state, messages, options_.chat());
-  if (const std::optional<Token> end = end_of_turn(state, options_.chat())) ends_.push_back(*end);
-  drops_first_space_ = state.vocabulary.strips_first_space && !prompt.is_open;
-  return prompt.encode(state);
+void Reply::add(Token token, Answer& part) {
+  std::string_view piece = tokenizer_ ? tokenizer_->state().piece(token) : "";
+  if (std::exchange(drops_space_, false) && piece.starts_with(' ')) piece.remove_prefix(1);
+  show(piece, false, part);
 }
 
-Finish Reply::limit(int64_t held, int64_t context) const {
-  if (report.generated_tokens == options_.max_tokens) return Finish::max_tokens;
-  return held == context ? Finish::context_full : Finish::not_yet;
-}
-
-std::string Reply::accept(Token token, std::vector<Token>& history) {
-  ++report.generated_tokens;
-  if (std::find(ends_.begin(), ends_.end(), token) != ends_.end()) return finish(Finish::end_of_text);
-  history.push_back(token);
-  std::string_view piece = tokenizer_.state().piece(token);
-  if (drops_first_space_ && report.generated_tokens == 1 && piece.starts_with(' ')) piece.remove_prefix(1);
-  std::string freed = text_.push(piece, false);
-  if (text_.stopped()) report.finish = Finish::stop_string;
-  return freed;
-}
-
-std::string Reply::finish(Finish reason) {
-  report.finish = reason;
-  return text_.push("", true);
+void Reply::finish(Finish reason, Answer& part) {
+  part.finish = reason;
+  show("", true, part);
 }
 
 }  // namespace frit::llm

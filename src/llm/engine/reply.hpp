@@ -1,39 +1,37 @@
-// From a prompt to tokens, and from the tokens that are picked to text. Sessions and batches share it.
+// From the tokens that are picked to the text of an answer.
 #pragma once
 
-#include "frit/session.hpp"
+#include "frit/engine.hpp"
+#include "llm/constraints/constraint.hpp"
+#include "llm/engine/prompt.hpp"
+#include "llm/text/reply_parser.hpp"
 #include "llm/text/text_stream.hpp"
 
 namespace frit::llm {
 
 class Reply {
  public:
-  /// It refuses faulty options before anything is run.
-  Reply(const Model& model, GenerateOptions options);
+  /// It refuses faulty options. Unless it `parses`, reasoning and tool calls stay in the text.
+  Reply(const Model& model, const EncodedPrompt& prompt, const GenerateOptions& options, bool parses);
 
-  /// These give the prompt's tokens. A text that `is_first` gets the model's beginning.
-  std::vector<Token> read(std::string_view text, bool is_first);
-  std::vector<Token> read(std::span<const Message> messages);
+  bool is_end(Token token) const;
+  // These add the text that is now free to be shown to `part`.
+  /// A stop string ends it.
+  void add(Token token, Answer& part);
+  void finish(Finish reason, Answer& part);
 
-  /// Why no further token may be picked, if there is a reason.
-  Finish limit(int64_t held, int64_t context) const;
-  // These return the text that is now free to be shown.
-  /// Takes a token that has been picked. Unless it ends the text, it is added to `history`.
-  std::string accept(Token token, std::vector<Token>& history);
-  std::string finish(Finish reason);
-
-  bool has_ended() const { return report.finish != Finish::not_yet; }
-  const Sampling& sampling() const { return options_.sampling; }
-
-  GenerationReport report;
+  /// What the answer must follow, if anything.
+  std::optional<Constraint> constraint;
 
  private:
-  Tokenizer tokenizer_;
-  GenerateOptions options_;
+  void show(std::string_view bytes, bool is_last, Answer& part);
+
+  std::optional<Tokenizer> tokenizer_;
   std::vector<Token> ends_;
   TextStream text_;
+  std::optional<ReplyParser> parser_;
   /// A SentencePiece-style model starts every text with a space that is not part of it.
-  bool drops_first_space_ = false;
+  bool drops_space_ = false;
 };
 
 }  // namespace frit::llm

@@ -18,8 +18,8 @@ struct Rope {
 /// Causal attention, with grouped queries.
 struct Attention {
   StateSpec state() const;
-  /// Every token's key and value go into `caches`, but only the last `kept` tokens go on.
-  void run(Pass& pass, std::span<const Tensor> caches, int64_t kept) const;
+  /// Every token's key and value go into `caches`. If `kept` is given, only the tokens that it lists go on.
+  void run(Pass& pass, std::span<const Tensor> caches, const Tensor& kept) const;
 
   Norm norm;
   Module q{};

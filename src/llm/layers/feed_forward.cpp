@@ -6,11 +6,15 @@
 namespace frit::llm {
 namespace {
 
-Tensor expand(const FeedForward& block, const Tensor& x) {
+Tensor expand(const FeedForward& block, const Pass& pass) {
+  const Tensor& x = pass.x;
   const auto& [norm, gate, up, down, activation] = block;
   if (gate && !norm.subtracts_mean && !gate.bias() && !up.bias()) {
     return norm_gate_up(x, norm.scale.weight(), gate.weight(), up.weight(),
-                        {.eps = norm.eps, .activation = activation.name, .precision = kLayerPrecision});
+                        {.eps = norm.eps,
+                         .out = pass.scratch("hidden", {gate.weight().size(0)}),
+                         .activation = activation.name,
+                         .precision = kLayerPrecision});
   }
   const Tensor normed = norm(x);
   const auto product = [&](const Module& matrix) {
@@ -21,6 +25,6 @@ Tensor expand(const FeedForward& block, const Tensor& x) {
 
 }  // namespace
 
-void FeedForward::run(const Pass& pass) const { pass.add_projection(expand(*this, pass.x), down); }
+void FeedForward::run(const Pass& pass) const { pass.add_projection(expand(*this, pass), down); }
 
 }  // namespace frit::llm

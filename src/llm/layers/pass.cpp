@@ -4,8 +4,19 @@
 
 namespace frit::llm {
 
-void Pass::keep_last(int64_t count) {
-  for (Tensor* each : {&x, &positions}) *each = each->slice(1, each->size(1) - count, each->size(1));
+void Pass::keep(const Tensor& rows) {
+  for (Tensor* each : {&x, &places.positions, &places.page_table}) *each = take(*each, rows, {.axis = 0});
+  places = {places.positions, places.page_table, rows.size(0)};
+}
+
+Tensor Pass::scratch(std::string_view use, const Shape& row) const {
+  std::vector<int64_t> extents{x.size(0), 1};
+  extents.insert(extents.end(), row.begin(), row.end());
+  const Shape shape(extents);
+  for (const auto& [name, tensor] : scratches) {
+    if (name == use && tensor.shape() == shape) return tensor;
+  }
+  return scratches.emplace_back(use, Tensor::empty(shape, DType::f32, x.device())).second;
 }
 
 void Pass::add_projection(const Tensor& input, const Module& matrix) const {

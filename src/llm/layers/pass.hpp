@@ -9,21 +9,35 @@ namespace frit::llm {
 /// Of the products inside a layer. A GPU rounds their inputs to the dtype of dense weights, as transformers does.
 inline constexpr const char* kLayerPrecision = "low";
 
+/// Where a flat list of tokens stands in its sequences. First come single tokens, each of which attends alone, and then
+/// the chunks of prompts, whose tokens read their keys together.
+struct TokenPlaces {
+  /// [tokens, 1]. Padding has a negative position.
+  Tensor positions;
+  /// [tokens, pages]
+  Tensor page_table;
+  int64_t singles;
+  /// [chunks, pages], and where each chunk starts among the chunks' tokens, as `paged_attention` takes them.
+  Tensor chunk_table{};
+  Tensor chunk_starts{};
+};
+
 /// One forward pass over some tokens. Activations are stored as f32, whatever the weights are.
 struct Pass {
-  /// Drops all but the last `count` tokens of each sequence.
-  void keep_last(int64_t count);
+  /// Drops all tokens but these, which are then single.
+  void keep(const Tensor& rows);
   /// Adds a projection of `input` to the residual stream. Ranks that split the matrix's columns sum their results.
   void add_projection(const Tensor& input, const Module& matrix) const;
+  /// [tokens, 1, ...row]. Layers that ask for the same get the same memory, or else a graph would keep that of each.
+  Tensor scratch(std::string_view use, const Shape& row) const;
 
   const Ranks& ranks;
-  /// The residual stream, [sequences, tokens, width].
+  /// The residual stream, [tokens, 1, width].
   Tensor x;
-  /// [sequences, tokens]. Padding has a negative position.
-  Tensor positions;
-  Tensor page_table;
+  TokenPlaces places;
   /// The most tokens that a sequence may reach.
   int64_t context;
+  mutable std::vector<std::pair<std::string_view, Tensor>> scratches{};
 };
 
 /// What a mixer keeps of earlier tokens: for each of its paged caches, one token's [heads, dim] on this rank.

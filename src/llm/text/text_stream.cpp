@@ -16,9 +16,10 @@ std::string TextStream::push(std::string_view bytes, bool end) {
   bytes_ += bytes;
   text_ += io::take_characters(bytes_, end);
   size_t shown = text_.size();
-  for (const std::string& stop : stops_) shown = std::min(shown, text_.find(stop));
-  stopped_ = shown < text_.size();
-  for (size_t at = 0; !stopped_ && !end && at < shown; ++at) {
+  for (const std::string& stop : stops_) {
+    if (const size_t at = text_.find(stop); at < shown) std::tie(shown, stop_) = std::tie(at, stop);
+  }
+  for (size_t at = 0; !stopped() && !end && at < shown; ++at) {
     for (const std::string& stop : stops_) {
       if (stop.starts_with(std::string_view(text_).substr(at))) shown = at;
     }

@@ -13,13 +13,15 @@ class TextStream {
 
   /// The text that can be shown now. At the `end`, that is all of it.
   std::string push(std::string_view bytes, bool end);
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_.empty(); }
+  /// The one that was found.
+  const std::string& stop() const { return stop_; }
 
  private:
   std::vector<std::string> stops_;
   std::string bytes_;
   std::string text_;
-  bool stopped_ = false;
+  std::string stop_;
 };
 
 }  // namespace frit::llm

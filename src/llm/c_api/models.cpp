@@ -1,16 +1,12 @@
 // The C functions of model.h.
-#include "core/c_api/bridge.hpp"
-#include "frit/model.h"
 #include "frit/session.hpp"
+#include "llm/c_api/options.hpp"
 
 using namespace frit;
 using namespace frit::c;
 
 struct frit_tokenizer {
   Tokenizer tokenizer;
-};
-struct frit_model {
-  Model model;
 };
 struct frit_session {
   Session session;
@@ -19,14 +15,6 @@ struct frit_session {
 namespace {
 
 static_assert(FRIT_FINISH_CANCELLED == static_cast<int>(Finish::cancelled));
-
-std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
-
-std::optional<DType> dtype_named(const char* name) {
-  return name != nullptr ? std::optional(parse_dtype(name)) : std::nullopt;
-}
-
-std::optional<int64_t> unless_zero(int64_t value) { return value != 0 ? std::optional(value) : std::nullopt; }
 
 Progress progress_of(const auto& options) {
   if (options.on_progress == nullptr) return {};
@@ -41,24 +29,6 @@ std::vector<Message> messages_from_c(const frit_message* given, size_t count) {
     messages.push_back({std::string(text_of(role, "a role")), std::string(text_of(content, "a message's content"))});
   }
   return messages;
-}
-
-GenerateOptions generate_options(const frit_generate_options* given) {
-  const frit_generate_options c = options_from_c(given);
-  GenerateOptions options{.max_tokens = unless_zero(c.max_tokens),
-                          .sampling = {.temperature = c.temperature,
-                                       .top_k = c.top_k,
-                                       .top_p = c.top_p != 0 ? c.top_p : 1,
-                                       .min_p = c.min_p,
-                                       .repetition_penalty = c.repetition_penalty != 0 ? c.repetition_penalty : 1,
-                                       .seed = c.has_seed ? c.seed : unless_zero(c.seed)},
-                          .chat_format = text_or_empty(c.chat_format),
-                          .chat_template = text_or_empty(c.chat_template),
-                          .tools = text_or_empty(c.tools),
-                          .template_args = text_or_empty(c.template_args)};
-  for (const char* text : span_of(c.stop, c.stop_count, "stop"))
-    options.stop.emplace_back(text_of(text, "a stop text"));
-  return options;
 }
 
 frit_status give_tokens(frit_token** ids, size_t* count, const auto& make) {
@@ -194,6 +164,17 @@ frit_status frit_model_perplexity(const frit_model* model, const char* text, int
   return guarded([&] {
     double& result = required(value, "value");
     result = perplexity(required(model, "model").model, text_of(text, "text"), window).value;
+  });
+}
+
+frit_status frit_model_score(const frit_model* model, const char* context, const char* const* continuations,
+                             size_t count, double* scores) {
+  return guarded([&] {
+    span_of(scores, count, "scores");
+    std::vector<Prompt> texts;
+    for (const char* text : span_of(continuations, count, "continuations"))
+      texts.emplace_back(std::string(text_of(text, "a continuation")));
+    std::ranges::copy(required(model, "model").model.score(std::string(text_of(context, "context")), texts), scores);
   });
 }
 
