@@ -1,6 +1,6 @@
 """Write a GGUF file, or for FP8 a Hugging Face folder, with a well-known model's shapes and random weights.
 
-Speed depends on shapes and formats, not on values, so this stands in for a download. It has no vocabulary.
+Speed depends on shapes and formats, not on values, so this stands in for a download.
 """
 
 import argparse
@@ -137,7 +137,22 @@ def values(tensor: Stored, rng: np.random.Generator) -> npt.NDArray[np.uint8]:
     return np.resize(np.roll(blocks, rng.integers(len(blocks)), 0), shape)
 
 
-def write(model: Sizes, usual: Kind, path: Path) -> None:
+def add_vocabulary(writer: gguf.GGUFWriter, size: int, tokenizer: Path) -> None:
+    """From a byte-level BPE of Llama 3's kind. Its last token ends a text."""
+    content = json.loads(tokenizer.read_bytes())
+    added = {each["id"]: each["content"] for each in content["added_tokens"]}
+    texts = {number: text for text, number in content["model"]["vocab"].items()} | added
+    kinds = dict.fromkeys(texts, gguf.TokenType.NORMAL) | dict.fromkeys(added, gguf.TokenType.CONTROL)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("llama-bpe")
+    writer.add_token_list([texts.get(number, f"[PAD{number}]") for number in range(size)])
+    writer.add_token_types([kinds.get(number, gguf.TokenType.UNUSED) for number in range(size)])
+    writer.add_token_merges([each if isinstance(each, str) else " ".join(each) for each in content["model"]["merges"]])
+    writer.add_bos_token_id(min(added))
+    writer.add_eos_token_id(max(added))
+
+
+def write(model: Sizes, usual: Kind, path: Path, tokenizer: Path | None = None) -> None:
     writer = gguf.GGUFWriter(path, model.family)
     counts = {
         "block_count": model.layers,
@@ -160,7 +175,10 @@ def write(model: Sizes, usual: Kind, path: Path) -> None:
         writer.add_uint32(f"{model.family}.{key}", number)
     writer.add_rope_freq_base(5e5)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("none")
+    if tokenizer:
+        add_vocabulary(writer, model.vocabulary, tokenizer)
+    else:
+        writer.add_tokenizer_model("none")
     for each in tensors(model, usual):
         shape = gguf.quant_shape_to_byte_shape(each.shape, each.kind)
         writer.add_tensor_info(each.name, shape, np.dtype(np.uint8), math.prod(shape), each.kind)
@@ -234,8 +252,9 @@ if __name__ == "__main__":
     parser.add_argument("shape", choices=MODELS)
     parser.add_argument("path", type=Path)
     parser.add_argument("--format", choices=[*FORMATS, "fp8"], default="q4_k_m")
+    parser.add_argument("--vocabulary", type=Path, help="a tokenizer.json for the GGUF file, which otherwise has none")
     arguments = parser.parse_args()
     if arguments.format == "fp8":
         write_fp8(MODELS[arguments.shape], arguments.path)
     else:
-        write(MODELS[arguments.shape], FORMATS[arguments.format], arguments.path)
+        write(MODELS[arguments.shape], FORMATS[arguments.format], arguments.path, arguments.vocabulary)

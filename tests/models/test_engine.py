@@ -12,6 +12,7 @@ import frit
 from support import reference, tiny_models
 from support.random_schemas import random_schema
 from support.real_models import CONVERSATION
+from support.reply_styles import STYLES
 from support.tiny_models import IDS, KEPT_ROWS
 
 ENDLESS = {"ignore_end_tokens": True}
@@ -134,7 +135,7 @@ def test_a_second_turn_reads_only_its_new_tokens(llama):
     first = engine.submit(IDS[:140], max_tokens=9, **ENDLESS).result()
     second = IDS[:140] + first.tokens + IDS[:5]
     assert engine.submit(second, max_tokens=1).result().usage.cached_tokens == 148
-    assert engine.submit(second[:135] + [0, 0], max_tokens=1).result().usage.cached_tokens == 135
+    assert engine.submit([*second[:135], 0, 0], max_tokens=1).result().usage.cached_tokens == 135
     assert engine.submit(second, max_tokens=1, cache_scope="another user").result().usage.cached_tokens == 0
 
 
@@ -185,6 +186,30 @@ def test_a_regex_or_a_grammar_holds_the_answer(llama):
     assert llama.generate("a", grammar='root ::= "yes" | "no"', n=2, temperature=1)[1] in ("yes", "no")
 
 
+@pytest.mark.parametrize("style", ["hermes", "xml"])
+def test_reasoning_and_calls_are_told_from_the_text(llama, engine, style):
+    schema = {"type": "object", "properties": {"days": {"enum": [1, 2]}}, "required": ["days"]}
+    tools = [{"type": "function", "function": {"name": "rain", "parameters": schema}}]
+    options = {"chat_template": STYLES[style].template("<think></think>"), "tools": tools, "max_tokens": 200}
+    answer = engine.submit(CONVERSATION, tool_choice="rain", **options).result()
+    [call] = answer.tool_calls
+    assert (answer.text, answer.finish, call["function"]["name"]) == ("", "end_of_text", "rain")
+    assert json.loads(call["function"]["arguments"]) in ({"days": 1}, {"days": 2})
+    assert llama.generate(CONVERSATION, tool_choice="rain", **options).startswith("<tool_call>")
+    answer = engine.submit(CONVERSATION, chat_template=STYLES[style].template("<think>"), max_tokens=9).result()
+    assert (answer.text, answer.reasoning) == ("", llama.tokenizer.decode(answer.tokens).strip())
+
+
+def test_an_8_bit_cache_takes_half_the_room_and_stays_close(device, folders, recorded):
+    model = frit.Model.load(folders["llama"], device)
+    narrow, wide = (frit.Session(model, context=600, cache_dtype=each) for each in (frit.float8_e4m3fn, frit.float16))
+    narrow.append(IDS[:17])
+    narrow.append(IDS[17:18])
+    assert 2 * narrow.cache_bytes == wide.cache_bytes
+    # e4m3 keeps four bits of each key and value.
+    assert np.linalg.norm(narrow.logits().numpy() - recorded["llama"][3]) < 2**-4 * np.linalg.norm(recorded["llama"][3])
+
+
 def test_faulty_requests_are_refused_at_once(llama, engine, folders):
     for call, message in [
         (lambda: engine.submit(IDS * 2), "the prompt makes 1060 tokens, but the context holds 600"),
@@ -197,6 +222,7 @@ def test_faulty_requests_are_refused_at_once(llama, engine, folders):
         (lambda: engine.submit("a", presence_penalty=np.nan), "presence_penalty is nan"),
         (lambda: engine.submit("a", json_schema={"type": "array", "uniqueItems": True}), "uniqueItems"),
         (lambda: engine.submit("a", regex=""), "is empty"),
+        (lambda: engine.submit("a", tool_choice="none"), "tool_choice needs a list of messages"),
         (lambda: engine.step(), "has a thread of its own"),
         (lambda: frit.Engine(llama, context=600, cache_bytes=10**6), "cache_bytes is 1000000, but a context of 600"),
         (lambda: frit.Engine(llama, draft="guess"), "expected 'lookup' or a Model"),
