@@ -29,7 +29,7 @@ struct ModelArguments : DeviceArguments {
   Group ranks() const;
   Model load() const;
   /// "lookup", or a model, which each rank loads whole.
-  Draft load_draft(const std::string& source) const;
+  std::optional<Draft> load_draft(const std::optional<std::string>& source) const;
   /// A text file, or the first rank's standard input for "-".
   std::string read(const std::string& file) const;
 };

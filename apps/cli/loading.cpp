@@ -71,12 +71,13 @@ void convert_model(const std::string& model, const std::string& output, ConvertO
   note(fmt::format("wrote {} ({} MB)", output, std::filesystem::file_size(output) / 1'000'000));
 }
 
-Draft ModelArguments::load_draft(const std::string& source) const {
+std::optional<Draft> ModelArguments::load_draft(const std::optional<std::string>& source) const {
+  if (!source) return std::nullopt;
   if (source == "lookup") return Draft::lookup();
   ModelArguments smaller = *this;
-  smaller.model = source;
+  smaller.model = *source;
   smaller.tensor_parallel = smaller.expert_parallel = false;
-  return {smaller.load()};
+  return Draft{smaller.load()};
 }
 
 }  // namespace frit::cli

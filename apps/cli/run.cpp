@@ -57,12 +57,10 @@ bool prints_to_terminal(const Group& ranks) {
 Conversation start_conversation(const RunArguments& arguments) {
   const Model model = arguments.load();
   const GenerateOptions& flags = arguments.generation;
-  SessionOptions session{arguments.session.context, arguments.session.cache_dtype};
-  if (session.context == 0) session.context = model.info().context;
-  if (arguments.draft) session.draft.emplace(arguments.load_draft(*arguments.draft));
+  const auto context = arguments.session.context == 0 ? model.info().context : arguments.session.context;
   const bool names_format = !(flags.chat_format + flags.chat_template + flags.template_args).empty();
   return {model,
-          {.session = session,
+          {.session = {context, arguments.session.cache_dtype, arguments.load_draft(arguments.draft)},
            .generation = chosen_options(model.generation_defaults(), arguments),
            .formatted = !arguments.raw && (model.tokenizer().has_chat_format() || arguments.system || names_format),
            .system = arguments.system,

@@ -76,7 +76,7 @@ def test_a_refused_call_leaves_the_batch_as_it_was(folders):
         (lambda: batch.append(1, [400]), "token 400 is out of range"),
         (lambda: batch.rewind(1, 1), "cannot take back 1 tokens"),
         (lambda: frit.Batch(model, 0), "there are 0 sequences"),
-        (lambda: model.generate(["a", "🦊" * 600]), "prompt 1: it makes .* tokens, but the context holds 600"),
+        (lambda: model.generate(["a", "🦊" * 600]), "prompt 1: the prompt makes .* tokens, but the context holds 600"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

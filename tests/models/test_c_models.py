@@ -98,7 +98,7 @@ def test_a_session_appends_rewinds_samples_and_generates(llama_gguf):
     call("session_generate", session, b"a", struct(c.c_int64(3)), OnText(lambda *_: True), None, report)
     assert (report[0] & 0xFFFFFFFF, report[2]) == (2, 3)
     with pytest.raises(RuntimeError, match=r"the options set something that frit .* does not have"):
-        call("session_sample", session, struct((c.c_int64 * 20)(*[0] * 19, 1)), c.byref(token))
+        call("session_sample", session, struct((c.c_int64 * 60)(*[0] * 59, 1)), c.byref(token))
     with pytest.raises(RuntimeError, match="struct_size is 0"):
         call("session_sample", session, (c.c_int64 * 20)(), c.byref(token))
     C.frit_tensor_destroy(logits)

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import frit
-from support import reference, tiny_models
+from support import fp8_models, reference, tiny_models
 from support.random_schemas import random_schema
 from support.real_models import CONVERSATION
 from support.reply_styles import STYLES
+from support.tensors import relative_error
 from support.tiny_models import IDS, KEPT_ROWS
 
 ENDLESS = {"ignore_end_tokens": True}
@@ -200,14 +201,17 @@ def test_reasoning_and_calls_are_told_from_the_text(llama, engine, style):
     assert (answer.text, answer.reasoning) == ("", llama.tokenizer.decode(answer.tokens).strip())
 
 
-def test_an_8_bit_cache_takes_half_the_room_and_stays_close(device, folders, recorded):
+def test_an_8_bit_cache_takes_half_the_room_and_rounds_as_pytorch_does(device, folders, recorded_float8):
     model = frit.Model.load(folders["llama"], device)
-    narrow, wide = (frit.Session(model, context=600, cache_dtype=each) for each in (frit.float8_e4m3fn, frit.float16))
-    narrow.append(IDS[:17])
-    narrow.append(IDS[17:18])
-    assert 2 * narrow.cache_bytes == wide.cache_bytes
-    # e4m3 keeps four bits of each key and value.
-    assert np.linalg.norm(narrow.logits().numpy() - recorded["llama"][3]) < 2**-4 * np.linalg.norm(recorded["llama"][3])
+    narrow, wide = (
+        frit.Engine(model, cache_bytes=2**20, cache_dtype=each) for each in (frit.float8_e4m3fn, frit.float16)
+    )
+    assert narrow.stats.pages == 2 * wide.stats.pages
+    session = frit.Session(model, cache_dtype=frit.float8_e4m3fn)
+    for ids, expected in zip([fp8_models.IDS[:-1], fp8_models.IDS[-1:]], recorded_float8["e4m3 cache"], strict=True):
+        session.append(ids)
+        # A GPU also rounds the queries to 16 bits, and that sends a few keys to the other side of a tie.
+        assert relative_error(session.logits().numpy(), expected) < (1e-3 if device.id == "cpu" else 2e-2)
 
 
 def test_faulty_requests_are_refused_at_once(llama, engine, folders):
@@ -226,7 +230,7 @@ def test_faulty_requests_are_refused_at_once(llama, engine, folders):
         (lambda: engine.step(), "has a thread of its own"),
         (lambda: frit.Engine(llama, context=600, cache_bytes=10**6), "cache_bytes is 1000000, but a context of 600"),
         (lambda: frit.Engine(llama, draft="guess"), "expected 'lookup' or a Model"),
-        (lambda: frit.Engine(llama, draft=frit.Model.load(folders["gpt2"])), "another tokenizer"),
+        (lambda: frit.Engine(llama, draft=frit.Model.load(folders["llama2"])), "another tokenizer"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
