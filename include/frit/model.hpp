@@ -36,10 +36,60 @@ struct ModelInfo {
   int64_t parameters = 0;
   /// Those that this process holds.
   int64_t weight_bytes = 0;
+  /// What its files make it for. An encoder cannot generate, and a decoder may do more than one of these.
+  bool can_generate = true;
+  bool can_embed = false;
+  bool can_rerank = false;
 };
 
 /// A text to continue, a conversation to answer, or tokens to continue.
 using Prompt = std::variant<std::string, std::vector<Message>, std::vector<Token>>;
+
+/// A text, or its tokens with the special ones that the model wants round them.
+using EmbedInput = std::variant<std::string, std::vector<Token>>;
+
+/// What is left out follows the model's files.
+struct EmbedOptions {
+  /// Goes before each text. It is one of the model's own prompts by name, such as "query", or else the text itself.
+  std::optional<std::string> prompt_name{};
+  std::optional<std::string> prompt{};
+  /// "mean", "cls", "max" or "lasttoken". With it, a model embeds even if its files say nothing of pooling.
+  std::optional<std::string> pooling{};
+  /// Whether each vector is scaled to length 1.
+  std::optional<bool> normalize{};
+  /// Keeps only this many of a vector's first values, before it is normalised.
+  std::optional<int64_t> dimensions{};
+  /// Cuts the end off a text that is longer than the model's limit. Otherwise that is an error.
+  bool truncate = false;
+  /// Hears how many texts are done.
+  Progress progress{};
+};
+
+struct Embeddings {
+  /// f32 [texts, width], on the model's device.
+  Tensor vectors;
+  /// How many tokens the model read.
+  int64_t tokens = 0;
+};
+
+struct RerankOptions {
+  /// As for `embed`. It goes before the query, or is the instruction of a reranker that takes one.
+  std::optional<std::string> prompt_name{};
+  std::optional<std::string> prompt{};
+  /// Whether a score is a probability, or else a logit. If left out, it follows the model's files.
+  std::optional<bool> sigmoid{};
+  /// Cuts a query and a document that together are longer than the model's limit. Otherwise that is an error.
+  bool truncate = false;
+  /// Hears how many documents are done.
+  Progress progress{};
+};
+
+struct Relevance {
+  /// f32 [documents], in their order, on the model's device. Higher is more relevant.
+  Tensor scores;
+  /// How many tokens the model read.
+  int64_t tokens = 0;
+};
 
 struct ModelState;
 
@@ -70,6 +120,12 @@ class FRIT_API Model {
   /// spans the end of a text and the start of its continuation counts as the continuation's.
   std::vector<double> score(const Prompt& context, std::span<const Prompt> continuations,
                             const Progress& progress = {}) const;
+
+  /// One vector for each input, pooled and normalised as the model's files say. They are read together, unpadded.
+  Embeddings embed(std::span<const EmbedInput> inputs, const EmbedOptions& options = {}) const;
+  /// How well each document answers `query`, by a model that reads the two together.
+  Relevance rerank(std::string_view query, std::span<const std::string> documents,
+                   const RerankOptions& options = {}) const;
 
   const ModelState& state() const { return *state_; }
 
