@@ -232,15 +232,22 @@ class TiledProducts {
 
   void multiply_transposed(const Run& run, const Tensor& weight, const Task& task, Tile<float> sums,
                            float* scratch) const {
+    // So few tokens would not pay for a copy of the weight.
+    const bool reads_in_place = task.tokens <= 24 && task.rows == kChunkRows && weight.dtype() == DType::f32;
     const Tile<float> columns{scratch, kChunkRows};
     std::fill_n(sums.data, task.tokens * kChunkRows, 0.0F);
     if (task.rows < kChunkRows) std::fill_n(columns.data, kChunkRows * kDenseDepth, 0.0F);
     for (int64_t first = 0; first < x_.size(1); first += kDenseDepth) {
       const int64_t depth = std::min(kDenseDepth, x_.size(1) - first);
       const Floats corner = kernels::floats(run, weight) + (task.row * weight.stride(0) + first * weight.stride(1));
-      for (int64_t k = 0; k < depth; ++k) widen(corner + k * weight.stride(1), task.rows, columns[k]);
-      products<float>().multiply_add({input(run)[task.token] + first, x_.stride(0)}, columns, sums, task.tokens,
-                                     task.rows, depth);
+      Tile<const float> part = columns;
+      if (reads_in_place) {
+        part = {reinterpret_cast<const float*>(corner.data), weight.stride(1)};
+      } else {
+        for (int64_t k = 0; k < depth; ++k) widen(corner + k * weight.stride(1), task.rows, columns[k]);
+      }
+      products<float>().multiply_add({input(run)[task.token] + first, x_.stride(0)}, part, sums, task.tokens, task.rows,
+                                     depth);
     }
   }
 
