@@ -78,6 +78,12 @@ def recorded_float8():
 
 
 @pytest.fixture(scope="session")
+def recorded_embeddings():
+    """What sentence-transformers gave."""
+    return np.load(Path(__file__).parent / "fixtures/embeddings.npz")
+
+
+@pytest.fixture(scope="session")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("modèles de test")
     return {name: tiny_models.write_folder(root / name, name) for name in tiny_models.CONFIGS}

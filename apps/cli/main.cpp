@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "embed.hpp"
 #include "frit/config.h"
 #include "frit/error.hpp"
 #include "frit/schema.hpp"
@@ -17,6 +18,8 @@ constexpr int kInterrupted = 130;
 /// Every command's arguments. Only those of the command that is run get filled in.
 struct Arguments {
   RunArguments run;
+  EmbedArguments embed;
+  RerankArguments rerank;
   BenchModelArguments bench;
   BenchOperatorsArguments operators;
   CheckArguments check;
@@ -145,6 +148,44 @@ void add_text_commands(CLI::App& app, Arguments& a) {
       ->capture_default_str();
 }
 
+/// A flag and its opposite. With neither, `choice` stays empty.
+void add_choice(CLI::App& command, const char* names, std::optional<bool>& choice, const char* help) {
+  command.add_flag_function(
+      names, [&choice](int64_t count) { choice = count > 0; }, help);
+}
+
+/// What `embed` and `rerank` share.
+void add_texts_options(CLI::App& command, const char* name, TextsArguments& arguments, auto& options) {
+  CLI::Option* texts = command.add_option(name, arguments.texts, "Without any, each line of standard input is one");
+  command.add_option("-f,--file", arguments.file, "A file with one on each line")->excludes(texts);
+  CLI::Option* named = command.add_option("--prompt-name", options.prompt_name, "One of the model's own prompts");
+  command.add_option("--prompt", options.prompt, "The prompt itself, such as 'query: '")->excludes(named);
+  command.add_flag("--truncate", options.truncate, "Cut what is longer than the model's limit, and do not fail");
+}
+
+void add_embed(CLI::App& app, EmbedArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("embed", "Print each text's embedding, as a JSON array on a line");
+  add_model_options(command, arguments);
+  add_texts_options(command, "texts", arguments, arguments.options);
+  command.add_option("--pooling", arguments.options.pooling, "mean, cls, max or lasttoken, in place of the model's");
+  add_choice(command, "--normalize,!--no-normalize", arguments.options.normalize,
+             "Scale each vector to length 1, or not. By default, the model's files say");
+  command.add_option("--dimensions", arguments.options.dimensions, "Keep only this many of each vector's first values");
+  CLI::Option* output = command.add_option("-o,--output", arguments.output, "Write a .npy file instead");
+  command.add_flag("--force", arguments.overwrite, "Replace that file if it exists")->needs(output);
+  command.callback([&] { embed(arguments); });
+}
+
+void add_rerank(CLI::App& app, RerankArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("rerank", "Print how well each document answers a query, a score on a line");
+  add_model_options(command, arguments);
+  command.add_option("query", arguments.query, "The query")->required();
+  add_texts_options(command, "documents", arguments, arguments.options);
+  add_choice(command, "--sigmoid,!--no-sigmoid", arguments.options.sigmoid,
+             "Give probabilities, or logits. By default, the model's files say");
+  command.callback([&] { rerank(arguments); });
+}
+
 void add_convert(CLI::App& app, Arguments& a) {
   CLI::App& command = *app.add_subcommand("convert", "Write a model as GGUF");
   command.add_option("model", a.model.model, kModelHelp)->required();
@@ -197,6 +238,8 @@ int dispatch(int argc, char** argv) {
 #if FRIT_HAS_MODELS
   add_run(app, a.run);
   add_text_commands(app, a);
+  add_embed(app, a.embed);
+  add_rerank(app, a.rerank);
   add_convert(app, a);
   add_cache_commands(app, a);
   add_benchmarks(app, a);

@@ -12,6 +12,7 @@
 #include "frit/files.h"
 #endif
 #if FRIT_HAS_MODELS
+#include "frit/embedding.h"
 #include "frit/engine.h"
 #include "frit/model.h"
 #endif

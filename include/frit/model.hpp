@@ -40,6 +40,8 @@ struct ModelInfo {
   bool can_generate = true;
   bool can_embed = false;
   bool can_rerank = false;
+  /// The most tokens in a text to embed, or in a query and a document together.
+  int64_t max_input_tokens = 0;
 };
 
 /// A text to continue, a conversation to answer, or tokens to continue.
@@ -50,7 +52,7 @@ using EmbedInput = std::variant<std::string, std::vector<Token>>;
 
 /// What is left out follows the model's files.
 struct EmbedOptions {
-  /// Goes before each text. It is one of the model's own prompts by name, such as "query", or else the text itself.
+  /// Goes before each text. It is one of the model's own prompts by name, such as "query", or else the prompt itself.
   std::optional<std::string> prompt_name{};
   std::optional<std::string> prompt{};
   /// "mean", "cls", "max" or "lasttoken". With it, a model embeds even if its files say nothing of pooling.
@@ -59,7 +61,7 @@ struct EmbedOptions {
   std::optional<bool> normalize{};
   /// Keeps only this many of a vector's first values, before it is normalised.
   std::optional<int64_t> dimensions{};
-  /// Cuts the end off a text that is longer than the model's limit. Otherwise that is an error.
+  /// Cuts a text that is longer than the model's limit. Otherwise that is an error.
   bool truncate = false;
   /// Hears how many texts are done.
   Progress progress{};

@@ -114,6 +114,7 @@ void bind_model(nb::module_& module) {
       .def("perplexity", score, "text"_a, nb::kw_only(), "window"_a = 512, WithoutGil(),
            "Over the second half of each whole window of the text.");
   bind_generation(module, model);
+  bind_embedding(model);
 }
 
 }  // namespace

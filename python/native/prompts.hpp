@@ -78,5 +78,7 @@ void bind_generate(nb::class_<Owner>& owner, const char* name,
 
 /// `generate` and `score`, and sessions and batches.
 void bind_generation(nb::module_& module, nb::class_<Model>& model);
+/// `embed` and `rerank`, and what says whether a model has them.
+void bind_embedding(nb::class_<Model>& model);
 
 }  // namespace frit::python

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "llm/layers/attention.hpp"
+#include "llm/layers/encoder.hpp"
 #include "llm/layers/experts.hpp"
 #include "llm/layers/feed_forward.hpp"
 
@@ -16,6 +17,12 @@ struct Layer {
   std::variant<Attention> mixer;
   /// It works on each token alone.
   std::variant<FeedForward, Experts> feed_forward;
+};
+
+/// A reranker's classifier: `output(tanh(dense(x)))`, or without `dense` just `output(x)`.
+struct ScoreHead {
+  Module dense{};
+  Module output{};
 };
 
 struct Architecture {
@@ -32,6 +39,8 @@ struct Architecture {
                                [](const Layer& layer) { return std::holds_alternative<Experts>(layer.feed_forward); });
   }
 
+  int64_t layer_count() const { return encoder ? std::ssize(encoder->layers) : std::ssize(layers); }
+
   int64_t width = 0;
   /// The most tokens that it was made for.
   int64_t context = 0;
@@ -45,6 +54,12 @@ struct Architecture {
   std::vector<Layer> layers;
   Norm final_norm;
   Module output;
+  /// The file may lack the output matrix, but the embedding cannot then stand in for it.
+  bool needs_output = false;
+
+  /// It takes the place of the layers and the final norm.
+  std::optional<Encoder> encoder;
+  std::optional<ScoreHead> score_head;
 
   TensorTable tensors;
 };

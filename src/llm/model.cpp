@@ -12,6 +12,17 @@
 namespace frit {
 namespace {
 
+/// This comes after loading, as a file may lack some of the tensors that decide it.
+void describe_tasks(ModelState& state) {
+  const llm::Architecture& parts = state.architecture;
+  const bool has_classifier = parts.score_head && parts.score_head->output;
+  // In GGUF, a decoder's classifier may have taken the place of its output matrix.
+  state.info.can_generate = !parts.encoder && (parts.output || !(parts.needs_output || has_classifier));
+  state.info.can_embed = !state.embedding.pooling.empty();
+  state.info.can_rerank = has_classifier || !state.embedding.answers.empty();
+  state.info.max_input_tokens = std::min(state.embedding.max_tokens, parts.context);
+}
+
 std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOptions& options) {
   if (options.dtype && !kFloats.contains(*options.dtype)) {
     fail(ErrorKind::type, "the weights' dtype is {}, expected f16, bf16 or f32", *options.dtype);
@@ -22,15 +33,16 @@ std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOpti
   const llm::Architecture& parts = model->architecture;
   require(!options.expert_parallel || parts.has_experts(),
           "{}: it is not a mixture of experts, so it has none to deal out", source);
-  auto state = std::make_shared<ModelState>(
-      ModelState{.architecture = parts,
-                 .ranks = {options.tensor_parallel.value_or(Group()), options.expert_parallel.value_or(Group())},
-                 .device = device,
-                 .info = {.architecture = model->name,
-                          .layers = std::ssize(parts.layers),
-                          .width = parts.width,
-                          .context = parts.context},
-                 .generation_defaults = with_subject(source, [&] { return llm::read_generation_defaults(opened); })});
+  auto state = std::make_shared<ModelState>(ModelState{
+      .architecture = parts,
+      .ranks = {options.tensor_parallel.value_or(Group()), options.expert_parallel.value_or(Group())},
+      .device = device,
+      .info =
+          {.architecture = model->name, .layers = parts.layer_count(), .width = parts.width, .context = parts.context},
+      .generation_defaults = with_subject(source, [&] { return llm::read_generation_defaults(opened); }),
+      .embedding = model->embedding});
+  require(!parts.encoder || !state->ranks.is_split(),
+          "{}: an encoder cannot be split over ranks: load it whole on each", source);
   try {
     state->tokenizer = read_tokenizer(opened);
   } catch (const Error& error) {
@@ -39,6 +51,7 @@ std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOpti
   }
   with_subject(
       source, [&] { llm::load_weights(parts.tensors, model->checkpoint, state->ranks, device, options, state->info); });
+  describe_tasks(*state);
   // Sessions read the weights from streams of their own.
   Stream::current(device).synchronize();
   for (const Device each : {device, Device::cpu()}) each.trim();

@@ -3,6 +3,7 @@
 #include "frit/error.hpp"
 #include "frit/model.hpp"
 #include "llm/architecture.hpp"
+#include "llm/embedding/settings.hpp"
 
 namespace frit {
 
@@ -13,6 +14,7 @@ struct ModelState {
   Device device;
   ModelInfo info{};
   GenerationDefaults generation_defaults{};
+  llm::EmbeddingSettings embedding{};
   std::optional<Tokenizer> tokenizer{};
   /// Why there is no tokenizer.
   std::optional<Error> tokenizer_error{};

@@ -8,29 +8,11 @@ import pytest
 
 import frit
 from support import jinja_reference, program, reference
+from support.c_calls import C, call, made, struct
 from support.chat_templates import WITH_TOOLS
 
-C = c.CDLL("libfrit.so.0")
-C.frit_last_error.restype = c.c_char_p
 OnText = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_char_p, c.c_size_t)
 OnProgress = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_char_p, c.c_int64, c.c_int64)
-
-
-def struct(*members):
-    fields = [(f"m{i}", type(member)) for i, member in enumerate([c.c_size_t(), *members])]
-    kind = type("Options", (c.Structure,), {"_fields_": fields})
-    return c.byref(kind(c.sizeof(kind), *members))
-
-
-def call(name, *arguments):
-    status = getattr(C, f"frit_{name}")(*arguments)
-    if status:
-        raise RuntimeError(f"{status}: {C.frit_last_error().decode()}")
-
-
-def made(name, *arguments):
-    call(name, *arguments, c.byref(handle := c.c_void_p()))
-    return handle
 
 
 def test_the_c_example_prints_what_python_does(llama_gguf, device):

@@ -1,7 +1,7 @@
 import pytest
 
 import frit
-from support import fp8_models, real_models, tiny_models
+from support import fp8_models, real_models, tiny_embedders, tiny_models
 from support.cached_models import SMOLLM
 from support.sessions import stepwise_logits
 from support.tensors import relative_error
@@ -52,6 +52,23 @@ def test_blocks_are_split_where_they_end(ranks, folders, tmp_path, architecture,
 def test_a_split_fp8_checkpoint_gives_the_logits_of_transformers(ranks, recorded_float8, tmp_path, architecture, ways):
     model = load(ranks, fp8_models.write_folder(tmp_path, architecture, "fp8"), ways)
     assert relative_error(stepwise_logits(model, fp8_models.IDS, 19), recorded_float8[f"{architecture} block"]) < 4e-3
+
+
+def test_a_split_decoder_embeds_and_reranks_but_an_encoder_is_not_split(ranks, recorded_embeddings, tmp_path):
+    if "software" in ranks.device.features:
+        pytest.skip("one small case of embedding is enough for software Vulkan")
+
+    def split(name):
+        files = (tiny_embedders.EMBEDDERS | tiny_embedders.RERANKERS)[name]
+        return load(ranks, tiny_embedders.write_folder(tmp_path / name, files), TENSORS)
+
+    vectors = split("qwen3").embed(tiny_embedders.TEXTS, truncate=True)
+    assert relative_error(vectors.numpy(), recorded_embeddings["qwen3"]) < 1e-4
+    scores = split("qwen3 reranker").rerank(tiny_embedders.QUERY, tiny_embedders.TEXTS, truncate=True)
+    assert relative_error(scores.numpy(), recorded_embeddings["qwen3 reranker"][0]) < 1e-4
+    if ranks.size > 1:
+        with pytest.raises(ValueError, match="an encoder cannot be split over ranks"):
+            split("bert")
 
 
 @pytest.mark.network

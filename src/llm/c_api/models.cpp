@@ -16,13 +16,6 @@ namespace {
 
 static_assert(FRIT_FINISH_CANCELLED == static_cast<int>(Finish::cancelled));
 
-Progress progress_of(const auto& options) {
-  if (options.on_progress == nullptr) return {};
-  return [options](std::string_view task, int64_t done, int64_t total) {
-    return options.on_progress(options.state, std::string(task).c_str(), done, total);
-  };
-}
-
 std::vector<Message> messages_from_c(const frit_message* given, size_t count) {
   std::vector<Message> messages;
   for (const auto& [role, content] : span_of(given, count, "messages")) {
@@ -171,9 +164,7 @@ frit_status frit_model_score(const frit_model* model, const char* context, const
                              size_t count, double* scores) {
   return guarded([&] {
     span_of(scores, count, "scores");
-    std::vector<Prompt> texts;
-    for (const char* text : span_of(continuations, count, "continuations"))
-      texts.emplace_back(std::string(text_of(text, "a continuation")));
+    const auto texts = texts_from_c<Prompt>(continuations, count, "continuations", "a continuation");
     std::ranges::copy(required(model, "model").model.score(std::string(text_of(context, "context")), texts), scores);
   });
 }

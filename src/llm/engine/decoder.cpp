@@ -6,20 +6,9 @@
 namespace frit::llm {
 namespace {
 
-/// Of a split table, each rank gives the rows that it has, and zeros for the others.
-Tensor look_up(const ModelState& model, const Tensor& ids) {
-  const Tensor& table = model.architecture.embedding.weight();
-  if (!model.ranks.splits_tensors()) return embedding(ids, table, {.dtype = DType::f32});
-  const Group& group = model.ranks.tensor_parallel;
-  const Tensor offsets = subtract(ids, group.share(model.info.vocabulary).first);
-  const Tensor nearest = clip(offsets, 0, table.size(0) - 1);
-  const Tensor rows = embedding(nearest, table, {.dtype = DType::f32});
-  return all_reduce(where(equal(offsets, nearest).expand_dims(2), rows, 0), {.group = group});
-}
-
 Tensor embed(const ModelState& model, const Tensor& ids, const Tensor& positions) {
   const Architecture& parts = model.architecture;
-  Tensor x = look_up(model, ids);
+  Tensor x = look_up(model, parts.embedding, ids);
   if (parts.embedding_scale != 1) multiply(x, parts.embedding_scale, {.out = x});
   if (parts.positions)
     add(x, embedding(clip(positions, 0), parts.positions.weight(), {.dtype = DType::f32}), {.out = x});
@@ -51,8 +40,19 @@ void require_known_tokens(const ModelState& model, std::span<const Token> ids) {
   }
 }
 
-void run_decoder(const ModelState& model, const KvCache& cache, int64_t context, const DecoderInput& input,
-                 const Tensor& logits, const DecoderOptions& options) {
+/// Of a split table, each rank gives the rows that it has, and zeros for the others.
+Tensor look_up(const ModelState& model, const Module& matrix, const Tensor& ids) {
+  const Tensor& table = matrix.weight();
+  if (!model.ranks.splits_tensors()) return embedding(ids, table, {.dtype = DType::f32});
+  const Group& group = model.ranks.tensor_parallel;
+  const Tensor offsets = subtract(ids, group.share(model.info.vocabulary).first);
+  const Tensor nearest = clip(offsets, 0, table.size(0) - 1);
+  const Tensor rows = embedding(nearest, table, {.dtype = DType::f32});
+  return all_reduce(where(equal(offsets, nearest).expand_dims(2), rows, 0), {.group = group});
+}
+
+Tensor run_layers(const ModelState& model, const KvCache& cache, int64_t context, const DecoderInput& input,
+                  const DecoderOptions& options) {
   Pass pass{model.ranks, embed(model, input.ids, input.places.positions), input.places, context};
   const std::vector<Layer>& layers = model.architecture.layers;
   for (size_t i = 0; i < layers.size(); ++i) {
@@ -62,7 +62,13 @@ void run_decoder(const ModelState& model, const KvCache& cache, int64_t context,
     std::visit([&](const auto& block) { block.run(pass); }, layers[i].feed_forward);
     if (options.after_layer) options.after_layer(static_cast<int64_t>(i));
   }
-  compute_logits(model, pass.x, logits, options.is_exact ? "high" : kLayerPrecision);
+  return pass.x;
+}
+
+void run_decoder(const ModelState& model, const KvCache& cache, int64_t context, const DecoderInput& input,
+                 const Tensor& logits, const DecoderOptions& options) {
+  compute_logits(model, run_layers(model, cache, context, input, options), logits,
+                 options.is_exact ? "high" : kLayerPrecision);
 }
 
 }  // namespace frit::llm

@@ -2,14 +2,25 @@
 
 #include <bit>
 
+#include "core/fail.hpp"
 #include "core/independent_rows.hpp"
 #include "frit/ops.hpp"
 #include "io/file.hpp"
 
 namespace frit::llm {
+namespace {
+
+Model able_to_generate(Model model) {
+  require(model.info().can_generate, "the model cannot generate or give logits, as it {}: use it to {}",
+          model.state().architecture.encoder ? "is an encoder" : "has no output matrix",
+          model.info().can_rerank ? "rerank" : "embed");
+  return model;
+}
+
+}  // namespace
 
 Runner::Runner(Model shared_model, const CacheOptions& options, int64_t fixed_prompt_tokens)
-    : model(std::move(shared_model)),
+    : model(able_to_generate(std::move(shared_model))),
       stream(Stream::current(model.device())),
       pool(model.state(), options),
       fixed_prompt_tokens_(fixed_prompt_tokens) {

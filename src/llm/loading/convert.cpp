@@ -4,6 +4,7 @@
 #include "frit/model.hpp"
 #include "frit/ops/quantized.hpp"
 #include "io/formats/gguf.hpp"
+#include "llm/embedding/model_files.hpp"
 #include "llm/loading/family.hpp"
 #include "llm/loading/generation_defaults.hpp"
 #include "llm/loading/stored_tensors.hpp"
@@ -101,12 +102,14 @@ io::GgufWriter plan_file(Source& source, Description& model, const Recipe& recip
   if (model.checkpoint.is_gguf()) {
     copy_gguf(source, model.checkpoint, tensors, out);
   } else {
-    write_vocabulary(Vocabulary::read(source), vocabulary_size(tensors), out);
+    Vocabulary vocabulary = Vocabulary::read(source);
+    write_embedding(model, tensors, vocabulary, out);
+    write_vocabulary(std::move(vocabulary), vocabulary_size(tensors), out);
   }
   out.set("general.file_type", recipe.file_type);
   out.set("general.quantization_version", kQuantisationVersion);
   for (const StoredRow& stored : tensors) {
-    const DType dtype = format_for(stored, recipe, std::ssize(model.architecture.layers));
+    const DType dtype = format_for(stored, recipe, model.architecture.layer_count());
     out.add_tensor(stored.gguf_name(), Tensor::describe(stored.shape(), dtype),
                    [stored, dtype, &model] { return converted(stored, model.checkpoint, dtype); });
   }

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "families.inc"
+#include "llm/embedding/model_files.hpp"
 
 namespace frit::llm {
 namespace {
@@ -19,10 +20,10 @@ std::pair<Family, Family::Names> find_family(const std::string& name, bool is_gg
 }
 
 /// transformers and llama.cpp act on these whatever the family is.
-void check_general_settings(Settings& settings) {
-  settings.assume({"is_causal", "attention.causal"}, {true});
+void check_general_settings(Settings& settings, const Architecture& model) {
+  if (!model.encoder) settings.assume({"is_causal", "attention.causal"}, {true});
   settings.assume({"per_layer_config"}, {Json::object()});
-  settings.ignore({"vocab_size", "pooling_type", "tensor_data_layout"});
+  settings.ignore({"vocab_size", "tensor_data_layout"});
 }
 
 }  // namespace
@@ -44,8 +45,9 @@ Description::Description(Source& source, bool shared) : checkpoint(source, share
   name = io::get<std::string>(values, is_gguf ? "general.architecture" : "model_type");
   const auto [family, names] = find_family(name, is_gguf);
   checkpoint.follow_quantization(io::member(config, "quantization_config"));
-  check_general_settings(settings.emplace(values, names.model_type, names.gguf, checkpoint));
-  family.describe(*settings, architecture);
+  family.describe(settings.emplace(values, names.model_type, names.gguf, checkpoint), architecture);
+  check_general_settings(*settings, architecture);
+  embedding = describe_embedding(source, *settings, architecture);
   settings->refuse_unread();
 }
 

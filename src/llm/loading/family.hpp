@@ -1,6 +1,7 @@
 #pragma once
 
 #include "llm/architecture.hpp"
+#include "llm/embedding/settings.hpp"
 #include "llm/loading/settings.hpp"
 
 namespace frit::llm {
@@ -38,6 +39,7 @@ struct Description {
   Checkpoint checkpoint;
   std::optional<Settings> settings;
   Architecture architecture;
+  EmbeddingSettings embedding;
 };
 
 }  // namespace frit::llm

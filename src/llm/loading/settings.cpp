@@ -24,8 +24,12 @@ const Json* at_path(const Json& config, std::string_view path) {
 Settings::Settings(const Json& values, std::string model_type, std::string gguf_name, Checkpoint& checkpoint)
     : values_(values), model_type_(std::move(model_type)), gguf_name_(std::move(gguf_name)), checkpoint_(checkpoint) {}
 
+std::string Settings::gguf_key(const std::string& key) const {
+  return key.starts_with("tokenizer.") ? key : gguf_name_ + "." + key;
+}
+
 std::string Settings::name_of(const Setting& setting) const {
-  return is_gguf() ? gguf_name_ + "." + setting.gguf : setting.config;
+  return is_gguf() ? gguf_key(setting.gguf) : setting.config;
 }
 
 Json Settings::find(const Setting& setting) {
@@ -132,12 +136,14 @@ void Settings::write_to(io::GgufWriter& out) const {
   require(inexpressible_.empty(), "GGUF cannot express {}", inexpressible_);
   out.set("general.architecture", gguf_name_);
   for (const auto& [key, value] : written_keys_) {
-    const std::string name = gguf_name_ + "." + key;
+    const std::string name = gguf_key(key);
     if (value.is_number_integer()) out.set(name, value.get<uint32_t>());
     if (value.is_number_float()) out.set(name, value.get<float>());
     if (value.is_boolean()) out.set(name, value.get<bool>());
     if (value.is_string()) out.set(name, value.get<std::string>());
-    if (value.is_array()) out.set(name, value.get<std::vector<bool>>());
+    const bool is_names = value.is_array() && !value.empty() && value[0].is_string();
+    if (is_names) out.set(name, value.get<std::vector<std::string>>());
+    if (value.is_array() && !is_names) out.set(name, value.get<std::vector<bool>>());
   }
   for (const auto& [name, tensor] : written_tensors_) out.add_tensor(name, tensor, [kept = tensor] { return kept; });
 }

@@ -12,7 +12,7 @@ namespace frit::llm {
 struct Setting {
   /// Its key in config.json. A dot leads into an object.
   std::string config{};
-  /// Its key in GGUF, without the architecture's name and the dot after that.
+  /// Its key in GGUF, without the architecture's name and the dot after that. A tokenizer's key is whole.
   std::string gguf{};
   /// transformers' default, which stands for a key that config.json lacks.
   Json usual{};
@@ -63,6 +63,7 @@ class Settings {
   void write_to(io::GgufWriter& out) const;
 
  private:
+  std::string gguf_key(const std::string& key) const;
   std::string name_of(const Setting& setting) const;
 
   const Json& values_;

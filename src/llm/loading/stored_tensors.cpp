@@ -23,13 +23,27 @@ std::string folder_prefix(const TensorTable& table, const TensorRow& row) {
   return row.layer ? fmt::format("{}.{}.", table.layer_prefix, *row.layer) : "";
 }
 
+/// As a folder has it. Checkpoints from TensorFlow's days have other names for a layer norm's weight and bias.
+std::string folder_name(const StoredRow& stored, const TensorTable& table, Checkpoint& file) {
+  const std::string plain = folder_prefix(table, stored) + stored.name.folder;
+  const char* usual = stored.is_bias ? ".bias" : ".weight";
+  for (const char* ending : {usual, stored.is_bias ? ".beta" : ".gamma"}) {
+    for (const std::string& name : {table.optional_prefix + plain + ending, plain + ending}) {
+      if (file.has(of_expert(name, 0))) return name;
+    }
+  }
+  return plain + usual;
+}
+
 /// Whether the file has it. Either way, it gets the name that it should have there.
 bool locate(StoredRow& stored, const TensorTable& table, Checkpoint& file) {
-  const std::string plain = folder_prefix(table, stored) + stored.name.folder + (stored.is_bias ? ".bias" : ".weight");
-  const std::string prefixed = table.optional_prefix + plain;
-  stored.stored_name = file.is_gguf() ? stored.gguf_name() : file.has(of_expert(prefixed, 0)) ? prefixed : plain;
+  stored.stored_name = file.is_gguf() ? stored.gguf_name() : folder_name(stored, table, file);
   stored.options.transposed = stored.options.transposed && !file.is_gguf() && !stored.is_bias;
-  return file.has(of_expert(stored.stored_name, 0));
+  if (file.is_gguf()) stored.options.skipped_rows = 0;
+  if (!file.has(of_expert(stored.stored_name, 0))) return false;
+  const bool is_one_row = stored.inner_axes.size() == 1 && stored.shape()[0] == 1;
+  stored.is_squeezed = is_one_row && file.is_gguf() && file.describe(stored.stored_name).rank() == 1;
+  return true;
 }
 
 DType checked_dtype(Checkpoint& file, const std::string& name, const Shape& expected) {
@@ -49,7 +63,9 @@ DType checked_dtype(Checkpoint& file, const StoredRow& stored) {
     require(!is_block(dtype), "tensor {} is FP8, which is not supported for a matrix that is stored transposed", name);
     return dtype;
   }
-  if (of_expert(name, 0) == name) return checked_dtype(file, name, shape);
+  if (stored.is_squeezed) return checked_dtype(file, name, shape.without(0));
+  if (of_expert(name, 0) == name)
+    return checked_dtype(file, name, shape.with(0, stored.options.skipped_rows + shape[0]));
   const DType first = checked_dtype(file, of_expert(name, 0), shape.without(0));
   for (int64_t expert = 1; expert < shape[0]; ++expert) {
     const std::string own = of_expert(name, expert);
@@ -94,7 +110,9 @@ Tensor StoredRow::read(Checkpoint& file, Share rows) const {
   if (options.transposed) {
     return file.read(stored_name, {0, inner_axes[0].size}).swap_axes(0, 1).slice(0, rows.first, rows.last);
   }
-  if (of_expert(stored_name, 0) == stored_name) return file.read(stored_name, rows);
+  if (is_squeezed) return file.read(stored_name, {0, inner_axes[0].size}).expand_dims(0);
+  if (of_expert(stored_name, 0) == stored_name)
+    return file.read(stored_name, {options.skipped_rows + rows.first, options.skipped_rows + rows.last});
   Tensor stacked = Tensor::empty(shape().with(0, rows.size()), dtype, Device::cpu());
   for (int64_t i = 0; i < rows.size(); ++i) {
     copy(file.read(of_expert(stored_name, rows.first + i), {0, inner_axes[0].size}), {.out = stacked.select(0, i)});

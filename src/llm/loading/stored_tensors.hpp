@@ -18,6 +18,8 @@ struct StoredRow : TensorRow {
   /// As the file has it, but with "{}" for the number of an expert.
   std::string stored_name{};
   DType dtype = DType::f32;
+  /// GGUF may hold a matrix of one row as a vector.
+  bool is_squeezed = false;
 };
 
 /// In the order of the table. A tensor that is missing or misshapen is an error, and so is one that the table lacks:

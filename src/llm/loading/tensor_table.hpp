@@ -61,6 +61,10 @@ struct TensorOptions {
   int64_t interleaved_rows = 0;
   /// A vector is multiplied by this as it is loaded.
   double factor = 1;
+  /// A folder has this many more rows before its first, which are never used.
+  int64_t skipped_rows = 0;
+  /// It multiplies whole texts, and never the single tokens of decoding.
+  bool meets_many_rows = false;
 };
 
 /// The names leave out ".weight", and in a layer its prefix and number. With "{}" in `folder`, each expert has a

@@ -34,12 +34,19 @@ Tensor read_share(const StoredRow& stored, std::span<const Share> runs, const Sh
   return values;
 }
 
-Tensor on_device(const StoredRow& stored, const Tensor& values, Device device, std::optional<DType> dense_dtype) {
+Tensor dense_matrix(const StoredRow& stored, const Tensor& placed, const LoadOptions& options) {
+  const DType dtype = options.dtype.value_or(placed.dtype());
+  const Tensor matrix = dtype != placed.dtype() ? narrowed(placed, dtype, stored) : placed;
+  // A CPU multiplies many rows a quarter faster by an f32 matrix whose columns are contiguous.
+  const bool by_columns =
+      stored.options.meets_many_rows && dtype == DType::f32 && placed.device().is_cpu() && !options.shared;
+  return by_columns ? matrix.swap_axes(0, 1).contiguous().swap_axes(0, 1) : matrix.contiguous();
+}
+
+Tensor on_device(const StoredRow& stored, const Tensor& values, Device device, const LoadOptions& options) {
   const Tensor placed = values.to(device);
   if (placed.rank() == 1) return multiply(placed.astype(DType::f32), stored.options.factor);
-  if (!is_block(placed.dtype())) {
-    return dense_dtype && dense_dtype != placed.dtype() ? narrowed(placed, *dense_dtype, stored) : placed.contiguous();
-  }
+  if (!is_block(placed.dtype())) return dense_matrix(stored, placed, options);
   const bool is_looked_up = !stored.layer && stored.options.role != Role::output;
   if (is_looked_up || (placed.rank() == 3 && placed.size(1) % kPanelRows != 0)) return placed.contiguous();
   return pack(placed.rank() == 3 ? placed.reshape({placed.size(0) * placed.size(1), placed.size(2)}) : placed);
@@ -65,7 +72,7 @@ void load_weights(const TensorTable& table, Checkpoint& file, const Ranks& ranks
       first_row += axis.size;
       if (!module) continue;
       const Tensor values = read_share(stored, std::exchange(runs, {}), shard, file);
-      (stored.is_bias ? module->bias() : module->weight()) = on_device(stored, values, device, options.dtype);
+      (stored.is_bias ? module->bias() : module->weight()) = on_device(stored, values, device, options);
       info.weight_bytes += static_cast<int64_t>(values.bytes());
     }
     if (bytes_of(stored) >= kWorthTrimming && (device.is_cpu() || !stored.layer)) device.trim();

@@ -30,17 +30,17 @@ bool ggml_flag(const Json& metadata, std::string_view name, bool usual) {
   return get<bool>(metadata, ggml_key(name), usual);
 }
 
-/// A key that is not read must be off or empty, or one that changes nothing: add_sep_token is for pairs of texts.
+/// A key that is not read must be off or empty, or one that changes nothing.
 void refuse_unread_keys(const Json& metadata, std::string_view kind) {
   for (const auto& item : metadata.items()) {
     if (!item.key().starts_with(kGgmlPrefix) || item.key().ends_with("_token_id")) continue;
     const std::string_view name = std::string_view(item.key()).substr(kGgmlPrefix.size());
     const bool is_read = is_one_of(name, {"model", "pre", "tokens", "token_type", "scores", "merges", "eos_token_ids",
                                           "add_bos_token", "add_eos_token", "add_space_prefix", "normalizer.nfc",
-                                          "metaspace.prepend_scheme", "clean_spaces"}) ||
+                                          "metaspace.prepend_scheme", "clean_spaces", "add_sep_token"}) ||
                          (kind == "bert" && is_one_of(name, {"normalizer.lowercase", "normalizer.strip_accents"})) ||
                          (kind == "t5" && is_one_of(name, {"precompiled_charsmap", "remove_extra_whitespaces"}));
-    const bool is_idle = is_one_of(name, {"token_type_count", "add_sep_token"});
+    const bool is_idle = name == "token_type_count";
     require(is_read || is_idle || item.value() == false || item.value().empty(), "{} is not supported", item.key());
   }
 }
@@ -217,6 +217,11 @@ void read_special_ids(const Json& metadata, const UsualSettings& usual, Vocabula
   if (vocabulary.begin && adds_begin) vocabulary.opening = {*vocabulary.begin};
   if (end) vocabulary.ends = {*end};
   if (adds_end) vocabulary.closing = vocabulary.ends;
+  if (!vocabulary.opening.empty() && !vocabulary.closing.empty()) {
+    const bool doubles_separator =
+        ggml_flag(metadata, "add_sep_token", vocabulary.model != TokenizerModel::word_pieces);
+    vocabulary.pair_format = doubles_separator ? PairFormat::roberta : PairFormat::bert;
+  }
   for (const char* name :
        {"eot_token_id", "eom_token_id", "eos_token_ids", "fim_pad_token_id", "fim_rep_token_id", "fim_sep_token_id"}) {
     vocabulary.add_ends(member(metadata, ggml_key(name)));

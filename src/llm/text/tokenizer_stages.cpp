@@ -196,7 +196,16 @@ void add_to_side(const Stage& stage, const Json& id, const Vocabulary& vocabular
   side.push_back(*token);
 }
 
-/// The template for a pair of texts is never used.
+PairFormat pair_format_of(const Json& single, const Json& pair) {
+  if (!single.is_array() || single.size() != 3 || !single[1].contains("Sequence")) return PairFormat::other;
+  const auto second = [](int type) { return Json{{"Sequence", {{"id", "B"}, {"type_id", type}}}}; };
+  const Json& separator = single[2];
+  if (pair == Json::array({single[0], single[1], separator, separator, second(0), separator}))
+    return PairFormat::roberta;
+  const Json last{{"SpecialToken", {{"id", member(member(separator, "SpecialToken"), "id")}, {"type_id", 1}}}};
+  return pair == Json::array({single[0], single[1], separator, second(1), last}) ? PairFormat::bert : PairFormat::other;
+}
+
 void read_template(const Stage& stage, Vocabulary& vocabulary) {
   stage.allow({"single", "pair", "special_tokens"});
   int texts = 0;
@@ -213,6 +222,8 @@ void read_template(const Stage& stage, Vocabulary& vocabulary) {
       add_to_side(stage, id, vocabulary, texts == 0 ? vocabulary.opening : vocabulary.closing);
   }
   require(texts == 1, "{} has the text {} times, expected once", stage.label, texts);
+  if (vocabulary.closing.size() == 1)
+    vocabulary.pair_format = pair_format_of(member(stage.settings, "single"), member(stage.settings, "pair"));
 }
 
 void read_cls_and_sep(const Stage& stage, Vocabulary& vocabulary) {
@@ -222,6 +233,7 @@ void read_cls_and_sep(const Stage& stage, Vocabulary& vocabulary) {
     require(token.size() == 2, "{} needs a spelling and an id as its {}", stage.label, key);
     add_to_side(stage, token[1], vocabulary, *side);
   }
+  vocabulary.pair_format = stage.type == "BertProcessing" ? PairFormat::bert : PairFormat::roberta;
 }
 
 void read_sentencepiece_decoder(const std::vector<Stage>& stages, Vocabulary& vocabulary) {

@@ -21,6 +21,10 @@ enum class TokenKind : uint8_t { normal = 1, unknown, control, user_defined, unu
 
 enum class TokenizerModel : uint8_t { byte_pairs, word_pieces, unigram };
 
+/// How two texts are joined. BERT's is "[CLS] A [SEP] B [SEP]", with a token type of 1 from B on, and RoBERTa's is
+/// "<s> A </s> </s> B </s>".
+enum class PairFormat : uint8_t { other, bert, roberta };
+
 struct Vocabulary {
   /// Whatever would change ids or text, and is not implemented, is refused by name.
   static Vocabulary read(Source& source);
@@ -68,6 +72,7 @@ struct Vocabulary {
   /// What `add_special` puts before and after a text.
   std::vector<Token> opening;
   std::vector<Token> closing;
+  PairFormat pair_format = PairFormat::other;
   /// Decoding drops a space at the start of the text.
   bool strips_first_space = false;
 
