@@ -72,7 +72,7 @@ sanitize: venv
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -k "not cuda and not vulkan and not loopback" -m "not large and not network"
+	  $(PYTEST) -k "not cuda and not vulkan and not loopback" -m "not large and not network and not browser"
 
 arm: venv
 	tools/install-packages arm

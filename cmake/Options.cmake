@@ -11,6 +11,7 @@ option(FRIT_CONSTRAINTS "Let the model runner constrain its output, with XGramma
 set(FRIT_XGRAMMAR_SOURCE "" CACHE STRING "XGrammar's source package, as a URL, a file or a folder, in place of PyPI's")
 set(FRIT_XGRAMMAR_LIBRARY "" CACHE FILEPATH "The libfrit_xgrammar.a of another build, to save compiling it again")
 option(FRIT_LIBEDIT "Edit the lines of the frit program's chat with libedit" ON)
+option(FRIT_SERVER "Give the frit program its HTTP server, which needs Boost's headers" ON)
 option(FRIT_LOCAL "Leave out an AUTO backend that this machine has no GPU for" OFF)
 option(FRIT_STATIC "Build a static library, with the backends in it" OFF)
 option(FRIT_APPS "Build the frit program and the Nushell plugin" ${PROJECT_IS_TOP_LEVEL})

@@ -32,6 +32,8 @@ struct ModelArguments : DeviceArguments {
   std::optional<Draft> load_draft(const std::optional<std::string>& source) const;
   /// A text file, or the first rank's standard input for "-".
   std::string read(const std::string& file) const;
+  /// The same, but it must not be empty.
+  std::string read_template(const std::string& file) const;
 };
 
 struct RunArguments : ModelArguments {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "commands.hpp"
+#include "frit/error.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 
@@ -36,6 +37,12 @@ std::string ModelArguments::read(const std::string& file) const {
   const std::string text = group.rank() == 0 ? read_input(file) : "";
   if (file == "-") await_first_rank(group);
   return from_first_rank(group, text).value_or("");
+}
+
+std::string ModelArguments::read_template(const std::string& file) const {
+  std::string source = read(file);
+  if (source.empty()) throw Error(ErrorKind::value, file + " is empty");
+  return source;
 }
 
 Model ModelArguments::load() const {

@@ -7,6 +7,9 @@
 #include "frit/error.hpp"
 #include "frit/schema.hpp"
 #include "terminal.hpp"
+#if FRIT_HAS_SERVER
+#include "serve.hpp"
+#endif
 
 namespace frit::cli {
 namespace {
@@ -32,6 +35,9 @@ struct Arguments {
   bool confirmed = false;
   int64_t window = 512;
   ConvertOptions conversion;
+#if FRIT_HAS_SERVER
+  ServeArguments serve;
+#endif
 };
 
 CLI::App& add_report(CLI::App& parent, Arguments& arguments, const char* name, const char* help,
@@ -54,6 +60,7 @@ void add_devices(CLI::App& app, Arguments& a) {
 
 #if FRIT_HAS_MODELS
 constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder, a hub name or a hub URL";
+constexpr const char* kDraftHelp = "Guess tokens ahead: \"lookup\" in the context, or with this smaller model";
 
 void add_device_options(CLI::App& command, DeviceArguments& arguments) {
   command.add_option("--device", arguments.device,
@@ -62,8 +69,7 @@ void add_device_options(CLI::App& command, DeviceArguments& arguments) {
   command.add_option("-t,--threads", arguments.threads, "Threads for CPU operators");
 }
 
-void add_model_options(CLI::App& command, ModelArguments& arguments) {
-  command.add_option("model,-m,--model", arguments.model, kModelHelp)->required();
+void add_loading_options(CLI::App& command, ModelArguments& arguments) {
   add_device_options(command, arguments);
   command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
   command.add_flag("--shared", arguments.shared, "On the CPU, use dense weights where their file is mapped");
@@ -73,6 +79,30 @@ void add_model_options(CLI::App& command, ModelArguments& arguments) {
   command.add_option("--transport", arguments.transport, "mpi, or nccl if each of them has a CUDA device of its own")
       ->transform(CLI::IsMember({"mpi", "nccl"}, CLI::ignore_case))
       ->capture_default_str();
+}
+
+void add_model_options(CLI::App& command, ModelArguments& arguments) {
+  command.add_option("model,-m,--model", arguments.model, kModelHelp)->required();
+  add_loading_options(command, arguments);
+}
+
+std::array<CLI::Option*, 3> add_template_options(CLI::App& command, std::string& format,
+                                                 std::optional<std::string>& file, std::string& variables) {
+  CLI::Option* named = command.add_option(
+      "--chat-format", format, "chatml, llama2, llama3, mistral or zephyr, in place of the model's template");
+  return {
+      named,
+      command.add_option("--chat-template", file, "A file that holds a template in Jinja, likewise")->excludes(named),
+      command.add_option("--template-args", variables,
+                         R"(Variables for the template in JSON, such as '{"enable_thinking": false}')")};
+}
+
+void add_cache_dtype(CLI::App& command, std::optional<DType>& dtype) {
+  command
+      .add_option_function<std::string>(
+          "--cache-dtype", [&](const std::string& name) { dtype = parse_dtype(name); },
+          "The KV cache's type: by default f16, or f32 for an f32 model")
+      ->transform(CLI::IsMember({"f16", "bf16", "f32", "f8_e4m3"}, CLI::ignore_case));
 }
 
 void add_run(CLI::App& app, RunArguments& arguments) {
@@ -88,23 +118,12 @@ void add_run(CLI::App& app, RunArguments& arguments) {
                      "The most tokens in an answer, or -1 for no limit");
   CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat format");
   command.add_option("--system,--system-prompt", arguments.system, "The system message")->excludes(raw);
-  CLI::Option* format = command
-                            .add_option("--chat-format", arguments.generation.chat_format,
-                                        "chatml, llama2, llama3, mistral or zephyr, in place of the model's template")
-                            ->excludes(raw);
-  command.add_option("--chat-template", arguments.template_file, "A file that holds a template in Jinja, likewise")
-      ->excludes(raw, format);
-  command
-      .add_option("--template-args", arguments.generation.template_args,
-                  R"(Variables for the template in JSON, such as '{"enable_thinking": false}')")
-      ->excludes(raw);
+  for (CLI::Option* option : add_template_options(command, arguments.generation.chat_format, arguments.template_file,
+                                                  arguments.generation.template_args))
+    option->excludes(raw);
   command.add_option("-c,--context,--ctx-size", arguments.session.context,
                      "Tokens to keep: by default the model's, as far as memory allows. 0 is all of the model's");
-  command
-      .add_option_function<std::string>(
-          "--cache-dtype", [&](const std::string& dtype) { arguments.session.cache_dtype = parse_dtype(dtype); },
-          "The KV cache's type: by default f16, or f32 for an f32 model")
-      ->transform(CLI::IsMember({"f16", "bf16", "f32", "f8_e4m3"}, CLI::ignore_case));
+  add_cache_dtype(command, arguments.session.cache_dtype);
   command.add_option("--temperature,--temp", arguments.temperature,
                      "0 always picks the likeliest token. By default, the model's files say how to sample");
   command.add_option("--top-k", arguments.top_k, "Draw from this many likeliest tokens");
@@ -125,13 +144,50 @@ void add_run(CLI::App& app, RunArguments& arguments) {
       .add_option("--grammar", arguments.generation.grammar,
                   "The answer follows this grammar in GBNF, or that in this file")
       ->excludes(schema, regex);
-  command.add_option("--draft", arguments.draft,
-                     "Guess tokens ahead: \"lookup\" in the context, or with this smaller model");
+  command.add_option("--draft", arguments.draft, kDraftHelp);
   command.add_option("-s,--seed", arguments.generation.sampling.seed, "Makes sampling repeatable");
   command.add_option("--stop", arguments.generation.stop, "End before this text. May be repeated")
       ->allow_extra_args(false);
   command.callback([&] { run(arguments); });
 }
+
+#if FRIT_HAS_SERVER
+void add_serve(CLI::App& app, ServeArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("serve", "Serve OpenAI's and Anthropic's APIs, and a chat page");
+  const auto add_list = [&](const char* flag, std::vector<std::string>& values, const std::string& help) {
+    command.add_option(flag, values, help + ". May be repeated")->allow_extra_args(false);
+  };
+  const auto add_limit = [&](const char* flag, int& value, const char* help) {
+    command.add_option(flag, value, help)->check(CLI::Range(1, 1'000'000))->capture_default_str();
+  };
+  server::ServerOptions& server = arguments.server;
+  command.add_option("model,-m,--model", arguments.models, kModelHelp)->required();
+  add_list("--name,--alias", arguments.names, "What clients call each model, in their order");
+  command.add_option("--host", server.host, "The address to listen on. All but the loopback need an API key")
+      ->capture_default_str();
+  command.add_option("--port", server.port, "0 takes any free one")->capture_default_str();
+  add_list("--api-key", server.api_keys, "A key that clients must send: by default FRIT_API_KEY, if that is set");
+  add_list("--allow-host", server.allowed_hosts, "A further name that clients know the server by, or *");
+  add_list("--allow-origin", server.allowed_origins, "A web page's origin that may call the server, or *");
+  add_limit("--max-requests", server.max_requests, "The most that may be running or waiting");
+  add_limit("--max-connections", server.max_connections, "The most that may be open");
+  add_limit("--client-timeout", server.client_timeout, "Seconds for a client to send a request, or to read on");
+
+  add_loading_options(command, arguments);
+  add_template_options(command, arguments.chat.chat_format, arguments.template_file, arguments.chat.template_args);
+  EngineOptions& engine = arguments.engine;
+  command.add_option("-c,--context,--ctx-size", engine.context,
+                     "The most tokens in a request: by default the model's, as far as memory allows");
+  command.add_option("--cache-bytes", engine.cache_bytes, "The KV cache's size: by default it grows as it is needed");
+  add_cache_dtype(command, engine.cache_dtype);
+  command
+      .add_option("--step-tokens", engine.step_tokens, "The most tokens in a step. Half as many answers run at once")
+      ->capture_default_str();
+  command.add_option("--draft", arguments.draft, kDraftHelp);
+  command.add_flag("--reproducible", engine.reproducible, "An answer does not depend on what else the server does");
+  command.callback([&] { serve(arguments); });
+}
+#endif
 
 void add_text_commands(CLI::App& app, Arguments& a) {
   CLI::App& tokens = *app.add_subcommand("tokenize", "Print a text's token ids as one JSON array");
@@ -237,6 +293,9 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
 #if FRIT_HAS_MODELS
   add_run(app, a.run);
+#if FRIT_HAS_SERVER
+  add_serve(app, a.serve);
+#endif
   add_text_commands(app, a);
   add_embed(app, a.embed);
   add_rerank(app, a.rerank);

@@ -105,11 +105,7 @@ std::optional<std::string> read_prompt(const RunArguments& arguments) {
 }  // namespace
 
 void run(RunArguments arguments) {
-  if (arguments.template_file) {
-    arguments.generation.chat_template = arguments.read(*arguments.template_file);
-    if (arguments.generation.chat_template.empty())
-      throw Error(ErrorKind::value, *arguments.template_file + " is empty");
-  }
+  if (arguments.template_file) arguments.generation.chat_template = arguments.read_template(*arguments.template_file);
   const auto read_unless_it_has = [&](std::optional<std::string>& given, std::string_view mark) {
     if (given && given->find(mark) == std::string::npos) given = arguments.read(*given);
   };

@@ -12,8 +12,7 @@ LINKS = {
 }
 
 
-def launch(ranks, *command, link="shared memory", stdin="", fails=False, **environment):
-    """The standard output and standard error of all the ranks."""
+def start(ranks, *command, link="shared memory", text=True, **environment):
     if not shutil.which("mpirun"):
         pytest.skip("there is no mpirun")
     options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", *LINKS[link]]
@@ -22,13 +21,18 @@ def launch(ranks, *command, link="shared memory", stdin="", fails=False, **envir
     # A sanitizer's runtime is preloaded into the ranks, but not into mpirun.
     if preloaded := variables.pop("LD_PRELOAD", None):
         options += ["-x", f"LD_PRELOAD={preloaded}"]
-    done = subprocess.run(
-        ["mpirun", "-n", str(ranks), *options, *map(str, command)],
-        env=variables,
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=900,
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(
+        ["mpirun", "-n", str(ranks), *options, *map(str, command)], env=variables, text=text, **pipes
     )
-    assert (done.returncode != 0) == fails, done.stdout[-6000:] + done.stderr[-3000:]
-    return done.stdout, done.stderr
+
+
+def launch(ranks, *command, stdin="", fails=False, **how):
+    """The standard output and standard error of all the ranks."""
+    with start(ranks, *command, **how) as process:
+        try:
+            output, errors = process.communicate(stdin, timeout=900)
+        finally:
+            process.terminate()
+    assert (process.returncode != 0) == fails, output[-6000:] + errors[-3000:]
+    return output, errors
