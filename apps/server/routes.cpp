@@ -11,6 +11,8 @@ const Route* find_route(std::string_view path) {
       {"/v1/responses", create_response},
       {"/v1/messages", create_message},
       {"/v1/messages/count_tokens", count_message_tokens},
+      {"/v1/embeddings", create_embeddings, /*runs_model=*/true},
+      {"/v1/rerank", rerank, /*runs_model=*/true},
       {"/tokenize", tokenize},
       {"/detokenize", detokenize},
   };

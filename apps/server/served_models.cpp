@@ -36,6 +36,8 @@ void check_chat_flags(const Model& model, const ChatOptions& chat) {
 }
 
 bool has_ability(const ServedModel& served, Ability ability) {
+  if (ability == Ability::embed) return served.model.info().can_embed;
+  if (ability == Ability::rerank) return served.model.info().can_rerank;
   return ability == Ability::any || served.engine.has_value();
 }
 
@@ -48,6 +50,7 @@ ServedModels::ServedModels(const Deployment& deployment) {
         throw Error(ErrorKind::value, fmt::format("two models are called '{}': give each a --name", named.name));
     }
     ServedModel& served = models_.emplace_back(ServedModel{named});
+    if (const ModelInfo& info = named.model.info(); !info.can_generate || info.can_embed || info.can_rerank) continue;
     check_chat_flags(named.model, deployment.chat);
     served.engine.emplace(named.model, deployment.engine);
     served.chat = deployment.chat;
@@ -56,7 +59,7 @@ ServedModels::ServedModels(const Deployment& deployment) {
 }
 
 const ServedModel& ServedModels::find(const std::optional<std::string>& name, Ability ability) const {
-  constexpr const char* kVerbs[] = {"be used", "generate"};
+  constexpr const char* kVerbs[] = {"be used", "generate", "embed", "rerank"};
   const char* verb = kVerbs[static_cast<size_t>(ability)];
   std::vector<std::string_view> names;
   for (const ServedModel& served : models_) {

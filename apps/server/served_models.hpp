@@ -16,15 +16,15 @@ struct TemplateTraits {
 };
 
 struct ServedModel : NamedModel {
-  /// Only a model that generates has one.
+  /// A model that is made to embed or to rerank has none.
   std::optional<Engine> engine{};
   ChatOptions chat{};
   TemplateTraits traits{};
 
-  int64_t context() const { return engine ? engine->context() : model.info().context; }
+  int64_t context() const { return engine ? engine->context() : model.info().max_input_tokens; }
 };
 
-enum class Ability : uint8_t { any, generate };
+enum class Ability : uint8_t { any, generate, embed, rerank };
 
 class ServedModels {
  public:

@@ -31,7 +31,7 @@ def texts(server, **options):
 
 def test_models_are_listed_and_found_by_name(server):
     listed = [Model.model_validate(each, strict=True) for each in server.call("/v1/models")["data"]]
-    assert [each.id for each in listed] == ["script", "tiny/llama"]
+    assert [each.id for each in listed] == ["script", "tiny/llama", "bert", "bert reranker"]
     assert server.openai.models.retrieve("tiny/llama").max_model_len == 600
     error = server.call(CHAT, chat("Hi", model="gpt-4"), status=404)["error"]
     assert (error["code"], error["param"]) == ("model_not_found", "model")

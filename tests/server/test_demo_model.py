@@ -3,11 +3,13 @@
 import json
 from typing import Literal
 
+import numpy as np
 import pytest
 from pydantic import BaseModel
 
 from support.cached_models import SMOLLM, cached_folder
 from support.server import chat, serving
+from support.tiny_embedders import REAL_EMBEDDERS, REAL_TEXTS
 
 pytestmark = [pytest.mark.network, pytest.mark.xdist_group("demo server")]
 
@@ -23,6 +25,7 @@ Call a tool as <tool_call>{"name": ..., "arguments": ...}</tool_call>.
 {% endfor %}
 {%- if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""
+MINILM = REAL_EMBEDDERS[0]
 CAPITAL = chat("What is the capital of France?", model=SMOLLM, max_tokens=12)
 WEATHER = chat("What is the weather in Oslo?", model=SMOLLM, max_tokens=60)
 PLACE = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
@@ -36,9 +39,10 @@ class Capital(BaseModel):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    cached_folder(SMOLLM)
+    for name in SMOLLM, MINILM:
+        cached_folder(name)
     (template := tmp_path_factory.mktemp("demo") / "tools.jinja").write_text(TEMPLATE)
-    with serving(SMOLLM, "--chat-template", template) as server:
+    with serving(MINILM, SMOLLM, "--chat-template", template) as server:
         yield server
 
 
@@ -61,6 +65,11 @@ def test_openai_makes_a_round_of_tool_use(demo):
     messages = [*WEATHER["messages"], message, {"role": "tool", "tool_call_id": call.id, "content": RESULT}]
     answer = create(model=SMOLLM, messages=messages, max_tokens=20, **GREEDY)
     assert "Oslo" in answer.choices[0].message.content
+
+
+def test_openai_gets_the_embeddings_of_sentence_transformers(demo, recorded_embeddings):
+    data = demo.openai.embeddings.create(model=MINILM, input=REAL_TEXTS[:-1]).data
+    np.testing.assert_allclose([each.embedding for each in data], recorded_embeddings[MINILM][:-1], atol=1e-4)
 
 
 def test_anthropic_chats_streams_and_follows_a_schema(demo):

@@ -79,7 +79,7 @@ def test_blocks_reach_the_template_as_messages(server):
 
 def test_models_and_errors_have_anthropics_form(server):
     listed = server.call("/v1/models", anthropic_version="2023-06-01")["data"]
-    assert [ModelInfo.model_validate(each).id for each in listed] == ["script", "tiny/llama"]
+    assert [ModelInfo.model_validate(each).id for each in listed] == ["script", "tiny/llama", "bert", "bert reranker"]
     with pytest.raises(anthropic.AuthenticationError) as refused:
         server.anthropic.with_options(api_key="wrong").messages.create(**ask(GREET))
     assert ErrorResponse.model_validate(refused.value.body).error.type == "authentication_error"

@@ -22,6 +22,7 @@ def page(browser, server):
     wait_until(lambda: browser.texts("#problem") == ["Enter the API key."])
     browser.enter("#key", server.key)
     wait_until(lambda: browser.evaluate("document.querySelector('#model').value") == "script")
+    assert browser.evaluate("document.querySelector('#model').length") == 2
     yield browser
     assert not browser.heard("Runtime.exceptionThrown")
     requests = [each["request"]["url"] for each in browser.heard("Network.requestWillBeSent")]

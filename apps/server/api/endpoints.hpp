@@ -21,6 +21,8 @@ std::unique_ptr<Response> create_completion(const Call& call);
 std::unique_ptr<Response> create_response(const Call& call);
 std::unique_ptr<Response> create_message(const Call& call);
 std::unique_ptr<Response> count_message_tokens(const Call& call);
+std::unique_ptr<Response> create_embeddings(const Call& call);
+std::unique_ptr<Response> rerank(const Call& call);
 std::unique_ptr<Response> tokenize(const Call& call);
 std::unique_ptr<Response> detokenize(const Call& call);
 
