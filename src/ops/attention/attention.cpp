@@ -3,7 +3,6 @@
 #include "args/ops/arange.hpp"
 #include "args/ops/less.hpp"
 #include "args/ops/maximum.hpp"
-#include "args/ops/subtract.hpp"
 #include "args/ops/take.hpp"
 #include "args/ops/where.hpp"
 #include "core/integers.hpp"
@@ -105,9 +104,7 @@ Tensor spread_positions(PlanBuilder& plan, const PagedAttention& op) {
   const int64_t tokens = op.q.size(1);
   const Tensor firsts = op.starts.slice(0, 0, sequences).expand_dims(1);
   const Tensor ends = op.starts.slice(0, 1, sequences + 1).expand_dims(1);
-  report_unless_below(plan, op.starts.slice(0, 0, 1), 1, Fault::expert_count);
-  report_unless_below(plan, plan(Subtract{ends, firsts}), tokens + 1, Fault::expert_count);
-  report_unless_below(plan, plan(Subtract{op.starts.select(0, sequences), Operand(tokens)}), 1, Fault::expert_count);
+  report_unless_running_sum(plan, op.starts, tokens);
   const Tensor token = plan(Arange{.start = tokens});
   return plan(
       Where{plan(Less{token, firsts}), Operand(-1), plan(Where{plan(Less{token, ends}), op.positions, Operand(-1)})});

@@ -1,5 +1,6 @@
 #include "ops/experts/experts.hpp"
 
+#include "args/ops/add.hpp"
 #include "args/ops/arange.hpp"
 #include "args/ops/argsort.hpp"
 #include "args/ops/cumulative_sum.hpp"
@@ -10,8 +11,10 @@
 #include "args/ops/less.hpp"
 #include "args/ops/linear.hpp"
 #include "args/ops/logical_and.hpp"
+#include "args/ops/multiply.hpp"
 #include "args/ops/not_equal.hpp"
 #include "args/ops/softmax.hpp"
+#include "args/ops/sort.hpp"
 #include "args/ops/sum.hpp"
 #include "args/ops/take.hpp"
 #include "args/ops/take_along_axis.hpp"
@@ -56,6 +59,32 @@ int64_t check_expert_weight(const Check& check, const Tensor& weight, int64_t ex
   return outputs;
 }
 
+/// The places of the `k` largest values of each row, best first.
+Tensor best_of(PlanBuilder& plan, const Tensor& x, int64_t k) {
+  Tensor places = plan.temporary(x.shape().with(-1, k), DType::i64);
+  plan(TopK{.x = x, .k = k, .indices = places});
+  return places;
+}
+
+/// For `ranks` [tokens, experts]: the experts of each token's best groups, in rising order.
+Tensor experts_of_best_groups(PlanBuilder& plan, const MoeRoute& op, const Tensor& ranks) {
+  const int64_t tokens = ranks.size(0);
+  const int64_t size = ranks.size(1) / op.groups;
+  const Tensor pairs = plan(TopK{.x = reshaped(plan, ranks, {tokens, op.groups, size}), .k = 2});
+  const Tensor groups = plan(Sort{best_of(plan, plan(Add{pairs.select(2, 0), pairs.select(2, 1)}), op.top_groups)});
+  const Tensor experts = plan(Add{plan(Multiply{groups.expand_dims(2), Operand(size)}), plan(Arange{.start = size})});
+  return reshaped(plan, experts, {tokens, op.top_groups * size});
+}
+
+Tensor chosen_experts(PlanBuilder& plan, const MoeRoute& op, const Tensor& logits, const Term& scores) {
+  const Tensor ranks = op.bias ? (scores + op.bias).tensor() : limits_groups(op) ? scores.tensor() : logits;
+  if (!limits_groups(op)) return best_of(plan, ranks, op.k);
+  const Tensor rows = reshaped(plan, ranks, row_shape(ranks));
+  const Tensor allowed = experts_of_best_groups(plan, op, rows);
+  const Tensor places = best_of(plan, plan(TakeAlongAxis{rows, allowed}), op.k);
+  return reshaped(plan, plan(TakeAlongAxis{allowed, places}), op.gates.shape());
+}
+
 }  // namespace
 
 void check_counts(int64_t experts, int64_t rows) {
@@ -82,19 +111,29 @@ Tensor counted_choices(PlanBuilder& plan, const Tensor& expert_ids, const Tensor
 
 void infer(MoeRoute& op, const Check& check) {
   check.min_rank(op.logits, 1, "[..., experts]");
-  check_counts(op.logits.size(-1), 0);
-  require(op.k >= 1 && op.k <= op.logits.size(-1), "k is {}, expected 1 to the {} experts", op.k, op.logits.size(-1));
+  const int64_t experts = op.logits.size(-1);
+  check_counts(experts, 0);
+  require(op.k >= 1 && op.k <= experts, "k is {}, expected 1 to the {} experts", op.k, experts);
+  for (const Tensor* each : {&op.bias, &op.expert_scale}) check.shape(*each, {experts}, "one for each expert");
+  require(op.groups >= 1 && experts % op.groups == 0, "groups is {}, expected a divisor of the {} experts", op.groups,
+          experts);
+  require(op.top_groups >= 1 && op.top_groups <= op.groups, "top_groups is {}, expected 1 to the {} groups",
+          op.top_groups, op.groups);
+  const int64_t size = experts / op.groups;
+  require(size >= 2 || !limits_groups(op), "a group has 1 expert, but is ranked by its best 2");
+  require(op.k <= op.top_groups * size, "k is {}, but the top groups have only {} experts", op.k, op.top_groups * size);
   check.output(op.gates, op.logits.shape().with(-1, op.k));
   check.output(op.expert_ids, op.gates.shape());
 }
 
 void decompose(const MoeRoute& op, PlanBuilder& plan) {
   const Term logits(plan, op.logits);
-  const Tensor chosen = plan.temporary(op.gates.shape(), DType::i64);
-  plan(TopK{.x = logits.tensor(), .k = op.k, .indices = chosen});
-  const Tensor scores = op.scoring == "softmax" ? plan(Softmax{logits.tensor()}) : sigmoid(logits).tensor();
-  const Term gates(plan, plan(TakeAlongAxis{scores, chosen}));
-  (op.renormalize ? gates / gates.sum({-1}) : gates).into(op.gates);
+  const Term scores = op.scoring == "softmax" ? logits.with(plan(Softmax{logits.tensor()})) : sigmoid(logits);
+  const Tensor chosen = chosen_experts(plan, op, logits.tensor(), scores);
+  Term gates(plan, plan(TakeAlongAxis{scores.tensor(), chosen}));
+  if (op.renormalize) gates = gates / gates.sum({-1});
+  if (op.expert_scale) gates = gates * plan(Take{.x = op.expert_scale, .indices = chosen});
+  (gates * op.scale).into(op.gates);
   copy_into(plan, chosen, op.expert_ids);
 }
 
@@ -187,6 +226,8 @@ void infer(MoeExperts& op, const Check& check) {
           "up_weight and gate_weight differ in their outputs");
   require(check_expert_weight(check, op.down_weight, experts, hidden) == op.x.size(1),
           "down_weight does not give rows as long as those of x");
+  for (const Tensor* each : {&op.gate_bias, &op.up_bias}) check.shape(*each, {experts, hidden}, "[experts, hidden]");
+  check.shape(op.down_bias, {experts, op.x.size(1)}, "[experts, width]");
   check.output(op.y, op.x.shape());
 }
 
@@ -211,12 +252,12 @@ void combine_experts(PlanBuilder& plan, const MoeExperts& op, const Tensor& prod
 
 void decompose(const MoeExperts& op, PlanBuilder& plan) {
   const MoePermute permuted = permuted_input(plan, op);
-  const auto product = [&](const Tensor& rows, const Tensor& weight) {
-    return plan(GroupedMatmul{rows, weight, permuted.counts, {}, op.precision});
+  const auto product = [&](const Tensor& rows, const Tensor& weight, const Tensor& bias) {
+    return plan(GroupedMatmul{rows, weight, permuted.counts, widened(plan, bias), op.precision});
   };
-  const Tensor hidden = product(permuted.rows, op.gate_weight);
-  gated_activation(plan, op.activation, op.limit, hidden, product(permuted.rows, op.up_weight), hidden);
-  combine_experts(plan, op, product(hidden, op.down_weight), permuted.route);
+  const Tensor hidden = product(permuted.rows, op.gate_weight, op.gate_bias);
+  gated_activation(plan, op.activation, op.limit, hidden, product(permuted.rows, op.up_weight, op.up_bias), hidden);
+  combine_experts(plan, op, product(hidden, op.down_weight, op.down_bias), permuted.route);
 }
 
 }  // namespace frit::ops
