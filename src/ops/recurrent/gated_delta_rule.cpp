@@ -20,7 +20,7 @@ namespace {
 
 Term softplus(const Term& x) {
   PlanBuilder& plan = x.plan();
-  return maximum(x, 0) + plan(Log1p{exp(x.with(plan(Abs{x.tensor()})) * -1.0).tensor()});
+  return maximum(x, 0) + plan(Log1P{exp(x.with(plan(Abs{x.tensor()})) * -1.0).tensor()});
 }
 
 /// Queries or keys of length `scale`, as [tokens, heads, 1, key_dim].
