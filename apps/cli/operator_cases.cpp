@@ -59,6 +59,7 @@ class Cases {
     add_products();
     add_weights();
     add_layers();
+    add_recurrent();
     add_experts();
     add_collectives();
     return std::move(cases_);
@@ -162,6 +163,36 @@ class Cases {
     add_source("linspace",
                [](Call& call, int64_t rows) { call.set("start", 0.0).set("stop", 1.0).set("num", rows * kWidth); });
     add_source("eye", [](Call& call, int64_t rows) { call.set("n_rows", rows).set("n_cols", kWidth); });
+  }
+
+  /// A layer of Qwen3.5, for a prompt in one run and for a decode step. Only a run's last token stores its state.
+  void add_recurrent() {
+    using In = const Inputs&;
+    constexpr int64_t kTaps = 4;
+    const int64_t prompt = in_.rows / 8;
+    for (const auto& [run_count, run_length] : {std::pair{int64_t{1}, prompt}, std::pair{prompt / 4, int64_t{1}}}) {
+      const int64_t runs = run_count;
+      const int64_t tokens = run_count * run_length;
+      const auto with_runs = [=](In in, std::vector<Tensor> tensors) {
+        const Tensor to_slots = arange(runs, runs + tokens, 1, {.device = in.device});
+        tensors.push_back(arange(0, tokens + 1, tokens / runs, {.device = in.device}));
+        tensors.push_back(arange(runs, {}, 1, {.device = in.device}));
+        tensors.push_back(runs > 1 ? to_slots : where(equal(to_slots, tokens), Tensor::number(1), Tensor::number(-1)));
+        return tensors;
+      };
+      const std::string sizes = fmt::format("{} runs of {}", runs, run_length);
+      add_plain("causal_conv " + sizes, [=](In in) {
+        return with_runs(in, {in.floats({tokens, 2 * kWidth}), in.values({2 * kWidth, kTaps}, DType::f32),
+                              in.values({2 * runs, kTaps - 1, 2 * kWidth}, DType::f32)});
+      });
+      add_plain("gated_delta_rule " + sizes, [=](In in) {
+        const auto heads = [&](int64_t count) { return in.floats({tokens, count, kHeadDim}); };
+        const Tensor of_heads = in.values({kHeads}, DType::f32);
+        return with_runs(in, {heads(kHeads / 2), heads(kHeads / 2), heads(kHeads), in.floats({tokens, kHeads}),
+                              in.floats({tokens, kHeads}), negative(of_heads), of_heads,
+                              in.values({2 * runs, kHeads, kHeadDim, kHeadDim}, DType::f32)});
+      });
+    }
   }
 
   void add_experts() {

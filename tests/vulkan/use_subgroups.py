@@ -30,4 +30,18 @@ compare("rms_norm", frit.rms_norm(put(device, x)), normed(x), 1e-5)
 for dim in (8, 128):
     q, k, v = normal((1, 2, 1, dim)), normal((1, 1, 300, dim), seed=1), normal((1, 1, 300, dim), seed=2)
     compare(f"attention {dim}", frit.attention(*put(device, q, k, v)), reference.attention(q, k, v, 0, None), 1e-5)
+# From a state of zeros, one token with a beta of 1/2 gives half of its value, times the overlap of q and k.
+q, v, zeros = normal((1, 1, 36)), normal((1, 1, 36), seed=1), np.zeros((1, 1), np.float32)
+given = (
+    q,
+    q,
+    v,
+    zeros,
+    zeros,
+    zeros[0],
+    zeros[0],
+    np.zeros((1, 1, 36, 36), np.float32),
+    *map(np.int32, ([0, 1], [-1], [0])),
+)
+compare("gated_delta_rule", frit.gated_delta_rule(*put(device, *given)), v / 2 / 6, 1e-5)
 print(device.features, wrong, sep="\n")

@@ -31,7 +31,7 @@ endfunction()
 foreach(name map fold scan source matmul)
   frit_shader(${name} f32 f64 i64)
 endforeach()
-foreach(name attention combine cut_tiles group halve lookup matvec matvec+integer_dot norm quantize rope rope_and_cache route sample sort take write_cache)
+foreach(name attention causal_conv combine cut_tiles delta_rule group halve lookup matvec matvec+integer_dot norm quantize rope rope_and_cache route sample sort take write_cache)
   frit_shader(${name} f32)
 endforeach()
 

@@ -21,7 +21,8 @@ struct Runs {
 void check_runs(const Check& check, const Tensor& starts, const Tensor& from_slots, const Tensor& to_slots,
                 int64_t tokens);
 
-/// The runs as a decomposition sees them, with an entry for each token. A slot out of range is reported, and becomes -1.
+/// The runs as a decomposition sees them, with an entry for each token. A slot out of range is reported, and becomes
+/// -1.
 struct TokenPlaces {
   TokenPlaces(PlanBuilder& plan, const Runs& runs);
 

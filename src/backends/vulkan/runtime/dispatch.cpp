@@ -9,7 +9,7 @@ shaders::View Dispatch::view(const Tensor& x, std::optional<DType> as, bool writ
   std::copy_n(x.byte_strides().begin(), std::min(x.rank(), 4), strides.begin());
   const DType dtype = as.value_or(x.dtype());
   is_large_ = is_large_ || (in_memory && x.elements() >= kLarge);
-  variant_.constants[views_++] = static_cast<uint32_t>(dtype);
+  if (views_ < kFullSubgroupsConstant) variant_.constants[views_++] = static_cast<uint32_t>(dtype);
   accesses_[accessed_++] = {in_memory ? extent_at(x, at) : Extent(), written};
   return {reinterpret_cast<intptr_t>(at), strides, dtype, 0};
 }

@@ -63,8 +63,8 @@ class Dispatch {
 
   const Run& run_;
   Variant variant_;
-  /// Each view takes one of the constants below this.
-  std::array<Access, kFullSubgroupsConstant> accesses_{};
+  std::array<Access, 16> accesses_{};
+  /// The first views each take one of the constants below `kFullSubgroupsConstant`.
   size_t views_ = 0;
   size_t accessed_ = 0;
   bool is_large_ = false;
