@@ -12,21 +12,53 @@ namespace frit::kernels {
 
 struct Routing {
   Rows logits;
+  Floats bias;
+  Floats expert_scale;
   float* gates;
   int32_t* expert_ids;
   int experts;
   int k;
+  /// Both are 1 unless they rule out some experts.
+  int groups;
+  int top_groups;
+  float scale;
   bool is_softmax;
   bool renormalize;
   Order<uint32_t> order;
 
-  /// It holds a logit's order above its expert's, so no two are equal. The best has the largest.
-  FRIT_ANYWHERE uint64_t key_of(float logit, int expert) const {
-    return uint64_t{order.key(same_bits<uint32_t>(logit))} << 32 | static_cast<uint32_t>(experts - expert);
+  /// If not, the logits rank the experts.
+  FRIT_ANYWHERE bool ranks_by_score() const { return bias || groups > 1; }
+  /// It holds a rank's order above its owner's, so no two are equal. The best has the largest.
+  FRIT_ANYWHERE uint64_t key_of(float rank, int owner) const {
+    return uint64_t{order.key(same_bits<uint32_t>(rank))} << 32 | static_cast<uint32_t>(experts - owner);
   }
   /// A softmax's has yet to be divided by the total. `top` is the best logit.
   FRIT_ANYWHERE float score(float logit, float top) const {
     return is_softmax ? expf(logit - top) : 1 / (1 + expf(-logit));
+  }
+  FRIT_ANYWHERE float biased(float score, int expert) const { return bias ? score + bias[expert] : score; }
+  FRIT_ANYWHERE float scale_of(int expert) const { return expert_scale ? expert_scale[expert] * scale : scale; }
+
+  /// From the sum of its two best `ranks`, which is NaN if any is.
+  FRIT_ANYWHERE uint64_t key_of_group(const float* ranks, int group) const {
+    const int size = experts / groups;
+    float best = -kInfinity;
+    float second = -kInfinity;
+    bool has_nan = false;
+    for (int expert = group * size; expert < (group + 1) * size; ++expert) {
+      const float rank = ranks[expert];
+      has_nan = has_nan || rank != rank;
+      second = fmaxf(second, fminf(best, rank));
+      best = fmaxf(best, rank);
+    }
+    return key_of(has_nan ? NAN : best + second, group);
+  }
+  /// An expert's key, which is below that of any rank if its group is not among the best.
+  FRIT_ANYWHERE uint64_t key_in_groups(float rank, int expert, const uint64_t* group_keys) const {
+    const uint64_t own = group_keys[expert / (experts / groups)];
+    int place = 0;
+    for (int group = 0; group < groups; ++group) place += group_keys[group] > own ? 1 : 0;
+    return place < top_groups ? key_of(rank, expert) : experts - expert;
   }
 };
 
@@ -34,18 +66,25 @@ struct Routing {
 template <class Launch>
 void plan_route(const ops::MoeRoute& op, PlanBuilder& plan, Launch launch) {
   const Tensor logits = ops::input_rows(plan, op.logits);
+  const Tensor bias = ops::dense_rows(plan, op.bias);
+  const Tensor expert_scale = ops::dense_rows(plan, op.expert_scale);
   const Tensor gates = ops::output_as(plan, op.gates, {op.gates.elements()});
   const Tensor ids = ops::output_as(plan, op.expert_ids, gates.shape());
   plan.launch([=](const Run& run) {
     launch(run, logits.size(0),
-           Routing{rows(run, logits),
-                   run.data<float>(gates),
-                   run.data<int32_t>(ids),
-                   static_cast<int>(logits.size(1)),
-                   static_cast<int>(op.k),
-                   op.scoring == "softmax",
-                   op.renormalize,
-                   {DType::f32, false}});
+           Routing{.logits = rows(run, logits),
+                   .bias = floats(run, bias),
+                   .expert_scale = floats(run, expert_scale),
+                   .gates = run.data<float>(gates),
+                   .expert_ids = run.data<int32_t>(ids),
+                   .experts = static_cast<int>(logits.size(1)),
+                   .k = static_cast<int>(op.k),
+                   .groups = ops::limits_groups(op) ? static_cast<int>(op.groups) : 1,
+                   .top_groups = ops::limits_groups(op) ? static_cast<int>(op.top_groups) : 1,
+                   .scale = static_cast<float>(op.scale),
+                   .is_softmax = op.scoring == "softmax",
+                   .renormalize = op.renormalize,
+                   .order = {DType::f32, false}});
   });
 }
 
@@ -190,8 +229,13 @@ inline Tensor stacked_weights(PlanBuilder& plan, const Tensor& weight, int align
   return weight.is_packed() ? weight : ops::input_rows(plan, weight, alignment);
 }
 
+/// Their biases as one vector.
+inline Tensor stacked_biases(PlanBuilder& plan, const Tensor& bias) {
+  return bias ? ops::reshaped(plan, bias, {bias.elements()}) : bias;
+}
+
 inline Projection as_projection(const ops::GroupedMatmul& op, PlanBuilder& plan, int alignment = 1) {
-  const Tensor bias = op.bias ? ops::reshaped(plan, op.bias, {op.bias.elements()}) : op.bias;
+  const Tensor bias = stacked_biases(plan, op.bias);
   return {.x = op.x,
           .matrices = {{stacked_weights(plan, op.weight, is_block(op.weight.dtype()) ? 1 : alignment), bias, op.y}},
           .precision = precision_called(op.precision),
@@ -207,16 +251,17 @@ struct ExpertProducts {
     gate_up = {.x = op.x,
                .norm_weight = op.norm_weight,
                .eps = op.eps,
-               .matrices = {{stacked_weights(plan, op.gate_weight), {}, hidden}, {stacked_weights(plan, op.up_weight)}},
+               .matrices = {{stacked_weights(plan, op.gate_weight), stacked_biases(plan, op.gate_bias), hidden},
+                            {stacked_weights(plan, op.up_weight), stacked_biases(plan, op.up_bias)}},
                .precision = precision_called(op.precision),
                .epilogue = Epilogue::gate,
                .activation = GatedActivation::called(op.activation, op.limit),
                .counts = counts};
-    down = {
-        .x = hidden,
-        .matrices = {{stacked_weights(plan, op.down_weight), {}, plan.temporary({choices, op.x.size(1)}, DType::f32)}},
-        .precision = gate_up.precision,
-        .counts = counts};
+    down = {.x = hidden,
+            .matrices = {{stacked_weights(plan, op.down_weight), stacked_biases(plan, op.down_bias),
+                          plan.temporary({choices, op.x.size(1)}, DType::f32)}},
+            .precision = gate_up.precision,
+            .counts = counts};
   }
 
   Projection gate_up;

@@ -6,11 +6,14 @@ from support import blocks, reference
 from support.tensors import BF16, assert_close, each_float, normal, put, relative_error, run, scattered, wide
 
 
-def routed(logits, k, scoring="softmax", renormalize=True):
-    logits = wide(logits)
-    ids = np.argsort(-logits, axis=-1, kind="stable")[..., :k]
-    powers = np.exp(logits - logits.max(-1, keepdims=True))
-    scores = powers / powers.sum(-1, keepdims=True) if scoring == "softmax" else 1 / (1 + np.exp(-logits))
+def routed(logits, k, scoring="softmax", renormalize=True, bias=None, groups=1, top_groups=1):
+    ranks = logits = wide(logits)
+    scores = reference.softmax(logits) if scoring == "softmax" else reference.sigmoid(logits)
+    if bias is not None or groups > 1:
+        ranks = (scores + (0 if bias is None else bias)).reshape(*logits.shape[:-1], groups, -1)
+        places = np.argsort(np.argsort(-np.sort(ranks)[..., -2:].sum(-1), kind="stable"))
+        ranks = np.where(places[..., None] < top_groups, ranks, -np.inf).reshape(logits.shape)
+    ids = np.argsort(-ranks, axis=-1, kind="stable")[..., :k]
     gates = np.take_along_axis(scores, ids, -1)
     return gates / gates.sum(-1, keepdims=True) if renormalize else gates, ids
 
@@ -38,6 +41,50 @@ def test_route(device, path, dtype, shape, k, options):
 def test_route_gives_distinct_experts_whatever_the_logits(device, path):
     logits = np.float32([[np.nan, 1, np.nan, np.inf], [-np.inf] * 4, [0, -0.0, 0, -np.inf]])
     assert frit.moe_route(put(device, logits), 3)[1].numpy().tolist() == [[0, 2, 3], [0, 1, 2], [0, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "has_bias", "options"),
+    [
+        ((19, 256), 8, True, {"scoring": "sigmoid", "groups": 8, "top_groups": 4}),
+        ((2, 3, 111), 7, True, {"renormalize": False, "groups": 37, "top_groups": 3}),
+        ((5, 512), 10, True, {"scoring": "sigmoid", "renormalize": False, "groups": 4, "top_groups": 4}),
+        ((6,), 2, False, {"groups": 3}),
+        ((7, 128), 8, False, {}),
+    ],
+)
+def test_route_with_a_bias_groups_and_scales(device, path, shape, k, has_bias, options):
+    logits, expert_scale = normal(shape, scale=1), normal(shape[-1], BF16, seed=1)
+    # Every biased score is negative, so an expert that is ruled out cannot pass as a score of 0.
+    bias = normal(shape[-1], scale=0.05, seed=2) - 2 if has_bias else None
+    keywords = {"bias": put(device, bias), "expert_scale": scattered(device, expert_scale), "scale": 2.5}
+    gates, ids = frit.moe_route(put(device, logits), k, **keywords, **options)
+    expected_gates, expected_ids = routed(logits, k, bias=bias, **options)
+    np.testing.assert_array_equal(ids.numpy(), np.int32(expected_ids), strict=True)
+    assert_close(gates.numpy(), expected_gates * 2.5 * wide(expert_scale)[expected_ids], f32_steps=64)
+
+
+def test_route_keeps_to_the_best_groups_whatever_the_scores(device, path):
+    logits = put(device, np.float32([[0] * 6, [5, 5, 0, 0, 0, np.nan], [0, 0, 1, 1, 1, 1]]))
+    for bias, expected in [(0, [[0, 1], [5, 4], [2, 3]]), (-np.inf, [[0, 1], [5, 4], [0, 1]])]:
+        ids = frit.moe_route(logits, 2, scoring="sigmoid", groups=3, bias=put(device, np.full(6, bias, np.float32)))[1]
+        assert ids.numpy().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": 5}, "groups is 5, expected a divisor of the 12 experts"),
+        ({"groups": 0}, "groups is 0"),
+        ({"groups": 3, "top_groups": 4}, "top_groups is 4, expected 1 to the 3 groups"),
+        ({"groups": 12, "top_groups": 4}, "a group has 1 expert"),
+        ({"groups": 6}, "k is 3, but the top groups have only 2 experts"),
+        ({"bias": np.zeros(11, np.float32)}, r"bias has shape \[11\], expected \[12\]"),
+    ],
+)
+def test_route_refuses_groups_that_do_not_fit(options, message):
+    with pytest.raises(ValueError, match=message):
+        frit.moe_route(frit.zeros((2, 12)), 3, **options)
 
 
 CHOICES = {
@@ -161,6 +208,33 @@ def test_experts_take_fp8_weights(device, tokens, experts, k):
     x, (gates, ids) = normal((tokens, 384), scale=0.1), routed(normal((tokens, experts), scale=1), k)
     actual = run(frit.moe_experts, *put(device, x, ids, gates.astype(np.float32)), *weights, precision="low")
     assert relative_error(actual, mixed(wide(x), ids, gates, values)) < (2**-4 if tokens == 150 else 1e-2)
+
+
+@pytest.mark.parametrize(("kind", "width", "hidden", "error"), [("mxfp4", 96, 288, 2e-2), ("f32", 24, 20, 1e-5)])
+@pytest.mark.parametrize(("tokens", "experts", "k"), [(1, 5, 4), (2, 32, 2), (7, 8, 3), (150, 3, 2)])
+def test_experts_add_their_own_biases(device, path, kind, width, hidden, error, tokens, experts, k):
+    if "software" in device.features and (kind != "f32" or tokens > 2 or path == "decomposed"):
+        pytest.skip("its mat-vec with one format is enough for software Vulkan")
+    weights, values = mixture(device, [kind] * 3, experts, width, hidden)
+    gates, ids = routed(normal((tokens, experts), scale=1), k)
+    # Each bias is about as large as its product, so that a wrong one shows.
+    x = normal((tokens, width), scale=1 / np.sqrt(width) / values[0].std())
+    biases = {
+        "gate_bias": normal((experts, hidden), scale=1),
+        "up_bias": normal((experts, hidden), BF16, 1, seed=1),
+        "down_bias": normal((experts, width), scale=np.sqrt(hidden) * values[2].std(), seed=2),
+    }
+    for given in (biases, {"up_bias": biases["up_bias"]}, {"gate_bias": biases["gate_bias"]}):
+        added = [wide(given[name])[ids] if name in given else 0 for name in biases]
+        gate, up = (np.einsum("tkhw,tw->tkh", values[i][ids], wide(x)) + added[i] for i in range(2))
+        gate, up = np.minimum(gate, 3), np.clip(up, -3, 3)
+        down = np.einsum("tkwh,tkh->tkw", values[2][ids], gate * reference.sigmoid(1.702 * gate) * (up + 1)) + added[2]
+        keywords = {name: put(device, bias) for name, bias in given.items()}
+        arguments = *put(device, x, ids, gates.astype(np.float32)), *weights
+        y = run(frit.moe_experts, *arguments, **keywords, activation="clamped_swiglu", limit=3, precision="low")
+        assert relative_error(y, np.einsum("tk,tkw->tw", gates, down)) < error
+    with pytest.raises(ValueError, match=r"down_bias has shape .* \(\[experts, width\]\)"):
+        frit.moe_experts(*arguments, down_bias=keywords["gate_bias"])
 
 
 @pytest.mark.parametrize("tokens", [1, 5, 60])

@@ -1,6 +1,7 @@
 // A mixture of experts. One thread owns a token.
 #include "kernels/experts.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "cpu/linear/projection.hpp"
@@ -9,32 +10,44 @@
 namespace frit::cpu {
 namespace {
 
-void route_token(const kernels::Routing& r, int64_t token) {
-  const Floats logits = r.logits[token];
-  const std::span gates(r.gates + token * r.k, r.k);
-  uint64_t previous = ~uint64_t{0};
+/// `keys` has room for those of the experts and then of the groups, and `scores` and `ranks` for one of each expert.
+void route_token(const kernels::Routing& r, int64_t token, uint64_t* keys, float* scores, float* ranks) {
+  widen(r.logits[token], r.experts, ranks);
+  const bool needs_total = r.is_softmax && (!r.renormalize || r.ranks_by_score());
+  const float top = max_row(ranks, r.experts);
+  float total = needs_total ? 0 : 1;
+  for (int expert = 0; (needs_total || r.ranks_by_score()) && expert < r.experts; ++expert) {
+    scores[expert] = r.score(ranks[expert], top);
+    if (needs_total) total += scores[expert];
+  }
+  for (int expert = 0; r.ranks_by_score() && expert < r.experts; ++expert)
+    ranks[expert] = r.biased(scores[expert] / total, expert);
+
+  uint64_t* group_keys = keys + r.experts;
+  for (int group = 0; r.groups > 1 && group < r.groups; ++group) group_keys[group] = r.key_of_group(ranks, group);
+  for (int expert = 0; expert < r.experts; ++expert)
+    keys[expert] = r.groups > 1 ? r.key_in_groups(ranks[expert], expert, group_keys) : r.key_of(ranks[expert], expert);
+  std::partial_sort(keys, keys + r.k, keys + r.experts, std::greater());
+
+  float* gates = r.gates + token * r.k;
+  int32_t* ids = r.expert_ids + token * r.k;
+  if (r.renormalize) total = 0;
   for (int place = 0; place < r.k; ++place) {
-    uint64_t best = 0;
-    for (int expert = 0; expert < r.experts; ++expert) {
-      if (const uint64_t key = r.key_of(logits[expert], expert); key < previous) best = std::max(best, key);
-    }
-    previous = best;
-    gates[place] = logits[r.expert_ids[token * r.k + place] = r.experts - static_cast<int>(best & UINT32_MAX)];
+    ids[place] = r.experts - static_cast<int>(keys[place] & UINT32_MAX);
+    gates[place] = r.score(r.logits[token][ids[place]], top);
+    if (r.renormalize) total += gates[place];
   }
-  const float top = gates[0];
-  float total = 0;
-  for (float& gate : gates) total += gate = r.score(gate, top);
-  if (!r.renormalize) {
-    total = r.is_softmax ? 0 : 1;
-    for (int expert = 0; r.is_softmax && expert < r.experts; ++expert) total += r.score(logits[expert], top);
-  }
-  for (float& gate : gates) gate /= total;
+  for (int place = 0; place < r.k; ++place) gates[place] = gates[place] / total * r.scale_of(ids[place]);
 }
 
 bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
-  kernels::plan_route(op, plan, [](const Run& /*run*/, int64_t tokens, const kernels::Routing& routing) {
-    for_each_item(tokens, int64_t{routing.experts} * (routing.k + 8), thread_count(),
-                  [&](int64_t token, int) { route_token(routing, token); });
+  const int64_t experts = op.logits.size(-1);
+  const Workers workers(plan, op.logits.elements() / experts, 2 * experts + 2 * (experts + op.groups));
+  kernels::plan_route(op, plan, [=](const Run& run, int64_t tokens, const kernels::Routing& routing) {
+    for_each_item(tokens, 16 * experts, workers.count(), [&](int64_t token, int worker) {
+      float* scores = workers.scratch(run, worker);
+      route_token(routing, token, workers.scratch<uint64_t>(run, worker) + experts, scores, scores + experts);
+    });
   });
   return true;
 }

@@ -83,6 +83,7 @@ class TiledProducts {
     }
     if (call.epilogue == kernels::Epilogue::gate) {
       up_weight_ = products_.back().weight;
+      up_bias_ = products_.back().bias;
       products_.pop_back();
     }
     // AMX rounds weights to bf16, where 8-bit products keep them exact.
@@ -252,15 +253,14 @@ class TiledProducts {
   }
 
   void finish(const Run& run, const Matrix& product, const Task& task, int64_t token, float* sums, float* up) const {
-    const auto combine = [&](ops::Function function, const float* other) {
-      const void* inputs[] = {sums, other};
-      map_row(function, DType::f32, inputs, task.rows, sums);
+    const auto add_to = [&](float* total, const float* other) {
+      const void* inputs[] = {total, other};
+      map_row(ops::Function::add, DType::f32, inputs, task.rows, total);
     };
-    if (product.bias) combine(ops::Function::add, run.data<float>(product.bias) + task.row);
+    if (product.bias) add_to(sums, run.data<float>(product.bias) + task.row);
+    if (up_bias_) add_to(up, run.data<float>(up_bias_) + task.row);
     if (up_weight_) activate(activation_, task.rows, sums, up);
-    if (residual_) {
-      combine(ops::Function::add, widened(kernels::rows(run, residual_)[token] + task.output, task.rows, up));
-    }
+    if (residual_) add_to(sums, widened(kernels::rows(run, residual_)[token] + task.output, task.rows, up));
     narrow(sums, task.rows, kernels::rows(run, product.y)[token] + task.output);
   }
 
@@ -268,6 +268,7 @@ class TiledProducts {
   /// Those that have an output.
   std::vector<Matrix> products_;
   Tensor up_weight_;
+  Tensor up_bias_;
   Tensor residual_;
   kernels::GatedActivation activation_;
   Tensor rounded_;

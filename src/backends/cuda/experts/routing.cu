@@ -1,5 +1,6 @@
 // Routing tokens to experts, and back.
 #include "cuda/experts/routing.hpp"
+#include "cuda/runtime/even_grid.cuh"
 #include "cuda/runtime/vec8.cuh"
 
 namespace frit::cuda {
@@ -8,49 +9,77 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
 
-/// A block owns a token, and a thread counts how many experts come before each of its own.
+/// Fills `keys` from the biased scores, and gives the best logit. `ranks` is room for one of each expert.
+__device__ float rank_by_score(const kernels::Routing& r, Floats logits, uint64_t* keys, float* ranks) {
+  float top = -kInfinity;
+  float total = 1;
+  if (r.is_softmax) {
+    for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) top = fmaxf(top, logits[expert]);
+    top = reduce_block(top, Larger());
+    total = 0;
+    for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) total += r.score(logits[expert], top);
+    total = reduce_block(total, Add());
+  }
+  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) {
+    ranks[expert] = r.biased(r.score(logits[expert], top) / total, expert);
+    keys[expert] = r.key_of(ranks[expert], expert);
+  }
+  if (r.groups == 1) return top;
+  uint64_t* group_keys = keys + r.experts;
+  __syncthreads();
+  for (int group = threadIdx.x; group < r.groups; group += kThreads) group_keys[group] = r.key_of_group(ranks, group);
+  __syncthreads();
+  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads)
+    keys[expert] = r.key_in_groups(ranks[expert], expert, group_keys);
+  return top;
+}
+
+/// A block owns a token, and a thread counts how many experts come before each of its own. Shared memory has the keys
+/// of the experts and of the groups, and then two floats for each expert.
 __global__ __launch_bounds__(kThreads) void route(const __grid_constant__ kernels::Routing r, int64_t tokens) {
   extern __shared__ uint64_t keys[];
   warm_up(r);
   wait_for_previous_grid();
   if (blockIdx.x >= tokens) return;
   const Floats logits = r.logits[blockIdx.x];
-  auto* chosen = reinterpret_cast<float*>(keys + r.experts);
-  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads)
-    keys[expert] = r.key_of(logits[expert], expert);
+  auto* chosen = reinterpret_cast<float*>(keys + r.experts + r.groups);
+  float* scales = chosen + r.experts;
+  float top = 0;
+  if (r.ranks_by_score()) {
+    top = rank_by_score(r, logits, keys, chosen);
+  } else {
+    for (int expert = threadIdx.x; expert < r.experts; expert += kThreads)
+      keys[expert] = r.key_of(logits[expert], expert);
+  }
   __syncthreads();
   for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) {
     const uint64_t own = keys[expert];
+    const float scale = r.scale_of(expert);
     int place = 0;
 #pragma unroll 16
     for (int other = 0; other < r.experts; ++other) place += keys[other] > own;
     if (place >= r.k) continue;
     chosen[place] = logits[expert];
+    scales[place] = scale;
     r.expert_ids[int64_t{blockIdx.x} * r.k + place] = expert;
   }
   __syncthreads();
   if (threadIdx.x >= kWarp) return;
-  const auto score = [&](float logit) { return r.score(logit, chosen[0]); };
+  if (!r.ranks_by_score()) top = chosen[0];
   float total = 0;
   for (int i = lane(); i < (r.renormalize ? r.k : r.experts); i += kWarp)
-    total += score(r.renormalize ? chosen[i] : logits[i]);
+    total += r.score(r.renormalize ? chosen[i] : logits[i], top);
   total = r.renormalize || r.is_softmax ? reduce_lanes(total, Add()) : 1;
-  for (int i = lane(); i < r.k; i += kWarp) r.gates[int64_t{blockIdx.x} * r.k + i] = score(chosen[i]) / total;
+  for (int i = lane(); i < r.k; i += kWarp)
+    r.gates[int64_t{blockIdx.x} * r.k + i] = r.score(chosen[i], top) / total * scales[i];
 }
 
 bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
   constexpr int64_t kMaxExperts = 4096;
   const Shape shape = ops::row_shape(op.logits);
   if (shape[1] > kMaxExperts || shape[0] > kMaxBlocks) return false;
-  const Gpu& gpu = Gpu::of(plan);
-  gpu.allow_shared_memory(reinterpret_cast<const void*>(route), gpu.even_shared_bytes());
-  // In a decode step it stands between mat-vecs, and so takes as much room as they do.
-  const bool is_even = shape[0] <= gpu.multiprocessors();
-  const Grid grid{
-      .blocks = std::max<int64_t>(shape[0], gpu.multiprocessors()),
-      .threads = kThreads,
-      .shared_bytes = is_even ? gpu.even_shared_bytes() : int(shape[1] * (sizeof(uint64_t) + sizeof(float))),
-      .is_even = is_even};
+  const int shared_bytes = (2 * shape[1] + (ops::limits_groups(op) ? op.groups : 1)) * sizeof(uint64_t);
+  const Grid grid = grid_between_matvecs(Gpu::of(plan), route, {shape[0], kThreads, shared_bytes});
   kernels::plan_route(op, plan, [grid](const Run& run, int64_t tokens, const kernels::Routing& routing) {
     launch(run, route, grid, routing, tokens);
   });

@@ -26,6 +26,11 @@ struct Ending {
       addends[octet][i] = (matrix.bias && has_expert ? matrix.bias[task.tokens.expert * matrix.rows + row] : 0) +
                           (p.residual ? p.residual[token][row] : 0);
     });
+    if (p.is_gated && p.matrices[1].bias && has_expert) {
+      for_each_result(p, task, [&](int octet, int i, int /*token*/, int row) {
+        addends[octet][2 + i % 2] = p.matrices[1].bias[task.tokens.expert * matrix.rows + row];
+      });
+    }
     const float* squares = work.squares + (int64_t{task.token_tile} * kOctets * kOctetTokens + lane()) * p.spans;
     const bool is_normed = p.norm_weight && lane() < task.tokens.rows && has_expert;
     scale = norm_scale(p, add_spans(is_normed ? p.spans : 0, [&](int span) { return float2{squares[span]}; }).x);

@@ -354,11 +354,14 @@ bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan) {
   Projection gate_up{.x = op.x,
                      .norm_weight = op.norm_weight,
                      .eps = op.eps,
-                     .matrices = {{op.gate_weight, {}, joined}, {op.up_weight}},
+                     .matrices = {{op.gate_weight, kernels::stacked_biases(plan, op.gate_bias), joined},
+                                  {op.up_weight, kernels::stacked_biases(plan, op.up_bias)}},
                      .epilogue = Epilogue::gate,
                      .activation = kernels::GatedActivation::called(op.activation, op.limit)};
-  Projection down{
-      .x = joined, .matrices = {{op.down_weight}}, .epilogue = Epilogue::add_residual, .residual = op.residual};
+  Projection down{.x = joined,
+                  .matrices = {{op.down_weight, kernels::stacked_biases(plan, op.down_bias)}},
+                  .epilogue = Epilogue::add_residual,
+                  .residual = op.residual};
   if (!covers(gate_up) || !covers(down)) return false;
 
   // Nothing may come between the two launches.
@@ -367,7 +370,7 @@ bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan) {
   const Tensor ids = ops::contiguous(plan, op.expert_ids);
   const Tensor gates = ops::contiguous(plan, op.gates);
   plan_launch(gate_up, plan, {Choices::Join::rows, k, experts, int(hidden), int(spans)}, ids, gates);
-  plan_launch(down, plan, {Choices::Join::columns, k, experts, int(op.x.size(1)), int(spans)}, ids);
+  plan_launch(down, plan, {Choices::Join::columns, k, experts, int(op.x.size(1)), int(spans)}, ids, gates);
   return true;
 }
 

@@ -50,7 +50,8 @@ __device__ inline RowEpilogue prepare_epilogue(const MatVec& m, const MatVecStat
   RowEpilogue own{.own_factor = 1};
   if (row >= matrix.rows) return own;
   if (const Floats y = matrix.y[blockIdx.y] + row; panel.matrix == 0) own.place = {y.data, y.dtype};
-  own.addend = (matrix.bias ? matrix.bias[row] : 0) + (m.residual ? m.residual[blockIdx.y][row] : 0);
+  if (matrix.bias) own.addend = m.joins(Choices::Join::none) ? matrix.bias[row] : m.choices.bias_of(matrix.bias, row);
+  if (m.residual) own.addend += m.residual[blockIdx.y][row];
   if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m, panel.matrix, row, own);
   if (m.joins(Choices::Join::rows) && panel.data != nullptr) {
     own.own_factor = m.choices.gates[blockIdx.y * m.choices.k + row / (m.choices.spans * kSpanValues)];

@@ -23,6 +23,19 @@ struct Choices {
     return faults.check(id, experts, Fault::expert_id) ? int(id) * rows : -1;
   }
 
+  /// For a row of the joined matrix, from the biases of all experts. Joined columns add up theirs, times the gates.
+  __device__ float bias_of(Floats biases, int row) const {
+    const auto of_choice = [&](int choice, int inside) {
+      const int64_t id = ids[blockIdx.y * k + choice];
+      return id >= 0 && id < experts && inside < rows ? biases[id * rows + inside] : 0;
+    };
+    if (join == Join::rows) return of_choice(row / (spans * kSpanValues), row % (spans * kSpanValues));
+    float sum = 0;
+#pragma unroll 4
+    for (int choice = 0; choice < k; ++choice) sum = fmaf(gates[blockIdx.y * k + choice], of_choice(choice, row), sum);
+    return sum;
+  }
+
   Join join;
   int k;
   int experts;

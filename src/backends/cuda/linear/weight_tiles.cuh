@@ -178,9 +178,11 @@ __device__ __forceinline__ void write_tile(const Work& work, const Item& item, f
       if (i % 4 == 3) at += 8 * stride;
     });
   };
-  if (matrix.bias && item.tokens.expert >= 0) {
-    const Floats own = matrix.bias + (item.tokens.expert * matrix.rows + results.row);
-    const float biases[] = {results.has_row[0] ? own[0] : 0, results.has_row[1] ? own[results.apart] : 0};
+  const Floats& second_bias = p.matrices[p.is_gated ? 1 : item.matrix].bias;
+  if ((matrix.bias || second_bias) && item.tokens.expert >= 0) {
+    const int row = item.tokens.expert * matrix.rows + results.row;
+    const float biases[] = {matrix.bias && results.has_row[0] ? matrix.bias[row] : 0,
+                            second_bias && results.has_row[1] ? second_bias[row + results.apart] : 0};
     for_each_sum([&](float& sum, int i) { sum += biases[results.side_of(i)]; });
   }
   if (p.residual) {

@@ -12,17 +12,25 @@ bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
   constexpr int64_t kMaxExperts = 1024;
   if (op.logits.size(-1) > kMaxExperts) return false;
   const Tensor logits = ops::input_rows(plan, op.logits);
+  const Tensor bias = ops::dense_rows(plan, op.bias);
+  const Tensor expert_scale = ops::dense_rows(plan, op.expert_scale);
   const Tensor gates = ops::output_as(plan, op.gates, {op.gates.elements()});
   const Tensor ids = ops::output_as(plan, op.expert_ids, gates.shape());
   plan.launch([=](const Run& run) {
     Dispatch d(run);
     const shaders::Route shader{.logits = d.reads(logits),
+                                .bias = d.reads(bias),
+                                .expert_scale = d.reads(expert_scale),
                                 .gates = d.writes(gates),
                                 .expert_ids = d.writes(ids),
                                 .experts = logits.size(1),
                                 .k = op.k,
+                                .expert_groups = ops::limits_groups(op) ? op.groups : 1,
+                                .top_groups = op.top_groups,
+                                .scale = op.scale,
                                 .is_softmax = op.scoring == "softmax",
-                                .renormalize = op.renormalize};
+                                .renormalize = op.renormalize,
+                                .options = {.ranks_by_score = op.bias || ops::limits_groups(op)}};
     d.launch(logits.size(0), shader);
   });
   return true;

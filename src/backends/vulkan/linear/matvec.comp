@@ -33,6 +33,7 @@ ARGUMENTS {
   View weight;
   View up_weight;
   View bias;
+  View up_bias;
   View residual;
   View y;  // or the cache, with a page table
   View positions;
@@ -172,9 +173,10 @@ struct RowEpilogue {
   vec2 rotation;
 };
 
-RowEpilogue epilogue_of(uint token, uint item, uvec2 pair) {
+RowEpilogue epilogue_of(uint token, uint item, uvec2 pair, uint first_row) {
   RowEpilogue own = RowEpilogue(y.at + token * y.strides[0], pair, vec2(0), vec2(1, 0));
-  if (bias.at != 0) own.added = load_pair(bias.dtype, bias.at, pair);
+  if (bias.at != 0) own.added = load_pair(bias.dtype, bias.at, first_row + pair);
+  if (kHasExperts && kUpWeight != 0) own.added.y = up_bias.at != 0 ? load_float(up_bias.dtype, up_bias.at, first_row + item) : 0;
   if (residual.at != 0) own.added += load_pair(residual.dtype, residual.at + token * residual.strides[0], pair);
   if (!kHasHeads) return own;
   const int64_t position = load_index(positions, token);
@@ -206,6 +208,7 @@ void main() {
   const int64_t input_row = x.at + (kHasExperts ? token / choices_per_row : token) * x.strides[0];
   const int64_t expert = kHasExperts ? load_index(expert_ids, token) : 0;
   const bool is_real = !kHasExperts || check(paging.faults, expert, experts, kExpertId);
+  const uint first_row = is_real ? uint(expert) * rows : 0;
   const float scale = prepare_input(input_row);
   // Warps that meet at barriers must all take as many steps, so those with no item left repeat the last one.
   const uint last = min(items, first + items_each);
@@ -213,8 +216,8 @@ void main() {
   for (uint step = first + warp_id(); step < end; step += kWarps) {
     const uint item = kFullSubgroups ? step : min(step, last - 1);
     const uvec2 pair = rows_of(item);
-    const RowEpilogue own = epilogue_of(token, item, pair);
-    vec2 result = multiply(input_row, pair + (is_real ? uint(expert) * rows : 0)) * scale + own.added;
+    const RowEpilogue own = epilogue_of(token, item, pair, first_row);
+    vec2 result = multiply(input_row, first_row + pair) * scale + own.added;
     if (!is_real) result = vec2(0);
     if (kUpWeight != 0) result.x = activate(result.x, result.y);
     if (kHasHeads && own.rotation != vec2(1, 0)) result = result * own.rotation.x + vec2(-result.y, result.x) * own.rotation.y;

@@ -54,6 +54,7 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
   const Tensor weight = multiplied_form(plan, call.matrices[index].weight);
   const Tensor up_weight = call.epilogue == Epilogue::gate ? multiplied_form(plan, call.matrices[1].weight) : Tensor();
   const Tensor bias = ops::dense_rows(plan, call.matrices[index].bias);
+  const Tensor up_bias = up_weight ? ops::dense_rows(plan, call.matrices[1].bias) : Tensor();
   const int64_t tokens = expert_ids ? expert_ids.elements() : call.x.size(0);
   const int64_t rows = weight.size(0) / experts;
   const ops::NormQkvRope heads = call.attention.value_or(ops::NormQkvRope());
@@ -72,6 +73,7 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
                                  .weight = d.reads(weight),
                                  .up_weight = d.reads(up_weight),
                                  .bias = d.reads(bias),
+                                 .up_bias = d.reads(up_bias),
                                  .residual = d.reads(call.residual),
                                  .y = d.writes(y),
                                  .positions = d.reads(heads.positions),
