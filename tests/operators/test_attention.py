@@ -214,6 +214,48 @@ def test_paged_attention_reads_an_e4m3_cache(device, path, tokens, page_size, wi
     assert_attention(actual.swapaxes(1, 2), q, *rounded, bias_of((back >= 0) & (back < (window or np.inf))))
 
 
+def attend_in_pages(device, q, caches, table, positions, is_flat, **options):
+    """For `q` [sequences, heads, tokens, dim], given as it is or as a flat list."""
+    q, (sequences, tokens) = q.swapaxes(1, 2), positions.shape
+    if is_flat:
+        q, positions = q.reshape(1, -1, *q.shape[2:]), positions.reshape(1, -1)
+        options["starts"] = put(device, np.arange(sequences + 1) * tokens)
+    y = run(frit.paged_attention, put(device, q), *caches, *put(device, table, positions), **options)
+    return y.reshape(sequences, tokens, *y.shape[2:]).swapaxes(1, 2)
+
+
+@pytest.mark.parametrize(
+    ("heads", "tokens", "is_flat"), [(20, 1, False), (128, 1, False), (20, 3, True), (20, 35, False), (128, 17, True)]
+)
+def test_latent_attention_takes_its_values_from_the_keys(device, path, heads, tokens, is_flat):
+    if "software" in device.features and (heads * tokens > 20 or path == "decomposed"):
+        pytest.skip("one size through its kernel is enough for software Vulkan")
+    q, k, _ = inputs(np.dtype(np.float16), tokens, 256, (heads, 1), 576)
+    cache, table = put(device, k.reshape(4, 1, 128, 576)), np.arange(4).reshape(2, 2)
+    positions = np.array([[250], [131]]) - np.arange(tokens)[::-1]
+    actual = attend_in_pages(device, q, (cache, cache[..., :512]), table, positions, is_flat, scale=0.02)
+    assert_attention(actual, q, k, k[..., :512], bias_of(np.arange(256) <= positions[:, None, :, None]), 0.02)
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(np.float32), np.dtype(np.float16)], ids=str)
+@pytest.mark.parametrize(("tokens", "is_flat"), [(1, False), (3, True), (45, False), (45, True)])
+def test_the_pages_before_a_window_may_be_freed(device, path, dtype, tokens, is_flat):
+    if "software" in device.features and (tokens > 3 or dtype == np.float32 or path == "decomposed"):
+        pytest.skip("two sizes through its kernel are enough for software Vulkan")
+    # The windows start on the first key of a page, on its last, and in between.
+    window, firsts = 130, np.array([[256], [383], [149], [0]])
+    q, k, v = inputs(dtype, tokens, 640, batch=4)
+    positions = firsts + window - 1 + np.arange(tokens)
+    is_freed = np.arange(5) < firsts // 128
+    caches = [each.reshape(4, 2, 5, 128, 64).swapaxes(1, 2).reshape(20, 2, 128, 64).copy() for each in (k, v)]
+    for cache in caches:
+        cache[is_freed.ravel()] = np.nan
+    table = np.where(is_freed, -1, np.arange(20).reshape(4, 5))
+    actual = attend_in_pages(device, q, put(device, *caches), table, positions, is_flat, window=window)
+    back = positions[:, None, :, None] - np.arange(640)
+    assert_attention(actual, q, k, v, bias_of((back >= 0) & (back < window)))
+
+
 def test_an_e4m3_cache_rounds_and_saturates_as_pytorch_does(device, recorded_float8):
     x, expected = recorded_float8["float8_e4m3fn inputs"], wide(recorded_float8["float8_e4m3fn codes"].view(E4M3))
     cache, zero = frit.zeros((1, 1, 1, len(x)), dtype=frit.float8_e4m3fn, device=device), put(device, np.int32([[0]]))
