@@ -143,10 +143,9 @@ inline bool fits_registers(const ops::GatedDeltaRule& op) {
   return std::max(op.q.size(2), op.v.size(2)) <= kMaxDeltaDim && (op.q.size(2) | op.v.size(2)) % 4 == 0;
 }
 
-/// Whether the runs are likely to be as short as those of decoding, with or without drafts.
-inline bool is_decode_step(const ops::GatedDeltaRule& op) {
-  constexpr int64_t kFewTokens = 8;
-  return op.q.size(0) <= std::max(op.from_slots.size(0), kFewTokens);
+/// Whether the runs are likely to be as short as those of decoding: a token each, or `few_tokens` in all.
+inline bool is_decode_step(const ops::GatedDeltaRule& op, int64_t few_tokens) {
+  return op.q.size(0) <= std::max(op.from_slots.size(0), few_tokens);
 }
 
 }  // namespace frit::kernels

@@ -152,7 +152,7 @@ bool plan_delta_rule(const ops::GatedDeltaRule& given, PlanBuilder& plan) {
   if (!kernels::fits_registers(given) || std::max({runs, tokens, int64_t{4}}) > kMaxBlocks / heads) return false;
   const std::optional<ops::GatedDeltaRule> op = kernels::staged(given, plan, sizeof(float4));
   if (!op) return false;
-  const bool is_decode = kernels::is_decode_step(*op);
+  const bool is_decode = kernels::is_decode_step(*op, kShortRun);
   const Grid whole_heads = grid_between_matvecs(Gpu::of(plan), step_heads, {runs * heads, kThreads});
   const Grid some_rows{.blocks = heads * ceil_div(op->v.size(2), kBlockRows),
                        .threads = kThreads,

@@ -101,7 +101,7 @@ bool plan_delta_rule(const ops::GatedDeltaRule& given, PlanBuilder& plan) {
   const std::optional<ops::GatedDeltaRule> op = kernels::staged(given, plan, 16);
   if (!op) return false;
   const bool has_counters = op->from_slots.size(0) * op->v.size(1) <= Timeline::kCounters;
-  const bool fuses_norm = op->gate && kernels::is_decode_step(*op) && has_counters;
+  const bool fuses_norm = op->gate && kernels::is_decode_step(*op, DeltaTiling::kTeams / 2) && has_counters;
   plan_delta_dispatch(*op, tiling, /*scans=*/true, fuses_norm, plan);
   if (op->gate && !fuses_norm) plan_delta_dispatch(*op, tiling, /*scans=*/false, /*norms=*/true, plan);
   return true;
