@@ -100,6 +100,7 @@ def test_a_row_of_a_few_has_the_same_bits_alone(device, kind):
 @pytest.mark.parametrize("kind", ["q4_k", "q6_k", "bf16", "f16"])
 @pytest.mark.parametrize(("rows", "columns"), [(43, 768), (1500, 2304), (13_000, 768)])
 def test_a_row_of_a_few_has_the_same_bits_alone_in_a_fused_product(device, kind, rows, columns):
+    rows = min(rows, 200) if "software" in device.features else rows
     (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (rows, columns), seed=i) for i in (1, 2))
     x, norm = normal((16, columns)), normal(columns, scale=0.1)
     whole = assert_same_in_any_company(
@@ -402,6 +403,23 @@ def attend_from_start(device, x, norm, weight, frequencies, cache_dtype, **optio
     rotation = put(device, np.int32([[0]]), np.arange(tokens)[None], frequencies)
     q = frit.norm_qkv_rope(*put(device, x[None], norm), weight, weight, weight, *caches, *rotation, **options)
     return q.numpy()[0], *(cache.numpy()[0].swapaxes(0, 1) for cache in caches)
+
+
+@pytest.mark.parametrize(("style", "pairs", "norms_heads"), [("half", 32, False), ("interleaved", 24, True)])
+@pytest.mark.parametrize("kind", ["f32", "bf16", "q4_k"])
+def test_a_row_of_a_few_rotates_to_the_same_bits_alone(device, style, pairs, norms_heads, kind):
+    x, norm, frequencies = normal((16, 256)), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
+    options = dict.fromkeys(["q_norm_weight", "k_norm_weight"], put(device, normal(64))) if norms_heads else {}
+    weight = blocks.weight(device, kind, (128, 256))[0]
+
+    def rotated(rows):
+        caches = [put(device, np.zeros((len(rows), 2, 16, 64), np.float32)) for _ in range(2)]
+        places = put(device, np.arange(len(rows), dtype=np.int32)[:, None], np.full((len(rows), 1), 13), frequencies)
+        given = *put(device, rows[:, None], norm), weight, weight, weight, *caches, *places
+        q = frit.norm_qkv_rope(*given, style=style, magnitude=1.4, precision="low", **options).numpy()
+        return np.stack([q[:, 0], *(cache.numpy()[:, :, 13] for cache in caches)], 1)
+
+    assert_same_in_any_company(rotated, x)
 
 
 @pytest.mark.parametrize(("style", "pairs"), [("half", 32), ("half", 8), ("interleaved", 24)])

@@ -189,7 +189,11 @@ __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant
   wait_for_previous_grid();
   if (blockIdx.x == 0) a.check_starts(threadIdx.x, kThreads);
   Queries<kDType, kDim> queries(a, tile_at(a, blockIdx.x, kTileQueries));
-  const KeyRange keys = queries.keys();
+  KeyRange keys = queries.keys();
+  // Tiles start at the same keys whichever queries share them, so that a window's sums do not depend on that. They stay
+  // within the page of the first key, as earlier ones may be gone.
+  if (a.paging.paged && a.paging.page_size % kTileKeys == 0 && keys.first < keys.last)
+    keys.first -= keys.first % kTileKeys;
   if (keys.first < keys.last) queries.start_loading(tiles[0], keys.first, keys.last);
   for (int first = keys.first, stage = 0; first < keys.last; first += kTileKeys, stage ^= 1) {
     queries.finish_loading(tiles[stage]);

@@ -1,7 +1,6 @@
 // A warp owns some heads of a token's queries, keys or values, and a lane every 32nd of their pairs.
 #include "cuda/attention/rope_and_cache.hpp"
-#include "cuda/runtime/launch.cuh"
-#include "kernels/rope.hpp"
+#include "cuda/attention/rotation.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -42,10 +41,19 @@ __global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __
   // Even without a norm, this brings the heads into the cache while the position is on its way.
   const PendingIndex pending(r.positions, token);
   float scales[kHeads] = {};
+  if (kHeads == 1 && norm_weight) {
 #pragma unroll 4
-  for (int i = lane(); i < r.dim; i += kWarp)
-    for_each_head([&](int h) { scales[h] += x[h * r.dim + i] * x[h * r.dim + i]; });
-  for_each_head([&](int h) { scales[h] = rsqrtf(__fdividef(reduce_lanes(scales[h], Add()), r.dim) + call.eps); });
+    for (int first = 0; first < r.dim; first += kWarp) {
+      const float part = squares_of_part(first + lane() < r.dim ? x[first + lane()] : 0);
+      scales[0] = scales[0] + __shfl_sync(~0U, part, 0) + __shfl_sync(~0U, part, kHeadPart);
+    }
+  } else {
+#pragma unroll 4
+    for (int i = lane(); i < r.dim; i += kWarp)
+      for_each_head([&](int h) { scales[h] += x[h * r.dim + i] * x[h * r.dim + i]; });
+    for_each_head([&](int h) { scales[h] = reduce_lanes(scales[h], Add()); });
+  }
+  for_each_head([&](int h) { scales[h] = norm_weight ? head_scale(scales[h], r.dim, call.eps) : 1; });
   const int64_t position = pending.get();
   const kernels::Slot slot =
       matrix > 0 ? r.paging.slot_to_write(token / r.tokens_per_sequence, position) : kernels::Slot{};
@@ -56,8 +64,8 @@ __global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __
     y[h] = matrix > 0 ? r.caches[matrix - 1].at(slot, head + h) : kernels::CachedRow{q.data, q.dtype};
   });
   const auto load = [&](int i, float(&values)[kHeads]) {
-    const float weight = norm_weight ? norm_weight[i] : 1;
-    for_each_head([&](int h) { values[h] = norm_weight ? x[h * r.dim + i] * scales[h] * weight : x[h * r.dim + i]; });
+    for_each_head([&](int h) { values[h] = x[h * r.dim + i] * scales[h]; });
+    return norm_weight ? norm_weight[i] : 1;
   };
   const auto store = [&](int h, int i, float result) {
     if (matrix > 0) return y[h].set(i, result);
@@ -69,17 +77,18 @@ __global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __
   for (int pair = lane(); pair < pairs; pair += kWarp) {
     const int first = r.interleaved ? 2 * pair : pair;
     const int second = first + (r.interleaved ? 1 : pairs);
-    load(first, a);
-    load(second, b);
-    const auto rotation = kernels::Rotation::by(position * r.frequencies[pair]);
+    const float2 weights{load(first, a), load(second, b)};
+    const kernels::Rotation rotation = RotaryFactors::at(position, r.frequencies[pair]);
+    const auto of_first = RotaryFactors::of(rotation, r.magnitude, weights, /*is_second=*/false);
+    const auto of_second = RotaryFactors::of(rotation, r.magnitude, {weights.y, weights.x}, /*is_second=*/true);
     for_each_head([&](int h) {
-      store(h, first, rotation.first(r.magnitude * a[h], r.magnitude * b[h]));
-      store(h, second, rotation.second(r.magnitude * a[h], r.magnitude * b[h]));
+      store(h, first, of_first.apply(a[h], b[h]));
+      store(h, second, of_second.apply(b[h], a[h]));
     });
   }
   for (int i = 2 * pairs + lane(); i < r.dim; i += kWarp) {
-    load(i, a);
-    for_each_head([&](int h) { store(h, i, a[h]); });
+    const float weight = load(i, a);
+    for_each_head([&](int h) { store(h, i, a[h] * weight); });
   }
 }
 

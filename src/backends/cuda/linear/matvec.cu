@@ -8,6 +8,7 @@
 // Every block rounds (and normalises) the whole input for itself, which is quicker than another launch. There is one
 // block for each multiprocessor, taking half of its registers and shared memory, so the next launch moves in beside it
 // and copies its first packed weights while it waits.
+#include "core/independent_rows.hpp"
 #include "cuda/linear/matvec.hpp"
 
 #include "cuda/linear/matvec_dense.cuh"
@@ -19,7 +20,7 @@
 namespace frit::cuda {
 namespace {
 
-/// Each row of input reads the weights again.
+/// Each row of input reads the weights again. A model, which names a precision, pays that for longer to keep its bits.
 constexpr int kMaxRows = 8;
 constexpr int kMaxUnits = 1024;
 constexpr int kThreads = kMatVecThreads;
@@ -256,7 +257,9 @@ struct Room {
 bool covers(const Projection& call) {
   const int64_t columns = call.x.size(-1);
   const bool blocks = is_block(call.matrices[0].weight.dtype());
-  if (columns == 0 || columns % kVec8 != 0 || call.tokens() > kMaxRows) return false;
+  const int most_rows =
+      call.precision == Precision::low || call.precision == Precision::high ? kIndependentRows : kMaxRows;
+  if (columns == 0 || columns % kVec8 != 0 || call.tokens() > most_rows) return false;
   for (const auto& [weight, bias, y] : call.matrices) {
     if (blocks != is_block(weight.dtype()) || weight.size(0) > INT32_MAX / 4 || (!blocks && !fits_vec8(weight)))
       return false;

@@ -2,10 +2,10 @@
 // arrive.
 #pragma once
 
+#include "cuda/attention/rotation.cuh"
 #include "cuda/linear/activation.cuh"
 #include "cuda/linear/matvec_work.cuh"
 #include "cuda/linear/token_spans.cuh"
-#include "kernels/rope.hpp"
 
 namespace frit::cuda {
 
@@ -13,8 +13,7 @@ struct alignas(16) RowEpilogue {
   kernels::CachedRow place;  ///< null if it is not stored
   float addend;
   /// The factors of the row and, if it rotates, of its partner, which is this many rows further on.
-  float own_factor;
-  float partner_factor;
+  RotaryFactors factors;
   int16_t partner;
   bool is_cached;
   bool is_normalised;
@@ -36,9 +35,8 @@ __device__ inline void prepare_for_attention(const MatVec& m, int matrix, unsign
     const kernels::Slot slot = rotary.paging.slot_to_write(blockIdx.y / rotary.tokens_per_sequence, position);
     own.place = slot.page >= 0 ? rotary.caches[matrix - 1].at(slot, row / rotary.dim) + at : kernels::CachedRow{};
   }
-  const auto rotation = kernels::Rotation::by(position * frequency);
-  own.own_factor = weights.x * (rotates ? rotary.magnitude * rotation.cos : 1);
-  own.partner_factor = weights.y * rotary.magnitude * (is_second ? rotation.sin : -rotation.sin);
+  own.factors =
+      RotaryFactors::of(RotaryFactors::at(position, frequency), rotates ? rotary.magnitude : 1, weights, is_second);
   own.is_cached = matrix > 0;
   own.is_normalised = bool(norm);
 }
@@ -47,31 +45,30 @@ __device__ inline RowEpilogue prepare_epilogue(const MatVec& m, const MatVecStat
   const Panel& panel = state.panels[threadIdx.x / kPanelRows];
   const WeightMatrix& matrix = m.matrices[panel.matrix];
   const int row = panel.first_row + threadIdx.x % kPanelRows;
-  RowEpilogue own{.own_factor = 1};
+  RowEpilogue own{.factors = {1, 0}};
   if (row >= matrix.rows) return own;
   if (const Floats y = matrix.y[blockIdx.y] + row; panel.matrix == 0) own.place = {y.data, y.dtype};
   if (matrix.bias) own.addend = m.joins(Choices::Join::none) ? matrix.bias[row] : m.choices.bias_of(matrix.bias, row);
   if (m.residual) own.addend += m.residual[blockIdx.y][row];
   if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m, panel.matrix, row, own);
   if (m.joins(Choices::Join::rows) && panel.data != nullptr) {
-    own.own_factor = m.choices.gates[blockIdx.y * m.choices.k + row / (m.choices.spans * kSpanValues)];
+    own.factors.own = m.choices.gates[blockIdx.y * m.choices.k + row / (m.choices.spans * kSpanValues)];
   }
   return own;
 }
 
 /// With whole heads in the block: applies the head's norm, if it has one, and gives the partner's value likewise.
 __device__ inline float2 meet_in_head(const MatVec& m, const RowEpilogue& own, float value) {
-  constexpr int kPart = 16;
   __shared__ float values[kMatVecThreads];
-  __shared__ float parts[kMatVecThreads / kPart];
+  __shared__ float parts[kMatVecThreads / kHeadPart];
   values[threadIdx.x] = value;
-  const float part = reduce_lanes(value * value, Add(), kPart);
-  if (threadIdx.x % kPart == 0) parts[threadIdx.x / kPart] = part;
+  const float part = squares_of_part(value);
+  if (threadIdx.x % kHeadPart == 0) parts[threadIdx.x / kHeadPart] = part;
   __syncthreads();
   float squares = 0;
-  const int first = (threadIdx.x - threadIdx.x % m.rotary.dim) / kPart;
+  const int first = (threadIdx.x - threadIdx.x % m.rotary.dim) / kHeadPart;
   for (int i = 0; own.is_normalised && i < m.run_items; ++i) squares += parts[first + i];
-  const float scale = own.is_normalised ? rsqrtf(__fdividef(squares, m.rotary.dim) + m.eps) : 1;
+  const float scale = own.is_normalised ? head_scale(squares, m.rotary.dim, m.eps) : 1;
   return {value * scale, values[threadIdx.x + own.partner] * scale};
 }
 
@@ -86,8 +83,8 @@ __device__ void finish_rows(const MatVec& m, const RowEpilogue* epilogues, const
   float value = fmaf(sum, norm_scale(m, squares), own.addend);
   const float2 pair = m.has_whole_heads ? meet_in_head(m, own, value)
                                         : float2{value, shuffle_xor(value, m.rotary.interleaved ? 1 : kPanelRows)};
-  value = (m.is_gated ? activate(m.activation, pair.x, pair.y) : pair.x) * own.own_factor;
-  if (own.partner != 0) value += pair.y * own.partner_factor;
+  value = m.is_gated ? activate(m.activation, pair.x, pair.y) : pair.x;
+  value = own.partner != 0 ? own.factors.apply(value, pair.y) : value * own.factors.own;
   if (own.place.data == nullptr) return;
   if (own.is_cached) return own.place.set(0, value);
   own.place.floats().set(0, value);

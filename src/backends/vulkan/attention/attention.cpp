@@ -32,7 +32,11 @@ bool plan_attention(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const int64_t sets = kv_heads * sizes.tile_count(queries);
   // A few tokens split their keys as one would, so that their sums do not depend on each other or on `queries`.
   const bool is_few = call.page_table && sizes.rows() <= kIndependentRows && sets <= Timeline::kCounters;
-  const int64_t most_parts = is_few ? 4 * kEnoughGroups / std::max(sizes.heads, 16) : kEnoughGroups / sets;
+  // A prompt's are never split, so that its sums do not depend on what else is in the call.
+  const bool is_prompt = call.page_table && sizes.tokens >= 4 * kIndependentRows;
+  const int64_t most_parts = is_few      ? 4 * kEnoughGroups / std::max(sizes.heads, 16)
+                             : is_prompt ? 1
+                                         : kEnoughGroups / sets;
   const int64_t parts = std::max<int64_t>(std::min(most_parts, ceil_div(call.capacity(), kLeastPart)), 1);
   const Tensor partials =
       parts > 1 ? plan.temporary({sets * parts, queries, sizes.value_dim + 2}, DType::f32) : Tensor();
