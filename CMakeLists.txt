@@ -16,6 +16,10 @@ if(FRIT_HAS_CONSTRAINTS)
 endif()
 
 add_subdirectory(src)
+if(FRIT_SANITIZE)
+  # The rest does little work, and builds sooner so.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+endif()
 if(FRIT_APPS)
   add_subdirectory(apps/cli)
 endif()

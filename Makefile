@@ -11,6 +11,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_LOCAL=$(LOCAL) $(CMAK
 LOCAL := OFF
 MERGED := -DCMAKE_UNITY_BUILD=ON
 HAS_GPU := $(wildcard /dev/nvidiactl /dev/dxg /dev/dri/renderD*)
+cpu_has = $(shell grep -m1 -ow $1 /proc/cpuinfo)
 WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python \
   -DFRIT_PROGRAMS=$(abspath $(PROGRAMS))
 SOURCES = $(shell find include src apps python examples bench cmake tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
@@ -39,16 +40,18 @@ everything: venv
 	$(CONFIGURE) -B $(BUILD) $(WITH_TESTS) $(MERGED)
 	cmake --build $(BUILD)
 
+# The whole suite takes the best path that the processor has, so only the lesser ones are run apart.
 test: everything
 	$(BUILD)/bin/frit_tests --gtest_brief=1
-	for limit in portable avx2; do \
+	for limit in portable $(if $(call cpu_has,avx512f),avx2); do \
 	  PYTHONPATH=$(BUILD)/python FRIT_CPU=$$limit $(PYTEST) -k cpu -m "not large" tests/operators tests/arrays || exit; done
-	PYTHONPATH=$(BUILD)/python FRIT_CPU=avx512 $(PYTEST) -k cpu tests/operators/test_linear.py tests/operators/test_experts.py
+	$(if $(call cpu_has,amx_tile),PYTHONPATH=$(BUILD)/python FRIT_CPU=avx512 $(PYTEST) -k cpu tests/operators/test_linear.py tests/operators/test_experts.py)
 	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan" --dist loadgroup
 	$(if $(HAS_GPU),$(MAKE) test-vulkan,@echo "There is no GPU, so the Vulkan tests were skipped. \`make test-vulkan\` runs them on lavapipe.")
 
+# The tests of a file share shaders, which one worker then compiles once.
 test-vulkan: everything
-	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -m "not large"
+	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -m "not large" --dist loadfile
 
 lint: everything
 	tools/install-packages lint

@@ -22,8 +22,12 @@ frit_layer(cpu FOLDER backends/cpu USES kernels LIBRARIES PkgConfig::Highway Thr
 # On Arm there is only the baseline, which is NEON. Vectors never cross a file, so their ABI is moot.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(frit_cpu PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3)")
-  set_source_files_properties(backends/cpu/vector/amx.cpp backends/cpu/vector/blocks.cpp backends/cpu/vector/dense.cpp
-                              backends/cpu/vector/dots.cpp PROPERTIES COMPILE_DEFINITIONS HWY_WANT_AVX3_DL)
+  # A sanitised build runs where it is made.
+  file(STRINGS /proc/cpuinfo has_vnni REGEX avx512_vnni LIMIT_COUNT 1)
+  if(has_vnni OR NOT FRIT_SANITIZE)
+    set_source_files_properties(backends/cpu/vector/amx.cpp backends/cpu/vector/blocks.cpp backends/cpu/vector/dense.cpp
+                                backends/cpu/vector/dots.cpp PROPERTIES COMPILE_DEFINITIONS HWY_WANT_AVX3_DL)
+  endif()
 else()
   target_compile_definitions(frit_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
@@ -32,7 +36,7 @@ file(GLOB vector_sources backends/cpu/vector/*.cpp)
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Nothing reads errno or the floating-point flags, and keeping them right would keep loops scalar.
 target_compile_options(frit_cpu PRIVATE -fno-math-errno -fno-trapping-math)
-target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<$<NOT:$<BOOL:${FRIT_SANITIZE}>>:-O3>)
+target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<$<NOT:$<OR:$<BOOL:${FRIT_SANITIZE}>,$<CONFIG:Debug>>>:-O3>)
 
 if(FRIT_HAS_FILES)
   find_package(nlohmann_json)

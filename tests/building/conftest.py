@@ -24,5 +24,9 @@ def prefix(tmp_path_factory):
 def example_package(prefix, tmp_path_factory):
     """Where the example is installed, having been built outside the checkout against that installation."""
     folder = shutil.copytree(ROOT / "examples/package", tmp_path_factory.mktemp("vendor") / "mon paquet")
-    run("cmake", "--install", build(folder, f"-DCMAKE_PREFIX_PATH={prefix}"), "--prefix", folder.parent / "installed")
+    with pytest.MonkeyPatch.context() as patch:
+        # ccache then knows it again in the next run.
+        patch.setenv("CCACHE_BASEDIR", str(tmp_path_factory.getbasetemp()))
+        built = build(folder, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--install", built, "--prefix", folder.parent / "installed")
     return folder.parent / "installed"

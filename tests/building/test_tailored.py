@@ -33,7 +33,12 @@ class Project:
         """)
         options = "OPS=rms_norm;silu_mul CUDA=OFF VULKAN=OFF INSTALL=ON APPS=ON WERROR=ON"
         # Without optimisation it builds sooner.
-        self.build = build(folder, "-DCMAKE_BUILD_TYPE=None", *(f"-DFRIT_{each}" for each in options.split()))
+        self.build = build(
+            folder,
+            "-DCMAKE_BUILD_TYPE=Debug",
+            "-DCMAKE_CXX_FLAGS_DEBUG=-O0",
+            *(f"-DFRIT_{each}" for each in options.split()),
+        )
 
     def edit(self, name, old, new):
         path = self.folder / "frit" / name
@@ -111,8 +116,9 @@ def test_a_binary_and_a_package_outlive_a_new_version_of_their_operator(project,
         "(normalised(Term(plan, op.x), op.weight, op.eps) * op.gain)",
     )
     own = {"src/norm.cpp", "norm/norm.cpp", "rows/norm.cpp", "src/schema_table.cpp"}
-    # Two other families plan rms_norm, and the program includes its header.
-    assert project.rebuild() == own | {"layer/layer.cpp", "tensor_parallel/tensor_parallel.cpp", "plan.dir/plan.c"}
+    # Three other families plan rms_norm, and the program includes its header.
+    others = {"layer/layer.cpp", "tensor_parallel/tensor_parallel.cpp", "recurrent/gated_delta_rule.cpp"}
+    assert project.rebuild() == own | others | {"plan.dir/plan.c"}
     project.install(tmp_path)
     assert run(old) == "1 decomposed"
     assert run(old, FRIT_OPS_PATH=example_package) == "1 kernel"

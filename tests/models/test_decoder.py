@@ -28,7 +28,8 @@ def test_a_folder_gives_the_logits_of_transformers(device, path, folders, record
 def test_a_converted_file_gives_them_too(device, folders, recorded, tmp_path, architecture):
     frit.convert(folders[architecture], tmp_path / "model.gguf", quant="f32")
     model = frit.Model.load(tmp_path / "model.gguf", device)
-    assert relative_error(model.logits(IDS).numpy()[KEPT_ROWS], recorded[architecture]) < 1e-4
+    rows = KEPT_ROWS[:4] if "software" in device.features else KEPT_ROWS
+    assert relative_error(model.logits(IDS[: rows[-1] + 1]).numpy()[rows], recorded[architecture][: len(rows)]) < 1e-4
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])

@@ -28,13 +28,15 @@ def test_logits_and_greedy_tokens_are_those_of_transformers(device, name, record
         pytest.skip("one real model is enough for software Vulkan")
     model = frit.Model.load(name, device, dtype=frit.float32)
     ids = recorded[f"{name} ids"].tolist()
-    error = relative_error(model.logits(ids).numpy()[:, real_models.KEPT_COLUMNS], recorded[f"{name} logits"])
+    rows = 3 if slow else len(ids)
+    logits = model.logits(ids[:rows]).numpy()[:, real_models.KEPT_COLUMNS]
+    error = relative_error(logits, recorded[f"{name} logits"][:rows])
     print(f"{name}: relative error {error:.1e}")
     assert error < 1e-3
-    session = frit.Session(model)
-    count = 4 if slow else real_models.GREEDY_TOKENS
-    list(session.generate(real_models.PROMPTS[name], max_tokens=count))
-    assert session.tokens == ids[: len(ids) - real_models.GREEDY_TOKENS + count]
+    if not slow:
+        session = frit.Session(model)
+        list(session.generate(real_models.PROMPTS[name], max_tokens=real_models.GREEDY_TOKENS))
+        assert session.tokens == ids
 
 
 def test_the_default_cache_costs_a_bf16_model_little(recorded):

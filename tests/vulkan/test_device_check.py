@@ -32,7 +32,7 @@ def test_every_device_gives_the_known_answers(device):
 
 def test_every_block_format_is_checked():
     formats = [each.name.lower() for each, (values, _) in gguf.GGML_QUANT_SIZES.items() if values > 1]
-    expected = {name for name in formats if hasattr(frit, name)} | {"f16", "bf16", "f32"}
+    expected = {name for name in formats if hasattr(frit, name)} | {"f16", "bf16", "f32", "fp8_128"}
     checks = checks_of("--device", "cpu", "--only", "1 row")
     assert {name.split()[1].rstrip(",") for name in checks} == expected
     assert all(0 < each["error"] <= each["tolerance"] for each in checks.values())
