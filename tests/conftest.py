@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import os
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import frit
-from support import arrays, gguf_export, tiny_models
+from support import arrays, family_models, gguf_export, tiny_models
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -27,12 +28,26 @@ if Path("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json").ex
 os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 
+IS_SPARE = pytest.StashKey()
+
+
 def pytest_itemcollected(item):
     """One worker takes all the tests that share builds, and one all that take gigabytes."""
     if item.path.parent.name == "building":
         item.add_marker(pytest.mark.xdist_group("building"))
     elif item.get_closest_marker("large"):
         item.add_marker(pytest.mark.xdist_group("large"))
+
+
+def pytest_collection_modifyitems(items):
+    """A decomposition is the same on every backend, and slow to compile on software Vulkan. Each test has one in five
+    of its cases decomposed there."""
+    counts = collections.Counter()
+    for item in items:
+        given = getattr(item, "callspec", None)
+        if given and (given.params.get("device"), given.params.get("path")) == ("vulkan", "decomposed"):
+            item.stash[IS_SPARE] = counts[item.function] % 5 != 0
+            counts[item.function] += 1
 
 
 @pytest.hookimpl(wrapper=True)
@@ -61,6 +76,8 @@ def device(request):
 @pytest.fixture(params=["kernel", "decomposed"])
 def path(request):
     """Runs the test through the backend's kernels, and again through the decompositions."""
+    if request.node.stash.get(IS_SPARE, False) and "software" in request.getfixturevalue("device").features:
+        pytest.skip("one decomposed case in five is enough for software Vulkan")
     with frit.force_decompositions() if request.param == "decomposed" else contextlib.nullcontext():
         yield request.param
 
@@ -92,3 +109,9 @@ def folders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def llama_gguf(folders):
     return gguf_export.export(folders["llama"], folders["llama"].with_suffix(".GGUF"))
+
+
+@pytest.fixture(scope="session")
+def family_folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("families")
+    return {name: family_models.write_folder(root / name, name) for name in family_models.CONFIGS}

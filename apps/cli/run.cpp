@@ -38,6 +38,7 @@ GenerateOptions chosen_options(const GenerationDefaults& defaults, const RunArgu
   choose("top-p", &Sampling::top_p, flags.top_p);
   choose("min-p", &Sampling::min_p, flags.min_p);
   choose("repetition-penalty", &Sampling::repetition_penalty, flags.repetition_penalty);
+  options.sampling.logit_bias = model.sampling.logit_bias;
   if (!options.max_tokens && model.max_tokens)
     followed.push_back(fmt::format("-n {}", *(options.max_tokens = model.max_tokens)));
   for (const std::string& text : flags.generation.stop.empty() ? model.stop : std::vector<std::string>()) {

@@ -6,6 +6,7 @@
 namespace frit::python {
 namespace {
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `bind_generate` takes this form.
 Generation start(Session& session, const PromptLike& given, GenerateOptions options) {
   const Prompt prompt = to_prompt(given);
   if (prompt.index() == 2) throw nb::type_error("a session takes tokens through `append`, and then a text or messages");

@@ -72,6 +72,8 @@ nb::typed<nb::dict, nb::str, nb::any> generation_keywords(const Model& model) {
   add("top_p", options.sampling.top_p, greedy.top_p);
   add("min_p", options.sampling.min_p, greedy.min_p);
   add("repetition_penalty", options.sampling.repetition_penalty, greedy.repetition_penalty);
+  for (const auto& [token, bias] : options.sampling.logit_bias)
+    keywords.attr("setdefault")("logit_bias", nb::dict())[nb::int_(token)] = bias;
   add("max_tokens", options.max_tokens, std::nullopt);
   add("stop", options.stop, std::vector<std::string>());
   return keywords;

@@ -2,21 +2,33 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <variant>
 
 #include "llm/layers/attention.hpp"
 #include "llm/layers/encoder.hpp"
 #include "llm/layers/experts.hpp"
-#include "llm/layers/feed_forward.hpp"
+#include "llm/layers/latent_attention.hpp"
+#include "llm/layers/recurrent.hpp"
 
 namespace frit::llm {
 
+/// A family's own function over the other blocks.
+struct OwnBlock {
+  std::function<void(const Pass&)> run;
+  bool has_experts = false;
+};
+
 /// Each block normalises the residual stream, and adds its result to it.
 struct Layer {
+  StateSpec state() const {
+    return std::visit([](const auto& block) { return block.state(); }, mixer);
+  }
+
   /// It mixes tokens, and declares the state that it keeps of earlier ones.
-  std::variant<Attention> mixer;
+  std::variant<Attention, LatentAttention, DeltaNet, GatedConvolution> mixer;
   /// It works on each token alone.
-  std::variant<FeedForward, Experts> feed_forward;
+  std::variant<FeedForward, Experts, OwnBlock> feed_forward;
 };
 
 /// A reranker's classifier: `output(tanh(dense(x)))`, or without `dense` just `output(x)`.
@@ -35,8 +47,10 @@ struct Architecture {
   }
 
   bool has_experts() const {
-    return std::ranges::any_of(layers,
-                               [](const Layer& layer) { return std::holds_alternative<Experts>(layer.feed_forward); });
+    return std::ranges::any_of(layers, [](const Layer& layer) {
+      const auto* own = std::get_if<OwnBlock>(&layer.feed_forward);
+      return own != nullptr ? own->has_experts : std::holds_alternative<Experts>(layer.feed_forward);
+    });
   }
 
   int64_t layer_count() const { return encoder ? std::ssize(encoder->layers) : std::ssize(layers); }
@@ -51,9 +65,13 @@ struct Architecture {
   double embedding_scale = 1;
   /// Learned positions, if it has them.
   Module positions;
+  /// From the tokens and their embeddings to `Pass::layer_inputs`, if it has those.
+  std::function<Tensor(const Tensor& ids, const Tensor& x)> layer_inputs;
   std::vector<Layer> layers;
   Norm final_norm;
   Module output;
+  /// Logits become `cap * tanh(logit / cap)`, unless it is 0.
+  double logit_cap = 0;
   /// The file may lack the output matrix, but the embedding cannot then stand in for it.
   bool needs_output = false;
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import frit
-from support import tiny_models
+from support import family_models, tiny_models
 from support.tiny_models import IDS
 
 PAGE_TOKENS = 128
@@ -27,11 +27,21 @@ def fingerprint(answer):
     return answer.text, answer.finish, [(each.token, each.logprob) for each in answer.logprobs]
 
 
+def least_bytes(model, **settings):
+    with pytest.raises(ValueError, match="a context of 384 tokens takes") as error:
+        frit.Engine(model, context=384, cache_bytes=1, **settings)
+    return int(str(error.value).split()[-1])
+
+
 def run_load(model, seed, count, **settings):
     chance = random.Random(seed)
-    page_bytes = frit.Engine(model, context=1, cache_bytes=10**7).stats
-    page_bytes = page_bytes.cache_bytes // page_bytes.pages
-    engine = frit.Engine(model, cache_bytes=chance.choice([3, 5]) * page_bytes, background=False, **settings)
+    engine = frit.Engine(
+        model,
+        context=384,
+        cache_bytes=int(chance.choice([1, 1.7]) * least_bytes(model, **settings)),
+        background=False,
+        **settings,
+    )
     pending, running = list(random_requests(chance, count)), []
     while engine.step() or pending:
         for prompt, options in [pending.pop() for _ in range(min(len(pending), chance.choice([0, 0, 1, 4])))]:
@@ -52,12 +62,22 @@ def run_load(model, seed, count, **settings):
 
 @pytest.mark.parametrize(
     ("architecture", "quant"),
-    [("llama", "f32"), ("llama", "q4_k_m"), ("mistral", "bf16"), ("gpt2", "f16"), ("qwen3_moe", "q8_0")],
+    [
+        ("llama", "f32"),
+        ("llama", "q4_k_m"),
+        ("mistral", "bf16"),
+        ("gpt2", "f16"),
+        ("qwen3_moe", "q8_0"),
+        ("qwen3_5", "q8_0"),
+        ("gemma4_e", "f32"),
+        ("glm4_moe_lite", "q8_0"),
+        ("lfm2", "f32"),
+    ],
 )
-def test_each_request_gives_what_it_gives_alone(device, folders, tmp_path, architecture, quant):
+def test_each_request_gives_what_it_gives_alone(device, folders, family_folders, tmp_path, architecture, quant):
     if "software" in device.features:
         pytest.skip("software Vulkan is too slow for a load")
-    frit.convert(folders[architecture], tmp_path / "model.gguf", quant=quant)
+    frit.convert((folders | family_folders)[architecture], tmp_path / "model.gguf", quant=quant)
     model = frit.Model.load(tmp_path / "model.gguf", device)
     always_is = device.id == "cpu" and "AMX" not in device.features
     loads = (
@@ -147,3 +167,40 @@ def test_an_overflow_of_f16_starts_every_answer_over(tmp_path):
         return [each.result().tokens for each in [engine.submit(IDS[:n], max_tokens=4) for n in (200, 140, 3)]]
 
     assert answers() == answers(cache_dtype=frit.bfloat16)
+
+
+@pytest.mark.parametrize("name", ["qwen3_5", "gemma3", "lfm2"])
+def test_layers_that_forget_still_read_only_what_is_new(family_folders, name):
+    """The next turn leaves out the long answer, as a template does with reasoning."""
+    model = frit.Model.load(family_folders[name], "cpu")
+    engine = frit.Engine(model, step_tokens=16, background=False, reproducible=True)
+    system = {"role": "system", "content": "the quick brown fox " * 5}
+    first = [system, {"role": "user", "content": "and 123 of a kind"}]
+    second = [*first, {"role": "assistant", "content": "so"}, {"role": "user", "content": "more"}]
+    usage = engine.submit(first, max_tokens=400, ignore_end_tokens=True).result().usage
+    header = len(model.tokenizer.encode("<|im_start|>assistant\n"))
+    for chat, least in [(second, usage.prompt_tokens - header), ([system, second[-1]], 64)]:
+        answer = engine.submit(chat, max_tokens=4, logprobs=0).result()
+        assert answer.usage.cached_tokens >= least
+        assert fingerprint(answer) == fingerprint(
+            frit.Engine(model, step_tokens=16, reproducible=True).submit(chat, max_tokens=4, logprobs=0).result()
+        )
+
+
+def test_a_layer_with_a_window_holds_only_that(tmp_path):
+    model = frit.Model.load(tiny_models.write_folder(tmp_path, "mistral", max_position_embeddings=5000), "cpu")
+    engine = frit.Engine(model, step_tokens=128, background=False)
+    engine.submit(IDS * 9, max_tokens=1).result()
+    assert engine.stats.cache_bytes <= 8 * PAGE_TOKENS * 2048
+
+
+def test_long_prompts_leave_room_for_the_states_of_later_answers(tmp_path):
+    config = family_models.CONFIGS["qwen3_5"] | {"max_position_embeddings": 4096}
+    model = frit.Model.load(family_models.write_folder(tmp_path, "qwen3_5", config=config), "cpu")
+    engine = frit.Engine(model, cache_bytes=4 << 20, background=False)
+    for request in [engine.submit([i, *IDS * 6], max_tokens=1) for i in range(3)]:
+        request.result()
+    requests = [engine.submit([i], max_tokens=9, ignore_end_tokens=True) for i in range(24)]
+    requests[0].next_part()
+    # A quarter of the bytes holds twelve states, of which an answer takes two.
+    assert engine.stats.running >= 6

@@ -129,13 +129,28 @@ def test_a_mistyped_end_token_is_a_control_token(tmp_path):
         {"remove_extra_whitespaces": True},
         {"normalizer.lowercase": True},
         {"precompiled_charsmap": [1]},
-        {"suppress_tokens": [5]},
         {"shout": "yes"},
     ],
 )
 def test_any_other_key_is_refused_by_name(tmp_path, keys):
     with pytest.raises(ValueError, match=f"tokenizer.ggml.{next(iter(keys))} is not supported"):
         load(tmp_path / "a.gguf", tokenizer_json("legacy"), keys)
+
+
+@pytest.mark.parametrize(
+    ("spellings", "ends"),
+    [
+        (["</s>", "<|end|>"], [0, 1]),
+        (["</s>", "<end_of_turn>", "<|tool_response>"], [1, 2]),
+        (["<|end|>", "<|return|>", "<|call|>"], [1, 2]),
+    ],
+)
+def test_some_spellings_end_a_text_only_in_some_vocabularies(tmp_path, spellings, ends):
+    kinds = dict.fromkeys(spellings, gguf.TokenType.USER_DEFINED)
+    tokenizer = load_tokens(
+        tmp_path / "a.gguf", [*spellings, "a", "aa"], kinds, {"model": "gpt2", "pre": "gpt-2", "merges": ["a a"]}
+    )
+    assert tokenizer.end_tokens == ends
 
 
 def test_an_end_token_that_the_file_does_not_name_is_known_by_its_spelling(tmp_path):

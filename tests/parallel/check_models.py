@@ -1,7 +1,7 @@
 import pytest
 
 import frit
-from support import fp8_models, real_models, tiny_embedders, tiny_models
+from support import family_models, fp8_models, real_models, tiny_embedders, tiny_models
 from support.cached_models import SMOLLM
 from support.sessions import stepwise_logits
 from support.tensors import relative_error
@@ -69,6 +69,17 @@ def test_a_split_decoder_embeds_and_reranks_but_an_encoder_is_not_split(ranks, r
     if ranks.size > 1:
         with pytest.raises(ValueError, match="an encoder cannot be split over ranks"):
             split("bert")
+
+
+@pytest.mark.usefixtures("_few_on_software_vulkan")
+@pytest.mark.parametrize(
+    ("architecture", "ways"),
+    [(name, TENSORS) for name in family_models.DENSE]
+    + [(name, EXPERTS) for name in ("gemma4_moe", "gpt_oss", "deepseek_v3")],
+)
+def test_the_other_families_split_too(ranks, family_folders, architecture, ways):
+    logits = stepwise_logits(load(ranks, family_folders[architecture], ways), IDS[:257], 256)
+    assert relative_error(logits, family_models.recorded()[architecture][4:6]) < 1e-4
 
 
 @pytest.mark.network

@@ -43,7 +43,7 @@ void read_sampling(const Fields& body, Sampling& sampling) {
       body.get_within("repetition_penalty", 0.01, 100.0).value_or(sampling.repetition_penalty);
   sampling.presence_penalty = body.get_within("presence_penalty", -2.0, 2.0).value_or(0);
   sampling.frequency_penalty = body.get_within("frequency_penalty", -2.0, 2.0).value_or(0);
-  sampling.logit_bias = read_logit_bias(body.object("logit_bias"));
+  std::ranges::copy(read_logit_bias(body.object("logit_bias")), std::back_inserter(sampling.logit_bias));
   sampling.seed = body.get<int64_t>("seed");
 }
 

@@ -30,15 +30,16 @@ Tensor encoder_states(const ModelState& model, const Encoder& encoder, std::span
 
 /// No text is continued, so a layer takes over the pages of the one before it.
 KvCache cache_for_one_pass(const ModelState& model, int64_t pages, std::optional<DType> dtype) {
-  KvCache cache(model, dtype);
+  KvCache cache(model, dtype, /*context=*/0);
+  const bool borrows = std::ranges::any_of(cache.layers, [](const auto& layer) { return layer.borrowed.has_value(); });
   std::span<const Tensor> previous;
-  for (std::vector<Tensor>& layer : cache.layers) {
-    for (size_t i = 0; i < layer.size(); ++i) {
-      const Shape shape = layer[i].shape().with(0, pages);
-      const bool fits = i < previous.size() && previous[i].shape() == shape;
-      layer[i] = fits ? previous[i] : Tensor::empty(shape, layer[i].dtype(), model.device);
+  for (auto& [kind, tensors, borrowed] : cache.layers) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const Shape shape = tensors[i].shape().with(0, kind == PageKind::recurrent ? 1 : pages);
+      const bool fits = !borrows && i < previous.size() && previous[i].shape() == shape;
+      tensors[i] = fits ? previous[i] : Tensor::empty(shape, tensors[i].dtype(), model.device);
     }
-    previous = layer;
+    previous = tensors;
   }
   return cache;
 }
@@ -58,9 +59,9 @@ Tensor decoder_states(const ModelState& model, std::span<const TokenizedInput* c
     tokens += sequence.size();
     longest = std::max(longest, sequence.size());
   }
-  const StepInput step(chunks, 0, tokens, tokens);
-  const DecoderInput input = step.view(Tensor::from_vector(step.values, model.device));
   const KvCache cache = cache_for_one_pass(model, pages, cache_dtype);
+  const StepInput step(cache, chunks, 0, tokens, tokens);
+  const DecoderInput input = step.view(Tensor::from_vector(step.values, model.device));
   return model.architecture.final_norm(as_rows(run_layers(model, cache, longest, input, {})));
 }
 

@@ -26,7 +26,7 @@ struct BatchState {
   void take_back(int64_t number, int64_t count) {
     llm::Sequence& sequence = sequences[number];
     sequence.tokens.resize(sequence.size() - count);
-    runner.pool.release(sequence, sequence.size());
+    runner.pool.rewind(sequence, sequence.size());
   }
 
   /// Adds as many of `ids` to each of the sequences, and gives the logits of `compute`, for the caller's stream. If
@@ -45,18 +45,25 @@ struct BatchState {
     }
   }
 
+  /// Reads all but the last token, after the cache was widened or went back to a snapshot.
+  void catch_up(llm::Sequence& sequence) {
+    const Token last = sequence.tokens.back();
+    sequence.tokens.pop_back();
+    const std::shared_ptr<void> at_exit(nullptr, [&](void*) { sequence.tokens.push_back(last); });
+    runner.read(sequence, {});
+  }
+
   Tensor decode(std::span<const int64_t> numbers) {
     std::vector<llm::Chunk> chunks;
     for (const int64_t number : numbers) {
       llm::Sequence& sequence = sequences[number];
-      // The cache has been widened since it was last used.
-      if (sequence.unread() > 1) runner.read(sequence, {});
-      sequence.cached = sequence.size() - 1;
-      if (!runner.pool.reserve(sequence, sequence.size())) throw runner.pool.exhausted(sequence.size());
+      runner.pool.rewind(sequence, sequence.size() - 1);
+      if (sequence.unread() > 1) catch_up(sequence);
+      if (!runner.pool.reserve(sequence)) throw runner.pool.exhausted(sequence.size());
       chunks.push_back(runner.chunk(sequence, 1, 1));
     }
     Tensor logits = runner.run(chunks, {});
-    for (const int64_t number : numbers) ++sequences[number].cached;
+    for (const int64_t number : numbers) runner.pool.advance(sequences[number], 1);
     return logits;
   }
 

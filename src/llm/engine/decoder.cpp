@@ -29,6 +29,10 @@ void compute_logits(const ModelState& model, const Tensor& x, const Tensor& logi
   if (model.ranks.splits_tensors()) {
     all_gather(as_rows(out), {.axis = 1, .group = model.ranks.tensor_parallel, .out = logits});
   }
+  if (parts.logit_cap != 0) {
+    tanh(multiply(logits, 1 / parts.logit_cap, {.out = logits}), {.out = logits});
+    multiply(logits, parts.logit_cap, {.out = logits});
+  }
 }
 
 }  // namespace
@@ -54,11 +58,15 @@ Tensor look_up(const ModelState& model, const Module& matrix, const Tensor& ids)
 Tensor run_layers(const ModelState& model, const KvCache& cache, int64_t context, const DecoderInput& input,
                   const DecoderOptions& options) {
   Pass pass{model.ranks, embed(model, input.ids, input.places.positions), input.places, context};
+  if (model.architecture.layer_inputs) pass.layer_inputs = model.architecture.layer_inputs(input.ids, pass.x);
   const std::vector<Layer>& layers = model.architecture.layers;
+  size_t last_with_state = layers.size() - 1;
+  while (cache.layers[last_with_state].borrowed) --last_with_state;
   for (size_t i = 0; i < layers.size(); ++i) {
-    // The last layer stores every token's state, but finishes only the tokens whose logits are wanted.
-    const Tensor kept = i + 1 < layers.size() ? Tensor() : input.wanted;
-    std::visit([&](const auto& mixer) { mixer.run(pass, cache.layers[i], kept); }, layers[i].mixer);
+    // Once every token's state is stored, only the tokens whose logits are wanted go on.
+    const Tensor kept = i == last_with_state ? input.wanted : Tensor();
+    const std::vector<Tensor>& state = cache.layers[cache.layers[i].borrowed.value_or(i)].tensors;
+    std::visit([&](const auto& mixer) { mixer.run(pass, state, kept); }, layers[i].mixer);
     std::visit([&](const auto& block) { block.run(pass); }, layers[i].feed_forward);
     if (options.after_layer) options.after_layer(static_cast<int64_t>(i));
   }

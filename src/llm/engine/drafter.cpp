@@ -54,7 +54,7 @@ int64_t Drafter::best_count(double chance, int64_t most) const {
   return best;
 }
 
-/// Makes the draft model's sequence the answer's, with pages for the drafts too.
+/// Makes the draft model's sequence the answer's.
 bool Drafter::catch_up(const Wish& wish) {
   Sequence& own = wish.state.sequence;
   const std::span<const Token> added = std::span(wish.sequence.tokens).subspan(wish.state.verified);
@@ -63,22 +63,24 @@ bool Drafter::catch_up(const Wish& wish) {
     return false;
   const int64_t right =
       std::ranges::mismatch(added, std::span(own.tokens).subspan(wish.state.verified)).in1 - added.begin();
-  own.cached = std::min({own.cached, wish.state.verified + right, wish.sequence.size() - 1});
+  runner_->pool.rewind(own, std::min(wish.state.verified + right, wish.sequence.size() - 1));
   own.tokens.resize(std::exchange(wish.state.verified, wish.sequence.size()));
   own.tokens.insert(own.tokens.end(), added.begin(), added.end());
   own.scope = wish.sequence.scope;
-  return (!own.pages.empty() || runner_->pool.admit(own, own.size() - 1, 0)) &&
-         runner_->pool.reserve(own, own.size() + wish.most);
+  own.marks = {own.size()};
+  return !own.pages.empty() || runner_->pool.admit(own, own.size() - 1, 0);
 }
 
 void Drafter::guess_by_model(std::vector<Wish*> wishes, const Progress& progress) {
   const StreamScope scope(runner_->stream);
   std::erase_if(wishes, [&](const Wish* wish) { return !catch_up(*wish); });
-  while (!wishes.empty()) {
+  for (;;) {
+    std::erase_if(wishes, [&](const Wish* wish) { return !runner_->pool.reserve(wish->state.sequence); });
+    if (wishes.empty()) return;
     io::report(progress, "drafting", 0, 0);
     std::vector<Chunk> chunks;
     for (const Wish* wish : wishes) {
-      const Sequence& own = wish->state.sequence;
+      Sequence& own = wish->state.sequence;
       const int64_t count = std::min(own.unread(), kStepTokens / std::ssize(wishes));
       chunks.push_back(runner_->chunk(own, count, count == own.unread() ? 1 : 0));
     }
@@ -86,7 +88,7 @@ void Drafter::guess_by_model(std::vector<Wish*> wishes, const Progress& progress
     std::vector<Wish*> going_on;
     for (size_t i = 0, row = 0; i < wishes.size(); ++i) {
       Wish& wish = *wishes[i];
-      wish.state.sequence.cached += chunks[i].tokens;
+      runner_->pool.advance(wish.state.sequence, chunks[i].tokens);
       // One that is far behind goes on reading in the next step.
       const Token token = chunks[i].logits > 0 ? picked[row++] : Sampler::kNone;
       if (token == Sampler::kNone || token >= vocabulary_) continue;

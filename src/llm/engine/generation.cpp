@@ -20,6 +20,7 @@ std::shared_ptr<GenerationState> begin(const std::shared_ptr<SessionState>& sess
   const auto job = std::make_shared<llm::Job>(session->runner.model, prompt, options, setting);
   const int64_t kept = std::ranges::mismatch(prompt.tokens, session->sequence->tokens).in1 - prompt.tokens.begin();
   session->replace_tail(kept, std::span(prompt.tokens).subspan(kept));
+  session->sequence->marks = job->sequence->marks;
   job->sequence = session->sequence;
   job->is_borrowed = true;
   job->usage.cached_tokens = job->sequence->cached;
@@ -57,7 +58,7 @@ std::optional<std::string> Generation::next(const Progress& progress) {
     }
     // Asking for logits meanwhile may have cached the last token.
     session.logits = {};
-    job.sequence->cached = std::min(job.sequence->cached, job.first_wanted());
+    session.runner.pool.rewind(*job.sequence, job.first_wanted());
     session.scheduler.step(progress);
   }
 }

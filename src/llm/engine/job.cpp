@@ -1,8 +1,27 @@
 #include "llm/engine/job.hpp"
 
 #include "core/fail.hpp"
+#include "llm/text/tokenizer_state.hpp"
 
 namespace frit::llm {
+namespace {
+
+/// The next turn of a chat goes on from the start of the answer's header, and another chat from the end of the system
+/// message. Those are at the prompt's last control token, and at the first that comes after a message of some length.
+std::vector<int64_t> ends_of_messages(const ModelState& model, std::span<const Token> prompt) {
+  constexpr int64_t kShortestWorthKeeping = 64;
+  if (!model.tokenizer) return {};
+  const auto& entries = model.tokenizer->state().vocabulary.tokens;
+  std::vector<int64_t> ends;
+  for (int64_t i = 1; i < std::ssize(prompt); ++i) {
+    if (prompt[i] >= std::ssize(entries) || !entries[prompt[i]].is_control()) continue;
+    if (ends.size() == 2 || (ends.size() == 1 && ends[0] < kShortestWorthKeeping)) ends.pop_back();
+    ends.push_back(i);
+  }
+  return ends;
+}
+
+}  // namespace
 
 std::vector<std::shared_ptr<Job>> Job::make(const Model& model, const EncodedPrompt& prompt,
                                             const GenerateOptions& options, const Options& setting) {
@@ -38,6 +57,8 @@ Job::Job(const Model& model, const EncodedPrompt& prompt, const GenerateOptions&
   require_known_tokens(model.state(), prompt.tokens);
   require(sequence->size() <= context_, "the prompt makes {} tokens, but the context holds {}", sequence->size(),
           context_);
+  sequence->marks = ends_of_messages(model.state(), prompt.tokens);
+  sequence->marks.push_back(first_wanted());
 }
 
 int64_t Job::room() const { return std::min(max_tokens_ - usage.generated_tokens, context_ - sequence->size()); }

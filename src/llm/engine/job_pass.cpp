@@ -123,7 +123,7 @@ bool run_pass(Runner& runner, std::span<const Work> works, std::span<const Chunk
     const int64_t generated = job.usage.generated_tokens;
     (generated == 0 ? job.usage.prompt_seconds : job.usage.decode_seconds) += seconds;
     const int64_t accepted = outcome.hand_to(job, rows);
-    job.sequence->cached += rows.work.tokens + accepted;
+    runner.pool.advance(*job.sequence, rows.work.tokens + accepted);
     job.draft.learn(std::ssize(rows.work.drafts), accepted);
     stats.generated_tokens += job.usage.generated_tokens - generated;
     stats.drafted_tokens += std::ssize(rows.work.drafts);

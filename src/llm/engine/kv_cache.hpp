@@ -5,17 +5,36 @@
 
 namespace frit::llm {
 
+/// Layers of one kind number their pages alike. A page of `recurrent` is a slot for one state.
+enum class PageKind : uint8_t { full, window, recurrent };
+inline constexpr std::array kPageKinds{PageKind::full, PageKind::window, PageKind::recurrent};
+
+template <class T>
+struct ByKind : std::array<T, kPageKinds.size()> {
+  T& operator[](PageKind kind) { return this->at(static_cast<size_t>(kind)); }
+  const T& operator[](PageKind kind) const { return this->at(static_cast<size_t>(kind)); }
+};
+
 /// The device's pages of every layer, as the mixers declare them.
 class KvCache {
  public:
-  /// Without a dtype it is f32 for an f32 model. Otherwise it is f16, which is finer than bf16, until that overflows.
-  KvCache(const ModelState& model, std::optional<DType> dtype);
+  struct Layer {
+    PageKind kind;
+    /// [pages, heads, page_size, dim], or [slots, ...].
+    std::vector<Tensor> tensors{};
+    /// It has none, and reads this layer's.
+    std::optional<size_t> borrowed{};
+  };
 
-  /// Of one page in all layers.
-  int64_t page_bytes() const;
+  /// Without a dtype it is f32 for an f32 model. Otherwise it is f16, which is finer than bf16, until that overflows.
+  /// Windows get pages of their own if they are shorter than `context`.
+  KvCache(const ModelState& model, std::optional<DType> dtype, int64_t context);
+
+  /// Of one page in all layers of the kind.
+  int64_t page_bytes(PageKind kind) const;
   /// The pages keep what they hold. If this fails, only some layers have grown, which does no harm.
-  void grow(int64_t pages);
-  void copy_tokens(Page from, Page to, int64_t count) const;
+  void grow(PageKind kind, int64_t pages);
+  void copy_tokens(PageKind kind, Page from, Page to, int64_t count) const;
 
   /// Whether an overflow of f16 may be why logits are not finite, and nobody asked for that dtype.
   bool can_widen() const { return dtype_ == DType::f16 && !is_dtype_chosen_; }
@@ -24,8 +43,10 @@ class KvCache {
   /// The error for logits that are not finite.
   Error not_finite() const;
 
-  /// For each layer, its mixer's caches: [pages, heads, page_size, dim].
-  std::vector<std::vector<Tensor>> layers;
+  std::vector<Layer> layers;
+  /// The longest window, or 0 if there are no window pages.
+  int64_t window = 0;
+  bool is_recurrent = false;
   /// Called before the tensors are replaced, so that whoever else holds them lets go.
   std::function<void()> before_change;
 

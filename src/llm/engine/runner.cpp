@@ -27,7 +27,7 @@ Runner::Runner(Model shared_model, const CacheOptions& options, int64_t fixed_pr
   pool.cache.before_change = [this] { graphs_.clear(); };
 }
 
-Chunk Runner::chunk(const Sequence& sequence, int64_t tokens, int64_t logits, std::span<const Token> drafts) const {
+Chunk Runner::chunk(Sequence& sequence, int64_t tokens, int64_t logits, std::span<const Token> drafts) const {
   // A GPU's kernels for prompts have too little to do with a few tokens. The CPU has one kernel for both kinds.
   const int64_t most_single = model.device().is_cpu() ? 1 : kIndependentRows;
   return {&sequence, tokens, logits, drafts, tokens + std::ssize(drafts) <= most_single};
@@ -80,11 +80,13 @@ Tensor Runner::run(std::span<const Chunk> chunks, const DecoderOptions& options)
   for (const Chunk& chunk : chunks) {
     (chunk.is_single ? singles : chunked) += chunk.size();
     wanted += chunk.logits;
+    pool.plan(*chunk.sequence, chunk.tokens, std::ssize(chunk.drafts));
   }
   const bool is_fixed = fixed_prompt_tokens_ > 0;
   const bool is_decoding = chunked == 0 && wanted == singles;
   const int64_t rows = is_decoding || is_fixed ? padded_singles(wanted) : wanted;
-  const StepInput input(chunks, chunked == 0 && (is_decoding || is_fixed) ? padded_singles(singles) : singles,
+  const StepInput input(pool.cache, chunks,
+                        chunked == 0 && (is_decoding || is_fixed) ? padded_singles(singles) : singles,
                         chunked > 0 && is_fixed ? fixed_prompt_tokens_ : chunked, rows);
   const Tensor logits = logits_for(rows);
   if (!input.is_decoding() || !replay(input, logits, options.is_exact)) {
@@ -95,11 +97,14 @@ Tensor Runner::run(std::span<const Chunk> chunks, const DecoderOptions& options)
 }
 
 Tensor Runner::read(Sequence& sequence, const Progress& progress, const Tensor& every_token) {
-  if (!pool.reserve(sequence, sequence.size())) throw pool.exhausted(sequence.size());
-  const int64_t first = sequence.cached = std::min(sequence.cached, sequence.size() - 1);
+  pool.rewind(sequence, sequence.size() - 1);
+  const int64_t first = sequence.cached;
+  // Its last token may be run again for its logits, and what is added after it may be taken back.
+  if (sequence.unread() > 1) sequence.marks = {sequence.size() - 1, sequence.size()};
   Tensor logits;
   while (sequence.unread() > 0) {
-    const int64_t count = std::min(kStepTokens, sequence.unread());
+    if (!pool.reserve(sequence)) throw pool.exhausted(sequence.size());
+    const int64_t count = std::min(pool.step_tokens(), sequence.unread());
     const auto after_layer = [&](int64_t layer) {
       io::report(progress, "reading the prompt", sequence.cached - first + count * (layer + 1) / model.info().layers,
                  sequence.size() - first);
@@ -107,14 +112,14 @@ Tensor Runner::read(Sequence& sequence, const Progress& progress, const Tensor& 
     const Chunk next = chunk(sequence, count, every_token ? count : count == sequence.unread() ? 1 : 0);
     logits = run({&next, 1}, {.is_exact = true, .after_layer = after_layer});
     if (every_token) copy(logits, {.out = every_token.slice(0, sequence.cached, sequence.cached + count)});
-    sequence.cached += count;
+    pool.advance(sequence, count);
   }
   return logits;
 }
 
 void Runner::widen_or_fail(std::span<Sequence> sequences) {
   if (!pool.cache.can_widen()) throw pool.cache.not_finite();
-  for (Sequence& sequence : sequences) sequence.cached = 0;
+  for (Sequence& sequence : sequences) pool.release(sequence);
   pool.widen();
 }
 

@@ -6,9 +6,6 @@
 
 namespace frit::llm {
 
-/// The usual most tokens in a step, which bounds its activations.
-inline constexpr int64_t kStepTokens = 512;
-
 /// Runs a model on chunks of sequences, with one pool of pages and one stream. That stream must be current.
 class Runner {
  public:
@@ -19,9 +16,9 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
 
   /// The next `tokens` of a sequence, as the kind of chunk that is the quicker.
-  Chunk chunk(const Sequence& sequence, int64_t tokens, int64_t logits, std::span<const Token> drafts = {}) const;
-  /// The sequences have the pages. Gives the logits in the chunks' order, which last until the next call, and leaves
-  /// `cached` as it is.
+  Chunk chunk(Sequence& sequence, int64_t tokens, int64_t logits, std::span<const Token> drafts = {}) const;
+  /// The sequences have reserved their pages. Gives the logits in the chunks' order, which last until the next call.
+  /// The caller then has the pool advance the sequences.
   Tensor run(std::span<const Chunk> chunks, const DecoderOptions& options);
   /// Reads all that a sequence has not cached, and at least its last token. Gives the logits [1, vocabulary] after
   /// that. If `every_token` is given, it receives those after each token instead.

@@ -33,11 +33,12 @@ bool is_worth_waiting_for(const Work& work, const Job& job) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Model& model, const EngineOptions& options, const CacheOptions& cache)
+Scheduler::Scheduler(const Model& model, const EngineOptions& options, CacheOptions cache)
     : step_tokens_(checked_step_tokens(options.step_tokens)),
       fixed_prompt_tokens_(fixed_prompt_tokens(model.device(), options)),
       most_running_(step_tokens_ / 2) {
   const StreamScope scope{Stream(model.device())};
+  cache.step_tokens = step_tokens_;
   runner_.emplace(model, cache, fixed_prompt_tokens_);
   if (options.draft) drafter_.emplace(model, *options.draft, runner_->pool.context());
 }
@@ -51,10 +52,7 @@ EngineStats Scheduler::stats() const {
   EngineStats now = stats_;
   now.running = std::ssize(running_);
   now.waiting = std::ssize(waiting_);
-  now.pages = runner_->pool.pages();
-  now.most_pages = runner_->pool.most_pages();
-  now.used_pages = runner_->pool.used_pages();
-  now.cache_bytes = runner_->pool.bytes();
+  runner_->pool.count_pages(now);
   return now;
 }
 
@@ -100,7 +98,7 @@ bool Scheduler::reserve_pages() {
   const size_t before = running_.size();
   for (size_t i = 0; i < running_.size();) {
     Sequence& sequence = *running_[i]->sequence;
-    if (runner_->pool.reserve(sequence, sequence.size())) {
+    if (runner_->pool.reserve(sequence)) {
       ++i;
     } else if (running_.size() > 1) {
       set_aside_newest();
@@ -119,12 +117,11 @@ bool Scheduler::admit_next(std::span<const Work> works) {
   if (std::ranges::any_of(works, [&](const Work& work) { return is_worth_waiting_for(work, job); })) return false;
   const int64_t reusable =
       fixed_prompt_tokens_ > 0 ? std::min(job.first_wanted(), job.usage.prompt_tokens - 1) : job.first_wanted();
-  if (job.is_borrowed) sequence.cached = std::min(sequence.cached, reusable);
+  if (job.is_borrowed) runner_->pool.rewind(sequence, reusable);
   // The running answers grow, and one that is set aside wastes its work.
   const int64_t spare = (std::ssize(running_) + 1) / 2;
   PagePool& pool = runner_->pool;
-  const bool has_pages =
-      job.is_borrowed ? pool.reserve(sequence, sequence.size()) : pool.admit(sequence, reusable, spare);
+  const bool has_pages = job.is_borrowed ? pool.reserve(sequence) : pool.admit(sequence, reusable, spare);
   if (!has_pages && !running_.empty()) return false;
   running_.push_back(std::move(waiting_.front()));
   waiting_.pop_front();
@@ -175,7 +172,7 @@ void Scheduler::add_drafts(std::span<Work> works, const Progress& progress) {
   drafter_->guess(wishes, progress);
   for (size_t i = 0; i < works.size(); ++i) {
     Sequence& sequence = *works[i].job->sequence;
-    if (runner_->pool.reserve(sequence, sequence.size() + std::ssize(wishes[i].drafts)))
+    if (runner_->pool.reserve(sequence, std::ssize(wishes[i].drafts)))
       works[i].drafts = works[i].job->allowed(wishes[i].drafts);
   }
 }
@@ -224,7 +221,7 @@ void Scheduler::step(const Progress& progress) {
     ++stats_.steps;
     if (!run(works, progress)) {
       drop_ended();
-      for (; !running_.empty(); set_aside_newest()) running_.back()->sequence->cached = 0;
+      for (; !running_.empty(); set_aside_newest()) runner_->pool.release(*running_.back()->sequence);
       runner_->pool.widen();
     }
     for (const auto& job : running_) {

@@ -11,7 +11,7 @@ namespace frit::llm {
 class Scheduler {
  public:
   /// `cache` has what `options` says of the cache, and the rest.
-  Scheduler(const Model& model, const EngineOptions& options, const CacheOptions& cache);
+  Scheduler(const Model& model, const EngineOptions& options, CacheOptions cache);
 
   void add(std::shared_ptr<Job> job);
   /// Drops the jobs that have ended outside a step, as by being cancelled.

@@ -8,7 +8,9 @@
 
 namespace frit::llm {
 
+/// A page's number, or that of a slot for a recurrent state.
 using Page = int32_t;
+inline constexpr Page kNoPage = -1;
 
 /// In tokens. It is the least that Hopper's attention takes.
 inline constexpr int64_t kPageSize = 128;
@@ -27,6 +29,16 @@ struct Sequence {
   int64_t cached = 0;
   /// How many of the cached tokens the prefix index knows of.
   int64_t published = 0;
+
+  /// Lengths that it, or another with the same beginning, is likely to go on from. Layers that forget keep a snapshot.
+  std::vector<int64_t> marks{};
+  /// Beside `pages`, for layers with a window. It has none for the tokens that have left that.
+  std::vector<Page> window_pages{};
+  /// The recurrent state after the cached tokens.
+  Page state = kNoPage;
+  /// Slots for the next pass, and the length after which it stores the state in each of the first ones.
+  std::vector<Page> next_states{};
+  std::vector<int64_t> next_lengths{};
 };
 
 }  // namespace frit::llm

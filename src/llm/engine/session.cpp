@@ -15,8 +15,8 @@ void SessionState::replace_tail(int64_t kept, std::span<const Token> ids) {
   if (job) std::exchange(job, nullptr)->finish(Finish::cancelled);
   scheduler.sweep();
   if (kept < sequence->size() || !ids.empty()) logits = {};
-  runner.pool.release(*sequence, kept);
   sequence->tokens.resize(kept);
+  runner.pool.rewind(*sequence, kept);
   sequence->tokens.insert(sequence->tokens.end(), ids.begin(), ids.end());
 }
 

@@ -1,8 +1,7 @@
 // A step's tokens and their places, as one list of integers for the device.
 #pragma once
 
-#include "llm/engine/sequence.hpp"
-#include "llm/layers/pass.hpp"
+#include "llm/engine/kv_cache.hpp"
 
 namespace frit::llm {
 
@@ -10,7 +9,7 @@ namespace frit::llm {
 struct Chunk {
   int64_t size() const { return tokens + std::ssize(drafts); }
 
-  const Sequence* sequence;
+  Sequence* sequence;
   int64_t tokens;
   /// How many of its last tokens need their logits.
   int64_t logits;
@@ -30,8 +29,8 @@ struct DecoderInput {
 class StepInput {
  public:
   /// Padding brings the single tokens up to `singles`, those of the other chunks up to `chunked`, and the rows of
-  /// logits up to `logits`.
-  StepInput(std::span<const Chunk> chunks, int64_t singles, int64_t chunked, int64_t logits);
+  /// logits up to `logits`. Single tokens have none if there are others.
+  StepInput(const KvCache& cache, std::span<const Chunk> chunks, int64_t singles, int64_t chunked, int64_t logits);
 
   /// The parts of `values`, once they are on the device.
   DecoderInput view(const Tensor& on_device) const;
@@ -44,10 +43,16 @@ class StepInput {
   std::vector<int32_t> values;
 
  private:
+  /// Each adds a part of `values`. The chunks are in the order of their rows.
+  void add_page_tables(std::span<const Chunk> chunks, std::vector<Page> Sequence::*list);
+  void add_runs(std::span<const Chunk> chunks);
+
   int64_t singles_;
   int64_t chunks_ = 0;
   int64_t logits_;
   bool wants_all_ = true;
+  bool has_windows_;
+  int64_t runs_ = 0;
 };
 
 }  // namespace frit::llm

@@ -4,12 +4,10 @@
 namespace frit::llm::families {
 namespace {
 
-Attention qwen3_attention(const StandardDecoder& standard, TensorTable& table, int64_t layer,
-                          std::optional<int64_t> window) {
+Attention qwen3_attention(const StandardDecoder& standard, int64_t layer, std::optional<int64_t> window) {
   const bool bias = standard.allows_bias("attention_bias");
   Attention attention = standard.attention(layer, bias, bias);
-  attention.q_norm = table.add(layer, {"self_attn.q_norm", "attn_q_norm"}, {standard.head_dim});
-  attention.k_norm = table.add(layer, {"self_attn.k_norm", "attn_k_norm"}, {standard.head_dim});
+  standard.add_head_norms(layer, attention);
   attention.window = window;
   return attention;
 }
@@ -29,7 +27,7 @@ void describe_qwen3_moe(Settings& settings, Architecture& model) {
       slides ? settings.optional_size({"sliding_window", "attention.sliding_window", 4096}) : std::nullopt;
 
   for (int64_t i = 0; i < standard.layers; ++i) {
-    const Attention attention = qwen3_attention(standard, model.tensors, i, window);
+    const Attention attention = qwen3_attention(standard, i, window);
     if ((i + 1) % sparse_step == 0 && std::count(dense_layers.begin(), dense_layers.end(), i) == 0) {
       model.layers.push_back({attention, standard.experts(i, experts)});
     } else {
@@ -43,7 +41,7 @@ void describe_qwen3(Settings& settings, Architecture& model) {
   const StandardDecoder standard(settings, model, {.hidden = 22016, .kv_heads = 32, .head_dim = 128, .context = 32768});
   const auto windows = standard.windows_in_upper_layers();
   for (int64_t i = 0; i < standard.layers; ++i) {
-    model.layers.push_back({qwen3_attention(standard, model.tensors, i, windows[i]), standard.feed_forward(i)});
+    model.layers.push_back({qwen3_attention(standard, i, windows[i]), standard.feed_forward(i)});
   }
 }
 

@@ -23,7 +23,7 @@ void describe_smollm3(Settings& settings, Architecture& model) {
   std::vector<bool> slides;
   slides.reserve(rotates.size());
   for (const bool has_rope : rotates) slides.push_back(!has_rope && settings.find({"use_sliding_window"}) == true);
-  const auto windows = standard.windows({}, slides);
+  const auto windows = standard.windows({}, settings.is_gguf() ? std::vector<bool>() : slides);
 
   const bool attention_bias = standard.allows_bias("attention_bias");
   for (int64_t i = 0; i < standard.layers; ++i) {

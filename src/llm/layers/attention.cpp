@@ -5,70 +5,79 @@
 namespace frit::llm {
 namespace {
 
-/// Stores the keys and values, and returns the queries as [tokens, 1, heads, dim].
-Tensor project_and_store(const Attention& block, const Pass& pass, const Tensor& keys, const Tensor& values) {
-  const Tensor& page_table = pass.places.page_table;
-  const Tensor& positions = pass.places.positions;
-  if (block.qkv) {
-    const Tensor qkv = linear(block.norm(pass.x), block.qkv.weight(), block.qkv.bias(), {.precision = kLayerPrecision})
-                           .reshape({pass.x.size(0), -1, 3, keys.size(1), block.head_dim});
-    write_cache(qkv.select(2, 1), keys, page_table, positions);
-    write_cache(qkv.select(2, 2), values, page_table, positions);
-    return qkv.select(2, 0);
+// These store the keys and values, and return the queries as [tokens, 1, heads, dim].
+
+Tensor project_joined(const Attention& block, const Pass& pass, const Tensor& table, std::span<const Tensor> caches) {
+  const Tensor qkv =
+      block.norm.project(pass.x, block.qkv).reshape({pass.x.size(0), -1, 3, caches[0].size(1), block.head_dim});
+  write_cache(qkv.select(2, 1), caches[0], table, pass.places.positions);
+  write_cache(qkv.select(2, 2), caches[1], table, pass.places.positions);
+  return qkv.select(2, 0);
+}
+
+Tensor project_apart(const Attention& block, const Pass& pass, const Tensor& table, std::span<const Tensor> caches) {
+  const auto heads_of = [&](const Module& matrix) {
+    const int64_t heads = matrix.weight().size(0) / block.head_dim;
+    return block.norm.project(pass.x, matrix).reshape({pass.x.size(0), 1, heads, block.head_dim});
+  };
+  const auto rotated = [&](const Tensor& heads, const Module& scale) {
+    Tensor normed = rms_norm(heads, scale.weight(), {.eps = block.norm.eps});
+    block.rope.rotate(pass, normed);
+    return normed;
+  };
+  if (!block.borrowed_layer) {
+    const Tensor k = heads_of(block.k);
+    const Tensor v = block.v ? heads_of(block.v) : k;
+    write_cache(rotated(k, block.k_norm), caches[0], table, pass.places.positions);
+    write_cache(rms_norm(v, {}, {.eps = block.norm.eps}), caches[1], table, pass.places.positions);
   }
-  const Rope& rope = block.rope;
-  const bool is_long = rope.long_frequencies && pass.context > rope.short_context;
-  Tensor frequencies = (is_long ? rope.long_frequencies : rope.frequencies).weight();
-  if (!frequencies) frequencies = Tensor::empty({0}, DType::f32, keys.device());
-  return norm_qkv_rope(pass.x, block.norm.scale.weight(), block.q.weight(), block.k.weight(), block.v.weight(), keys,
-                       values, page_table, positions, frequencies,
+  return rotated(heads_of(block.q), block.q_norm);
+}
+
+Tensor project_and_store(const Attention& block, const Pass& pass, std::span<const Tensor> caches) {
+  const Tensor& table = pass.pages(block.window.has_value()).of_tokens;
+  if (block.qkv) return project_joined(block, pass, table, caches);
+  if (block.norms_values) return project_apart(block, pass, table, caches);
+  return norm_qkv_rope(pass.x, block.norm.scale.weight(), block.q.weight(), block.k.weight(), block.v.weight(),
+                       caches[0], caches[1], table, pass.places.positions, block.rope.frequencies_for(pass),
                        {.q_bias = block.q.bias(),
                         .k_bias = block.k.bias(),
                         .v_bias = block.v.bias(),
                         .q_norm_weight = block.q_norm.weight(),
                         .k_norm_weight = block.k_norm.weight(),
                         .eps = block.norm.eps,
-                        .style = rope.style,
+                        .style = block.rope.style,
                         .out = pass.scratch("queries", {block.q.weight().size(0) / block.head_dim, block.head_dim}),
-                        .magnitude = rope.magnitude,
+                        .magnitude = block.rope.magnitude,
                         .precision = kLayerPrecision});
 }
 
-Tensor attend(const Attention& block, const Pass& pass, const Tensor& q, std::span<const Tensor> caches) {
-  const auto& [positions, page_table, singles, chunk_table, chunk_starts] = pass.places;
-  Tensor y = pass.scratch("heads", {q.size(2), q.size(3)});
-  const auto single = [count = singles](const Tensor& all) { return all.slice(0, 0, count); };
-  const auto chunked = [first = singles](const Tensor& all) {
-    return all.slice(0, first, all.size(0)).swap_axes(0, 1);
-  };
-  if (singles > 0) {
-    paged_attention(single(q), caches[0], caches[1], single(page_table), single(positions),
-                    {.scale = block.scale, .window = block.window, .out = single(y)});
-  }
-  if (singles < q.size(0)) {
-    paged_attention(chunked(q), caches[0], caches[1], chunk_table, chunked(positions),
-                    {.scale = block.scale, .window = block.window, .out = chunked(y), .starts = chunk_starts});
-  }
-  return y;
+void grow_queries(const Attention& block, const Pass& pass, const Tensor& q, int64_t page_size) {
+  const int64_t span = block.rope.original_context;
+  if (block.query_growth == 0 || pass.places.pages.of_tokens.size(1) * page_size <= span) return;
+  const Tensor spans = floor_divide(clip(pass.places.positions, 0), span).astype(DType::f32);
+  multiply(q, add(multiply(log1p(spans), block.query_growth), 1).reshape({q.size(0), 1, 1, 1}), {.out = q});
 }
 
 }  // namespace
 
 StateSpec Attention::state() const {
+  if (borrowed_layer) return {.borrowed_layer = borrowed_layer};
   const Shape token{(qkv ? qkv.weight().size(0) / 3 : k.weight().size(0)) / head_dim, head_dim};
-  return {.paged = {token, token}};
+  return {.paged = {token, token}, .window = window};
 }
 
 void Attention::run(Pass& pass, std::span<const Tensor> caches, const Tensor& kept) const {
   // A rank may have no heads, and still takes part in the sum.
   const int64_t columns = output.weight().size(1);
-  Tensor heads = columns > 0 ? project_and_store(*this, pass, caches[0], caches[1]) : pass.x.slice(2, 0, 0);
-  if (kept) {
-    heads = take(heads, kept, {.axis = 0});
-    pass.keep(kept);
+  Tensor heads = pass.keep(kept, columns > 0 ? project_and_store(*this, pass, caches) : pass.x.slice(2, 0, 0));
+  if (columns > 0) {
+    grow_queries(*this, pass, heads, caches[0].size(2));
+    heads = pass.attend(heads, caches[0], caches[1], {.scale = scale, .window = window, .sinks = sinks.weight()});
   }
-  if (columns > 0) heads = attend(*this, pass, heads, caches);
-  pass.add_projection(heads.reshape({pass.x.size(0), 1, columns}), output);
+  heads = heads.reshape({pass.x.size(0), 1, columns});
+  if (gate && columns > 0) multiply(heads, sigmoid(norm.project(pass.x, gate)), {.out = heads});
+  pass.add_projection(heads, output, post_norm);
 }
 
 }  // namespace frit::llm

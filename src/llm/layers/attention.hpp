@@ -1,19 +1,8 @@
 #pragma once
 
-#include "llm/layers/pass.hpp"
+#include "llm/layers/rope.hpp"
 
 namespace frit::llm {
-
-/// Rotary position embedding. Without frequencies, nothing rotates.
-struct Rope {
-  Module frequencies{};
-  /// For a context of more than `short_context` tokens, if they are there.
-  Module long_frequencies{};
-  int64_t short_context = 0;
-  /// It multiplies the rotated values.
-  double magnitude = 1;
-  std::string style = "interleaved";
-};
 
 /// Causal attention, with grouped queries.
 struct Attention {
@@ -37,6 +26,17 @@ struct Attention {
   std::optional<int64_t> window{};
   /// Of the scores, if it is not one over the root of `head_dim`.
   std::optional<double> scale{};
+  /// One more score for each head, which has no value.
+  Module sinks{};
+  /// Its sigmoid multiplies the heads' results.
+  Module gate{};
+  /// Each head of values goes through an RMS norm that has no weight.
+  bool norms_values = false;
+  /// A query is multiplied by `1 + this * log(1 + floor(position / rope.original_context))`.
+  double query_growth = 0;
+  /// It has no keys or values, and reads those of this earlier layer.
+  std::optional<int64_t> borrowed_layer{};
+  Norm post_norm{};
 };
 
 }  // namespace frit::llm

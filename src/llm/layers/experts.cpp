@@ -5,41 +5,67 @@
 namespace frit::llm {
 namespace {
 
-/// Ranks that hold different experts each route their share of the tokens, which is `x`.
-void run_on_other_ranks(const Experts& block, const Tensor& x, const MoeRouteResult& routed, const Tensor& every_token,
-                        const Group& group) {
+MoeRouteResult route(const Experts& block, const Tensor& x) {
+  const Experts::Routing& how = block.routing;
+  const Norm& norm = block.router_norm.scale ? block.router_norm : block.norm;
+  MoeRouteOptions options{.scoring = how.scoring, .renormalize = how.renormalize};
+  options.bias = how.bias.weight();
+  options.expert_scale = how.expert_scale.weight();
+  options.groups = how.groups;
+  options.top_groups = how.top_groups;
+  options.scale = how.scale;
+  return moe_route(norm.project(x, block.router, "high"), block.top_k, options);
+}
+
+/// Ranks that hold different experts each route their share of the tokens.
+Tensor mix_across_ranks(const Experts& block, const Tensor& every_token, const Group& group, bool adds) {
+  const Share own = group.share(every_token.size(0));
+  const Tensor x = every_token.slice(0, own.first, own.last);
+  const MoeRouteResult routed = route(block, x);
   // With at most a token on each rank, this capacity is enough, and a decode step's counts stay on the device.
   const auto capacity = every_token.size(0) <= group.size() ? std::optional(block.top_k) : std::nullopt;
   const int64_t experts = block.router.weight().size(0);
   const auto sent = moe_dispatch(block.norm(x), routed.expert_ids, experts, {.capacity = capacity, .group = group});
-  const auto product = [&](const Tensor& rows, const Module& matrix) {
-    return grouped_matmul(rows, matrix.weight(), sent.counts, {}, {.precision = kLayerPrecision});
+  const auto product = [&](const Tensor& rows, const Module& matrix, const Module& bias) {
+    return grouped_matmul(rows, matrix.weight(), sent.counts, bias.weight(), {.precision = kLayerPrecision});
   };
-  const Tensor hidden = block.activation(product(sent.rows, block.gate), product(sent.rows, block.up));
-  const Tensor sums =
-      moe_combine(product(hidden, block.down), sent.route, routed.gates, x, {.capacity = capacity, .group = group});
-  all_gather(sums, {.group = group, .out = every_token});
+  const Tensor hidden =
+      block.activation(product(sent.rows, block.gate, block.gate_bias), product(sent.rows, block.up, block.up_bias));
+  const Tensor sums = moe_combine(product(hidden, block.down, block.down_bias), sent.route, routed.gates,
+                                  adds ? x : Tensor(), {.capacity = capacity, .group = group});
+  const Tensor out = adds ? every_token : Tensor::empty(every_token.shape(), DType::f32, x.device());
+  return all_gather(sums, {.group = group, .out = out});
 }
 
 }  // namespace
 
+Tensor Experts::mix(const Pass& pass, bool adds) const {
+  const Tensor x = as_rows(pass.x);
+  if (pass.ranks.splits_experts()) return mix_across_ranks(*this, x, pass.ranks.expert_parallel, adds);
+  const MoeRouteResult routed = route(*this, x);
+  // Ranks that split each expert add up their results before the residual, and only the first adds the last bias.
+  const Tensor residual = adds && !pass.ranks.splits_tensors() ? x : Tensor();
+  MoeExpertsOptions options{.residual = residual,
+                            .norm_weight = norm.scale.weight(),
+                            .eps = norm.eps,
+                            .activation = activation.name,
+                            .limit = activation.limit,
+                            .precision = kLayerPrecision,
+                            .out = residual};
+  options.gate_bias = gate_bias.weight();
+  options.up_bias = up_bias.weight();
+  if (pass.ranks.tensor_parallel.rank() == 0) options.down_bias = down_bias.weight();
+  Tensor y = moe_experts(x, routed.expert_ids, routed.gates, gate.weight(), up.weight(), down.weight(), options);
+  if (!pass.ranks.splits_tensors()) return y;
+  y = all_reduce(y, {.group = pass.ranks.tensor_parallel});
+  return adds ? add(x, y, {.out = x}) : y;
+}
+
 void Experts::run(const Pass& pass) const {
-  const Tensor every_token = as_rows(pass.x);
-  const Share own = pass.ranks.expert_parallel.share(every_token.size(0));
-  const Tensor x = every_token.slice(0, own.first, own.last);
-  const Tensor logits = norm_linear(x, norm.scale.weight(), router.weight(), {.eps = norm.eps, .precision = "high"});
-  const MoeRouteResult routed = moe_route(logits, top_k, {.renormalize = renormalize});
-  if (pass.ranks.splits_experts()) return run_on_other_ranks(*this, x, routed, every_token, pass.ranks.expert_parallel);
-  // Ranks that split each expert add up their results before the residual.
-  const Tensor residual = pass.ranks.splits_tensors() ? Tensor() : x;
-  const Tensor y = moe_experts(x, routed.expert_ids, routed.gates, gate.weight(), up.weight(), down.weight(),
-                               {.residual = residual,
-                                .norm_weight = norm.scale.weight(),
-                                .eps = norm.eps,
-                                .activation = activation.name,
-                                .precision = kLayerPrecision,
-                                .out = residual});
-  if (!residual) add(x, all_reduce(y, {.group = pass.ranks.tensor_parallel}), {.out = x});
+  const Tensor hidden = shared ? shared->hidden(pass) : Tensor();
+  if (shared_gate) multiply(hidden, sigmoid(norm.project(pass.x, shared_gate, "high")), {.out = hidden});
+  mix(pass, /*adds=*/true);
+  if (shared) pass.add_projection(hidden, shared->down);
 }
 
 }  // namespace frit::llm

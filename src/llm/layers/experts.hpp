@@ -1,12 +1,14 @@
 #pragma once
 
-#include "llm/layers/pass.hpp"
+#include "llm/layers/feed_forward.hpp"
 
 namespace frit::llm {
 
 /// A mixture of gated feed-forward experts, of which a router picks `top_k` for each token.
 struct Experts {
   void run(const Pass& pass) const;
+  /// The sum of the chosen experts, as [tokens, width]. With `adds`, it is added to the residual stream instead.
+  Tensor mix(const Pass& pass, bool adds) const;
 
   Norm norm;
   Module router;
@@ -16,8 +18,25 @@ struct Experts {
   Module down;
   Activation activation;
   int64_t top_k;
-  /// The chosen experts' weights are scaled to sum to 1.
-  bool renormalize = true;
+  /// As `moe_route` has them.
+  struct Routing {
+    bool renormalize = true;
+    std::string scoring = "softmax";
+    Module bias{};
+    Module expert_scale{};
+    int64_t groups = 1;
+    int64_t top_groups = 1;
+    double scale = 1;
+  } routing{};
+  /// The router's own, if it has one.
+  Norm router_norm{};
+  /// [experts, outputs]
+  Module gate_bias{};
+  Module up_bias{};
+  Module down_bias{};
+  /// Every token also goes through this one, which is weighted by the sigmoid of `shared_gate` if that is there.
+  std::optional<FeedForward> shared{};
+  Module shared_gate{};
 };
 
 }  // namespace frit::llm

@@ -4,11 +4,9 @@
 #include "frit/ops/linear.hpp"
 
 namespace frit::llm {
-namespace {
 
-Tensor expand(const FeedForward& block, const Pass& pass) {
+Tensor FeedForward::hidden(const Pass& pass) const {
   const Tensor& x = pass.x;
-  const auto& [norm, gate, up, down, activation] = block;
   if (gate && !norm.subtracts_mean && !gate.bias() && !up.bias()) {
     return norm_gate_up(x, norm.scale.weight(), gate.weight(), up.weight(),
                         {.eps = norm.eps,
@@ -23,8 +21,6 @@ Tensor expand(const FeedForward& block, const Pass& pass) {
   return gate ? activation(product(gate), product(up)) : activation(product(up));
 }
 
-}  // namespace
-
-void FeedForward::run(const Pass& pass) const { pass.add_projection(expand(*this, pass), down); }
+void FeedForward::run(const Pass& pass) const { pass.add_projection(hidden(pass), down, post_norm); }
 
 }  // namespace frit::llm

@@ -4,9 +4,14 @@
 
 namespace frit::llm {
 
-void Pass::keep(const Tensor& rows) {
-  for (Tensor* each : {&x, &places.positions, &places.page_table}) *each = take(*each, rows, {.axis = 0});
-  places = {places.positions, places.page_table, rows.size(0)};
+Tensor Pass::keep(const Tensor& rows, const Tensor& values) {
+  if (!rows) return values;
+  Tensor kept = take(values, rows, {.axis = 0});
+  for (Tensor* each : {&x, &layer_inputs, &places.positions, &places.pages.of_tokens, &places.window_pages.of_tokens}) {
+    if (*each) *each = take(*each, rows, {.axis = 0});
+  }
+  places.singles = rows.size(0);
+  return kept;
 }
 
 Tensor Pass::scratch(std::string_view use, const Shape& row) const {
@@ -19,12 +24,43 @@ Tensor Pass::scratch(std::string_view use, const Shape& row) const {
   return scratches.emplace_back(use, Tensor::empty(shape, DType::f32, x.device())).second;
 }
 
-void Pass::add_projection(const Tensor& input, const Module& matrix) const {
-  if (ranks.splits_tensors()) {
+Tensor Pass::project(const Tensor& input, const Module& matrix) const {
+  return ranks.splits_tensors()
+             ? matmul_all_reduce(input, matrix.weight(), {}, matrix.bias(), {.group = ranks.tensor_parallel})
+             : linear(input, matrix.weight(), matrix.bias(), {.precision = kLayerPrecision});
+}
+
+void Pass::add_projection(const Tensor& input, const Module& matrix, const Norm& post_norm) const {
+  if (post_norm.scale) {
+    add(x, post_norm(project(input, matrix)), {.out = x});
+  } else if (ranks.splits_tensors()) {
     matmul_all_reduce(input, matrix.weight(), x, matrix.bias(), {.group = ranks.tensor_parallel, .out = x});
   } else {
     linear_add(input, matrix.weight(), x, matrix.bias(), {.out = x, .precision = kLayerPrecision});
   }
+}
+
+Tensor Pass::attend(const Tensor& q, const Tensor& keys, const Tensor& values, PagedAttentionOptions options) const {
+  const PageTables& tables = pages(options.window.has_value());
+  Tensor y = scratch("heads", {q.size(2), values.size(3)});
+  const auto single = [&](const Tensor& all) { return all.slice(0, 0, places.singles); };
+  const auto chunked = [&](const Tensor& all) { return all.slice(0, places.singles, all.size(0)).swap_axes(0, 1); };
+  if (places.singles > 0) {
+    options.out = single(y);
+    paged_attention(single(q), keys, values, single(tables.of_tokens), single(places.positions), options);
+  }
+  if (places.singles < q.size(0)) {
+    options.out = chunked(y);
+    options.starts = places.chunk_starts;
+    paged_attention(chunked(q), keys, values, tables.of_chunks, chunked(places.positions), options);
+  }
+  return y;
+}
+
+Tensor Norm::project(const Tensor& x, const Module& matrix, const char* precision) const {
+  if (subtracts_mean) return linear((*this)(x), matrix.weight(), matrix.bias(), {.precision = precision});
+  const Tensor y = norm_linear(x, scale.weight(), matrix.weight(), {.eps = eps, .precision = precision});
+  return matrix.bias() ? add(y, matrix.bias(), {.out = y}) : y;
 }
 
 Tensor Norm::operator()(const Tensor& x) const {
@@ -34,6 +70,12 @@ Tensor Norm::operator()(const Tensor& x) const {
 
 Tensor Activation::operator()(const Tensor& x, const Tensor& up) const {
   if (name == "silu") return up ? silu_mul(x, up, {.out = x}) : silu(x, {.out = x});
+  if (name == "clamped_swiglu") {
+    constexpr double kSharpness = 1.702;
+    minimum(x, limit, {.out = x});
+    multiply(x, sigmoid(multiply(x, kSharpness)), {.out = x});
+    return multiply(x, add(clip(up, -limit, limit), 1), {.out = x});
+  }
   gelu(x, {.approximate = name == "gelu_tanh" ? "tanh" : "none", .out = x});
   return up ? multiply(x, up, {.out = x}) : x;
 }

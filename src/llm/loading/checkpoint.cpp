@@ -4,6 +4,7 @@
 
 #include "args/dtypes.hpp"
 #include "core/fail.hpp"
+#include "llm/loading/mxfp4_weight.hpp"
 
 namespace frit::llm {
 namespace {
@@ -18,7 +19,8 @@ bool is_activation_scale(const std::string& name) {
 }  // namespace
 
 void Checkpoint::follow_quantization(const Json& config) {
-  if (!config.is_null() && !config.empty()) fp8_ = Fp8Settings::of_config(config);
+  if (!config.is_null() && !config.empty() && io::member(config, "quant_method") != "mxfp4")
+    fp8_ = Fp8Settings::of_config(config);
 }
 
 void Checkpoint::open() {
@@ -70,11 +72,21 @@ std::optional<Fp8Weight> Checkpoint::as_fp8(const std::string& name) {
   });
 }
 
+std::string Checkpoint::exponents_of(const std::string& name) {
+  constexpr std::string_view kCodes = "_blocks";
+  const std::string exponents = name.ends_with(kCodes) ? name.substr(0, name.size() - kCodes.size()) + "_scales" : "";
+  return has(exponents) ? exponents : "";
+}
+
 Tensor Checkpoint::describe(const std::string& name) {
   require(has(name), "there is no tensor called {}", name);
   Place& place = index_.at(name);
   place.is_used = true;
   const Tensor stored = place.file->describe(name);
+  if (const std::string exponents = exponents_of(name); !exponents.empty()) {
+    const Shape shape = with_subject("tensor " + name, [&] { return mxfp4_shape(stored, describe(exponents)); });
+    return Tensor::describe(shape, DType::mxfp4);
+  }
   const std::optional<Fp8Weight> weight = as_fp8(name);
   return weight ? Tensor::describe(stored.shape(), weight->dtype()) : stored;
 }
@@ -82,6 +94,8 @@ Tensor Checkpoint::describe(const std::string& name) {
 Tensor Checkpoint::read(const std::string& name, Share rows) {
   const io::TensorFile& file = *index().at(name).file;
   Tensor stored = shared_ ? file.view(name).slice(0, rows.first, rows.last) : file.read(name, rows.first, rows.last);
+  if (const std::string exponents = exponents_of(name); !exponents.empty())
+    return join_mxfp4(stored, read(exponents, rows));
   const std::optional<Fp8Weight> weight = as_fp8(name);
   if (!weight) return stored;
   const std::string scales = scales_of(name);

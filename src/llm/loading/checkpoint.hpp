@@ -7,7 +7,7 @@ namespace frit::llm {
 
 /// A model's tensors by name, whichever of its files they are in. The files are opened, and so downloaded, only when a
 /// tensor is first asked for: a model whose settings are refused costs no download.
-/// An FP8 weight and its scales appear as one tensor.
+/// An FP8 or MXFP4 weight and its scales appear as one tensor.
 class Checkpoint {
  public:
   /// With `shared`, tensors are views of the mapped files.
@@ -40,6 +40,8 @@ class Checkpoint {
   std::map<std::string, Place>& index();
   /// Empty if it has none.
   std::string scales_of(const std::string& name);
+  /// Likewise, for MXFP4.
+  std::string exponents_of(const std::string& name);
   /// Nothing unless the tensor is an FP8 weight.
   std::optional<Fp8Weight> as_fp8(const std::string& name);
 

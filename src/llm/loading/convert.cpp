@@ -50,7 +50,9 @@ bool gets_more_bits(int64_t layer, int64_t layers) {
 
 DType format_for(const StoredRow& stored, const Recipe& recipe, int64_t layers) {
   const Role role = stored.options.role;
-  if (stored.inner_axes.empty() || role == Role::exact) return DType::f32;
+  if (stored.inner_axes.empty() || role == Role::exact || role == Role::coefficients) return DType::f32;
+  // A model that was trained in MXFP4 has nothing to gain from more bits.
+  if (stored.dtype == DType::mxfp4 && is_block(recipe.usual)) return DType::mxfp4;
   const bool is_finer =
       role == Role::very_sensitive || (role == Role::sensitive && gets_more_bits(stored.layer.value_or(0), layers));
   const DType wanted = role == Role::output ? recipe.output : is_finer ? recipe.sensitive : recipe.usual;
@@ -61,9 +63,10 @@ Tensor converted(const StoredRow& stored, Checkpoint& file, DType dtype) {
   const Shape shape = stored.shape();
   Tensor values = stored.read(file, {0, shape[0]});
   if (is_block(values.dtype())) {
-    if (values.dtype() == dtype) return values;
+    if (values.dtype() == dtype && (file.is_gguf() || !stored.options.to_gguf)) return values;
     values = dequantize(values);
   }
+  if (stored.options.to_gguf && !file.is_gguf()) values = stored.options.to_gguf(values);
   if (const int64_t run = stored.options.interleaved_rows; run > 0 && !file.is_gguf()) {
     values = values.reshape({-1, 2, run / 2, shape.elements() / shape[0]}).swap_axes(1, 2).reshape(shape);
   }

@@ -19,6 +19,15 @@ std::pair<Family, Family::Names> find_family(const std::string& name, bool is_gg
   fail(ErrorKind::value, "architecture '{}' is not supported, only{}", name, known);
 }
 
+/// The text model's part of config.json. The wrapper decides whether the output matrix is tied.
+Json text_config(const Json& wrapper, const std::string& usual_type) {
+  Json config = io::member(wrapper, "text_config");
+  require(config.is_object(), "config.json has no text_config");
+  config["model_type"] = io::get<std::string>(config, "model_type", usual_type);
+  config["tie_word_embeddings"] = io::member(wrapper, "tie_word_embeddings") != false;
+  return config;
+}
+
 /// transformers and llama.cpp act on these whatever the family is.
 void check_general_settings(Settings& settings, const Architecture& model) {
   if (!model.encoder) settings.assume({"is_causal", "attention.causal"}, {true});
@@ -43,8 +52,12 @@ Description::Description(Source& source, bool shared) : checkpoint(source, share
   if (!is_gguf) config = source.json("config.json");
   const Json& values = is_gguf ? source.gguf()->header().metadata : config;
   name = io::get<std::string>(values, is_gguf ? "general.architecture" : "model_type");
-  const auto [family, names] = find_family(name, is_gguf);
+  auto [family, names] = find_family(name, is_gguf);
   checkpoint.follow_quantization(io::member(config, "quantization_config"));
+  if (!names.text_model_type.empty() && !is_gguf) {
+    config = text_config(config, names.text_model_type);
+    std::tie(family, names) = find_family(io::get<std::string>(config, "model_type"), false);
+  }
   family.describe(settings.emplace(values, names.model_type, names.gguf, checkpoint), architecture);
   check_general_settings(*settings, architecture);
   embedding = describe_embedding(source, *settings, architecture);

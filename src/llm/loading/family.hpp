@@ -20,6 +20,8 @@ struct Family {
     std::string model_type;  ///< in config.json
     std::string gguf;        ///< GGUF's `general.architecture`. Where several share one, the first stands for it.
     TokenizerClass tokenizer{};
+    /// It wraps a text model, which is of this type unless its `text_config` names another.
+    std::string text_model_type{};
   };
 
   std::vector<Names> names;

@@ -12,6 +12,14 @@ constexpr const char* kGgufTopK = "general.sampling.top_k";
 constexpr const char* kGgufTopP = "general.sampling.top_p";
 constexpr const char* kGgufMinP = "general.sampling.min_p";
 constexpr const char* kGgufPenalty = "general.sampling.penalty_repeat";
+constexpr const char* kGgufSuppressed = "tokenizer.ggml.suppress_tokens";
+
+void read_suppressed(const Json& values, const char* key, Sampling& sampling) {
+  for (const Json& token : io::member(values, key)) {
+    const int64_t id = std::min<int64_t>(io::value_as<int64_t>(token, key), INT32_MAX);
+    sampling.logit_bias.emplace_back(id, -std::numeric_limits<double>::infinity());
+  }
+}
 
 /// Each key comes with the value that switches it off, as null and an empty list do.
 void note_unsupported(const Json& values, std::initializer_list<std::pair<const char*, Json>> keys,
@@ -35,6 +43,7 @@ void read_folder(const Json& config, GenerationDefaults& defaults) {
     note_unsupported(config, {{"typical_p", 1}, {"epsilon_cutoff", 0}, {"eta_cutoff", 0}, {"top_h", {}}}, defaults);
   }
   options.sampling.repetition_penalty = get<double>(config, "repetition_penalty", 1);
+  read_suppressed(config, "suppress_tokens", options.sampling);
   if (!io::member(config, "max_new_tokens").is_null()) options.max_tokens = get<int64_t>(config, "max_new_tokens");
   for (const Json& text : io::member(config, "stop_strings")) {
     options.stop.push_back(io::value_as<std::string>(text, "stop_strings"));
@@ -51,7 +60,6 @@ void read_folder(const Json& config, GenerationDefaults& defaults) {
                     {"token_healing", false},
                     {"bad_words_ids", {}},
                     {"force_words_ids", {}},
-                    {"suppress_tokens", {}},
                     {"begin_suppress_tokens", {}},
                     {"sequence_bias", {}},
                     {"forced_bos_token_id", {}},
@@ -69,6 +77,7 @@ void read_metadata(const Json& metadata, GenerationDefaults& defaults) {
                                .top_p = get<double>(metadata, kGgufTopP, 1),
                                .min_p = get<double>(metadata, kGgufMinP, 0),
                                .repetition_penalty = get<double>(metadata, kGgufPenalty, 1)};
+  read_suppressed(metadata, kGgufSuppressed, defaults.options.sampling);
   note_unsupported(
       metadata,
       {{"general.sampling.sequence", ""}, {"general.sampling.xtc_probability", 0}, {"general.sampling.mirostat", 0}},
@@ -100,6 +109,9 @@ GenerationDefaults read_generation_defaults(Source& source) {
 void write_generation_defaults(const GenerationDefaults& defaults, io::GgufWriter& out) {
   const Sampling& sampling = defaults.options.sampling;
   if (sampling.repetition_penalty != 1) out.set(kGgufPenalty, static_cast<float>(sampling.repetition_penalty));
+  std::vector<Token> suppressed(sampling.logit_bias.size());
+  std::ranges::transform(sampling.logit_bias, suppressed.begin(), &std::pair<Token, double>::first);
+  if (!suppressed.empty()) out.set(kGgufSuppressed, suppressed);
   if (sampling.temperature == 0) return;
   out.set(kGgufTemperature, static_cast<float>(sampling.temperature));
   out.set(kGgufTopK, static_cast<int32_t>(std::min<int64_t>(sampling.top_k, INT32_MAX)));

@@ -8,6 +8,8 @@
 namespace frit::llm {
 namespace {
 
+constexpr int64_t kLargestSize = int64_t{1} << 28;
+
 /// Null if a key on the way is missing.
 const Json* at_path(const Json& config, std::string_view path) {
   const Json* value = &config;
@@ -22,7 +24,11 @@ const Json* at_path(const Json& config, std::string_view path) {
 }  // namespace
 
 Settings::Settings(const Json& values, std::string model_type, std::string gguf_name, Checkpoint& checkpoint)
-    : values_(values), model_type_(std::move(model_type)), gguf_name_(std::move(gguf_name)), checkpoint_(checkpoint) {}
+    : config_(checkpoint.is_gguf() ? Json() : values),
+      values_(checkpoint.is_gguf() ? values : config_),
+      model_type_(std::move(model_type)),
+      gguf_name_(std::move(gguf_name)),
+      checkpoint_(checkpoint) {}
 
 std::string Settings::gguf_key(const std::string& key) const {
   return key.starts_with("tokenizer.") ? key : gguf_name_ + "." + key;
@@ -49,9 +55,8 @@ Json Settings::find(const Setting& setting) {
 }
 
 int64_t Settings::size(const Setting& setting) {
-  constexpr int64_t kLargest = int64_t{1} << 28;
   const auto value = get<int64_t>(setting);
-  require(value >= 1 && value <= kLargest, "{} is {}, expected 1 to {}", name_of(setting), value, kLargest);
+  require(value >= 1 && value <= kLargestSize, "{} is {}, expected 1 to {}", name_of(setting), value, kLargestSize);
   return value;
 }
 
@@ -105,6 +110,21 @@ std::vector<bool> Settings::layer_flags(const Setting& setting, int64_t layers, 
   return flags;
 }
 
+std::optional<std::vector<int64_t>> Settings::gguf_layer_sizes(const std::string& gguf, int64_t layers) {
+  const Json list = is_gguf() ? find({.gguf = gguf}) : Json();
+  if (!list.is_array()) return std::nullopt;
+  const std::string name = gguf_key(gguf);
+  require(std::ssize(list) >= layers, "{} is not a list with an entry for each of the {} layers", name, layers);
+  std::vector<int64_t> sizes;
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    const int64_t value = sizes.emplace_back(io::value_as<int64_t>(list[layer], name));
+    require(value <= kLargestSize, "{} holds {}, expected at most {}", name, value, kLargestSize);
+  }
+  return sizes;
+}
+
+void Settings::replace(const std::string& config, Json value) { config_[config] = std::move(value); }
+
 void Settings::assume(const Setting& setting, std::initializer_list<Json> values) {
   const Json value = find(setting);
   require(value.is_null() || std::ranges::find(values, value) != values.end(), "{} = {} is not supported",
@@ -141,9 +161,10 @@ void Settings::write_to(io::GgufWriter& out) const {
     if (value.is_number_float()) out.set(name, value.get<float>());
     if (value.is_boolean()) out.set(name, value.get<bool>());
     if (value.is_string()) out.set(name, value.get<std::string>());
-    const bool is_names = value.is_array() && !value.empty() && value[0].is_string();
-    if (is_names) out.set(name, value.get<std::vector<std::string>>());
-    if (value.is_array() && !is_names) out.set(name, value.get<std::vector<bool>>());
+    if (!value.is_array() || value.empty()) continue;
+    if (value[0].is_string()) out.set(name, value.get<std::vector<std::string>>());
+    if (value[0].is_boolean()) out.set(name, value.get<std::vector<bool>>());
+    if (value[0].is_number()) out.set(name, value.get<std::vector<int32_t>>());
   }
   for (const auto& [name, tensor] : written_tensors_) out.add_tensor(name, tensor, [kept = tensor] { return kept; });
 }

@@ -26,6 +26,8 @@ class Settings {
  public:
   /// `values` is config.json, or GGUF's metadata.
   Settings(const Json& values, std::string model_type, std::string gguf_name, Checkpoint& checkpoint);
+  Settings(const Settings&) = delete;
+  Settings& operator=(const Settings&) = delete;
 
   bool is_gguf() const { return checkpoint_.is_gguf(); }
   /// transformers' name for the architecture.
@@ -48,6 +50,11 @@ class Settings {
   /// One flag for each layer, or none. In config.json, the two `words` stand for false and true.
   std::vector<bool> layer_flags(const Setting& setting, int64_t layers, const std::array<Json, 2>& words);
 
+  /// A size for each layer, if a GGUF file has a list of them, where 0 is allowed.
+  std::optional<std::vector<int64_t>> gguf_layer_sizes(const std::string& gguf, int64_t layers);
+
+  /// Changes one of config.json's own keys, as transformers does before it reads them.
+  void replace(const std::string& config, Json value);
   /// Refuses any value but these. No value is fine.
   void assume(const Setting& setting, std::initializer_list<Json> values);
   /// Puts a value into a converted file, for a GGUF key that config.json has no counterpart of.
@@ -66,6 +73,8 @@ class Settings {
   std::string gguf_key(const std::string& key) const;
   std::string name_of(const Setting& setting) const;
 
+  /// A copy of config.json, which `values_` then is.
+  Json config_;
   const Json& values_;
   std::string model_type_;
   std::string gguf_name_;

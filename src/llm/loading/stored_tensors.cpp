@@ -23,26 +23,56 @@ std::string folder_prefix(const TensorTable& table, const TensorRow& row) {
   return row.layer ? fmt::format("{}.{}.", table.layer_prefix, *row.layer) : "";
 }
 
-/// As a folder has it. Checkpoints from TensorFlow's days have other names for a layer norm's weight and bias.
-std::string folder_name(const StoredRow& stored, const TensorTable& table, Checkpoint& file) {
-  const std::string plain = folder_prefix(table, stored) + stored.name.folder;
-  const char* usual = stored.is_bias ? ".bias" : ".weight";
-  for (const char* ending : {usual, stored.is_bias ? ".beta" : ".gamma"}) {
-    for (const std::string& name : {table.optional_prefix + plain + ending, plain + ending}) {
-      if (file.has(of_expert(name, 0))) return name;
-    }
+/// What may come before a folder's names. A model with a vision tower has one of the last three.
+std::array<std::string, 5> outer_prefixes(const TensorTable& table) {
+  return {table.optional_prefix, "", "model.language_model.", "language_model.model.", "language_model."};
+}
+
+std::string gguf_prefix(const TensorRow& row) { return row.layer ? fmt::format("blk.{}.", *row.layer) : ""; }
+
+/// The file's name for one of a row's tensors, if it has that.
+std::optional<std::string> find_name(const TensorTable& table, const TensorRow& row, const std::string& name,
+                                     Checkpoint& file) {
+  if (file.is_gguf()) return file.has(gguf_prefix(row) + name) ? std::optional(gguf_prefix(row) + name) : std::nullopt;
+  const std::string inner = folder_prefix(table, row) + name;
+  for (const std::string& outer : outer_prefixes(table)) {
+    if (std::string whole = outer + inner; file.has(of_expert(whole, 0))) return whole;
   }
-  return plain + usual;
+  return std::nullopt;
+}
+
+bool locate_other_form(StoredRow& stored, const TensorTable& table, Checkpoint& file) {
+  for (const StoredForm& form : stored.options.other_forms) {
+    const auto name = find_name(table, stored, file.is_gguf() ? form.gguf : form.folder, file);
+    if (!name) continue;
+    stored.stored_name = *name;
+    stored.form = form;
+    return true;
+  }
+  return false;
 }
 
 /// Whether the file has it. Either way, it gets the name that it should have there.
 bool locate(StoredRow& stored, const TensorTable& table, Checkpoint& file) {
-  stored.stored_name = file.is_gguf() ? stored.gguf_name() : folder_name(stored, table, file);
-  stored.options.transposed = stored.options.transposed && !file.is_gguf() && !stored.is_bias;
-  if (file.is_gguf()) stored.options.skipped_rows = 0;
-  if (!file.has(of_expert(stored.stored_name, 0))) return false;
-  const bool is_one_row = stored.inner_axes.size() == 1 && stored.shape()[0] == 1;
-  stored.is_squeezed = is_one_row && file.is_gguf() && file.describe(stored.stored_name).rank() == 1;
+  TensorOptions& options = stored.options;
+  options.transposed = options.transposed && !file.is_gguf() && !stored.is_bias;
+  if (file.is_gguf()) options.skipped_rows = 0;
+  const std::string& stem = file.is_gguf() ? stored.name.gguf : stored.name.folder;
+  const std::string usual = stem + stored.ending();
+  std::optional<std::string> name = find_name(table, stored, usual, file);
+  // Checkpoints from TensorFlow's days have other names for a layer norm's weight and bias.
+  if (!name) name = find_name(table, stored, stem + (stored.is_bias ? ".beta" : ".gamma"), file);
+  stored.stored_name = name.value_or((file.is_gguf() ? gguf_prefix(stored) : folder_prefix(table, stored)) + usual);
+  stored.form.reset();
+  if (!name) return !stored.is_bias && locate_other_form(stored, table, file);
+  // Such a tensor has been applied to its FP8 weight already.
+  if (file.is_scale(of_expert(*name, 0))) return false;
+  const Shape shape = stored.shape();
+  const int rank = file.describe(of_expert(*name, 0)).rank();
+  if (file.is_gguf() && shape.rank() == 2 && shape[0] == 1 && rank == 1) stored.is_squeezed = true;
+  // A folder has a depthwise convolution as [channels, 1, taps].
+  if (options.role == Role::coefficients && shape.rank() == 2 && rank == 3)
+    stored.form = {.shape = {shape[0], 1, shape[1]}, .change = [](const Tensor& all) { return all.select(1, 0); }};
   return true;
 }
 
@@ -58,6 +88,10 @@ DType checked_dtype(Checkpoint& file, const std::string& name, const Shape& expe
 DType checked_dtype(Checkpoint& file, const StoredRow& stored) {
   const Shape shape = stored.shape();
   const std::string& name = stored.stored_name;
+  if (stored.form) {
+    const DType dtype = checked_dtype(file, name, stored.form->shape);
+    return stored.form->is_dense && is_block(dtype) ? DType::bf16 : dtype;
+  }
   if (stored.options.transposed) {
     const DType dtype = checked_dtype(file, name, {shape[1], shape[0]});
     require(!is_block(dtype), "tensor {} is FP8, which is not supported for a matrix that is stored transposed", name);
@@ -87,9 +121,15 @@ void refuse_unused(const TensorTable& table, Checkpoint& file) {
   std::set<std::string, std::less<>> known_prefixes;
   for (const TensorRow& row : table.rows) {
     const std::string prefix = row.layer ? folder_prefix(table, row) : row.name.folder + ".";
-    known_prefixes.insert({prefix, table.optional_prefix + prefix});
+    for (const std::string& outer : outer_prefixes(table)) known_prefixes.insert(outer + prefix);
+  }
+  for (const TensorRow& row : table.ignored) {
+    const std::string stem = file.is_gguf() ? row.name.gguf : row.name.folder;
+    if (const auto name = find_name(table, row, stem + ".weight", file)) file.describe(*name);
   }
   for (const std::string& name : file.unused_names()) {
+    if (name.starts_with("blk.") && std::strtoll(&name[4], nullptr, 10) >= table.first_extra_layer.value_or(INT64_MAX))
+      continue;
     const auto after = known_prefixes.upper_bound(name);
     const bool is_inside = after != known_prefixes.begin() && name.starts_with(*std::prev(after));
     const bool is_buffer = std::ranges::any_of(table.buffers, [&](const auto& each) { return name.ends_with(each); });
@@ -107,6 +147,14 @@ Shape StoredRow::shape() const {
 }
 
 Tensor StoredRow::read(Checkpoint& file, Share rows) const {
+  const bool is_changed = options.from_folder && !file.is_gguf() && !is_bias;
+  if (!form && !is_changed) return read_unchanged(file, rows);
+  Tensor whole = form ? file.read(stored_name, {0, form->shape[0]}) : read_unchanged(file, {0, shape()[0]});
+  if (form) whole = form->change(whole.dtype() == dtype ? whole : dequantize(whole, {.dtype = dtype}));
+  return (is_changed ? options.from_folder(whole) : whole).slice(0, rows.first, rows.last).contiguous();
+}
+
+Tensor StoredRow::read_unchanged(Checkpoint& file, Share rows) const {
   if (options.transposed) {
     return file.read(stored_name, {0, inner_axes[0].size}).swap_axes(0, 1).slice(0, rows.first, rows.last);
   }
@@ -120,9 +168,7 @@ Tensor StoredRow::read(Checkpoint& file, Share rows) const {
   return stacked;
 }
 
-std::string StoredRow::gguf_name() const {
-  return (layer ? fmt::format("blk.{}.", *layer) : "") + name.gguf + (is_bias ? ".bias" : ".weight");
-}
+std::string StoredRow::gguf_name() const { return gguf_prefix(*this) + name.gguf + ending(); }
 
 std::vector<StoredRow> find_tensors(const TensorTable& table, Checkpoint& file) {
   const int64_t vocabulary = embedding_rows(table, file);
@@ -130,13 +176,14 @@ std::vector<StoredRow> find_tensors(const TensorTable& table, Checkpoint& file) 
   bool has_output = false;
   for (const TensorRow& row : table.rows) {
     StoredRow stored{row};
-    if (row.parts[0].axis.split == Split::vocabulary) stored.parts[0].axis = {vocabulary, Split::vocabulary};
+    if (const Axis& first = row.parts[0].axis; first.size == 0) stored.parts[0].axis = {vocabulary, first.split};
     if (!locate(stored, table, file) && row.options.is_optional) continue;
     stored.dtype = checked_dtype(file, stored);
     tensors.push_back(stored);
     has_output = has_output || row.options.role == Role::output;
 
     stored.is_bias = true;
+    stored.is_squeezed = false;
     stored.inner_axes.clear();
     if (!row.options.bias || !locate(stored, table, file)) continue;
     stored.dtype = checked_dtype(file, stored);

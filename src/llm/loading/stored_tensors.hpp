@@ -12,12 +12,16 @@ struct StoredRow : TensorRow {
   Shape shape() const;
   /// Entries of the first axis, on the CPU.
   Tensor read(Checkpoint& file, Share rows) const;
+  Tensor read_unchanged(Checkpoint& file, Share rows) const;
   std::string gguf_name() const;
+  const char* ending() const { return options.has_whole_names ? "" : is_bias ? ".bias" : ".weight"; }
 
   bool is_bias = false;
   /// As the file has it, but with "{}" for the number of an expert.
   std::string stored_name{};
   DType dtype = DType::f32;
+  /// Unless the file has it as the table does.
+  std::optional<StoredForm> form{};
   /// GGUF may hold a matrix of one row as a vector.
   bool is_squeezed = false;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 #include "frit/tensor.hpp"
@@ -28,7 +29,7 @@ struct Axis {
       : size(length), split(divided), units(pieces.value_or(length)) {}
 
   /// The file says how long this is.
-  static Axis vocabulary() { return {0, Split::vocabulary}; }
+  static Axis vocabulary(Split divided = Split::vocabulary) { return {0, divided}; }
 
   int64_t size;
   Split split;
@@ -45,9 +46,26 @@ enum class Role : uint8_t {
   very_sensitive,
   /// It is small, and stays in f32.
   exact,
+  /// It is no matrix of a product, and is f32 on the device too.
+  coefficients,
   /// It is looked up by token. Without an `output`, it serves as that too.
   embedding,
   output,
+};
+
+/// It takes a whole tensor on the CPU, and may give a view of it.
+using TensorChange = std::function<Tensor(const Tensor&)>;
+
+/// Another form in which files hold a tensor, such as joined with others.
+struct StoredForm {
+  /// The whole names, but for a layer's prefix and number. An empty one means that no such file has this form.
+  std::string folder{};
+  std::string gguf{};
+  Shape shape;
+  /// From that to the table's shape.
+  TensorChange change;
+  /// The change needs single values, so a block format is widened to bf16 first.
+  bool is_dense = false;
 };
 
 struct TensorOptions {
@@ -65,6 +83,16 @@ struct TensorOptions {
   int64_t skipped_rows = 0;
   /// It multiplies whole texts, and never the single tokens of decoding.
   bool meets_many_rows = false;
+  /// The names have their endings already.
+  bool has_whole_names = false;
+  /// It stands outside the layers, and yet is multiplied by and not looked up.
+  bool is_multiplied = false;
+  std::vector<StoredForm> other_forms{};
+  /// What llama.cpp's converter does to a folder's values. Loading does the first too.
+  TensorChange from_folder{};
+  TensorChange to_gguf{};
+  /// What loading alone does, to the tensor of either kind of file.
+  TensorChange on_load{};
 };
 
 /// The names leave out ".weight", and in a layer its prefix and number. With "{}" in `folder`, each expert has a
@@ -115,6 +143,9 @@ struct TensorTable {
     return modules;
   }
 
+  /// A tensor that files may have, and that is never used.
+  void ignore(LayerIndex layer, TensorName name) { ignored.push_back({layer, std::move(name), {}, {}, {}}); }
+
   /// Values that follow from the settings, as f32 on the device.
   Module add_constant(const std::vector<double>& values) {
     return constants.emplace_back(std::vector<float>(values.begin(), values.end()), Module()).second;
@@ -125,6 +156,9 @@ struct TensorTable {
   }
 
   std::vector<TensorRow> rows;
+  std::vector<TensorRow> ignored;
+  /// GGUF's layers from this one on only predict further tokens, and are left out.
+  std::optional<int64_t> first_extra_layer;
   std::vector<std::pair<std::vector<float>, Module>> constants;
   /// In a folder, this comes before a layer's number.
   std::string layer_prefix = "layers";

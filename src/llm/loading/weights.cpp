@@ -14,7 +14,10 @@ int64_t bytes_of(const StoredRow& stored) {
 
 /// Runs of rows, one after the other, cut down to this rank's share of the other axes.
 Tensor read_share(const StoredRow& stored, std::span<const Share> runs, const Shard& shard, Checkpoint& file) {
-  Tensor values = stored.read(file, {runs.front().first, runs.back().last});
+  const Share spanned{runs.front().first, runs.back().last};
+  const TensorChange& change = stored.options.on_load;
+  Tensor values = change ? change(stored.read(file, {0, stored.shape()[0]})).slice(0, spanned.first, spanned.last)
+                         : stored.read(file, spanned);
   int64_t rows = 0;
   for (const Share run : runs) rows += run.size();
   if (rows < values.size(0)) {
@@ -45,9 +48,10 @@ Tensor dense_matrix(const StoredRow& stored, const Tensor& placed, const LoadOpt
 
 Tensor on_device(const StoredRow& stored, const Tensor& values, Device device, const LoadOptions& options) {
   const Tensor placed = values.to(device);
-  if (placed.rank() == 1) return multiply(placed.astype(DType::f32), stored.options.factor);
+  if (placed.rank() == 1 || stored.options.role == Role::coefficients)
+    return multiply(is_block(placed.dtype()) ? dequantize(placed) : placed.astype(DType::f32), stored.options.factor);
   if (!is_block(placed.dtype())) return dense_matrix(stored, placed, options);
-  const bool is_looked_up = !stored.layer && stored.options.role != Role::output;
+  const bool is_looked_up = !stored.layer && stored.options.role != Role::output && !stored.options.is_multiplied;
   if (is_looked_up || (placed.rank() == 3 && placed.size(1) % kPanelRows != 0)) return placed.contiguous();
   return pack(placed.rank() == 3 ? placed.reshape({placed.size(0) * placed.size(1), placed.size(2)}) : placed);
 }

@@ -40,7 +40,8 @@ void refuse_unread_keys(const Json& metadata, std::string_view kind) {
                                           "metaspace.prepend_scheme", "clean_spaces", "add_sep_token"}) ||
                          (kind == "bert" && is_one_of(name, {"normalizer.lowercase", "normalizer.strip_accents"})) ||
                          (kind == "t5" && is_one_of(name, {"precompiled_charsmap", "remove_extra_whitespaces"}));
-    const bool is_idle = name == "token_type_count";
+    // The second is among the defaults for generating.
+    const bool is_idle = name == "token_type_count" || name == "suppress_tokens";
     require(is_read || is_idle || item.value() == false || item.value().empty(), "{} is not supported", item.key());
   }
 }
@@ -207,7 +208,9 @@ void read_special_ids(const Json& metadata, const UsualSettings& usual, Vocabula
   };
   std::optional<Token> end = special({"eos_token_id"}, usual.end);
   vocabulary.begin = special({"bos_token_id"}, usual.begin);
-  bool adds_begin = ggml_flag(metadata, "add_bos_token", usual.adds_begin);
+  // The first files of Gemma 4 wrongly say that it has none.
+  bool adds_begin =
+      ggml_flag(metadata, "add_bos_token", usual.adds_begin) || member(metadata, ggml_key("model")) == "gemma4";
   bool adds_end = ggml_flag(metadata, "add_eos_token", usual.adds_end);
   if (vocabulary.model == TokenizerModel::word_pieces) {  // llama.cpp always puts it between [CLS] and [SEP].
     vocabulary.begin = special({"bos_token_id", "cls_token_id"}, usual.begin);
@@ -228,24 +231,37 @@ void read_special_ids(const Json& metadata, const UsualSettings& usual, Vocabula
   }
 }
 
-bool is_spelled_as_end(const Vocabulary::Entry& token) {
-  // In Qwen's vocabulary this is an ordinary piece of HTML.
-  if (token.spelling == "</s>") return token.is_added();
-  return is_one_of(token.spelling, {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>",
-                                    "<|eot_id|>",    "<|eom_id|>",      "<|eot|>",
-                                    "<|end|>",       "<end_of_turn>",   "<end_of_utterance>",
-                                    "<eos>",         "<EOT>",           "_<EOT>",
-                                    "[EOT]",         "[EOS]",           "<｜end▁of▁sentence｜>",
-                                    "<|fim_pad|>",   "<fim_pad>",       "<fim-pad>",
-                                    "<PAD>",         "[PAD]",           "<|fim_repo|>",
-                                    "<|repo_name|>", "<reponame>",      "<fim-repo>",
-                                    "<REPO>",        "<|file_sep|>",    "<turn|>"});
+bool has_spelling(const Vocabulary& vocabulary, std::string_view spelling) {
+  return std::ranges::any_of(vocabulary.tokens,
+                             [&](const auto& token) { return token.is_added() && token.spelling == spelling; });
+}
+
+bool is_spelled_as_end(const Vocabulary& vocabulary, const Vocabulary::Entry& token) {
+  // In Qwen's and Gemma's vocabularies this is a piece of HTML.
+  if (token.spelling == "</s>") return token.is_added() && !has_spelling(vocabulary, "<end_of_turn>");
+  // In Harmony, this ends one message of a reply.
+  if (token.spelling == "<|end|>") return !has_spelling(vocabulary, "<|return|>");
+  return is_one_of(token.spelling, {"<|endoftext|>",   "<|end_of_text|>",
+                                    "<|im_end|>",      "<|eot_id|>",
+                                    "<|eom_id|>",      "<|eot|>",
+                                    "<end_of_turn>",   "<end_of_utterance>",
+                                    "<eos>",           "<EOT>",
+                                    "_<EOT>",          "[EOT]",
+                                    "[EOS]",           "<｜end▁of▁sentence｜>",
+                                    "<|fim_pad|>",     "<fim_pad>",
+                                    "<fim-pad>",       "<PAD>",
+                                    "[PAD]",           "<|fim_repo|>",
+                                    "<|repo_name|>",   "<reponame>",
+                                    "<fim-repo>",      "<REPO>",
+                                    "<|file_sep|>",    "<turn|>",
+                                    "<|call|>",        "<|return|>",
+                                    "<|tool_response>"});
 }
 
 /// Files often name only one of their end tokens, so llama.cpp finds the rest by spelling.
 void add_spelled_ends(Vocabulary& vocabulary) {
   for (Token id = 0; id < std::ssize(vocabulary.tokens); ++id) {
-    if (is_spelled_as_end(vocabulary.tokens[id])) vocabulary.ends.push_back(id);
+    if (is_spelled_as_end(vocabulary, vocabulary.tokens[id])) vocabulary.ends.push_back(id);
   }
 }
 
@@ -253,7 +269,7 @@ void add_spelled_ends(Vocabulary& vocabulary) {
 void mend_converted_tokens(const std::string& model_name, Vocabulary& vocabulary) {
   const bool is_phi3 = contains(model_name, "phi-3") || contains(model_name, "phi3");
   for (Vocabulary::Entry& token : vocabulary.tokens) {
-    if (!token.is_control() && is_spelled_as_end(token)) token.kind = TokenKind::control;
+    if (!token.is_control() && is_spelled_as_end(vocabulary, token)) token.kind = TokenKind::control;
     if (is_phi3 && token.is_added()) token.strips_right = !is_one_of(token.spelling, {"<unk>", "<s>", "<|endoftext|>"});
   }
 }

@@ -100,7 +100,8 @@ void apply_tokenizer_class(const io::Json& settings, const io::Json& config, Voc
   switch (vocabulary.model) {
     case TokenizerModel::byte_pairs:
       if (name == "llama" && !vocabulary.byte_level) rebuild_sentencepiece(settings, vocabulary);
-      if (is_any({"gpt2", "qwen2", "roberta"}) && vocabulary.byte_level) rebuild_byte_level(settings, vocabulary);
+      if (is_any({"gpt2", "qwen2", "qwen3_5", "roberta"}) && vocabulary.byte_level)
+        rebuild_byte_level(settings, vocabulary);
       break;
     case TokenizerModel::word_pieces:
       if (is_any({"bert", "distilbert", "electra", "mpnet"})) rebuild_word_pieces(settings, vocabulary);

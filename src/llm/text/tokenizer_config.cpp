@@ -149,7 +149,8 @@ void read_chat_templates(Source& source, const Json& settings, Vocabulary& vocab
 
 void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer) {
   Json settings = source.optional_json("tokenizer_config.json");
-  const std::array configs{source.optional_json("config.json"), source.optional_json("generation_config.json")};
+  const Json config = source.optional_json("config.json");
+  const std::array configs{config, member(config, "text_config"), source.optional_json("generation_config.json")};
   refuse_unsupported_settings(settings, configs[0]);
   if (!settings.contains("added_tokens_decoder")) read_older_token_files(source, settings, tokenizer);
   add_listed_tokens(member(settings, "added_tokens_decoder"), tokenizer);

@@ -199,6 +199,12 @@ void write_chat_keys(const Vocabulary& vocabulary, io::GgufWriter& out) {
 }  // namespace
 
 void write_vocabulary(Vocabulary vocabulary, int64_t rows, io::GgufWriter& out) {
+  // A text model may lack the added tokens for images that its tokenizer ends with.
+  const auto is_spare = [&](Token id) {
+    return vocabulary.tokens[id].is_added() && id != vocabulary.begin && std::ranges::count(vocabulary.ends, id) == 0;
+  };
+  while (std::ssize(vocabulary.tokens) > rows && is_spare(static_cast<Token>(vocabulary.tokens.size() - 1)))
+    vocabulary.tokens.pop_back();
   require(std::ssize(vocabulary.tokens) <= rows, "the tokenizer has {} tokens, but the model only {}",
           vocabulary.tokens.size(), rows);
   vocabulary.tokens.resize(rows);

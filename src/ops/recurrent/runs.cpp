@@ -13,7 +13,7 @@
 namespace frit::ops {
 namespace {
 
-Tensor checked_slots(PlanBuilder& plan, const Tensor& slots, int64_t count) {
+Tensor slots_in_range(PlanBuilder& plan, const Tensor& slots, int64_t count) {
   report_unless_below(plan, plan(Where{plan(Equal{slots, Operand(-1)}), Operand(0), slots}), count, Fault::take_index);
   return plan(Where{plan(Less{slots, Operand(count)}), plan(Where{plan(Less{slots, Operand(0)}), Operand(-1), slots}),
                     Operand(-1)});
@@ -41,8 +41,8 @@ TokenPlaces::TokenPlaces(PlanBuilder& plan, const Runs& runs) {
   const Tensor has_begun = plan(LessEqual{runs.starts.slice(0, 1, count), token.expand_dims(1)});
   const Tensor run = plan(Sum{.x = has_begun, .axis = Shape{1}});
   offsets = plan(Subtract{token, plan(Take{.x = runs.starts, .indices = run})});
-  from_slots = checked_slots(plan, plan(Take{.x = runs.from_slots, .indices = run}), runs.slots);
-  to_slots = checked_slots(plan, runs.to_slots, runs.slots);
+  from_slots = slots_in_range(plan, plan(Take{.x = runs.from_slots, .indices = run}), runs.slots);
+  to_slots = slots_in_range(plan, runs.to_slots, runs.slots);
 }
 
 }  // namespace frit::ops

@@ -1,0 +1,20 @@
+#include "llm/layers/rope.hpp"
+
+#include "frit/ops/elementwise.hpp"
+#include "frit/ops/rope.hpp"
+
+namespace frit::llm {
+
+Tensor Rope::frequencies_for(const Pass& pass) const {
+  const Module& chosen = long_frequencies && pass.context > original_context ? long_frequencies : frequencies;
+  return chosen ? chosen.weight() : Tensor::empty({0}, DType::f32, pass.x.device());
+}
+
+void Rope::rotate(const Pass& pass, const Tensor& x) const {
+  const Tensor chosen = frequencies_for(pass);
+  const int64_t width = 2 * chosen.size(0);
+  rope(x, pass.places.positions, {.frequencies = chosen, .style = style, .width = width, .out = x});
+  if (magnitude != 1) multiply(x.slice(3, 0, width), magnitude, {.out = x.slice(3, 0, width)});
+}
+
+}  // namespace frit::llm
