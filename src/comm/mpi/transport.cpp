@@ -46,7 +46,7 @@ void check(int status, const char* action) {
 
 class Requests final : public Transfer {
  public:
-  void add(const Message& message, bool is_receive, int tag, MPI_Comm communicator) {
+  void add(const PeerMessage& message, bool is_receive, int tag, MPI_Comm communicator) {
     for (size_t done = 0; done < message.bytes; done += kPartBytes) {
       const int bytes = static_cast<int>(std::min(kPartBytes, message.bytes - done));
       MPI_Request* request = &open_.emplace_back(Open{MPI_REQUEST_NULL, message.peer, is_receive ? bytes : 0}).request;
@@ -148,8 +148,8 @@ class Mpi final : public Transport {
     const auto turn = lock_mpi();
     const auto tag = static_cast<int>(channel % tags_);
     auto requests = std::make_unique<Requests>();
-    for (const Message& message : messages.receives) requests->add(message, true, tag, communicator_);
-    for (const Message& message : messages.sends) requests->add(message, false, tag, communicator_);
+    for (const PeerMessage& message : messages.receives) requests->add(message, true, tag, communicator_);
+    for (const PeerMessage& message : messages.sends) requests->add(message, false, tag, communicator_);
     return requests;
   }
 

@@ -88,7 +88,7 @@ class Nccl final : public Transport {
         : transport_(transport), on_host_(messages.receives), on_device_(messages) {
       const DeviceGuard guard(transport.ordinal_);
       for (auto* list : {&on_device_.sends, &on_device_.receives}) {
-        for (Message& message : *list) {
+        for (PeerMessage& message : *list) {
           cuda::check(cudaMallocAsync(reinterpret_cast<void**>(&message.data), message.bytes, stream()),
                       "hold a message");
         }
@@ -106,7 +106,7 @@ class Nccl final : public Transport {
       cuda::check(state, "deliver a message");
       copy(on_host_, on_device_.receives);
       for (const auto* list : {&on_device_.sends, &on_device_.receives}) {
-        for (const Message& message : *list) cudaFreeAsync(message.data, stream());
+        for (const PeerMessage& message : *list) cudaFreeAsync(message.data, stream());
       }
       cuda::check(cudaStreamSynchronize(stream()), "deliver a message");
       return has_ended_ = true;
@@ -114,7 +114,7 @@ class Nccl final : public Transport {
 
    private:
     cudaStream_t stream() const { return transport_.stream_.handle; }
-    void copy(const std::vector<Message>& to, const std::vector<Message>& from) const {
+    void copy(const std::vector<PeerMessage>& to, const std::vector<PeerMessage>& from) const {
       for (size_t i = 0; i < to.size(); ++i) {
         cuda::check(cudaMemcpyAsync(to[i].data, from[i].data, to[i].bytes, cudaMemcpyDefault, stream()),
                     "copy a message");
@@ -122,7 +122,7 @@ class Nccl final : public Transport {
     }
 
     Nccl& transport_;
-    std::vector<Message> on_host_;
+    std::vector<PeerMessage> on_host_;
     Messages on_device_;
     bool has_ended_ = false;
   };
@@ -135,9 +135,9 @@ class Nccl final : public Transport {
     watchdog_->arm(stream_.handle, timeout);
     check(FRIT_NCCL(ncclGroupStart)(), "start messages");
     // A mistake in one of these is reported when the group ends.
-    for (const Message& each : messages.sends)
+    for (const PeerMessage& each : messages.sends)
       FRIT_NCCL(ncclSend)(each.data, each.bytes, ncclUint8, each.peer, communicator_, stream_.handle);
-    for (const Message& each : messages.receives)
+    for (const PeerMessage& each : messages.receives)
       FRIT_NCCL(ncclRecv)(each.data, each.bytes, ncclUint8, each.peer, communicator_, stream_.handle);
     const ncclResult_t ended = FRIT_NCCL(ncclGroupEnd)();
     check(ended, "start messages");

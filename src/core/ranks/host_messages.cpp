@@ -10,16 +10,16 @@ namespace {
 
 /// The pieces for one peer, or from it, and their copy.
 struct PeerBuffer {
-  std::vector<Message> pieces;
+  std::vector<PeerMessage> pieces;
   size_t bytes = 0;
   std::shared_ptr<Storage> copy;
 
   void for_each_piece(const auto& move) const {
     std::byte* place = copy->data;
-    for (const Message& piece : pieces) move(piece, std::exchange(place, place + piece.bytes));
+    for (const PeerMessage& piece : pieces) move(piece, std::exchange(place, place + piece.bytes));
   }
   bool has_pieces_of(const PeerBuffer& other) const {
-    return std::ranges::equal(pieces, other.pieces, [](const Message& a, const Message& b) {
+    return std::ranges::equal(pieces, other.pieces, [](const PeerMessage& a, const PeerMessage& b) {
       return a.data == b.data && a.bytes == b.bytes;
     });
   }
@@ -36,9 +36,9 @@ struct Delivery {
 
 thread_local std::vector<std::unique_ptr<Delivery>> under_way;
 
-std::map<int, PeerBuffer> by_peer(const std::vector<Message>& messages) {
+std::map<int, PeerBuffer> by_peer(const std::vector<PeerMessage>& messages) {
   std::map<int, PeerBuffer> buffers;
-  for (const Message& message : messages) {
+  for (const PeerMessage& message : messages) {
     buffers[message.peer].pieces.push_back(message);
     buffers[message.peer].bytes += message.bytes;
   }
@@ -57,7 +57,8 @@ void post(const Group& group, const Messages& messages, Queue& queue, uint64_t c
       buffer.copy = previous->copy;
     } else {
       buffer.copy = Storage::allocate(Device::cpu(), buffer.bytes);
-      buffer.for_each_piece([&](const Message& piece, std::byte* to) { queue.download(to, piece.data, piece.bytes); });
+      buffer.for_each_piece(
+          [&](const PeerMessage& piece, std::byte* to) { queue.download(to, piece.data, piece.bytes); });
     }
     whole.sends.push_back({state.members[peer].address, buffer.copy->data, buffer.bytes});
     previous = &buffer;
@@ -89,7 +90,7 @@ void wait_for_messages(Queue& queue) {
     if (!wait_until(delivery.timeout, [&] { return delivery.transfer->has_ended(); })) report_lateness(delivery);
     for (const auto& [peer, buffer] : delivery.incoming) {
       buffer.for_each_piece(
-          [&](const Message& piece, std::byte* from) { queue.upload(piece.data, from, piece.bytes); });
+          [&](const PeerMessage& piece, std::byte* from) { queue.upload(piece.data, from, piece.bytes); });
     }
   }
 }

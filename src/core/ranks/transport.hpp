@@ -8,7 +8,7 @@
 
 namespace frit {
 
-struct Message {
+struct PeerMessage {
   int peer;
   std::byte* data;
   size_t bytes;
@@ -16,8 +16,8 @@ struct Message {
 
 /// Those between one pair of processes are matched in order.
 struct Messages {
-  std::vector<Message> sends;
-  std::vector<Message> receives;
+  std::vector<PeerMessage> sends;
+  std::vector<PeerMessage> receives;
 };
 
 /// Messages in host memory that are under way. One that has not ended is never destroyed, nor is its memory.

@@ -48,7 +48,7 @@ void Exchange::copy_own_messages(GroupMessages& batch) const {
 
 void Exchange::start(const GroupMessages& batch) const {
   const auto addressed = [](const Run& run, const std::vector<Item>& items, const GroupState* direct) {
-    std::vector<Message> messages;
+    std::vector<PeerMessage> messages;
     messages.reserve(items.size());
     for (const auto& [peer, tensor] : items) {
       messages.push_back(
