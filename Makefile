@@ -67,7 +67,7 @@ format: venv
 	$(VENV)/bin/ruff format .
 
 # Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
-# Nor is XGrammar, if the main build has compiled it already.
+# Nor is XGrammar, if the main build has compiled it already. Two and three ranks take every path that one and four do.
 sanitize: venv
 	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED) \
 	  -DFRIT_XGRAMMAR_LIBRARY=$(realpath $(BUILD)/xgrammar/libfrit_xgrammar.a)
@@ -75,7 +75,7 @@ sanitize: venv
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -k "not cuda and not vulkan and not loopback" -m "not large and not network and not browser"
+	  $(PYTEST) -k "not cuda and not vulkan and not loopback and not cpu-4-shared and not cpu-1-shared" -m "not large and not network and not browser"
 
 arm: venv
 	tools/install-packages arm

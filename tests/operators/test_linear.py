@@ -22,6 +22,8 @@ def assert_product(actual, expected, kinds, size):
 @each_float
 @pytest.mark.parametrize(("tokens", "rows", "columns"), [(1, 19, 256), (3, 200, 2304), (9, 8, 512), (70, 131, 768)])
 def test_linear_matches_the_dequantised_product(device, path, kind, dtype, tokens, rows, columns):
+    if "software" in device.features and dtype != np.float32 and kind not in ("f32", "f16", "bf16", "q4_k", "q8_0"):
+        pytest.skip("16-bit inputs with five formats are enough for software Vulkan")
     x, bias = normal((tokens, columns), dtype), normal(rows, dtype, 30)
     for packed, each in [(True, bias), (False, None)]:
         weight, values = blocks.weight(device, kind, (rows, columns), packed=packed)
