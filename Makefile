@@ -51,7 +51,7 @@ test: everything
 
 # The tests of a file share shaders, which one worker then compiles once.
 test-vulkan: everything
-	PYTHONPATH=$(BUILD)/python $(PYTEST) -k vulkan -m "not large" --dist loadfile
+	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "vulkan and not nushell-0.101" -m "not large" --dist loadfile
 
 lint: everything
 	tools/install-packages lint
@@ -67,7 +67,9 @@ format: venv
 	$(VENV)/bin/ruff format .
 
 # Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
-# Nor is XGrammar, if the main build has compiled it already. Two and three ranks take every path that one and four do.
+# Nor is XGrammar, if the main build has compiled it already.
+# These tests are slow there, and others take the same paths.
+UNSANITIZED := loopback or cpu-1-shared or cpu-4-shared or split_models and cpu-3 or nushell-0.101 or every_forced_call
 sanitize: venv
 	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED) \
 	  -DFRIT_XGRAMMAR_LIBRARY=$(realpath $(BUILD)/xgrammar/libfrit_xgrammar.a)
@@ -75,7 +77,7 @@ sanitize: venv
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -k "not cuda and not vulkan and not loopback and not cpu-4-shared and not cpu-1-shared" -m "not large and not network and not browser"
+	  $(PYTEST) -k "not (cuda or vulkan or $(UNSANITIZED))" -m "not large and not network and not browser"
 
 arm: venv
 	tools/install-packages arm

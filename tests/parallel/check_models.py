@@ -38,6 +38,8 @@ def test_a_split_folder_gives_the_logits_of_transformers(ranks, folders, recorde
     ("architecture", "ways"), [("llama", TENSORS), ("gpt2", TENSORS), ("mixtral", TENSORS), ("mixtral", EXPERTS)]
 )
 def test_blocks_are_split_where_they_end(ranks, folders, tmp_path, architecture, ways, quant):
+    if "software" in ranks.device.features and (architecture, quant) != ("gpt2", "q8_0"):
+        pytest.skip("one format is enough for software Vulkan")
     frit.convert(folders[architecture], tmp_path / "model.gguf", quant=quant)
     whole, part = (load(ranks, tmp_path / "model.gguf", each) for each in ((), ways))
     assert (part.parameters, part.vocabulary) == (whole.parameters, tiny_models.VOCABULARY)
