@@ -3,6 +3,7 @@
 #define FRIT_H
 
 #include "frit/config.h"
+#include "frit/graph.h"
 #include "frit/group.h"
 #include "frit/operators.h"
 #include "frit/ops.h"

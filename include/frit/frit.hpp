@@ -4,6 +4,7 @@
 #include "frit/arithmetic.hpp"
 #include "frit/config.h"
 #include "frit/error.hpp"
+#include "frit/graph.hpp"
 #include "frit/group.hpp"
 #include "frit/ops.hpp"
 #include "frit/packages.hpp"

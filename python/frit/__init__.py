@@ -4,6 +4,7 @@ import math
 
 from . import _core, _dtypes, _ops, _schemas
 from ._arrays import TensorLike, asarray
+from ._compiling import Compiled, compile
 from ._core import (
     Answer,
     Batch,
@@ -57,6 +58,7 @@ newaxis = None
 __all__ = [
     "Answer",
     "Batch",
+    "Compiled",
     "DType",
     "Device",
     "Engine",
@@ -77,6 +79,7 @@ __all__ = [
     "absent_backends",
     "asarray",
     "broadcast_to",
+    "compile",
     "convert",
     "describe_operators",
     "devices",

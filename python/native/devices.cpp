@@ -4,7 +4,7 @@
 #include <list>
 
 #include "bindings.hpp"
-#include "frit/stream.hpp"
+#include "frit/graph.hpp"
 
 namespace frit::python {
 namespace {
@@ -82,9 +82,12 @@ struct Recording {
     if (!exception.empty() && !exception[0].is_none()) return stream.cancel_capture();
     graph = stream.end_capture();
   }
-  void replay() const {
+  const Graph& filled() const {
     if (!graph) throw Error(ErrorKind::runtime, "the graph has captured nothing: fill it in a `with` block first");
-    const Graph kept = *graph;
+    return *graph;
+  }
+  void replay() const {
+    const Graph kept = filled();  // NOLINT(performance-unnecessary-copy-initialization): another thread may refill it
     const ReleasedGil released;
     kept.replay();
   }
@@ -111,13 +114,35 @@ void bind_graph(nb::module_& module) {
   };
   nb::class_<Recording>(module, "Graph",
                         "`with Graph(on) as graph:` records the block's operators instead of running them.\n\n"
-                        "It keeps every tensor that they use alive.")
+                        "It keeps the tensors that they use alive, and fuses away those that nothing else holds.")
       .def("__init__", make, "on"_a = nb::none(),
            "`on` is a stream, or a device for its current one. By default it is the innermost `with stream:`, else the "
            "default device.")
       .def("__enter__", begin, nb::rv_policy::none)
       .def("__exit__", &Recording::end)
-      .def("replay", &Recording::replay, "Enqueue the operators on the stream that captured them.");
+      .def("replay", &Recording::replay, "Enqueue the operators on the stream that captured them.")
+      .def(
+          "launches", [](const Recording& self) { return launches(self.filled()); },
+          "Its launches in order, each as the names of the operators that it computes, with spaces between them.");
+}
+
+/// What frit._compiling builds on.
+void bind_captured_function(nb::module_& module) {
+  using Tensors = CapturedFunction::Tensors;
+  const auto make = [](CapturedFunction* self, const Tensors& arguments, const nb::callable& body) {
+    new (self) CapturedFunction(arguments, [&](const Tensors& placeholders) {
+      return nb::cast<Tensors>(call_python(body, nb::cast(placeholders, nb::rv_policy::copy)));
+    });
+  };
+  const auto signature = [](const Tensors& arguments) {
+    const std::string bytes = CapturedFunction::signature(arguments);
+    return nb::bytes(bytes.data(), bytes.size());
+  };
+  nb::class_<CapturedFunction>(module, "CapturedFunction")
+      .def("__init__", make, "arguments"_a, "body"_a)
+      .def_static("signature", signature, "arguments"_a)
+      .def("run", &CapturedFunction::run, "arguments"_a, WithoutGil())
+      .def("launches", &CapturedFunction::launches);
 }
 
 void bind_stream(nb::module_& module) {
@@ -151,6 +176,7 @@ void bind_devices(nb::module_& module) {
   bind_device(module);
   bind_stream(module);
   bind_graph(module);
+  bind_captured_function(module);
 }
 
 }  // namespace frit::python

@@ -44,6 +44,9 @@ TEST_P(CInterface, RebindsAPlanAndReplaysItInAGraph) {
   EXPECT_EQ(frit_stream_synchronize(stream), FRIT_ERROR_RUNTIME);
   ASSERT_EQ(frit_stream_end_capture(stream, &graph), FRIT_OK);
   frit_plan_destroy(plan);
+  EXPECT_EQ(frit_graph_launch_count(graph), 1);
+  EXPECT_STREQ(frit_graph_launch_operators(graph, 0), "multiply");
+  EXPECT_EQ(frit_graph_launch_operators(graph, 1), nullptr);
   for (int i = 0; i < 2; ++i) EXPECT_EQ(frit_graph_replay(graph), FRIT_OK);
   EXPECT_EQ(read(x, stream), (Pair{4, 9}));
   frit_stream_destroy(stream);

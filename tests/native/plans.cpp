@@ -97,6 +97,32 @@ TEST_P(Plans, InAGraphOutliveEverythingElse) {
   EXPECT_EQ(counter.to_vector<float>(), Values{6});
 }
 
+TEST_P(Plans, InAGraphSeeWhatAChainComputesBeforeThem) {
+  const Tensor x = tensor({1, -5});
+  Tensor y;
+  const frit::Graph graph = frit::Stream::current(GetParam()).capture([&] {
+    const frit::Plan plan = frit::plan_relu(x * 2 + 1);
+    plan.run();
+    y = -plan.tensor("y") + x;
+  });
+  EXPECT_EQ(frit::launches(graph), (std::vector<std::string>{"multiply add", "relu", "negative add"}));
+  graph.replay();
+  EXPECT_EQ(y.to_vector<float>(), (Values{-2, -5}));
+}
+
+TEST_P(Plans, AreRefusedInACapturedFunction) {
+  using Tensors = frit::CapturedFunction::Tensors;
+  const auto planned = [](const Tensors& arguments) {
+    frit::plan_relu(arguments[0]).run();
+    return arguments;
+  };
+  EXPECT_EQ(error_of([&] { frit::CapturedFunction({tensor({1})}, planned); }),
+            "relu: a compiled function cannot run a plan, whose tensors are fixed");
+  const frit::CapturedFunction called({tensor({1})}, [](const Tensors& x) { return Tensors{frit::relu(x[0] + 1)}; });
+  EXPECT_EQ(called.run({tensor({4})})->at(0).to_vector<float>(), Values{5});
+  EXPECT_TRUE(error_of([&] { called.run({tensor({1, 2})}); }).ends_with("are not those that were captured"));
+}
+
 TEST_P(Plans, DrawAfreshOnEachRunUnlessTheyHaveASeed) {
   const auto different_runs = [](const frit::Plan& plan) {
     std::set<Values> seen;

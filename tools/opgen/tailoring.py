@@ -8,7 +8,13 @@ from .model import DeclarationError, Family
 # Tensors are read, written and staged through these.
 ALWAYS = ["astype", "copy"]
 # An engine's registration stands for the kernels of a whole family. Every fused projection uses `linear`.
-ENGINES = {"Reduction": "reduction", "Source": "creation", "Attention": "attention", "Projection": "linear"}
+ENGINES = {
+    "Reduction": "reduction",
+    "ChainFold": "reduction",
+    "Source": "creation",
+    "Attention": "attention",
+    "Projection": "linear",
+}
 
 
 def choose(families: list[Family], paths: list[Path], wanted: list[str]) -> None:

@@ -8,8 +8,8 @@ target_compile_definitions(frit_cuda_headers INTERFACE "$<$<COMPILE_LANGUAGE:CUD
 target_compile_options(frit_cuda_headers INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
 set(FRIT_CUDA_LINKS -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt PARENT_SCOPE)
 
-# With a jump table, choosing a format touches no code between the formats, and so misses the instruction cache less.
-set_property(SOURCE linear/few_rows.cu TARGET_DIRECTORY frit_cuda APPEND PROPERTY COMPILE_OPTIONS --jump-table-density=0)
+# With a jump table, choosing a format or a function touches no code in between, and so misses the instruction cache less.
+set_property(SOURCE linear/few_rows.cu array/chain.cu array/chain_fold.cu TARGET_DIRECTORY frit_cuda APPEND PROPERTY COMPILE_OPTIONS --jump-table-density=0)
 
 # Files with `hopper` in their path use instructions that only that generation has, and are compiled for it alone.
 get_target_property(sources frit_cuda SOURCES)

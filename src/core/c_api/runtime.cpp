@@ -2,7 +2,9 @@
 #include <bit>
 
 #include "core/c_api/bridge.hpp"
+#include "core/graph/graph_state.hpp"
 #include "core/runtime/backend.hpp"
+#include "frit/graph.h"
 #include "frit/random.hpp"
 
 using namespace frit;
@@ -128,6 +130,15 @@ void frit_plan_destroy(frit_plan* plan) { delete plan; }
 
 frit_status frit_graph_replay(const frit_graph* graph) {
   return guarded([&] { required(graph, "graph").graph.replay(); });
+}
+
+size_t frit_graph_launch_count(const frit_graph* graph) {
+  return graph != nullptr ? GraphState::of(graph->graph).lowered.launches.size() : 0;
+}
+
+const char* frit_graph_launch_operators(const frit_graph* graph, size_t index) {
+  if (index >= frit_graph_launch_count(graph)) return nullptr;
+  return GraphState::of(graph->graph).lowered.launches[index].c_str();
 }
 
 void frit_graph_destroy(frit_graph* graph) { delete graph; }

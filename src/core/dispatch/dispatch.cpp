@@ -1,6 +1,7 @@
 #include "core/dispatch/dispatch.hpp"
 
 #include "core/dispatch/plan_builder.hpp"
+#include "core/graph/recording.hpp"
 #include "core/ranks/negotiation.hpp"
 #include "frit/trace.hpp"
 
@@ -80,9 +81,14 @@ void check_write(const Schema& schema, void* arguments, const Field& field) {
 struct Compiled {
   Device device = Device::cpu();
   Program program;
+  /// The arguments that it was planned on, if those had a graph's stand-ins.
+  std::shared_ptr<void> stood_in{};
 };
 
-Compiled compile(const Schema& schema, void* arguments, Negotiation& negotiation) {
+/// A plan that is kept can be run at any time, so it needs the tensors themselves.
+enum class Use : uint8_t { once, kept };
+
+Compiled compile(const Schema& schema, void* arguments, Use use, Negotiation& negotiation) {
   const Device device = device_of(schema, arguments);
   uint32_t supplied = 0;
   for (size_t i = 0; i < schema.fields.size(); ++i) {
@@ -100,8 +106,13 @@ Compiled compile(const Schema& schema, void* arguments, Negotiation& negotiation
     if ((supplied >> i & 1) != 0) check_write(schema, arguments, schema.fields[i]);
   }
   PlanBuilder builder(schema, device, negotiation);
-  builder.lower(schema, arguments);
-  return {device, builder.finish()};
+  std::shared_ptr<void> stood_in;
+  if (Recording* recording = use == Use::once ? Recording::of(device) : nullptr) {
+    stood_in = recording->plan(schema, arguments, [&] { builder.lower(schema, arguments); });
+  } else {
+    builder.lower(schema, arguments);
+  }
+  return {device, builder.finish(), std::move(stood_in)};
 }
 
 /// Runs `body` so that every rank of the operator's groups hears of an error on any.
@@ -113,9 +124,9 @@ void with_all_ranks(const Schema& schema, void* arguments, const auto& body) {
   });
 }
 
-Compiled compile(const Schema& schema, void* arguments) {
+Compiled compile(const Schema& schema, void* arguments, Use use) {
   Compiled compiled;
-  with_all_ranks(schema, arguments, [&](Negotiation& ranks) { compiled = compile(schema, arguments, ranks); });
+  with_all_ranks(schema, arguments, [&](Negotiation& ranks) { compiled = compile(schema, arguments, use, ranks); });
   return compiled;
 }
 
@@ -126,9 +137,11 @@ void note_uses(const Schema& schema, void* arguments, const StreamState& stream)
   }
 }
 
-void submit(const Schema& schema, void* arguments, const Program& program, Device device) {
+void submit(const Schema& schema, void* arguments, const Program& program, Device device,
+            std::shared_ptr<void> stood_in = {}) {
   StreamState& stream = current_stream(device).state();
   note_uses(schema, arguments, stream);
+  if (Recording::add(stream, schema, arguments, std::move(stood_in), program)) return;
   stream.raising_faults([&] { with_subject(schema.name, [&] { stream.submit(program); }); });
 }
 
@@ -146,13 +159,13 @@ Device device_of_call(const Schema& schema, void* arguments) {
 }
 
 Plan plan_call(const Schema& schema, void* arguments) {
-  auto [device, program] = compile(schema, arguments);
+  auto [device, program, stood_in] = compile(schema, arguments, Use::kept);
   return Plan(std::make_shared<PlanState>(schema, schema.make(schema, arguments), device, std::move(program)));
 }
 
 void run_call(const Schema& schema, void* arguments) {
-  const auto [device, program] = compile(schema, arguments);
-  submit(schema, arguments, program, device);
+  auto [device, program, stood_in] = compile(schema, arguments, traced_calls != nullptr ? Use::kept : Use::once);
+  submit(schema, arguments, program, device, std::move(stood_in));
   if (traced_calls == nullptr) return;
   traced_calls->push_back(
       {&schema, Plan(std::make_shared<PlanState>(schema, schema.make(schema, arguments), device, program))});
@@ -213,6 +226,7 @@ void Plan::run(void* workspace, size_t bytes, const Stream& stream) const {
          stream.device().id());
   }
   note_uses(state_->schema, state_->arguments.get(), stream.state());
+  if (Recording::add(stream.state(), state_->schema, state_->arguments.get(), nullptr, state_->program)) return;
   const std::lock_guard lock(state_->mutex);
   stream.state().raising_faults([&] { stream.state().submit(state_->program, workspace); });
 }

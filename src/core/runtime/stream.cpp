@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "core/graph/graph_state.hpp"
 #include "core/ranks/host_messages.hpp"
-#include "core/runtime/replay_seeds.hpp"
 #include "core/runtime/stream_state.hpp"
 
 namespace frit {
@@ -54,6 +54,8 @@ void with_host_steps(StreamState& stream, const auto& body) {
   }
 }
 
+}  // namespace
+
 std::function<void()> instantiate(StreamState& stream, const Program& program, std::byte* workspace) {
   Queue& queue = *stream.queue;
   if (program.host_steps.empty()) return queue.instantiate(program.steps, workspace);
@@ -67,8 +69,6 @@ std::function<void()> instantiate(StreamState& stream, const Program& program, s
     });
   };
 }
-
-}  // namespace
 
 void* Queue::launch_stream() const { fail(ErrorKind::runtime, "only a CUDA kernel has a stream to launch on"); }
 
@@ -121,6 +121,12 @@ void StreamState::submit(const Program& program) {
 }
 
 void StreamState::refuse_while_capturing(const char* action) const {
+  if (Recording::is_in_function()) {
+    fail(ErrorKind::runtime,
+         "cannot {} in a compiled function, whose own code runs only once: choose with `where` instead of "
+         "branching on values, and move transfers out of the function",
+         action);
+  }
   if (capturing()) fail(ErrorKind::runtime, "cannot {} while the stream is capturing a graph", action);
 }
 
@@ -141,32 +147,6 @@ void StreamState::synchronize() {
   refuse_while_capturing("wait");
   queue->wait();
   report_fault(*this);
-}
-
-struct GraphState {
-  GraphState(const Stream& on, Program captured)
-      : stream(on),
-        program(std::move(captured)),
-        workspace(Storage::allocate(on.device(), program.workspace_bytes)),
-        seeds(on.device(), program.steps.size()) {
-    seeds.serve([this] { replay = instantiate(stream.state(), program, workspace->data); });
-  }
-
-  Stream stream;
-  Program program;
-  std::shared_ptr<Storage> workspace;
-  ReplaySeeds seeds;
-  std::function<void()> replay;
-  /// Replays share the workspace and the seeds, so they take turns.
-  ForkSafeMutex mutex;
-};
-
-void Graph::replay() const {
-  StreamState& stream = state_->stream.state();
-  stream.refuse_while_capturing("replay a graph");
-  const std::lock_guard lock(state_->mutex);
-  state_->seeds.redraw(*stream.queue);
-  stream.raising_faults(state_->replay);
 }
 
 Stream::Stream(Device device, std::optional<uintptr_t> handle)
@@ -212,41 +192,6 @@ void Stream::wait_for(const Stream& other) const {
   state_->refuse_while_capturing("wait for another stream");
   if (other.device() == device()) return state_->queue->wait_for(*other.state_->queue);
   other.state_->queue->wait();
-}
-
-void Stream::begin_capture() const {
-  std::thread::id nobody;
-  if (!state_->capturer.compare_exchange_strong(nobody, std::this_thread::get_id())) {
-    fail(ErrorKind::runtime, "the stream is already capturing a graph");
-  }
-}
-
-bool Stream::is_capturing() const { return state_->capturing(); }
-
-void Stream::cancel_capture() const noexcept {
-  if (!state_->capturing()) return;
-  state_->captured = {};
-  state_->capturer = std::thread::id();
-}
-
-Graph Stream::end_capture() const {
-  if (!state_->capturing()) fail(ErrorKind::runtime, "this thread is not capturing a graph on the stream");
-  Program program = std::move(state_->captured);
-  cancel_capture();
-  const StreamScope scope(*this);
-  return Graph(std::make_shared<GraphState>(*this, std::move(program)));
-}
-
-Graph Stream::capture(const std::function<void()>& body) const {
-  const StreamScope scope(*this);
-  begin_capture();
-  try {
-    body();
-  } catch (...) {
-    cancel_capture();
-    throw;
-  }
-  return end_capture();
 }
 
 StreamScope::StreamScope(const Stream& stream) : stream_(stream), open_(scoped_streams) { open_->push_back(stream); }

@@ -1,5 +1,6 @@
 #include "core/tensor/storage.hpp"
 
+#include "core/graph/recording.hpp"
 #include "core/integers.hpp"
 #include "core/runtime/backend.hpp"
 #include "core/runtime/stream_state.hpp"
@@ -8,10 +9,12 @@ namespace frit {
 
 std::shared_ptr<Storage> Storage::allocate(Device device, size_t bytes) {
   auto storage = std::make_shared<Storage>(device);
-  storage->home_order = current_stream(device).state().order;
+  const StreamState& stream = current_stream(device).state();
+  storage->home_order = stream.order;
   const Pool::Block block = device.runtime().pool().take(bytes, storage->home_order);
   storage->data = block.data;
   storage->pooled_bytes = block.bytes;
+  if (Recording* recording = Recording::of(stream)) recording->track(storage, bytes);
   return storage;
 }
 

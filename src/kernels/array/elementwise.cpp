@@ -3,6 +3,7 @@
 #include "args/ops/astype.hpp"
 #include "core/dispatch/registry.hpp"
 #include "core/tensor/promotion.hpp"
+#include "kernels/array/chain.hpp"
 #include "kernels/array/comparisons.hpp"
 #include "kernels/formats/number.hpp"
 
@@ -32,6 +33,11 @@ Function simplified(Function function, Operands operands) {
   return !power ? function : power->real() == 2 ? Function::square : power->real() == 0.5 ? Function::sqrt : function;
 }
 
+void plan_function(Function function, Operands operands, MapPlanner planner, PlanBuilder& plan) {
+  if (describes_steps()) describe_map(function, operands, planner, plan);
+  planner(Map(function, operands), plan);
+}
+
 /// False if an optional input is absent.
 bool plan_call(const Schema& schema, const void* arguments, int function, MapPlanner planner, PlanBuilder& plan) {
   const auto locate = [arguments](const Field& field) { return field.locate(const_cast<void*>(arguments)); };
@@ -49,7 +55,7 @@ bool plan_call(const Schema& schema, const void* arguments, int function, MapPla
     }
   }
   if (plan_mixed_comparison(static_cast<Function>(function), operands, planner, plan)) return true;
-  planner(Map(simplified(static_cast<Function>(function), operands), operands), plan);
+  plan_function(simplified(static_cast<Function>(function), operands), operands, planner, plan);
   return true;
 }
 
@@ -83,7 +89,7 @@ ElementwiseRegistration::ElementwiseRegistration(KernelTable& table, MapPlanner 
                      }};
   }
   enter_kernel<ops::Astype>(table, kStorable, [=](const ops::Astype& op, PlanBuilder& plan) {
-    planner(Map(Function::identity, {op.y, op.x}), plan);
+    plan_function(Function::identity, {op.y, op.x}, planner, plan);
     return true;
   });
 }

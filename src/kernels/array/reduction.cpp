@@ -2,6 +2,7 @@
 
 #include "args/creation.hpp"
 #include "args/elementwise.hpp"
+#include "kernels/array/chain.hpp"
 #include "ops/reduction/reduction.hpp"
 #include "ops/staging.hpp"
 
@@ -100,7 +101,9 @@ void enter(KernelTable& table, ReductionPlanner planner, Formula declared) {
     if constexpr (requires { op.ord; }) {
       if (!choose_norm(op, formula)) return false;
     }
-    planner(describe(formula, x, ops::reduced_axes(op), op.y, op.keepdims), plan);
+    const Reduction reduction = describe(formula, x, ops::reduced_axes(op), op.y, op.keepdims);
+    if (describes_steps()) describe_reduction(reduction, planner, plan);
+    planner(reduction, plan);
     return true;
   });
 }

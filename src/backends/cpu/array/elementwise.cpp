@@ -1,18 +1,12 @@
 // The elementwise engine. A task owns some tiles of the walk's two innermost axes. It brings each input's tile to a
 // dense run of the type that is computed in, so one loop for each function and type serves every layout.
-#include "kernels/array/elementwise.hpp"
+#include "cpu/array/elementwise.hpp"
 
-#include "cpu/array/transfer.hpp"
 #include "cpu/runtime/kernel.hpp"
 #include "cpu/vector/maps.hpp"
 
 namespace frit::cpu {
 namespace {
-
-/// From this length on, a line is better computed where it lies than gathered with others.
-constexpr int64_t kLongLine = 128;
-/// Where an operand is transposed, tiles are squares of this side.
-constexpr int64_t kSquareSide = 32;
 
 /// Whether a function only asks of operand `k` if it is 0. Any other needs a boolean's byte converted to 0 or 1.
 bool only_tests(ops::Function function, int k) {
@@ -23,12 +17,9 @@ bool only_tests(ops::Function function, int k) {
 
 class Mapping {
  public:
-  explicit Mapping(const kernels::Map& map) : map_(map), places_(map.places()) {
+  explicit Mapping(const kernels::Map& map) : map_(map), places_(map.places()), lane_(lane_of(map)) {
     const kernels::Walk& walk = map_.walk;
     const bool crossed = map_.walk.cross_transposed();
-    lane_ = map.dtype == DType::boolean ? DType::u8
-            : is_float(map.dtype)       ? result_type(map.dtype, DType::f32)
-                                        : map.dtype;
     // A cast needs no buffers of its own, so it takes longer runs.
     const int64_t buffered = kTileElements * std::max(1, 4 / info(lane_).bytes);
     const int64_t room = crossed ? kTileElements : map.function == ops::Function::identity ? kTaskElements : buffered;
@@ -50,13 +41,11 @@ class Mapping {
     Grid whole[kMaxOperands];
     TileBuffer buffers[kMaxOperands];
     for (int k = 0; k < map_.count(); ++k) {
-      const std::optional<uint64_t>& number = map_.numbers[k];
-      whole[k] = {number ? reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&*number)) : run.data(places_[k]),
-                  map_.dtypes[k], walk.byte_strides[k][0], walk.byte_strides[k][1]};
-      if (number && map_.function != ops::Function::identity) {
-        transfer(whole[k], Grid::dense(buffers[k].bytes, lane_), 1, width_ * height_);
-      }
+      whole[k] = map_.numbers[k]
+                     ? number_grid(map_, k)
+                     : Grid{run.data(places_[k]), map_.dtypes[k], walk.byte_strides[k][0], walk.byte_strides[k][1]};
     }
+    fill_numbers(map_, lane_, width_ * height_, buffers);
     for (int64_t tile = first; tile < last; ++tile) {
       const int64_t band = kernels::quotient(tile, across_);
       const int64_t plane = kernels::quotient(band, down_);
@@ -66,21 +55,9 @@ class Mapping {
       walk.locate(plane * walk.sizes[1] + line, column, offsets);
       Grid grids[kMaxOperands];
       for (int k = 0; k < map_.count(); ++k) (grids[k] = whole[k]).data += offsets[k];
-      run_tile(grids, std::min(height_, walk.sizes[1] - line), std::min(width_, walk.sizes[0] - column), buffers);
+      map_tile(map_, lane_, grids, std::min(height_, walk.sizes[1] - line), std::min(width_, walk.sizes[0] - column),
+               buffers);
     }
-  }
-
-  void run_tile(Grid* grids, int64_t lines, int64_t columns, TileBuffer* buffers) const {
-    if (map_.function == ops::Function::identity) return transfer(grids[1], grids[0], lines, columns);
-    const void* inputs[kMaxOperands - 1];
-    for (int k = 1; k < map_.count(); ++k) {
-      if (grids[k].dtype == DType::boolean && only_tests(map_.function, k)) grids[k].dtype = DType::u8;
-      inputs[k - 1] = map_.numbers[k] ? buffers[k].bytes : read_run(grids[k], lane_, lines, columns, buffers[k]);
-    }
-    const DType result = kernels::traits(map_.function).is_predicate ? DType::boolean : lane_;
-    const bool direct = grids[0].is_run(result, lines, columns);
-    map_row(map_.function, lane_, inputs, lines * columns, direct ? grids[0].data : buffers[0].bytes);
-    if (!direct) transfer(Grid::dense(buffers[0].bytes, result, columns), grids[0], lines, columns);
   }
 
   kernels::MapForm map_;
@@ -97,4 +74,34 @@ const kernels::ElementwiseRegistration elementwise_kernels(kernel_table(), [](ke
 });
 
 }  // namespace
+
+DType lane_of(const kernels::MapForm& map) {
+  return map.dtype == DType::boolean ? DType::u8 : is_float(map.dtype) ? result_type(map.dtype, DType::f32) : map.dtype;
+}
+
+Grid number_grid(const kernels::MapForm& map, int k) {
+  return {reinterpret_cast<std::byte*>(const_cast<uint64_t*>(&*map.numbers[k])), map.dtypes[k], 0};
+}
+
+void fill_numbers(const kernels::MapForm& map, DType lane, int64_t count, TileBuffer* buffers) {
+  if (map.function == ops::Function::identity) return;
+  for (int k = 1; k < map.count(); ++k) {
+    if (map.numbers[k]) transfer(number_grid(map, k), Grid::dense(buffers[k].bytes, lane), 1, count);
+  }
+}
+
+void map_tile(const kernels::MapForm& map, DType lane, Grid* grids, int64_t lines, int64_t columns,
+              TileBuffer* buffers) {
+  if (map.function == ops::Function::identity) return transfer(grids[1], grids[0], lines, columns);
+  const void* inputs[kMaxOperands - 1];
+  for (int k = 1; k < map.count(); ++k) {
+    if (grids[k].dtype == DType::boolean && only_tests(map.function, k)) grids[k].dtype = DType::u8;
+    inputs[k - 1] = map.numbers[k] ? buffers[k].bytes : read_run(grids[k], lane, lines, columns, buffers[k]);
+  }
+  const DType result = kernels::traits(map.function).is_predicate ? DType::boolean : lane;
+  const bool direct = grids[0].is_run(result, lines, columns);
+  map_row(map.function, lane, inputs, lines * columns, direct ? grids[0].data : buffers[0].bytes);
+  if (!direct) transfer(Grid::dense(buffers[0].bytes, result, columns), grids[0], lines, columns);
+}
+
 }  // namespace frit::cpu

@@ -1,6 +1,6 @@
 // Reductions and running sums. A long reduction is cut into parts by its shape alone, so that its result does not
 // depend on the number of threads.
-#include "cpu/array/transfer.hpp"
+#include "cpu/array/chain.hpp"
 #include "cpu/runtime/kernel.hpp"
 #include "cpu/vector/folds.hpp"
 #include "cpu/vector/maps.hpp"
@@ -12,7 +12,16 @@ constexpr int64_t kPartElements = 1 << 16;
 /// A part has at least this many rows, which keeps its states small beside its elements.
 constexpr int64_t kPartRows = 1024;
 
-void plan_reduction(const kernels::Reduction& reduction, PlanBuilder& plan) {
+/// Computes a task's elements into `room`, and gives the address that the whole of x would then have.
+std::byte* compute_elements(const Run& run, const TiledChain& chain, const FoldTask& task, std::byte* room) {
+  const int64_t length = task.reduction.along.elements();
+  const int64_t first = task.result * length + task.first;
+  chain.compute(run, first, (task.result + task.results - 1) * length + task.last, room);
+  return std::bit_cast<std::byte*>(reinterpret_cast<intptr_t>(room) - first * info(task.reduction.x_dtype).bytes);
+}
+
+/// With a chain, x is not in memory.
+void plan_fold(const kernels::Reduction& reduction, const std::optional<TiledChain>& chain, PlanBuilder& plan) {
   const int64_t length = reduction.along.elements();
   const int64_t results = reduction.kept.elements();
   const int64_t line = reduction.by_columns ? reduction.kept.sizes[0] : results;
@@ -20,25 +29,38 @@ void plan_reduction(const kernels::Reduction& reduction, PlanBuilder& plan) {
   const int64_t part_length = reduction.by_columns ? std::max(kPartRows, kPartElements / width) : kPartElements;
   const int64_t parts = std::max<int64_t>(ceil_div(length, part_length), 1);
   const Tensor partials = parts > 1 ? plan.temporary({results, parts, kernels::kStateBytes}, DType::u8) : Tensor();
+  const int64_t task_elements = width * std::min(length, part_length);
+  std::optional<Workers> workers;
+  if (chain) workers.emplace(plan, results * parts, ceil_div(task_elements * info(reduction.x_dtype).bytes, 4));
   plan.launch([=](const Run& run) {
     const auto task_for = [&](int64_t first, int64_t count) {
       return FoldTask{reduction, run.data(reduction.x), run.data(reduction.y), first, count, run.data(partials), parts};
     };
     const int64_t across = ceil_div(line, width);
     const int64_t groups = results / line * across;
-    for_each_item(groups * parts, width * std::min(length, part_length), thread_count(), [&](int64_t item, int) {
-      const int64_t group = item / parts;
-      const int64_t column = group % across * width;
-      FoldTask task = task_for(group / across * line + column, std::min(width, line - column));
-      task.part = item % parts;
-      task.first = task.part * part_length;
-      task.last = std::min(length, task.first + part_length);
-      fold_part(task);
-    });
+    for_each_item(groups * parts, task_elements, workers ? workers->count() : thread_count(),
+                  [&](int64_t item, int worker) {
+                    const int64_t group = item / parts;
+                    const int64_t column = group % across * width;
+                    FoldTask task = task_for(group / across * line + column, std::min(width, line - column));
+                    task.part = item % parts;
+                    task.first = task.part * part_length;
+                    task.last = std::min(length, task.first + part_length);
+                    if (chain) task.x = compute_elements(run, *chain, task, workers->scratch<std::byte>(run, worker));
+                    fold_part(task);
+                  });
     if (parts == 1) return;
     for_each_range(results, 4 * parts, thread_count(),
                    [&](int64_t first, int64_t last, int) { merge_parts(task_for(first, last - first)); });
   });
+}
+
+void plan_reduction(const kernels::Reduction& reduction, PlanBuilder& plan) { plan_fold(reduction, {}, plan); }
+
+bool plan_chain_fold(const Chain& chain, const kernels::Reduction& reduction, PlanBuilder& plan) {
+  const std::optional<TiledChain> tiled = TiledChain::of(chain, kernels::ChainWalk::over(chain, reduction));
+  if (tiled) plan_fold(reduction, tiled, plan);
+  return tiled.has_value();
 }
 
 /// One sequence. Four values are summed among themselves first, so that each waits on no more than one addition.
@@ -96,6 +118,7 @@ void run_scan(const Run& run, const kernels::Scan& scan) {
 }
 
 const kernels::ReductionRegistration reduction_kernels(kernel_table(), plan_reduction);
+const kernels::ChainFoldRegistration chain_fold_kernel(kernel_table(), plan_chain_fold);
 
 /// Reals are summed in f64: in one long chain, f32 would stop growing.
 const Kernel<ops::CumulativeSum> cumulative_sum(kElements, [](const ops::CumulativeSum& op, PlanBuilder& plan) {

@@ -14,13 +14,19 @@ struct PrefetchedStep {
 
   Step step;
   WeightPrefetch upcoming;
+  /// A graph may move a weight after planning, so `upcoming` has no addresses yet.
+  std::array<Place, WeightPrefetch::kWeights> places;
 };
 
 }  // namespace
 
 WeightPrefetch WeightPrefetch::after(const Run& run) {
   for (const PlannedStep& later : run.later.first(std::min(run.later.size(), kStepsAhead))) {
-    if (const auto* found = later.step.target<PrefetchedStep>()) return found->upcoming;
+    const auto* found = later.step.target<PrefetchedStep>();
+    if (found == nullptr) continue;
+    WeightPrefetch bound = found->upcoming;
+    for (int i = 0; i < kWeights; ++i) bound.weights[i].data = run.data(found->places[i]);
+    return bound;
   }
   return {};
 }
@@ -31,14 +37,15 @@ Step with_prefetch(Step step, std::span<const Tensor> weights, int64_t early_byt
   for (const Tensor& weight : weights) total += bytes_of(weight);
   if (total <= early_bytes || total > UINT32_MAX || weights.size() > WeightPrefetch::kWeights) return step;
   WeightPrefetch upcoming;
+  std::array<Place, WeightPrefetch::kWeights> places;
   for (size_t i = 0; i < weights.size(); ++i) {
     if (TensorAccess::storage(weights[i])->in_workspace) return step;
     const int64_t stride = bytes_of(weights[i]) / WeightPrefetch::kRuns / kAlignment * kAlignment;
     const int64_t bytes = stride * std::min(kMaxBytes, total / kShare) / total / kAlignment * kAlignment;
-    upcoming.weights[i] = {static_cast<const std::byte*>(weights[i].data()), static_cast<uint32_t>(stride),
-                           static_cast<uint32_t>(bytes)};
+    upcoming.weights[i] = {nullptr, static_cast<uint32_t>(stride), static_cast<uint32_t>(bytes)};
+    places[i] = TensorAccess::place_of(weights[i]);
   }
-  return PrefetchedStep{std::move(step), upcoming};
+  return PrefetchedStep{std::move(step), upcoming, std::move(places)};
 }
 
 }  // namespace frit::cuda

@@ -3,7 +3,7 @@
 
 #include "args/sorting.hpp"
 #include "kernels/array/order.hpp"
-#include "vulkan/runtime/dispatch.hpp"
+#include "vulkan/array/chain.hpp"
 
 namespace frit::vulkan {
 namespace {
@@ -12,51 +12,91 @@ constexpr int64_t kThreadsWanted = 1 << 18;
 /// A thread takes this many steps. lavapipe ends a shader's loops, all together, after 65,535.
 constexpr int64_t kLeastSteps = 16;
 constexpr int64_t kMostSteps = 1024;
+/// The same where each step is a chain, which has loops of its own, on a software device.
+constexpr int64_t kMostChainSteps = 24;
 constexpr int64_t kScanPart = 64;
 
-void plan_reduction(const kernels::Reduction& r, PlanBuilder& plan) {
+/// Who folds which elements.
+struct FoldWork {
+  explicit FoldWork(const kernels::Reduction& r);
+
+  bool fours;
+  uint32_t across;
+  uint32_t team;
+  int64_t steps;
+  int64_t part_length;
+  int64_t parts;
+};
+
+FoldWork::FoldWork(const kernels::Reduction& r) {
   const int64_t results = r.kept.elements();
   const int64_t length = r.along.elements();
-  const bool fours = !r.by_columns && r.along.sizes[0] % 4 == 0 &&
-                     fits_fours(r.x_dtype, r.along.byte_strides[0][0],
-                                ops::address_bits(r.x) | stride_bits(r.kept, 0, 0) | stride_bits(r.along, 0, 1));
+  fours = !r.by_columns && r.along.sizes[0] % 4 == 0 &&
+          fits_fours(r.x_dtype, r.along.byte_strides[0][0],
+                     ops::address_bits(r.x) | stride_bits(r.kept, 0, 0) | stride_bits(r.along, 0, 1));
   const int64_t batch = fours ? 4 : 1;
-  const uint32_t across = r.by_columns ? log_covering(results, 32) : 0;
-  const uint32_t team =
-      log_covering(std::min(ceil_div(length, batch * kLeastSteps), std::max<int64_t>(32, kThreadsWanted / results)),
-                   kThreads >> across);
+  across = r.by_columns ? log_covering(results, 32) : 0;
+  team = log_covering(std::min(ceil_div(length, batch * kLeastSteps), std::max<int64_t>(32, kThreadsWanted / results)),
+                      kThreads >> across);
   const int64_t step = batch << team;
-  const int64_t part_length =
-      step * std::clamp(length / step * (results << team) / kThreadsWanted, kLeastSteps, kMostSteps);
-  const int64_t parts = std::max<int64_t>(ceil_div(length, part_length), 1);
+  steps = std::clamp(length / step * (results << team) / kThreadsWanted, kLeastSteps, kMostSteps);
+  part_length = step * steps;
+  parts = std::max<int64_t>(ceil_div(length, part_length), 1);
+}
+
+/// With a chain, x is not in memory.
+void plan_fold(const kernels::Reduction& r, const FoldWork& work, const std::optional<ShaderChain>& chain,
+               PlanBuilder& plan) {
+  const int64_t results = r.kept.elements();
+  const int64_t parts = work.parts;
   const Tensor partials = parts > 1 ? plan.temporary({results, parts, kernels::kStateBytes}, DType::u8) : Tensor();
   plan.launch([=](const Run& run) {
     const auto launch = [&](bool merges, uint32_t side_by_side, uint32_t members) {
       const kernels::Formula& formula = r.formula;
       Dispatch d(run, lane_of(formula.lane));
-      const shaders::Fold shader{
-          .x = d.reads(r.x, r.x_dtype),
-          .y = d.writes(r.y, r.y_dtype),
-          .partials = d.writes(partials),
-          .kept = for_shader(r.kept),
-          .along = for_shader(r.along),
-          .results = results,
-          .length = length,
-          .part_length = part_length,
-          .parts = parts,
-          .flip = formula.flip,
-          .across = side_by_side,
-          .team = members,
-          .term = formula.term,
-          .finish = formula.finish,
-          .skips_nan = formula.skips_nan,
-          .correction = formula.correction,
-          .options = {.fold = formula.fold, .by_fours = fours && !merges, .merges_parts = merges}};
-      d.launch_threads(round_up(results, 1 << side_by_side) * (merges ? 1 : parts) << members, shader);
+      const shaders::View x = d.reads(chain ? Tensor() : r.x, r.x_dtype);
+      const shaders::FoldCall call{.y = d.writes(r.y, r.y_dtype),
+                                   .partials = d.writes(partials),
+                                   .kept = for_shader(r.kept),
+                                   .along = for_shader(r.along),
+                                   .results = results,
+                                   .elements = r.along.elements(),
+                                   .part_length = work.part_length,
+                                   .parts = parts,
+                                   .flip = formula.flip,
+                                   .across = side_by_side,
+                                   .team = members,
+                                   .term = formula.term,
+                                   .finish = formula.finish,
+                                   .skips_nan = formula.skips_nan,
+                                   .correction = formula.correction};
+      const int64_t threads = round_up(results, 1 << side_by_side) * (merges ? 1 : parts) << members;
+      if (chain && !merges) {
+        d.launch_threads(threads, shaders::ChainFold{.chain = chain->bind(d, "chain_fold_specialised"),
+                                                     .call = call,
+                                                     .options = {.fold = formula.fold, .by_fours = work.fours}});
+      } else {
+        d.launch_threads(
+            threads, shaders::Fold{
+                         .x = x,
+                         .call = call,
+                         .options = {.fold = formula.fold, .by_fours = work.fours && !merges, .merges_parts = merges}});
+      }
     };
-    launch(false, across, team);
+    launch(false, work.across, work.team);
     if (parts > 1) launch(true, 0, log_covering(ceil_div(parts, 4), kThreads));
   });
+}
+
+void plan_reduction(const kernels::Reduction& r, PlanBuilder& plan) { plan_fold(r, FoldWork(r), {}, plan); }
+
+bool plan_chain_fold(const Chain& chain, const kernels::Reduction& r, PlanBuilder& plan) {
+  const FoldWork work(r);
+  if (work.steps > kMostChainSteps && adapter_of(plan.device()).is_software()) return false;
+  const std::optional<ShaderChain> planned = ShaderChain::of(chain, kernels::ChainWalk::over(chain, r), work.fours);
+  if (!planned || planned->lane() != DType::f32 || r.formula.lane != DType::f32) return false;
+  plan_fold(r, work, planned, plan);
+  return true;
 }
 
 bool plan_scan(const ops::CumulativeSum& op, PlanBuilder& plan) {
@@ -104,6 +144,7 @@ bool plan_argsort(const ops::Argsort& op, PlanBuilder& plan) {
 }
 
 const kernels::ReductionRegistration reductions(kernel_table(), plan_reduction);
+const kernels::ChainFoldRegistration chain_folds(kernel_table(), plan_chain_fold);
 const Kernel<ops::CumulativeSum> cumulative_sum(kElements, plan_scan);
 const Kernel<ops::Argsort> argsort(kElements, plan_argsort);
 

@@ -39,6 +39,8 @@ class Dispatch {
   void set_threads(int count) { variant_.constants[kThreadsConstant] = count; }
   /// A shader that is compiled in several forms has a name for each.
   void set_form(std::string_view name) { variant_.shader = name; }
+  /// Specialisation constants, with the numbers after those of the options.
+  void set_program(std::vector<uint32_t> words) { variant_.program = std::move(words); }
 
   template <class Shader>
   void launch(int64_t groups, const Shader& shader) {

@@ -62,7 +62,8 @@ std::span<const uint32_t> code_of(const Adapter& adapter, const Variant& variant
 FloatRules rules_for(const Adapter& adapter, const Variant& variant) {
   // These shaders recover rounding errors, which a compiler's algebra would prove to be zero.
   constexpr std::array kPrecise{"map", "fold", "source", "norm", "rope", "quantize", "matvec", "matvec_integer_dot"};
-  FloatRules rules{.is_precise = std::find(kPrecise.begin(), kPrecise.end(), variant.shader) != kPrecise.end()};
+  FloatRules rules{.is_precise = std::find(kPrecise.begin(), kPrecise.end(), variant.shader) != kPrecise.end() ||
+                                 variant.shader.starts_with("chain")};
   const bool wide = variant.lane == DType::f64;
   if (adapter.properties12.shaderSignedZeroInfNanPreserveFloat32) rules.keeps_specials.push_back(32);
   if (adapter.properties12.shaderSignedZeroInfNanPreserveFloat64 && wide) rules.keeps_specials.push_back(64);
@@ -116,9 +117,11 @@ VkPipeline Pipelines::compile(Variant variant) const {
     variant.constants[kWarpSizeConstant] = adapter_.warp_size();
   }
   std::vector<VkSpecializationMapEntry> entries;
-  for (uint32_t i = 0; i < variant.constants.size(); ++i) entries.push_back({i, 4 * i, sizeof(uint32_t)});
-  const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(), sizeof variant.constants,
-                                       variant.constants.data()};
+  std::vector<uint32_t> values(variant.constants.begin(), variant.constants.end());
+  values.insert(values.end(), variant.program.begin(), variant.program.end());
+  for (uint32_t i = 0; i < values.size(); ++i) entries.push_back({i, 4 * i, sizeof(uint32_t)});
+  const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
+                                       values.size() * sizeof(uint32_t), values.data()};
   const bool cooperates = variant.shader == "cooperative";
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroups{
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT, nullptr, kMatrixSubgroup};

@@ -25,6 +25,8 @@ struct Variant {
   /// A package's shader has no name, but SPIR-V that stays where it is.
   const uint32_t* code = nullptr;
   size_t words = 0;
+  /// More constants, which follow the options.
+  std::vector<uint32_t> program{};
 
   auto operator<=>(const Variant&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the standard's own
 };
