@@ -133,8 +133,9 @@ def glsl() -> str:
         return f"bool is_{name}(uint dtype) {{ return (0x{mask:X}ul >> dtype & 1) != 0; }}\n"
 
     def of_blocks(field: str) -> str:
-        cases = "".join(f"    case {dtype.number}: return {getattr(dtype, field)};\n" for dtype in BLOCKS)
-        return f"uint block_{field}(uint dtype) {{\n  switch (dtype) {{\n{cases}  }}\n  return 1;\n}}\n"
+        """A table, as drivers are slow to inline a long switch."""
+        table = ", ".join(str(getattr(dtype, field) if dtype in BLOCKS else 1) for dtype in DTYPES)
+        return f"uint block_{field}(uint dtype) {{ return uint[]({table})[dtype]; }}\n"
 
     def width_bit(bit: int) -> str:
         mask = sum((each.bytes.bit_length() - 1 >> bit & 1) << each.number for each in DTYPES if each not in BLOCKS)

@@ -62,8 +62,9 @@ void map_fours() {
     third[run] = read_four(3, c, kC, numbers[3], offsets.w, skipped);
   }
   [[unroll]] for (int run = 0; run < kRuns; ++run) {
-    const T4 p = first[run], q = second[run], r = third[run];
-    const u64vec4 bits = u64vec4(result_of(p.x, q.x, r.x), result_of(p.y, q.y, r.y), result_of(p.z, q.z, r.z), result_of(p.w, q.w, r.w));
+    // A loop, so that a driver inlines the functions once, and drops all but one before it unrolls.
+    u64vec4 bits;
+    [[unroll]] for (int i = 0; i < 4; ++i) bits[i] = result_of(first[run][i], second[run][i], third[run][i]);
     if (4 * (ME + run * THREADS) < left) store_four(dtype_of(y, kY), outputs[run], bits);
   }
 }

@@ -1,6 +1,9 @@
 // The block formats of block_formats.inl. A block has a body of whole quads, and a rest of less than one. A file has the
 // rest first, but last in the k formats, aligned to 2 bytes at most. A packed row has all its bodies first.
 // Include this after the arguments, which must have the address `codebooks`.
+//
+// A driver inlines every call of every format before it sees which format a pipeline has. So the loads below are small
+// and have one exit each: there are a hundred copies of them in each use of a block.
 const uint kLowNibbles = 0x0F0F0F0Fu;
 
 /// A weight's dtype, with this bit set if it is packed.
@@ -8,6 +11,7 @@ const uint kPacked = 128;
 
 struct Block {
   uint format;
+  uint bytes;
   bool is_packed;
   int64_t body;
   int64_t rest;
@@ -16,27 +20,33 @@ struct Block {
 /// The block of a row that holds `column`.
 Block block_at(uint layout_code, int64_t row, uint column, uint columns) {
   const uint format = layout_code % kPacked, values = block_values(format), index = column / values;
-  const uint rest = block_bytes(format) % 16, body = block_bytes(format) - rest;
-  if (layout_code >= kPacked) return Block(format, true, row + index * body, row + (columns / values * body + index * rest));
-  const int64_t at = row + index * (body + rest);
+  const uint bytes = block_bytes(format), rest = bytes % 16, body = bytes - rest;
+  if (layout_code >= kPacked) return Block(format, bytes, true, row + index * body, row + (columns / values * body + index * rest));
+  const int64_t at = row + index * bytes;
   const bool is_rest_last = format == kQ2_K || format == kQ3_K || format == kQ6_K;
-  return is_rest_last ? Block(format, false, at, at + body) : Block(format, false, at + rest, at);
+  return is_rest_last ? Block(format, bytes, false, at, at + body) : Block(format, bytes, false, at + rest, at);
 }
 
-uint unaligned_word(Block b, int64_t at) {
-  if (block_bytes(b.format) % 2 == 0) return uint(AT(Half, at)) | uint(AT(Half, at + 2)) << 16;
-  return uint(AT(Byte, at)) | uint(AT(Byte, at + 1)) << 8 | uint(AT(Byte, at + 2)) << 16 | uint(AT(Byte, at + 3)) << 24;
+/// A word of a block of so many bytes.
+uint word_at(const uint bytes, const bool is_aligned, const int64_t at) {
+  uint word;
+  if (is_aligned) word = AT(Word, at);
+  else if (bytes % 2 == 0) word = uint(AT(Half, at)) | uint(AT(Half, at + 2)) << 16;
+  else word = uint(AT(Byte, at)) | uint(AT(Byte, at + 1)) << 8 | uint(AT(Byte, at + 2)) << 16 | uint(AT(Byte, at + 3)) << 24;
+  return word;
 }
 
 /// The body's words `i` to `i + 3`.
-uvec4 words(Block b, uint i) {
+uvec4 words(const Block b, const uint i) {
   const int64_t at = b.body + 4 * i;
-  if (b.is_packed) return AT(Quad, at);
-  return uvec4(unaligned_word(b, at), unaligned_word(b, at + 4), unaligned_word(b, at + 8), unaligned_word(b, at + 12));
+  uvec4 four;
+  if (b.is_packed) four = AT(Quad, at);
+  else [[unroll]] for (int k = 0; k < 4; ++k) four[k] = word_at(b.bytes, false, at + 4 * k);
+  return four;
 }
 
-uint body_word(Block b, uint i) { return b.is_packed ? AT(Word, b.body + 4 * i) : unaligned_word(b, b.body + 4 * i); }
-uint rest_word(Block b, uint byte) { return b.is_packed && block_bytes(b.format) % 4 == 0 ? AT(Word, b.rest + byte) : unaligned_word(b, b.rest + byte); }
+uint body_word(const Block b, const uint i) { return word_at(b.bytes, b.is_packed, b.body + 4 * i); }
+uint rest_word(const Block b, const uint byte) { return word_at(b.bytes, b.is_packed && b.bytes % 4 == 0, b.rest + byte); }
 float rest_half(Block b, uint byte) { return unpackHalf2x16(uint(AT(Half, b.rest + byte))).x; }
 
 uvec4 pairs_of_256(Block b, uint first, uint run) { return words(b, first + run / 8 * 8 + run % 2 * 4) >> run / 2 % 4 * 2 & 0x03030303u; }

@@ -20,7 +20,7 @@ uvec4 translate(uvec4 nibbles, uvec4 table) {
 
 /// A word as codebook_formats.inl counts them: after any loose f16, and from the rest on into the body.
 uint coded_word(Block b, uint i) {
-  const uint rest = block_bytes(b.format) % 16;
+  const uint rest = b.bytes % 16;
   return i < rest / 4 ? rest_word(b, rest % 4 + 4 * i) : body_word(b, i - rest / 4);
 }
 uint field(Block b, uint first, uint bits, uint index) { return bitfieldExtract(coded_word(b, first + index * bits / 32), int(index * bits % 32), int(bits)); }

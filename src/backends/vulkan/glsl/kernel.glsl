@@ -53,7 +53,10 @@ layout(buffer_reference, scalar, buffer_reference_align = 2) buffer Half { uint1
 layout(buffer_reference, scalar, buffer_reference_align = 4) buffer Word { uint value; };
 layout(buffer_reference, scalar, buffer_reference_align = 8) buffer Pair { uvec2 value; };
 layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Quad { uvec4 value; };
-#define AT(Type, address) Type(uint64_t(address)).value
+/// lavapipe 26 loads from an address that all lanes share even in a branch that none takes, where it may be null. This
+/// zero hides from it that they share one.
+const uint kUnknownZero = kSoftware ? 1u << 31 : 0;
+#define AT(Type, address) Type(uint64_t(address) + (ME & kUnknownZero)).value
 
 uint64_t load_bits(uint bytes, int64_t at) {
   if (bytes == 4) return AT(Word, at);
