@@ -6,7 +6,8 @@ PYTHON ?= python3
 DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_PROMPT ?= In two sentences, why is the sky blue?
 
-PYTEST := OPENBLAS_NUM_THREADS=1 $(VENV)/bin/python -m pytest -q -n 2
+# Without bytecode on disk, each worker and each rank would compile the tests and pytest's plugins again.
+PYTEST := OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q -n 2
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_LOCAL=$(LOCAL) $(CMAKE_FLAGS)
 LOCAL := OFF
 MERGED := -DCMAKE_UNITY_BUILD=ON
@@ -17,7 +18,7 @@ WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(V
 SOURCES = $(shell find include src apps python examples bench cmake tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
 
 .NOTPARALLEL:
-.PHONY: program demo everything test test-vulkan lint format sanitize arm bundle venv install-check
+.PHONY: program demo everything test lavapipe test-vulkan lint format sanitized sanitize arm bundle venv install-check
 
 program:
 	tools/install-packages build
@@ -36,7 +37,7 @@ venv:
 	  $(VENV)/bin/pip install -q -r requirements-dev.txt && cp requirements-dev.txt $(VENV); }
 
 everything: venv
-	tools/install-programs $(PROGRAMS)
+	tools/install-programs $(PROGRAMS) shaderc-2026.3 nushell-0.101 nushell-0.111
 	$(CONFIGURE) -B $(BUILD) $(WITH_TESTS) $(MERGED)
 	cmake --build $(BUILD)
 
@@ -49,9 +50,17 @@ test: everything
 	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan" --dist loadgroup
 	$(if $(HAS_GPU),$(MAKE) test-vulkan,@echo "There is no GPU, so the Vulkan tests were skipped. \`make test-vulkan\` runs them on lavapipe.")
 
+# It takes half as long as Debian 12's. The tests of the backend itself stay on that, so that both are tried.
+LAVAPIPE := mesa-lavapipe-26.2.3
+ON_LAVAPIPE = $(addprefix VK_ICD_FILENAMES=,$(abspath $(shell find $(PROGRAMS)/$(LAVAPIPE) -name 'lvp_icd*.json' 2>/dev/null)))
+lavapipe:
+	tools/install-programs $(PROGRAMS) $(LAVAPIPE)
+
 # The tests of a file share shaders, which one worker then compiles once.
-test-vulkan: everything
-	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "vulkan and not nushell-0.101" -m "not large" --dist loadfile
+VULKAN_TESTS = PYTHONPATH=$(BUILD)/python $(PYTEST) -k "vulkan and not nushell-0.101" -m "not large"
+test-vulkan: everything $(if $(HAS_GPU),,lavapipe)
+	$(VULKAN_TESTS) tests/vulkan
+	$(if $(HAS_GPU),,$(ON_LAVAPIPE)) $(VULKAN_TESTS) --ignore tests/vulkan --dist loadfile
 
 lint: everything
 	tools/install-packages lint
@@ -66,14 +75,16 @@ format: venv
 	clang-format -i $(SOURCES)
 	$(VENV)/bin/ruff format .
 
-# Python itself is not instrumented, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
-# Nor is XGrammar, if the main build has compiled it already.
+# XGrammar is not instrumented, if the main build has compiled it already. Warnings are that build's to judge.
+sanitized: venv
+	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED) \
+	  -DFRIT_WERROR=OFF -DFRIT_XGRAMMAR_LIBRARY=$(realpath $(BUILD)/xgrammar/libfrit_xgrammar.a)
+	cmake --build $(BUILD)-sanitize
+
+# Nor is Python, so the sanitizers' runtime is preloaded, and its leaks are not ours to check.
 # These tests are slow there, and others take the same paths.
 UNSANITIZED := loopback or cpu-1-shared or cpu-4-shared or split_models and cpu-3 or nushell-0.101 or every_forced_call
-sanitize: venv
-	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED) \
-	  -DFRIT_XGRAMMAR_LIBRARY=$(realpath $(BUILD)/xgrammar/libfrit_xgrammar.a)
-	cmake --build $(BUILD)-sanitize
+sanitize: sanitized
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

@@ -36,9 +36,14 @@ file(GLOB vector_sources backends/cpu/vector/*.cpp)
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Nothing reads errno or the floating-point flags, and keeping them right would keep loops scalar.
 target_compile_options(frit_cpu PRIVATE -fno-math-errno -fno-trapping-math)
-target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<$<NOT:$<BOOL:${FRIT_SANITIZE}>>:-O3>)
+target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<IF:$<BOOL:${FRIT_SANITIZE}>,-O1,-O3>)
 # Optimising these would take most of the time of a debug build.
 set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O0>)
+if(FRIT_SANITIZE)
+  target_compile_options(frit_kernels PRIVATE -O1)
+  # Dense products take more of the tests' time than any other kernel, and a third as long with this.
+  set_property(SOURCE backends/cpu/vector/dense.cpp backends/cpu/vector/dots.cpp APPEND PROPERTY COMPILE_OPTIONS -O2)
+endif()
 
 if(FRIT_HAS_FILES)
   find_package(nlohmann_json)

@@ -1,5 +1,6 @@
 import collections
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -29,6 +30,17 @@ os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 
 IS_SPARE = pytest.StashKey()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The modules and the thousands of cases stay to the end, so the garbage collector need not keep visiting them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_itemcollected(item):
