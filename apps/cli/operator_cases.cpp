@@ -54,6 +54,7 @@ class Cases {
 
   std::vector<Case> all() && {
     add_movement();
+    add_indexing();
     add_from_schemas();
     add_creation();
     add_products();
@@ -99,13 +100,17 @@ class Cases {
     add("repeat",
         [](In in) { return call_of("repeat", {in.matrix()}).set("repeats", int64_t{2}).set("axis", int64_t{0}); });
     add("pad", [](In in) { return call_of("pad", {in.matrix()}).set("pad_width", std::vector<int64_t>{8}); });
+    add("tile", [](In in) { return call_of("tile", {in.matrix()}).set("repetitions", Shape{2}); });
+    add("roll", [](In in) { return call_of("roll", {in.matrix()}).set("shift", Shape{8}); });
+    add_plain("outer", [](In in) { return std::vector{in.values({in.rows}), in.values({kWidth})}; });
+    add_plain("vecdot", [](In in) { return std::vector{in.matrix(), in.matrix()}; });
     add("take", [](In in) {
       return call_of("take", {in.matrix(), in.integers({in.rows}, in.rows)}).set("axis", int64_t{0});
     });
     add_plain("take_along_axis", [](In in) {
       return std::vector{in.matrix(), in.integers({in.rows, kWidth}, kWidth)};
     });
-    for (const char* name : {"tril", "triu", "sort", "argsort", "softmax"})
+    for (const char* name : {"tril", "triu", "sort", "argsort", "softmax", "log_softmax", "diag", "diff", "nan_to_num"})
       add_plain(name, [](In in) { return std::vector{in.matrix()}; });
     add("top_k", [](In in) { return call_of("top_k", {in.matrix()}).set("k", int64_t{8}); });
     add_plain("add a row", [](In in) { return std::vector{in.matrix(), in.values({kWidth})}; });
@@ -113,6 +118,23 @@ class Cases {
     add_plain("add a number", [](In in) { return std::vector{in.matrix(), Tensor::number(2)}; });
     add_plain("clip", [](In in) { return std::vector{in.matrix(), Tensor::number(0.8), Tensor::number(1.2)}; });
     add_plain("where", [](In in) { return std::vector{less(in.matrix(), 1), in.matrix(), in.matrix()}; });
+  }
+
+  void add_indexing() {
+    using In = const Inputs&;
+    constexpr int64_t kBins = 256;
+    const auto edges = [](In in) { return linspace(0.5, 1.5, kBins + 1, {.dtype = in.dtype, .device = in.device}); };
+    for (const char* name : {"put_along_axis", "scatter_add"}) {
+      add_plain(name, [](In in) {
+        return std::vector{in.matrix(), in.integers({in.rows, kWidth}, kWidth), in.matrix()};
+      });
+    }
+    add("bincount", [](In in) {
+      return call_of("bincount", {in.integers({in.rows * kWidth}, kBins)}).set("length", int64_t{kBins});
+    });
+    add_plain("searchsorted", [=](In in) { return std::vector{edges(in), in.matrix()}; });
+    add_plain("histogram", [=](In in) { return std::vector{in.matrix(), edges(in)}; });
+    add_plain("quantile", [](In in) { return std::vector{in.matrix(), Tensor::number(0.5)}; });
   }
 
   /// Elementwise operators promote their first input, and reductions can keep their axes.
@@ -123,10 +145,10 @@ class Cases {
         return std::any_of(schema->fields.begin(), schema->fields.end(),
                            [&](const Field& each) { return each.name == field; });
       };
-      if (has("keepdims") || name == "cumulative_sum") add_reduction(name);
+      if ((has("keepdims") && name != "quantile") || has("include_initial")) add_reduction(name);
       if (!schema->fields[0].takes_number || name == "clip") continue;
       add_plain(name, [schema](const Inputs& in) {
-        std::vector<Tensor> inputs(schema->fields.size() - 1);
+        std::vector<Tensor> inputs(std::ranges::count(schema->fields, FieldKind::input, &Field::kind));
         for (Tensor& x : inputs)
           x = schema->fields[0].dtypes.contains(in.dtype) ? in.matrix() : in.integers({in.rows, kWidth}, 100);
         return inputs;
@@ -136,7 +158,7 @@ class Cases {
 
   void add_reduction(const std::string& name) {
     const bool takes_several = Call(name).field("axis").kind == FieldKind::ints;
-    if (name != "cumulative_sum") add_plain(name, [](const Inputs& in) { return std::vector{in.matrix()}; });
+    if (!name.starts_with("cumulative_")) add_plain(name, [](const Inputs& in) { return std::vector{in.matrix()}; });
     for (const int64_t axis : {1, 0}) {
       add(name + (axis == 1 ? " of rows" : " of columns"), [=](const Inputs& in) {
         Call call = call_of(name, {in.matrix()});
@@ -162,6 +184,15 @@ class Cases {
     add_source("arange", [](Call& call, int64_t rows) { call.set("start", Scalar(rows * kWidth)); });
     add_source("linspace",
                [](Call& call, int64_t rows) { call.set("start", 0.0).set("stop", 1.0).set("num", rows * kWidth); });
+    add("randint", [](const Inputs& in) {
+      return Call("randint")
+          .set("low", int64_t{0})
+          .set("high", int64_t{100})
+          .set("shape", Shape{in.rows, kWidth})
+          .set("device", in.device);
+    });
+    add("permutation",
+        [](const Inputs& in) { return Call("permutation").set("n", in.rows * kWidth).set("device", in.device); });
     add_source("eye", [](Call& call, int64_t rows) { call.set("n_rows", rows).set("n_cols", kWidth); });
   }
 

@@ -73,6 +73,12 @@ bool is_empty_cell(Node value) {
          (value.tag() == "String" && content(value).text().find_first_not_of(" \t\r") == std::string_view::npos);
 }
 
+std::optional<bool> truth_in(std::string_view text) {
+  if (text == "true" || text == "True" || text == "TRUE") return true;
+  if (text == "false" || text == "False" || text == "FALSE") return false;
+  return std::nullopt;
+}
+
 class Lister {
  public:
   Lister(const Tensor& tensor, const Values& values, const std::optional<std::vector<std::string>>& columns)
@@ -187,21 +193,26 @@ void Cells::add(Node value) {
   if (value.tag() == "List") return add_items(held.size(), [&](size_t i) { add(held.at(i)); });
   if (value.tag() == "Record") return add_record(held);
   if (value.tag() == "Range") return add_range(held);
-  if (!is_empty_cell(value) || path_.empty()) {
-    const char* hint =
-        held.text().starts_with(' ') || held.text().ends_with(' ') ? ": `from csv --trim all` drops spaces" : "";
+  const bool is_text = value.tag() == "String";
+  if (const std::optional<bool> truth = is_text ? truth_in(held.text()) : std::nullopt) return add_number(*truth);
+  const bool is_missing = is_empty_cell(value) || (is_text && std::ranges::count(missing_.texts, held.text()) > 0);
+  if (!is_missing || path_.empty()) {
+    const char* hint = !is_text || path_.empty() ? ""
+                       : held.text().starts_with(' ') || held.text().ends_with(' ')
+                           ? ": `from csv --trim all` drops spaces"
+                           : ": `frit from-nu --missing TEXT` takes it for a gap";
     refuse("{} is {}, expected a number{}", place(), described(value), hint);
   }
-  if (!missing_) refuse("{} is empty: `frit from-nu --missing VALUE` fills such cells", place());
-  add_number(*missing_);
+  if (!missing_.fill) refuse("{} is empty: `frit from-nu --missing VALUE` fills such cells", place());
+  add_number(*missing_.fill);
 }
 
-Cells::Cells(Node value, std::optional<Scalar> missing) : missing_(missing) {
+Cells::Cells(Node value, Missing missing) : missing_(std::move(missing)) {
   add(value);
   if (numbers_.empty()) kind_ = DType::i64;
 }
 
-Cells::Cells(std::span<const Node> items, std::optional<Scalar> missing) : missing_(missing) {
+Cells::Cells(std::span<const Node> items, Missing missing) : missing_(std::move(missing)) {
   add_items(items.size(), [&](size_t i) { add(items[i]); });
   if (numbers_.empty()) kind_ = DType::i64;
 }

@@ -8,13 +8,20 @@
 
 namespace frit::nu {
 
+/// The cells that have no value: the empty ones, and those with one of `texts`.
+struct Missing {
+  /// What stands in for them. Without it they are errors.
+  std::optional<Scalar> fill{};
+  std::vector<std::string> texts{};
+};
+
 /// The numbers of a value, in row-major order. Rows and columns are counted from 0 in errors, as in a cell path.
 class Cells {
  public:
-  /// A number, a range, a record or a nested list. `missing` stands in for empty cells.
-  explicit Cells(Node value, std::optional<Scalar> missing = {});
+  /// A number, a range, a record or a nested list. The texts true and false are booleans, as a CSV file has them.
+  explicit Cells(Node value, Missing missing = {});
   /// The items of a stream.
-  explicit Cells(std::span<const Node> items, std::optional<Scalar> missing = {});
+  explicit Cells(std::span<const Node> items, Missing missing = {});
 
   /// bool, i64 or f64: the narrowest that holds them all.
   DType kind() const { return kind_; }
@@ -35,7 +42,7 @@ class Cells {
   void expect_extent(size_t count);
   std::string place() const;
 
-  std::optional<Scalar> missing_;
+  Missing missing_;
   std::vector<Scalar> numbers_;
   DType kind_ = DType::boolean;
   Shape shape_;

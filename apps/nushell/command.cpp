@@ -55,6 +55,8 @@ Parameter device_flag() {
   return {"device", "String", "An id from `frit devices`. The default is $env.FRIT_DEVICE, else auto"};
 }
 Parameter dtype_flag() { return {"dtype", "String", "Such as f32, bf16 or i64. The default is f64"}; }
+Parameter extents_parameter() { return {"extents", "Any", "One for each axis"}; }
+Parameter shape_flag() { return {"shape", "Any", "The extents, in place of arguments"}; }
 
 Invocation::Invocation(Plugin& running, int64_t call_id, Node run, int interrupts_so_far)
     : plugin(running),
@@ -88,6 +90,17 @@ std::optional<DType> Invocation::dtype() const {
   return flag("dtype") ? std::optional(parse_dtype(text_in(flag("dtype"), "--dtype"))) : std::nullopt;
 }
 
+Shape Invocation::extents(size_t first) const {
+  if (static_cast<bool>(flag("shape")) == (first < argument_count()))
+    refuse("give the extents once, as in `frit zeros 2 3` or `frit zeros --shape [2 3]`");
+  if (flag("shape")) return Shape(integers_in(flag("shape"), "--shape"));
+  Shape shape;
+  for (size_t i = first; i < argument_count(); ++i) {
+    for (const int64_t extent : integers_in(argument(i), "an extent")) shape.push_back(extent);
+  }
+  return shape;
+}
+
 std::string Invocation::ask_text(const Packed& question) const {
   const Message answer = plugin.engine.ask(id, question, interrupts);
   if (answer.root.tag() == "Error") refuse("{}", answer.root.body()["msg"].text());
@@ -111,7 +124,7 @@ std::vector<Node> Invocation::input_items() const {
   return items;
 }
 
-Cells Invocation::input_cells(std::optional<Scalar> missing) const {
+Cells Invocation::input_cells(const Missing& missing) const {
   if (input_.tag() == "ListStream") return Cells(input_items(), missing);
   if (input_bytes()) refuse("the input is text or binary, expected numbers: parse it first, or use `frit from-npy`");
   if (is_nothing(input())) refuse("nothing was piped in, expected a tensor, a number, a list or a table");

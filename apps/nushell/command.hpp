@@ -32,6 +32,8 @@ class Invocation {
   bool is_set(std::string_view name) const;
   std::vector<std::string_view> flag_names() const;
   std::optional<DType> dtype() const;
+  /// The shape in the arguments from `first` on, each an integer or a list of them, or else in --shape.
+  Shape extents(size_t first = 0) const;
   /// `--device`, else $env.FRIT_DEVICE, else the fastest that has the dtype.
   Device device_for(DType dtype) const;
   /// From Nu's current directory.
@@ -40,7 +42,8 @@ class Invocation {
   /// The input if that is one value, and the items if it is a list or a stream of them.
   Node input() const { return input_["Value"].at(0); }
   std::vector<Node> input_items() const;
-  Cells input_cells(std::optional<Scalar> missing = {}) const;
+  bool input_is_list() const { return input().tag() == "List" || input_.tag() == "ListStream"; }
+  Cells input_cells(const Missing& missing = {}) const;
   /// If it is text or binary.
   std::optional<std::string> input_bytes() const;
   /// A list is taken as `from-nu` would take it.
@@ -104,11 +107,14 @@ struct Command {
 
 Parameter device_flag();
 Parameter dtype_flag();
+/// The arguments and the flag that `Invocation::extents` reads.
+Parameter extents_parameter();
+Parameter shape_flag();
 
 std::vector<Command> conversion_commands();
 std::vector<Command> matrix_commands();
 std::vector<Command> operator_commands();
-Command generate_command();
+std::vector<Command> model_commands();
 
 /// The response to something that is done to a handle: showing it, a cell path, an operator or `save`.
 Packed operate_on_handle(Handles& handles, Node handle, Node operation, Span span);

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <fstream>
 #include <iostream>
 #include <set>
@@ -30,15 +31,23 @@ Packed list_devices(const Invocation& call) {
   return values.list(rows);
 }
 
+Missing missing_of(const Invocation& call) {
+  const Node given = call.flag("missing");
+  const Node fill = call.flag("fill");
+  if (!given || number_in(given)) {
+    if (given && fill) refuse("--missing and --fill both give a number for the gaps");
+    return {number_in(given ? given : fill)};
+  }
+  return {number_in(fill).value_or(std::nan("")), texts_in(given, "--missing")};
+}
+
 Packed from_nu(const Invocation& call) {
   Tensor x = call.held(call.input());
   if (x) {
     x = x.astype(call.dtype().value_or(x.dtype()));
     if (call.flag("device")) x = x.to(call.device_for(x.dtype()));
   } else {
-    const Node missing = call.flag("missing");
-    if (missing && !number_in(missing)) refuse("--missing is {}, expected a number", described(missing));
-    const Cells cells = call.input_cells(number_in(missing));
+    const Cells cells = call.input_cells(missing_of(call));
     const DType dtype = call.dtype().value_or(cells.kind() == DType::boolean ? DType::boolean : DType::f64);
     x = cells.to_tensor(dtype).to(call.device_for(dtype));
   }
@@ -147,9 +156,12 @@ std::vector<Command> conversion_commands() {
        .flags = {device_flag(),
                  dtype_flag(),
                  {"shape", "Any", "The extents to give it, of which one may be -1"},
-                 {"missing", "Any", "The number that stands in for empty cells"}},
+                 {"missing", "Any", "The number that stands in for empty cells, or the texts that count as empty"},
+                 {"fill", "Number",
+                  "The number that stands in for empty cells and those texts. With texts, the default is NaN"}},
        .examples = {{"A matrix", "[[1 2] [3 4]] | frit from-nu"},
                     {"A table with a gap", "[[a b]; [1 null] [3 4.5]] | frit from-nu --missing NaN"},
+                    {"A text for a gap", "[[a b]; [1 NA] [3 4.5]] | frit from-nu --missing NA"},
                     {"A range, in two rows", "1..6 | frit from-nu --shape [2 3] --dtype f32"}},
        .run = from_nu},
       {.name = "into-nu",

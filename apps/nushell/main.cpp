@@ -15,7 +15,7 @@ class Server {
   Server() : plugin_(dup(STDOUT_FILENO)) {
     dup2(STDERR_FILENO, STDOUT_FILENO);
     // Where two have one name, the first stays.
-    for (const auto& group : {conversion_commands(), matrix_commands(), {generate_command()}, operator_commands()}) {
+    for (const auto& group : {conversion_commands(), matrix_commands(), model_commands(), operator_commands()}) {
       for (const Command& command : group)
         commands_.emplace(command.name.empty() ? "frit" : "frit " + command.name, command);
     }

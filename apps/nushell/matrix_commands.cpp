@@ -7,18 +7,9 @@
 namespace frit::nu {
 namespace {
 
-Shape extents_of(const Invocation& call) {
-  Shape shape;
-  for (size_t i = 0; i < call.argument_count(); ++i) {
-    for (const int64_t extent : integers_in(call.argument(i), "an extent")) shape.push_back(extent);
-  }
-  return shape;
-}
-
 Packed make_zeros(const Invocation& call) {
-  if (call.argument_count() == 0) refuse("give the extents, as in `frit zeros 2 3`");
   const DType dtype = call.dtype().value_or(DType::f64);
-  return call.result(zeros(extents_of(call), {.dtype = dtype, .device = call.device_for(dtype)}));
+  return call.result(zeros(call.extents(), {.dtype = dtype, .device = call.device_for(dtype)}));
 }
 
 Packed make_identity(const Invocation& call) {
@@ -37,7 +28,7 @@ Packed transpose(const Invocation& call) {
 Packed reshape(const Invocation& call) {
   if (call.is_set("flatten") == (call.argument_count() > 0)) refuse("give either the extents or --flatten");
   const Tensor x = call.input_tensor();
-  return call.result(x.reshape(call.is_set("flatten") ? Shape{x.elements()} : extents_of(call)));
+  return call.result(x.reshape(call.is_set("flatten") ? Shape{x.elements()} : call.extents()));
 }
 
 /// The row or the column that the first argument names.
@@ -114,7 +105,8 @@ Packed multiply_matrices(const Invocation& call) {
 using Axes = std::optional<Shape>;
 
 bool reduces_nothing(const Tensor& x, const Axes& axes) {
-  return (axes ? x.shape()[x.checked_axis((*axes)[0])] : x.elements()) == 0;
+  return axes ? std::ranges::any_of(*axes, [&](int64_t axis) { return x.shape()[x.checked_axis(axis)] == 0; })
+              : x.elements() == 0;
 }
 
 Tensor average(const Tensor& x, const Axes& axes) {
@@ -135,11 +127,11 @@ Command reduction(const std::string& name, std::string_view what, Tensor (*reduc
   const auto run = [reduce](const Invocation& call) {
     const Tensor x = call.input_tensor();
     if (!call.flag("axis")) return to_nu(reduce(x, {}), call.values);
-    return call.result(reduce(x, Shape{integer_in(call.flag("axis"), "--axis")}));
+    return call.result(reduce(x, Shape(integers_in(call.flag("axis"), "--axis"))));
   };
   return {.name = name,
           .description = fmt::format("{}: a number, or with --axis a tensor.", what),
-          .flags = {{"axis", "Int", "The axis to reduce", 'a'}},
+          .flags = {{"axis", "Any", "The axis to reduce, or a list of them", 'a'}},
           .examples = {example},
           .run = run};
 }
@@ -147,12 +139,11 @@ Command reduction(const std::string& name, std::string_view what, Tensor (*reduc
 }  // namespace
 
 std::vector<Command> matrix_commands() {
-  const Parameter extents{"extents", "Any", "One for each axis"};
   return {
       {.name = "zeros",
        .description = "Make a tensor of zeros.",
-       .rest = extents,
-       .flags = {device_flag(), dtype_flag()},
+       .rest = extents_parameter(),
+       .flags = {shape_flag(), device_flag(), dtype_flag()},
        .examples = {{"Two rows of three", "frit zeros 2 3"}},
        .run = make_zeros},
       {.name = "identity",
@@ -167,7 +158,7 @@ std::vector<Command> matrix_commands() {
        .run = transpose},
       {.name = "reshape",
        .description = "Give the same elements another shape. One extent may be -1.",
-       .rest = extents,
+       .rest = extents_parameter(),
        .flags = {{"flatten", "", "Make a vector", 'f'}},
        .examples = {{"Three rows of two", "1..6 | frit from-nu | frit reshape 3 2"}},
        .run = reshape},

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <utility>
 
 #include "command.hpp"
 #include "frit/ops/movement.hpp"
@@ -22,6 +23,11 @@ bool is_operand(const Field& field) { return field.kind <= FieldKind::inputs && 
 /// A group is left at its default.
 bool is_attribute(const Field& field) { return field.kind > FieldKind::inputs && field.kind != FieldKind::group; }
 
+/// The shape of what an operator makes from nothing, which is given as for `frit zeros`.
+bool is_extents(const Schema& schema, const Field& field) {
+  return field.name == "shape" && field.kind == FieldKind::ints && field.is_required() && !is_operand(schema.fields[0]);
+}
+
 Parameter flag_of(const Field& field) {
   const auto flag = [&](std::string_view shape, const std::string& takes) {
     const std::string usual = field.usual.empty() ? "" : fmt::format(". The default is {}", field.usual);
@@ -29,7 +35,7 @@ Parameter flag_of(const Field& field) {
   };
   switch (field.kind) {
     case FieldKind::boolean: return flag("", "A switch");
-    case FieldKind::integer: return flag(field.optional ? "Any" : "Int", "An integer");
+    case FieldKind::integer: return flag(field.optional || field.name == "axis" ? "Any" : "Int", "An integer");
     case FieldKind::real: return flag("Number", "A number");
     case FieldKind::scalar: return flag("Any", "A number");
     case FieldKind::ints: return flag("Any", "An integer, or a list of them");
@@ -54,6 +60,13 @@ std::vector<int64_t> pairs_in(Node value, std::string_view what) {
     flat.insert(flat.end(), pair.begin(), pair.end());
   }
   return flat;
+}
+
+/// `--axis` takes a list even where an operator has just one axis.
+int64_t only_axis_in(Node value, std::string_view operator_name) {
+  const std::vector<int64_t> axes = integers_in(value, "--axis");
+  if (axes.size() != 1) refuse("--axis has {} axes, but {} takes one", axes.size(), operator_name);
+  return axes[0];
 }
 
 /// Fills in one call of an operator.
@@ -155,12 +168,16 @@ class Binder {
     const std::string what = "--" + name;
     if (field.kind == FieldKind::device)
       return void(call_.set(field, given_.device_for(given_.dtype().value_or(DType::f32))));
+    if (is_extents(call_.schema(), field))
+      return void(call_.set(field, given_.extents(std::exchange(next_, given_.argument_count()))));
     if (field.kind == FieldKind::boolean && is_named) return void(call_.set(field, given_.is_set(name)));
     if (!value && field.is_required()) refuse("{} needs {}", call_.schema().name, what);
     if (!value && is_named && field.kind == FieldKind::integer && field.optional) call_.clear(field);
     if (!value) return;
     switch (field.kind) {
-      case FieldKind::integer: call_.set(field, integer_in(value, what)); break;
+      case FieldKind::integer:
+        call_.set(field, name == "axis" ? only_axis_in(value, call_.schema().name) : integer_in(value, what));
+        break;
       case FieldKind::real: call_.set(field, scalar_in(value, what).real()); break;
       case FieldKind::scalar: call_.set(field, scalar_in(value, what)); break;
       case FieldKind::ints: call_.set(field, Shape(integers_in(value, what))); break;
@@ -186,7 +203,8 @@ Command command_of(const Schema& schema) {
                             field.takes_number ? "A tensor, a list or a number" : "A tensor or a list"};
     if (field.is_tensor() && field.kind != FieldKind::input && !field.optional) results.push_back(field.name);
     if (is_spread(schema, field)) command.rest = {operand.name, "Any", "More tensors, after those piped in"};
-    if (is_attribute(field)) command.flags.push_back(flag_of(field));
+    if (is_extents(schema, field)) command.rest = extents_parameter();
+    if (is_attribute(field)) command.flags.push_back(is_extents(schema, field) ? shape_flag() : flag_of(field));
     if (is_operand(field) && &field != schema.fields.data())
       (field.optional ? command.optional : command.required).push_back(operand);
   }
@@ -213,7 +231,7 @@ std::vector<Command> operator_commands() {
   std::vector<Command> commands{{.name = "seed",
                                  .description = "Make repeatable the random numbers of later commands without --seed.",
                                  .required = {{"value", "Int", "Any integer"}},
-                                 .examples = {{"The same numbers each time", "frit seed 7; frit randn --shape 3"}},
+                                 .examples = {{"The same numbers each time", "frit seed 7; frit randn 3"}},
                                  .run = set_seed}};
   Command any{
       .name = "op",

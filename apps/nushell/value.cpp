@@ -1,8 +1,29 @@
 #include "value.hpp"
 
 #include <cctype>
+#include <nlohmann/json.hpp>
 
 namespace frit::nu {
+namespace {
+
+/// It keeps the order of a record's columns, which is the order that a schema has them generated in.
+nlohmann::ordered_json as_json(Node value, std::string_view what) {
+  const std::string_view kind = value.tag();
+  const Node held = content(value);
+  if (is_nothing(value)) return nullptr;
+  if (kind == "Bool") return held.is_true();
+  if (kind == "Int") return held.integer();
+  if (kind == "Float") return held.real();
+  if (kind == "String") return held.text();
+  if (kind != "List" && kind != "Record") refuse("{} has {} in it, which JSON has no form for", what, described(value));
+  auto json = kind == "List" ? nlohmann::ordered_json::array() : nlohmann::ordered_json::object();
+  for (size_t i = 0; i < held.size(); ++i) {
+    (kind == "List" ? json[i] : json[std::string(held.key_at(i))]) = as_json(held.at(i), what);
+  }
+  return json;
+}
+
+}  // namespace
 
 std::string described(Node value) {
   constexpr size_t kShown = 40;
@@ -35,6 +56,15 @@ std::vector<int64_t> integers_in(Node value, std::string_view what) {
     all[i] = integer_in(content(value).at(i), fmt::format("item {} of {}", i, what));
   return all;
 }
+
+std::vector<std::string> texts_in(Node value, std::string_view what) {
+  if (value.tag() != "List") return {text_in(value, what)};
+  std::vector<std::string> all(content(value).size());
+  for (size_t i = 0; i < all.size(); ++i) all[i] = text_in(content(value).at(i), fmt::format("item {} of {}", i, what));
+  return all;
+}
+
+std::string json_of(Node value, std::string_view what) { return as_json(value, what).dump(); }
 
 Packed Values::shape(const Shape& extents) const {
   std::vector<Packed> items;

@@ -43,6 +43,10 @@ int64_t integer_in(Node value, std::string_view what);
 std::string text_in(Node value, std::string_view what);
 /// One integer, or a list of them.
 std::vector<int64_t> integers_in(Node value, std::string_view what);
+/// One text, or a list of them.
+std::vector<std::string> texts_in(Node value, std::string_view what);
+/// Records, lists, texts, numbers, booleans and null, as JSON.
+std::string json_of(Node value, std::string_view what);
 
 /// Makes values that all come from one place in the source.
 class Values {

@@ -1,5 +1,6 @@
 """Between tensors and Python's or NumPy's values."""
 
+from array import ArrayType
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeAlias, cast
@@ -9,6 +10,7 @@ import numpy.typing as npt
 
 from . import _core
 from ._core import Device, DType, Stream, Tensor
+from ._data_types import ML_DTYPES, DTypeLike, as_dtype, numpy_dtype
 from ._dtypes import BLOCK_FORMATS
 from ._exchange import SupportsDLPack, from_dlpack
 
@@ -16,9 +18,8 @@ TensorLike: TypeAlias = Tensor | npt.ArrayLike
 
 _copy = _core.Operator("copy")
 _concat = _core.Operator("concat")
-_ML_DTYPES = (DType.bfloat16, DType.float8_e4m3fn, DType.float8_e5m2)
 # NumPy's functions that stand behind Python's operators, and frit's names for them.
-_OPERATORS = {"power": "pow"} | {
+_OPERATORS = {"power": "pow", "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"} | {
     name: name
     for names in (
         ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "matmul"],
@@ -59,15 +60,16 @@ def _upload(array: npt.NDArray[Any], device: Device | str | None) -> Tensor:
 
 
 def asarray(
-    obj: TensorLike, /, *, dtype: DType | None = None, device: Device | str | None = None, copy: bool | None = None
+    obj: TensorLike, /, *, dtype: DTypeLike | None = None, device: Device | str | None = None, copy: bool | None = None
 ) -> Tensor:
     """A tensor with the values of an array of any library, nested lists, a number or bytes.
 
     Python's floats become float32. A tensor that already has the dtype and the device is returned as it is, and all
     else is copied. `copy=True` copies that too, and `copy=False` shares an array's memory or raises ValueError.
     """
-    if dtype is not None and not isinstance(dtype, DType):
-        raise TypeError(f"asarray: dtype is {dtype!r}, expected a dtype such as frit.float32")
+    dtype = None if dtype is None else as_dtype(dtype)
+    if copy is False and isinstance(obj, ArrayType | bytearray | memoryview):
+        obj = np.asarray(obj)
     if isinstance(obj, Tensor):
         source = obj
     elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
@@ -91,16 +93,18 @@ def as_operand(value: npt.ArrayLike, beside: Tensor | None) -> Tensor:
     """Host values go to the device of the tensor beside them. Python's floats are float32 only beside narrow ones."""
     if beside is None or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
         return asarray(value)
-    narrow = beside.dtype in (DType.float16, DType.float32, *_ML_DTYPES)
+    narrow = beside.dtype in (DType.float16, DType.float32, *ML_DTYPES)
     return _upload(_host_array(value, None if narrow else DType.float64), beside.device)
 
 
+def as_tensors(*values: TensorLike) -> list[Tensor]:
+    """As the operands of one operator: host values go beside the first tensor."""
+    first = next((value for value in values if isinstance(value, Tensor)), None)
+    return [value if isinstance(value, Tensor) else as_operand(value, first) for value in values]
+
+
 def to_numpy(tensor: Tensor) -> npt.NDArray[Any]:
-    if _is_block(tensor):
-        raise TypeError(f"NumPy has no dtype for {tensor.dtype.name}: call dequantize or to_blocks first")
-    if tensor.dtype in _ML_DTYPES:
-        import ml_dtypes  # noqa: F401  Importing it teaches NumPy the name.
-    array = np.empty(tensor.shape, np.dtype(tensor.dtype.name))
+    array = np.empty(tensor.shape, numpy_dtype(tensor.dtype))
     _core.read_into(tensor, array.reshape(-1).view(np.uint8))
     return array
 
@@ -127,7 +131,7 @@ def call_ufunc(ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
 
 
 def _readable(tensor: Tensor) -> npt.NDArray[Any]:
-    return to_numpy(tensor.astype(DType.float32) if tensor.dtype in _ML_DTYPES else tensor)
+    return to_numpy(tensor.astype(DType.float32) if tensor.dtype in ML_DTYPES else tensor)
 
 
 def to_list(tensor: Tensor) -> Any:

@@ -1,11 +1,12 @@
-"""Indexing by integer and boolean arrays, as calls of `take` and `where`. It follows NumPy's rules."""
+"""NumPy's indexing by integer and boolean arrays, as calls of `take`, `put_along_axis` and `where`."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _ops
 from ._arrays import as_operand, asarray
-from ._core import DType, Tensor, permute_dims, reshape
+from ._core import DType, Tensor, broadcast_to, permute_dims, reshape
+from ._sets import true_places
 
 _ALL = slice(None)
 
@@ -43,14 +44,28 @@ def _flat_places(key: Tensor, shape: tuple[int, ...], alone: bool) -> Tensor:
     """The row-major places within `shape` that a key picks. Counting a mask's waits for the device."""
     if _is_mask(key):
         _check_mask(key, shape)
-        flat = reshape(key, key.size)
-        return _ops.argsort(flat, descending=True)[: int(_ops.sum(flat))]
-    # Places that will be combined must be in range, and count from the start.
-    return key if alone else _ops.take(_ops.arange(shape[0], device=key.device), key)
+        return true_places(key)
+    # Places that will be combined must count from the start. A GPU takes 0 for an index out of range, which gives -1.
+    return key if alone else _ops.take(_ops.arange(1, shape[0] + 1, device=key.device), key) - 1
 
 
-def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
-    parts = _spelled_out(x, keys)
+def _combined(outer: Tensor, inner: Tensor, count: int) -> Tensor:
+    """Places in two groups of axes as places in both. The inner group has `count`, and -1 stays -1."""
+    if any(a != b and 1 not in (a, b) for a, b in zip(outer.shape[::-1], inner.shape[::-1])):
+        raise IndexError(f"index arrays of shapes {list(outer.shape)} and {list(inner.shape)} do not broadcast")
+    return _ops.where(_ops.minimum(outer, inner) < 0, -1, outer * count + inner)
+
+
+class _Selection(NamedTuple):
+    """In the shape `extents`, `view` has the axes that arrays index as one `axis`. `places` are picked from that."""
+
+    view: Tensor
+    extents: list[int]
+    axis: int
+    places: Tensor
+
+
+def _select(x: Tensor, parts: list[tuple[Any, int]]) -> _Selection:
     view = x[tuple(each for key, span in parts for each in ([_ALL] * span if isinstance(key, Tensor) else [key]))]
     arrays = [i for i, (key, _) in enumerate(parts) if isinstance(key, Tensor)]
     starts = [sum(1 if key is None else span for key, span in parts[:i]) for i in arrays]
@@ -60,9 +75,7 @@ def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
         key, span = parts[i]
         shape = view.shape[start : start + span]
         own = _flat_places(key, shape, len(arrays) == 1)
-        if places is not None and any(a != b and 1 not in (a, b) for a, b in zip(places.shape[::-1], own.shape[::-1])):
-            raise IndexError(f"index arrays of shapes {list(places.shape)} and {list(own.shape)} do not broadcast")
-        places = own if places is None else places * math.prod(shape) + own
+        places = own if places is None else _combined(places, own, math.prod(shape))
         picked += range(start, start + span)
     assert places is not None
     # The new axes stand where the arrays did if those are neighbours, and otherwise come first.
@@ -70,13 +83,40 @@ def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
     others = [each for each in range(view.ndim) if each not in picked]
     extents = [view.shape[each] for each in others]
     extents.insert(axis, math.prod(view.shape[each] for each in picked))
-    return _ops.take(reshape(permute_dims(view, others[:axis] + picked + others[axis:]), extents), places, axis=axis)
+    if len(arrays) > 1:
+        places = _ops.where(places < 0, extents[axis], places)
+    return _Selection(permute_dims(view, others[:axis] + picked + others[axis:]), extents, axis, places)
 
 
-def fill(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
-    (mask, _), *rest = _spelled_out(x, keys)
-    if rest or not _is_mask(mask):
-        raise TypeError("of the arrays that index, only a lone mask can be assigned to")
+def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
+    view, extents, axis, places = _select(x, _spelled_out(x, keys))
+    return _ops.take(reshape(view, extents), places, axis=axis)
+
+
+def scatter(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
+    parts = _spelled_out(x, keys)
+    if len(parts) == 1 and _is_mask(parts[0][0]):
+        return _fill_mask(x, parts[0][0], value)
+    view, extents, axis, places = _select(x, parts)
+    before, after = extents[:axis], extents[axis + 1 :]
+    if not isinstance(value, int | float):
+        value = value if isinstance(value, Tensor) else asarray(value, dtype=x.dtype, device=x.device)
+        shape = [*before, *places.shape, *after]
+        while value.ndim > len(shape) and len(value) == 1:
+            value = value[0]
+        value = reshape(broadcast_to(value, shape), [*before, places.size, *after])
+    spread = reshape(places, [*[1] * len(before), places.size, *[1] * len(after)])
+    try:
+        target, is_copy = reshape(view, extents, copy=False), False
+    except ValueError:
+        target, is_copy = reshape(view, extents), True
+    _ops.put_along_axis(target, spread, value, axis)
+    if is_copy:
+        view[...] = reshape(target, view.shape)
+
+
+def _fill_mask(x: Tensor, mask: Tensor, value: Any) -> None:
+    """It waits for the device only to check the count of a value for each place."""
     _check_mask(mask, x.shape[: mask.ndim])
     given = asarray(value, dtype=x.dtype, device=x.device) if not isinstance(value, int | float) else value
     entry = x.shape[mask.ndim :]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _core, _keywords
 from ._core import DType
+from ._renamed import missing_attribute
 
 
 class TensorSpec(NamedTuple):
@@ -47,6 +48,9 @@ class _Operator:
         operators = describe_operators(self.native.vendor)["operators"]
         described = next(each for each in operators if each["name"] == name.rpartition(".")[2])
         fields = described["inputs"] + described["attributes"]
+        options = [field for field in described["attributes"] if not field["positional"]]
+        if self.native.vendor == "frit" and options and options[0]["name"] == "axis":
+            options[0]["positional"] = True
         parameters = sorted(map(_parameter, fields), key=lambda parameter: parameter.kind)
         if described["outputs"]:
             parameters.append(inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None))
@@ -94,4 +98,4 @@ def infer(name: str, /, *arguments: Any, **keywords: Any) -> tuple[TensorSpec, .
 def package_attribute(name: str) -> Callable[..., Any]:
     if not name.startswith("_") and name in _core.operator_names():
         return find_operator(name)
-    raise AttributeError(f"module 'frit' has no attribute '{name}'")
+    raise missing_attribute(name)

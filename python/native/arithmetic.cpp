@@ -70,7 +70,9 @@ void bind_arithmetic(TensorClass& tensor) {
                                           {"matmul", "matmul"},
                                           {"and", "bitwise_and"},
                                           {"or", "bitwise_or"},
-                                          {"xor", "bitwise_xor"}}) {
+                                          {"xor", "bitwise_xor"},
+                                          {"lshift", "bitwise_left_shift"},
+                                          {"rshift", "bitwise_right_shift"}}) {
     bind_binary(tensor, "__" + method + "__", name, Form::plain);
     bind_binary(tensor, "__r" + method + "__", name, Form::reflected);
     bind_binary(tensor, "__i" + method + "__", name, Form::in_place);

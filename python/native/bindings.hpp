@@ -50,6 +50,20 @@ inline auto python_function(const char* module, const char* name) {
   };
 }
 
+/// A dtype as frit, NumPy or Python has it, or its name. None if the value is no such thing.
+std::optional<DType> find_dtype(nb::handle value);
+/// The same, with an error in place of none.
+DType to_dtype(nb::handle value);
+
+/// For signatures that are written by hand.
+inline constexpr const char* kDTypeLike = "frit._data_types.DTypeLike";
+
+/// A parameter that takes what `find_dtype` does.
+struct DTypeLike {
+  operator DType() const { return dtype; }
+  DType dtype{};
+};
+
 using TensorClass = nb::class_<Tensor>;
 using Self = nb::pointer_and_handle<Tensor>;
 
@@ -58,9 +72,11 @@ extern const PyType_Slot kBufferSlots[];
 
 void bind_devices(nb::module_& module);
 void bind_groups(nb::module_& module);
+void bind_dtypes(nb::module_& module);
 TensorClass bind_tensors(nb::module_& module);
 void bind_views(nb::module_& module, TensorClass& tensor);
 void bind_arithmetic(TensorClass& tensor);
+void bind_methods(TensorClass& tensor);
 void bind_exchange(nb::module_& module, TensorClass& tensor);
 void bind_files(nb::module_& module);
 void bind_operators(nb::module_& module);
@@ -70,3 +86,17 @@ void bind_engine(nb::module_& module);
 void bind_keywords(nb::module_& module);
 
 }  // namespace frit::python
+
+template <>
+struct nanobind::detail::type_caster<frit::python::DTypeLike> {
+  NB_TYPE_CASTER(frit::python::DTypeLike, const_name("frit._data_types.DTypeLike"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    try {
+      value.dtype = frit::python::to_dtype(source);
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+};

@@ -163,7 +163,7 @@ void bind_engine(nb::module_& module) {
   bind_requests(module);
   const auto create = [](Engine* self, const Model& model, std::optional<int64_t> context,
                          std::optional<int64_t> cache_bytes, const DraftLike& draft, bool reproducible,
-                         std::optional<DType> cache_dtype, int64_t step_tokens, bool background) {
+                         std::optional<DTypeLike> cache_dtype, int64_t step_tokens, bool background) {
     new (self)
         Engine(model, {context, cache_bytes, cache_dtype, to_draft(draft), reproducible, step_tokens, background});
   };

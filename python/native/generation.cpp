@@ -49,7 +49,7 @@ std::vector<double> score_continuations(
 
 void bind_batch(nb::module_& module) {
   const auto create = [](Batch* self, const Model& model, int64_t sequences, std::optional<int64_t> context,
-                         std::optional<DType> cache_dtype) {
+                         std::optional<DTypeLike> cache_dtype) {
     new (self) Batch(model, sequences, {context, cache_dtype});
   };
   const auto append = [](Batch& self, int64_t sequence, const Ids& ids) {
@@ -85,8 +85,8 @@ void bind_session(nb::module_& module) {
           "finish", finish, WithoutGil(),
           "Why it ended: end_of_text, max_tokens, stop_string, context_full or cancelled. Before that, not_yet.");
 
-  const auto create = [](Session* self, const Model& model, std::optional<int64_t> context, std::optional<DType> dtype,
-                         const DraftLike& draft) {
+  const auto create = [](Session* self, const Model& model, std::optional<int64_t> context,
+                         std::optional<DTypeLike> dtype, const DraftLike& draft) {
     new (self) Session(model, {context, dtype, to_draft(draft)});
   };
   nb::class_<Session> session(module, "Session", "A sequence of tokens, and the KV cache that a model keeps of it.");

@@ -80,7 +80,7 @@ nb::typed<nb::dict, nb::str, nb::any> generation_keywords(const Model& model) {
 }
 
 void bind_model(nb::module_& module) {
-  const auto load = [](Path source, const std::optional<DeviceLike>& device, std::optional<DType> dtype,
+  const auto load = [](Path source, const std::optional<DeviceLike>& device, std::optional<DTypeLike> dtype,
                        const Watcher& progress, const std::optional<Group>& tensor_parallel,
                        const std::optional<Group>& expert_parallel, bool shared) {
     return Model::load(source,

@@ -43,9 +43,11 @@ NB_MODULE(_core, module) {
   module.def("version", frit::version);
   bind_devices(module);
   bind_groups(module);
+  bind_dtypes(module);
   TensorClass tensor = bind_tensors(module);
   bind_views(module, tensor);
   bind_arithmetic(tensor);
+  bind_methods(tensor);
   bind_exchange(module, tensor);
   bind_files(module);
   bind_operators(module);

@@ -144,8 +144,9 @@ class Operator {
       case FieldKind::group: call.set(field, to_group(field, value)); break;
       case FieldKind::choice: call.set(field, convert<std::string>(field, value, "a string")); break;
       case FieldKind::dtype:
-        if (!nb::isinstance<DType>(value)) refuse(field.name, value, "a dtype such as frit.float32");
-        call.set(field, nb::cast<DType>(value));
+        const std::optional<DType> dtype = find_dtype(value);
+        if (!dtype) refuse(field.name, value, "a dtype such as frit.float32, numpy.int8 or 'float16'");
+        call.set(field, *dtype);
         break;
     }
   }

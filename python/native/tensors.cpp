@@ -1,8 +1,10 @@
-// Dtypes, and tensors: what they are, and their values on the host.
+// Tensors: what they are, and their values on the host.
 #include <nanobind/ndarray.h>
 
 #include <map>
 
+#include "frit/ops/movement.hpp"
+#include "frit/stream.hpp"
 #include "operands.hpp"
 
 namespace frit::python {
@@ -55,6 +57,9 @@ void bind_values(TensorClass& tensor) {
       .def("__bool__", [](const Tensor& x) { return nb::bool_(item(x)); })
       .def("__int__", [](const Tensor& x) { return nb::int_(item(x)); })
       .def("__float__", [](const Tensor& x) { return nb::float_(item(x)); })
+      .def(
+          "__complex__", [](const Tensor& x) { return python_function("builtins", "complex")(item(x)); },
+          nb::sig("def __complex__(self) -> complex"))
       .def("__index__", as_index)
       .def("__format__", format)
       .def("__reduce__", in_python("reduce"), nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
@@ -63,6 +68,18 @@ void bind_values(TensorClass& tensor) {
 
 TensorClass bind_tensor_class(nb::module_& module) {
   const auto to = [](const Tensor& x, const DeviceLike& device) { return x.to(to_device(device)); };
+  const auto to_in_order = [to](const Tensor& x, const DeviceLike& device, const std::optional<Stream>& stream) {
+    std::optional<StreamScope> scope;
+    if (stream) scope.emplace(*stream);
+    return to(x, device);
+  };
+  const auto convert = [](const Tensor& x, nb::handle given, bool copy) {
+    const DType dtype = to_dtype(given);
+    const ReleasedGil released;
+    return copy && dtype == x.dtype() ? frit::copy(x) : x.astype(dtype);
+  };
+  const std::string conversion =
+      std::string("def astype(self, dtype: ") + kDTypeLike + ", *, copy: bool = False) -> Tensor";
   TensorClass tensor(module, "Tensor", "A strided view of memory on one device.", nb::type_slots(kBufferSlots),
                      nb::is_weak_referenceable(), nb::pooled());
   tensor.def_prop_ro("shape", [](const Tensor& x) { return to_tuple(x.shape()); })
@@ -76,42 +93,29 @@ TensorClass bind_tensor_class(nb::module_& module) {
       .def_prop_ro("is_read_only", &Tensor::is_read_only)
       .def_prop_ro("is_packed", &Tensor::is_packed)
       .def("to", to, "device"_a, WithoutGil(), "This tensor if it is on `device` already, else a copy there.")
-      .def("to_device", to, "device"_a, WithoutGil(), "The array API standard's name for `to`.")
-      .def("astype", &Tensor::astype, "dtype"_a, WithoutGil(),
-           "This tensor if it has `dtype` already, else a conversion.");
+      .def("to_device", to_in_order, "device"_a, nb::kw_only(), "stream"_a = nb::none(), WithoutGil(),
+           "The array API standard's name for `to`. `stream` is current meanwhile.")
+      .def("astype", convert, "dtype"_a, nb::kw_only(), "copy"_a = false, nb::sig(conversion.c_str()),
+           "A conversion. Without `copy`, it is this tensor if that has `dtype` already.");
   bind_values(tensor);
   return tensor;
-}
-
-DType result_type_of(const nb::args& values) {
-  std::vector<Tensor> operands;
-  for (const nb::handle value : values) {
-    operands.push_back(nb::isinstance<DType>(value) ? Tensor::describe({}, nb::cast<DType>(value))
-                                                    : to_operand(value, {}, true));
-    if (!operands.back()) throw nb::type_error("result_type takes tensors, dtypes and numbers");
-  }
-  if (operands.empty()) throw nb::type_error("result_type needs an argument");
-  return result_type(operands);
 }
 
 }  // namespace
 
 TensorClass bind_tensors(nb::module_& module) {
-  nb::enum_<DType> dtypes(module, "DType", "An element type, or a block format of GGUF.");
-  for (const DTypeInfo& each : kDTypes) dtypes.value(std::string(each.python_name).c_str(), each.dtype);
   TensorClass tensor = bind_tensor_class(module);
-  module.def("result_type", result_type_of,
-             "The dtype that elementwise operators bring these tensors, dtypes and numbers to.");
 
-  const auto empty = [](const Ints& shape, std::optional<DType> dtype, MaybeDevice device) {
-    return Tensor::empty(to_shape(shape), dtype.value_or(DType::f32), to_device(device));
+  const auto empty = [](const Ints& shape, nb::handle dtype, MaybeDevice device) {
+    return Tensor::empty(to_shape(shape), dtype.is_none() ? DType::f32 : to_dtype(dtype), to_device(device));
   };
+  const std::string signature = std::string("def empty(shape: int | collections.abc.Sequence[int], *, dtype: ") +
+                                kDTypeLike + " | None = None, device: str | Device | None = None) -> Tensor";
   module.def("empty", empty, "shape"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
-             "An uninitialised tensor, float32 by default.");
+             nb::sig(signature.c_str()), "An uninitialised tensor, float32 by default.");
 
-  const auto from_host = [empty](const HostBytes<const uint8_t>& bytes, const Ints& shape, DType dtype,
-                                 MaybeDevice device) {
-    Tensor tensor = empty(shape, dtype, device);
+  const auto from_host = [](const HostBytes<const uint8_t>& bytes, const Ints& shape, DType dtype, MaybeDevice device) {
+    Tensor tensor = Tensor::empty(to_shape(shape), dtype, to_device(device));
     tensor.write(bytes.data(), bytes.size());
     return tensor;
   };

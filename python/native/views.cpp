@@ -56,7 +56,7 @@ Tensor get_item(Self x, nb::handle key) {
 
 void set_item(Self x, nb::handle key, nb::handle value) {
   const nb::tuple keys = keys_of(key);
-  if (gathers(keys, true)) return void(python_function("frit._indexing", "fill")(x.h, keys, value));
+  if (gathers(keys, true)) return void(python_function("frit._indexing", "scatter")(x.h, keys, value));
   const Tensor target = index(*x.p, keys);
   const Tensor source = is_sequence(value) ? nb::cast<Tensor>(python_function("frit", "asarray")(
                                                  value, "dtype"_a = target.dtype(), "device"_a = target.device()))
@@ -88,6 +88,14 @@ Tensor reshape(const Tensor& x, const Ints& shape, std::optional<bool> copy) {
   return view;
 }
 
+/// The array API standard asks for an IndexError. NumPy's AxisError is that, and a ValueError as for any other axis.
+Tensor expand_dims(const Tensor& x, int axis) {
+  if (axis >= -x.rank() - 1 && axis <= x.rank()) return x.expand_dims(axis);
+  const nb::object kind = nb::module_::import_("numpy.exceptions").attr("AxisError");
+  PyErr_SetObject(kind.ptr(), nb::str("cannot add axis {} to shape {}").format(axis, x.shape().str()).ptr());
+  throw nb::python_error();
+}
+
 Tensor reversed_axes(const Tensor& x) {
   Shape axes;
   for (int axis = 0; axis < x.rank(); ++axis) axes.insert(0, axis);
@@ -108,10 +116,9 @@ void bind_view_functions(nb::module_& module) {
              "A view with its axes in another order.");
   module.def("broadcast_to", with_ints(&Tensor::broadcast_to), "x"_a, "shape"_a, "A view that repeats `x`.");
   module.def("squeeze", with_ints(&Tensor::squeeze), "x"_a, "axis"_a, "A view without some axes of extent 1.");
-  module.def("expand_dims", &Tensor::expand_dims, "x"_a, "axis"_a = 0, "A view with a new axis of extent 1.");
+  module.def("expand_dims", expand_dims, "x"_a, "axis"_a = 0, "A view with a new axis of extent 1.");
   module.def("matrix_transpose", &Tensor::matrix_transpose, "x"_a, "A view with the last two axes swapped.");
-  module.def("flip", flip, "x"_a, nb::kw_only(), "axis"_a = nb::none(),
-             "A view that runs backwards along `axis`, or along all.");
+  module.def("flip", flip, "x"_a, "axis"_a = nb::none(), "A view that runs backwards along `axis`, or along all.");
 }
 
 }  // namespace

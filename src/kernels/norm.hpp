@@ -23,9 +23,13 @@ struct NormCall {
 
 template <class Op, void (*Planner)(const NormCall&, PlanBuilder&)>
 bool plan_norm(const Op& op, PlanBuilder& plan) {
+  // A kernel reads these as f32, or in the dtype of x.
+  const auto vector = [&](const Tensor& given) {
+    return ops::dense_rows(plan, given.dtype() == op.x.dtype() ? given : ops::widened(plan, given));
+  };
   NormCall call;
   call.x = ops::input_rows(plan, op.x);
-  call.weight = ops::dense_rows(plan, op.weight);
+  call.weight = vector(op.weight);
   call.y = ops::output_rows(plan, op.y);
   call.eps = static_cast<float>(op.eps);
   if constexpr (std::is_same_v<Op, ops::AddRmsNorm>) {
@@ -33,7 +37,7 @@ bool plan_norm(const Op& op, PlanBuilder& plan) {
     call.sum = ops::output_rows(plan, op.sum);
   }
   if constexpr (std::is_same_v<Op, ops::LayerNorm>) {
-    call.bias = ops::dense_rows(plan, op.bias);
+    call.bias = vector(op.bias);
     call.centred = true;
   }
   Planner(call, plan);

@@ -195,3 +195,19 @@ def test_a_tensor_that_is_filled_outside_the_graph_keeps_its_values(device):
         graph.replay()
         graph.replay()
         assert y.tolist() == [0, 2, 4, 6]
+
+
+def test_long_decompositions_fuse_exactly_too(device):
+    """They scan in place, reuse their temporaries and read floats as integers."""
+    if is_software(device):
+        pytest.skip("each function alone is a shader of its own")
+
+    def function(x, indices):
+        y = x * 2
+        y[indices[0]] = x[:7] + 1
+        sums = frit.scatter_add(frit.zeros_like(x), indices, frit.cumulative_prod(x[:, :7], 1))
+        places = frit.searchsorted(frit.sort(x[0]), y) + frit.randint(0, 2**50, x.shape, seed=1, device=device)
+        counts, edges = frit.histogram(y)
+        return [sums, places, counts, edges, frit.quantile(y, 0.3, 0), frit.nextafter(y, x) - y, frit.diff(y, 3)]
+
+    assert_fuses_exactly(device, function, [normal((19, 111)), np.arange(19 * 7).reshape(19, 7) % 5])

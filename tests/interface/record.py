@@ -45,7 +45,8 @@ def signature_facts(name, function):
     yield f"{name} needs ({', '.join(each.arg for each, default in named if default is None)})"
     for place, (each, default) in enumerate(named):
         if default is not None:
-            yield f"{name} takes {each.arg}={ast.unparse(default)}" + (f" at {place}" if each in positional else "")
+            fact = f"{name} takes {each.arg}={ast.unparse(default)}"
+            yield from (fact, f"{fact} at {place}") if each in positional else (fact,)
 
 
 def python_facts(source, public, prefix=""):

@@ -22,6 +22,12 @@ $special.4 | into string | is (5e-324 | into string)
 "\u{feff}x,é y\r\n1,2.5\r\n,4\r\n" | save "my dåta.csv"
 open "my dåta.csv" | frit from-nu --missing 0 | frit into-nu --columns [x y] | is [[x y]; [1.0 2.5] [0.0 4.0]]
 fails "row 1, column 'x' is empty" { open "my dåta.csv" | frit from-nu }
+"a,ok\n1,true\nNA,FALSE\n?,\n" | save gaps.csv
+open gaps.csv | frit from-nu --missing [NA ?] --fill -1 | is [[1.0 1.0] [-1.0 0.0] [-1.0 -1.0]]
+open gaps.csv | first 2 | frit from-nu --missing NA | frit isnan | is [[false false] [true false]]
+open gaps.csv | first 2 | get ok | frit from-nu | is [true false]
+fails "row 2, column 'a' is the text '?'" { open gaps.csv | frit from-nu --missing NA }
+fails "both give a number" { [1] | frit from-nu --missing 0 --fill 1 }
 fails "row 1 has 1 values, expected 2" { [[1 2] [3]] | frit from-nu }
 fails "row 1, column 0 is the text 'x'" { [[1 2] [x 4]] | frit from-nu --missing 0 }
 fails "row 1 lacks column 'b'" { [{a: 1, b: 2} {a: 3}] | frit from-nu }

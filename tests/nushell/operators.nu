@@ -22,6 +22,24 @@ $x | frit op max --axis 1 --keepdims | is [[3.0] [5.0]]
 $x | frit assign ($x * 0) | is [[0.0 0.0] [0.0 0.0]]
 $x.0 | is [3.0 -3.0]
 
+$x | frit sum --axis [0 1] | is 10.0
+$x | frit max --axis [1] | is [3.0 5.0]
+$x | frit prod --axis 0 | is [15.0 -15.0]
+$x | frit argmax --axis [0] | is [1 1]
+$x | frit sort --axis [1] | is [[-3.0 3.0] [5.0 5.0]]
+fails "--axis has 2 axes, but argmax takes one" { $x | frit argmax --axis [0 1] }
+let made = [
+  (frit zeros --shape [2 3]) (frit ones 2 3) (frit randn [2 3]) (frit uniform 2 3) (frit op normal 2 3)
+  (frit full 2 3 --fill-value 1) (frit randint 2 3 --low 0 --high 9)
+]
+$made | each {|each| $each.shape } | uniq | is [[2 3]]
+fails "give the extents" { frit ones }
+fails "give the extents" { frit ones 2 --shape 2 }
+$x | frit quantile 0.5 --axis 0 | is [4.0 1.0]
+$x | frit histogram [-5 0 5] | is [1 3]
+[0 2 2] | frit bincount --length 3 | is [1 0 2]
+$x | frit scatter-add [[1] [1]] 1 --axis 0 | is [[3.0 -3.0] [7.0 7.0]]
+
 fails "take: index 7 is out of range" { $x | frit take [7] --axis 0 }
 fails "row 0 of the logits has NaN" { [1.0 NaN] | frit from-nu --dtype f32 | frit sample }
 $x | frit sum | is 10.0
@@ -31,12 +49,6 @@ fails "no operator called" { $x | frit op absent }
 fails "has no --eps" { $x | frit op exp --eps 1 }
 fails "too many operands" { $x | frit op exp 1 }
 fails "needs --dtype" { $x | frit op astype }
-fails "pipe in the prompt" { frit generate model.gguf }
-fails "absent.gguf" { "Hello" | frit generate absent.gguf }
-
-"Once upon a time" | frit generate model.gguf --raw -n 6 | collect | is $env.GENERATED
-"Once upon a time" | frit generate model.gguf --raw | into binary | first 1 | bytes length | is 1
-
 let names = scope commands | where name starts-with "frit " | get name
 for operator in ($env.OPERATORS | split row " ") { assert ($"frit ($operator | str replace --all _ -)" in $names) }
 

@@ -1,5 +1,6 @@
 """Runs the Nu scripts of this folder in each real `nu` that is installed, or in those of FRIT_TEST_NU."""
 
+import json
 import os
 import shutil
 import signal
@@ -48,9 +49,22 @@ def test_script(start_nu, script):
     finish(start_nu(HERE / f"{script}.nu"))
 
 
-def test_operators_generation_and_every_example(start_nu, device, llama_gguf):
-    text = frit.Model.load(llama_gguf, device).generate("Once upon a time", max_tokens=6)
-    finish(start_nu(HERE / "operators.nu", GENERATED=text, OPERATORS=" ".join(frit._ops.__all__)))
+def test_operators_and_every_example(start_nu):
+    finish(start_nu(HERE / "operators.nu", OPERATORS=" ".join(frit._ops.__all__)))
+
+
+def test_models_answer_as_in_python(start_nu, device, llama_gguf):
+    model = frit.Model.load(llama_gguf, device)
+    turns = [("system", "Brief"), ("user", "Hello"), ("assistant", "Hi"), ("user", "Again")]
+    sampling = {"temperature": 1.5, "top_k": 30, "top_p": 0.9, "min_p": 0.05, "logit_bias": {70: 3}, "seed": 5}
+    sampling |= {"repetition_penalty": 1.3, "presence_penalty": 0.5, "frequency_penalty": 0.25, "stop": ["zz", "qq"]}
+    expected = {
+        "texts": model.generate(["Once upon a time", "Red"], max_tokens=6),
+        "chat": model.generate([{"role": r, "content": c} for r, c in turns], chat_format="chatml", max_tokens=6),
+        "sampled": model.generate(["Red"], max_tokens=12, n=2, ignore_end_tokens=True, **sampling),
+        "vectors": model.embed(["cat", "a dog"], pooling="mean", normalize=True, dimensions=4).tolist(),
+    }
+    finish(start_nu(HERE / "models.nu", EXPECTED=json.dumps(expected)))
 
 
 def test_a_package_brings_commands(start_nu):

@@ -30,7 +30,7 @@ def test_a_description_has_dtypes_versions_and_support():
     assert (norm["version"], norm["class"], norm["principal"]) == (1, "public", "x")
     assert [(each["dtypes"], each["same_dtype_as"]) for each in norm["inputs"]] == [
         (["f16", "bf16", "f32", "f64"], None),
-        (["f32"], "x"),
+        (["f16", "bf16", "f32", "f64"], None),
     ]
     assert norm["outputs"][0]["may_alias"] == ["x"]
     assert norm["support"]["cpu"] == {"kernel": ["f16", "bf16", "f32"], "decomposed": ["f64"], "unsupported": []}

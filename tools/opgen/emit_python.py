@@ -15,7 +15,7 @@ TYPES = {
     "real": "float",
     "scalar": "bool | int | float",
     "ints": "int | Sequence[int]",
-    "dtype": "DType",
+    "dtype": "DTypeLike",
     "device": "Device | str",
     "choice": "str",
     "group": "Group",
@@ -30,6 +30,7 @@ from typing import Literal
 from . import _core
 from ._arrays import TensorLike
 from ._core import Device, DType, Group, Tensor
+from ._data_types import DTypeLike
 '''
 
 
@@ -49,11 +50,14 @@ def result_type(op: Operator) -> str:
     return {0: "None", 1: "Tensor"}.get(len(op.outputs), f"tuple[{', '.join(['Tensor'] * len(op.outputs))}]")
 
 
-def parameters(op: Operator, *, typed: bool, out: bool = True) -> list[str]:
-    keywords = [parameter(field, typed=typed) for field in op.options]
+def parameters(op: Operator, *, typed: bool, out: bool = True, vendor: str = "frit") -> list[str]:
+    """As in NumPy, frit's own operators also take an `axis` by position, if it is the first of the options."""
+    first = [field for field in op.options if not field.is_tensor][:1]
+    positionals = op.positionals + [field for field in first if field.name == "axis" and vendor == "frit"]
+    keywords = [parameter(field, typed=typed) for field in op.options if field not in positionals]
     if op.outputs and out:
         keywords.append(f"out: {result_type(op)} | None = None" if typed else "out=None")
-    return [parameter(field, typed=typed) for field in op.positionals] + (["*", *keywords] if keywords else [])
+    return [parameter(field, typed=typed) for field in positionals] + (["*", *keywords] if keywords else [])
 
 
 def definition(op: Operator, listed: list[str], call: str) -> str:

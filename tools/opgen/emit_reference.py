@@ -28,7 +28,7 @@ def c_functions(op: Operator, vendor: str) -> str:
 
 
 def section(op: Operator, vendor: str) -> str:
-    signature = ", ".join(emit_python.parameters(op, typed=False))
+    signature = ", ".join(emit_python.parameters(op, typed=False, vendor=vendor))
     rows = "".join(tensor_row(field) for field in op.fields if field.is_tensor or field.kind == "inputs")
     return f"""
 ### {op.name}

@@ -34,7 +34,7 @@ endforeach()
 foreach(name chain chain+specialised)
   frit_shader(${name} f32 f64)
 endforeach()
-foreach(name chain_fold chain_fold+specialised attention causal_conv combine cut_tiles delta_rule group halve lookup matvec matvec+integer_dot norm quantize rope rope_and_cache route sample sort take write_cache)
+foreach(name chain_fold chain_fold+specialised attention causal_conv combine cut_tiles delta_rule group halve lookup matvec matvec+integer_dot norm put quantize rope rope_and_cache route sample sort take write_cache)
   frit_shader(${name} f32)
 endforeach()
 

@@ -171,7 +171,8 @@ struct Moments {
     return {count, centre, distances, a.squares + added, a.lost + (b.lost + lost_in_sum(a.squares, added))};
   }
   FRIT_ANYWHERE T result(const Formula& formula) const {
-    const T freedom = larger(count - static_cast<NumberOf<T>>(formula.correction), T{});
+    const T left = count - static_cast<NumberOf<T>>(formula.correction);
+    const T freedom = left > 0 ? left : every_lane<T>(NAN);
     const T variance =
         larger((is_finite(lost) ? squares + lost : squares) - distances * (distances / count), T{}) / freedom;
     return formula.finish == Finish::root ? sqrt(variance) : variance;

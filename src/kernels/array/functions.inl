@@ -117,6 +117,11 @@ FRIT_ANYWHERE T real_floor_divide(T a, T b) {
   return b == 0 ? a / b : quotient == 0 ? copysign(quotient, a / b) : quotient;
 }
 
+template <class T>
+FRIT_ANYWHERE T log_add_exp(T a, T b) {
+  return larger(a, b) + log1p(exp(a == b ? T{} : -fabs(a - b)));  // Equal infinities have no difference.
+}
+
 /// The functions that are written alike for integers and reals. Those left over are the identity.
 template <Function kFunction, class T>
 FRIT_ANYWHERE T order_function(T a, T b, T c) {
@@ -158,6 +163,22 @@ FRIT_ANYWHERE T real_function(T a, T b, T c) {
     case Function::tan: return tan(a);
     case Function::tanh: return tanh(a);
     case Function::erf: return erf(a);
+    case Function::expm1: return expm1(a);
+    case Function::log2: return log2(a);
+    case Function::log10: return log10(a);
+    case Function::asin: return asin(a);
+    case Function::acos: return acos(a);
+    case Function::atan: return atan(a);
+    case Function::sinh: return sinh(a);
+    case Function::cosh: return cosh(a);
+    case Function::asinh: return asinh(a);
+    case Function::acosh: return acosh(a);
+    case Function::atanh: return atanh(a);
+    case Function::atan2: return atan2(a, b);
+    case Function::hypot: return hypot(a, b);
+    case Function::copysign: return copysign(a, b);
+    case Function::logaddexp: return log_add_exp(a, b);
+    case Function::reciprocal: return 1 / a;
     case Function::sigmoid: return times_sigmoid(every_lane<T>(1), a);
     case Function::silu: return times_sigmoid(a, a);
     case Function::silu_mul: return times_sigmoid(a, a) * b;
@@ -203,6 +224,7 @@ FRIT_ANYWHERE T integer_power(T base, T exponent) {
 template <Function kFunction, class T>
 FRIT_ANYWHERE T integer_function(T a, T b, T c) {
   using U = Wrapping<T>;
+  constexpr U kWidth = 8 * sizeof(U);
   switch (kFunction) {
     case Function::add: return T(U(a) + U(b));
     case Function::subtract: return T(U(a) - U(b));
@@ -217,8 +239,16 @@ FRIT_ANYWHERE T integer_function(T a, T b, T c) {
     case Function::bitwise_or: return T(a | b);
     case Function::bitwise_xor: return T(a ^ b);
     case Function::bitwise_invert: return T(~a);
+    case Function::bitwise_left_shift: return U(b) < kWidth ? T(U(a) << U(b)) : T{};
+    case Function::bitwise_right_shift: return U(b) < kWidth ? T(a >> U(b)) : T(0 - U(is_negative(a)));
     default: return order_function<kFunction>(a, b, c);
   }
+}
+
+template <class T>
+FRIT_ANYWHERE bool has_sign_bit(T x) {
+  if constexpr (kIsReal<T>) return copysign(T{1}, x) < 0;
+  return is_negative(x);
 }
 
 template <Function kFunction, class T>
@@ -237,6 +267,7 @@ FRIT_ANYWHERE bool predicate(T a, T b) {
     case Function::isnan: return is_nan(a);
     case Function::isinf: return magnitude(a) > std::numeric_limits<T>::max();
     case Function::isfinite: return is_finite(a);
+    case Function::signbit: return has_sign_bit(a);
     default: return false;
   }
 }

@@ -36,6 +36,14 @@ void fill(PlanBuilder& plan, Scalar value, const Tensor& y) {
   copy_into(plan, Operand(value).broadcast_to(y.shape()), y);
 }
 
+/// A view. A positive `k` is above the main diagonal.
+Tensor diagonal_of(const Tensor& matrix, int64_t k) {
+  k = std::clamp(k, -matrix.size(0), matrix.size(1));
+  const Tensor corner = k < 0 ? matrix.slice(0, -k, matrix.size(0)) : matrix.slice(1, k, matrix.size(1));
+  const Shape& strides = corner.byte_strides();
+  return TensorAccess::restrided(corner, {std::min(corner.size(0), corner.size(1))}, {strides[0] + strides[1]});
+}
+
 }  // namespace
 
 void infer(Full& op, const Check& check) {
@@ -57,10 +65,7 @@ void infer(Eye& op, const Check& check) {
 
 void decompose(const Eye& op, PlanBuilder& plan) {
   fill(plan, 0, op.y);
-  const int64_t k = std::clamp(op.k, -op.y.size(0), op.y.size(1));
-  const Tensor corner = k < 0 ? op.y.slice(0, -k, op.y.size(0)) : op.y.slice(1, k, op.y.size(1));
-  const Shape& strides = corner.byte_strides();
-  fill(plan, 1, TensorAccess::restrided(corner, {std::min(corner.size(0), corner.size(1))}, {strides[0] + strides[1]}));
+  fill(plan, 1, diagonal_of(op.y, op.k));
 }
 
 void infer(Tril& op, const Check& check) { infer_triangle(op, check); }
@@ -68,6 +73,20 @@ void decompose(const Tril& op, PlanBuilder& plan) { keep_diagonals<LessEqual>(op
 
 void infer(Triu& op, const Check& check) { infer_triangle(op, check); }
 void decompose(const Triu& op, PlanBuilder& plan) { keep_diagonals<GreaterEqual>(op, plan); }
+
+void infer(Diag& op, const Check& check) {
+  require(op.x.rank() == 1 || op.x.rank() == 2, "x has shape {}, expected a vector or a matrix", op.x.shape());
+  if (op.x.rank() == 2) return check.output(op.y, diagonal_of(op.x, op.k).shape());
+  require(op.k >= -kMaxSize && op.k <= kMaxSize, "k is {}, which no matrix has a diagonal for", op.k);
+  const int64_t side = op.x.size(0) + std::abs(op.k);
+  check.output(op.y, {side, side});
+}
+
+void decompose(const Diag& op, PlanBuilder& plan) {
+  if (op.x.rank() == 2) return copy_into(plan, diagonal_of(op.x, op.k), op.y);
+  fill(plan, 0, op.y);
+  copy_into(plan, op.x, diagonal_of(op.y, op.k));
+}
 
 void infer(Uniform& op, const Check& check) {
   check.output(op.y, op.shape, op.dtype, DType::f32);

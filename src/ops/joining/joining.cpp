@@ -39,6 +39,21 @@ void extend(const Pad& op, PlanBuilder& plan, const Tensor& y, int axis, int64_t
   while (done < end) append(y.slice(axis, first, done));
 }
 
+/// `shape` with ones before it, up to `rank`.
+Shape with_leading_ones(Shape shape, int rank) {
+  while (shape.rank() < rank) shape.insert(0, 1);
+  return shape;
+}
+
+/// Rolls the axes from `axis` on, each by its entry of `shifts`, which is from 0 to below its extent.
+void roll_into(PlanBuilder& plan, const Tensor& x, const Tensor& y, const Shape& shifts, int axis = 0) {
+  if (axis == x.rank()) return copy_into(plan, x, y);
+  const int64_t extent = x.size(axis);
+  const int64_t shift = shifts[axis];
+  roll_into(plan, x.slice(axis, 0, extent - shift), y.slice(axis, shift, extent), shifts, axis + 1);
+  if (shift > 0) roll_into(plan, x.slice(axis, extent - shift, extent), y.slice(axis, 0, shift), shifts, axis + 1);
+}
+
 }  // namespace
 
 void infer(Concat& op, const Check& check) {
@@ -135,6 +150,46 @@ void decompose(const Pad& op, PlanBuilder& plan) {
     extend(op, plan, padded_from(axis), axis, pad_width(op, axis, 0) + length, length);
     extend(op, plan, padded_from(axis).flip(Shape{axis}), axis, pad_width(op, axis, 1) + length, length);
   }
+}
+
+void infer(Tile& op, const Check& check) {
+  Shape shape = with_leading_ones(op.x.shape(), op.repetitions.rank());
+  for (int axis = -op.repetitions.rank(); axis < 0; ++axis) {
+    require(op.repetitions[axis] >= 0, "repetitions is {}, expected counts of 0 or more", op.repetitions);
+    shape[axis] = checked_product(shape[axis], op.repetitions[axis]);
+  }
+  check.output(op.y, shape);
+}
+
+void decompose(const Tile& op, PlanBuilder& plan) {
+  const Tensor x = op.x.broadcast_to(with_leading_ones(op.x.shape(), op.y.rank()));
+  std::vector<int64_t> widths;
+  for (int axis = 0; axis < x.rank(); ++axis) widths.insert(widths.end(), {0, op.y.size(axis) - x.size(axis)});
+  plan(Pad{.x = x, .pad_width = widths, .mode = "wrap", .y = op.y});
+}
+
+void infer(Roll& op, const Check& check) {
+  const Shape axes = op.axis.value_or(Shape{});
+  require(op.shift.rank() == 1 || (op.axis && op.shift.rank() == axes.rank()),
+          "shift is {}, expected one number, or one for each of the axes {}", op.shift, axes);
+  for (const int64_t axis : axes) op.x.checked_axis(axis);
+  check.output(op.y, op.x.shape());
+}
+
+void decompose(const Roll& op, PlanBuilder& plan) {
+  const Shape shape = op.axis ? op.x.shape() : Shape{op.x.elements()};
+  const Tensor x = reshaped(plan, op.x, shape);
+  const Shape axes = op.axis.value_or(Shape{0});
+  Shape shifts;
+  while (shifts.rank() < x.rank()) shifts.push_back(0);
+  for (int i = 0; i < axes.rank(); ++i) {
+    const int axis = x.checked_axis(axes[i]);
+    shifts[axis] = (shifts[axis] + op.shift[i % op.shift.rank()] % shape[axis] + shape[axis]) % shape[axis];
+  }
+  const Tensor direct = op.y.try_reshape(shape);
+  const Tensor rolled = direct ? direct : plan.temporary(shape, x.dtype());
+  roll_into(plan, x, rolled, shifts);
+  if (!direct) copy_into(plan, rolled.try_reshape(op.y.shape()), op.y);
 }
 
 }  // namespace frit::ops

@@ -1,6 +1,6 @@
 #include "args/movement.hpp"
 
-#include "core/tensor/promotion.hpp"
+#include "ops/numbers.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {
@@ -13,8 +13,7 @@ void decompose(const Copy& op, PlanBuilder& plan) { copy_into(plan, op.x, op.y);
 void infer(Assign& op, const Check& check) {
   while (op.value.rank() > op.target.rank() && op.value.size(0) == 1) op.value = op.value.select(0, 0);
   check.broadcasts(op.value, op.target.shape());
-  const std::optional<Scalar> number = op.value.as_number();
-  if (number && !number->is_real() && is_integer(op.target.dtype())) require_fit(*number, op.target.dtype());
+  require_storable(op.value, op.target.dtype());
 }
 
 void decompose(const Assign& op, PlanBuilder& plan) {

@@ -3,8 +3,11 @@
 #include <cmath>
 
 #include "args/ops/abs.hpp"
+#include "args/ops/multiply.hpp"
 #include "args/ops/not_equal.hpp"
 #include "args/ops/pow.hpp"
+#include "ops/numbers.hpp"
+#include "ops/scan.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::ops {
@@ -22,14 +25,18 @@ void reduce_to(DType dtype, auto& op, const Check& check, bool needs_elements = 
   check.output(op.y, shape, dtype);
 }
 
-DType total_type(const auto& op) {
-  const DType dtype = op.x.dtype();
-  return op.dtype.value_or(is_float(dtype) ? dtype : is_unsigned(dtype) ? DType::u64 : DType::i64);
-}
+DType total_type(const auto& op) { return op.dtype.value_or(sum_type(op.x.dtype())); }
 
 void infer_total(auto& op, const Check& check) { reduce_to(total_type(op), op, check); }
 void infer_statistic(auto& op, const Check& check) { reduce_to(real_type(op.x.dtype()), op, check); }
 void infer_extreme(auto& op, const Check& check) { reduce_to(op.x.dtype(), op, check, true); }
+
+void infer_running_total(auto& op, const Check& check) {
+  require(op.axis || op.x.rank() == 1, "axis is required when x has shape {}", op.x.shape());
+  const int axis = op.x.checked_axis(op.axis.value_or(0));
+  op.axis = axis;
+  check.output(op.y, op.x.shape().with(axis, op.x.size(axis) + (op.include_initial ? 1 : 0)), total_type(op));
+}
 
 }  // namespace
 
@@ -70,11 +77,25 @@ void decompose(const VectorNorm& op, PlanBuilder& plan) {
   copy_into(plan, op.ord > 0 ? plan(Max{sizes, op.axis, op.keepdims}) : plan(Min{sizes, op.axis, op.keepdims}), op.y);
 }
 
-void infer(CumulativeSum& op, const Check& check) {
-  require(op.axis || op.x.rank() == 1, "axis is required when x has shape {}", op.x.shape());
-  const int axis = op.x.checked_axis(op.axis.value_or(0));
-  op.axis = axis;
-  check.output(op.y, op.x.shape().with(axis, op.x.size(axis) + (op.include_initial ? 1 : 0)), total_type(op));
+void infer(CountNonzero& op, const Check& check) { reduce_to(DType::i64, op, check); }
+
+void decompose(const CountNonzero& op, PlanBuilder& plan) {
+  plan(Sum{.x = as_dtype(plan, op.x, DType::boolean), .axis = op.axis, .keepdims = op.keepdims, .y = op.y});
+}
+
+void infer(CumulativeSum& op, const Check& check) { infer_running_total(op, check); }
+void infer(CumulativeProd& op, const Check& check) { infer_running_total(op, check); }
+
+void decompose(const CumulativeProd& op, PlanBuilder& plan) {
+  const auto axis = static_cast<int>(*op.axis);
+  const int64_t initial = op.include_initial ? 1 : 0;
+  const Tensor first = op.y.slice(axis, 0, initial);
+  copy_into(plan, Operand(1).broadcast_to(first.shape()), first);
+  const Tensor products = plan(Astype{as_dtype(plan, op.x, op.y.dtype()), working_type(op.y.dtype())});
+  plan_scan_steps(plan, axis, op.x.size(axis), [&](Entries earlier, Entries later) {
+    plan(Multiply{earlier.of(products), later.of(products), later.of(products)});
+  });
+  copy_into(plan, products, op.y.slice(axis, initial, op.y.size(axis)));
 }
 
 }  // namespace frit::ops

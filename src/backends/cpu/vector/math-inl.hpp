@@ -47,6 +47,8 @@ FRIT_BY_LANE(rint)
 FRIT_BY_LANE(floor)
 FRIT_BY_LANE(ceil)
 FRIT_BY_LANE(trunc)
+// This one stays a call for each lane: glibc's vector form is not exact at the powers of 10.
+FRIT_BY_LANE(log10)
 
 #undef FRIT_FROM_LIBRARY
 #if FRIT_LIBMVEC
@@ -69,7 +71,19 @@ FRIT_FROM_LIBRARY(tan, v, V)
 FRIT_FROM_LIBRARY(tanh, v, V)
 FRIT_FROM_LIBRARY(erf, v, V)
 FRIT_FROM_LIBRARY(erfc, v, V)
+FRIT_FROM_LIBRARY(expm1, v, V)
+FRIT_FROM_LIBRARY(log2, v, V)
+FRIT_FROM_LIBRARY(asin, v, V)
+FRIT_FROM_LIBRARY(acos, v, V)
+FRIT_FROM_LIBRARY(atan, v, V)
+FRIT_FROM_LIBRARY(sinh, v, V)
+FRIT_FROM_LIBRARY(cosh, v, V)
+FRIT_FROM_LIBRARY(asinh, v, V)
+FRIT_FROM_LIBRARY(acosh, v, V)
+FRIT_FROM_LIBRARY(atanh, v, V)
 FRIT_FROM_LIBRARY(pow, vv, V, V)
+FRIT_FROM_LIBRARY(atan2, vv, V, V)
+FRIT_FROM_LIBRARY(hypot, vv, V, V)
 
 /// Highway's, as glibc's leaves its vector path for a result that underflows, and softmax has many.
 template <class Tag, class V = hn::Vec<Tag>>

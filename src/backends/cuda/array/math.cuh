@@ -10,11 +10,27 @@ namespace frit::cuda {
 
 __device__ inline bool any_lane(bool mask) { return mask; }
 
-/// Long, and seldom reached, so one copy serves all of a thread's elements.
-template <class T>
-__device__ __noinline__ T fmod(T a, T b) {
-  return ::fmod(a, b);
-}
+// These are long, and seldom reached, so one copy serves all of a thread's elements.
+#define FRIT_OUT_OF_LINE(name)                            \
+  template <class T, class... Others>                     \
+  __device__ __noinline__ T name(T x, Others... others) { \
+    return ::name(x, others...);                          \
+  }
+FRIT_OUT_OF_LINE(fmod)
+FRIT_OUT_OF_LINE(expm1)
+FRIT_OUT_OF_LINE(log2)
+FRIT_OUT_OF_LINE(log10)
+FRIT_OUT_OF_LINE(asin)
+FRIT_OUT_OF_LINE(acos)
+FRIT_OUT_OF_LINE(atan)
+FRIT_OUT_OF_LINE(sinh)
+FRIT_OUT_OF_LINE(cosh)
+FRIT_OUT_OF_LINE(asinh)
+FRIT_OUT_OF_LINE(acosh)
+FRIT_OUT_OF_LINE(atanh)
+FRIT_OUT_OF_LINE(atan2)
+FRIT_OUT_OF_LINE(hypot)
+#undef FRIT_OUT_OF_LINE
 
 #pragma push_macro("FRIT_ANYWHERE")
 #undef FRIT_ANYWHERE

@@ -1,6 +1,7 @@
-// Creation and gathers.
+// Creation, gathers and scatters.
 #include "cuda/array/thread_tile.cuh"
 #include "kernels/array/gather.hpp"
+#include "kernels/array/scatter.hpp"
 #include "kernels/array/sources.hpp"
 
 namespace frit::cuda {
@@ -80,8 +81,34 @@ bool plan_take(const ops::TakeAlongAxis& op, PlanBuilder& plan) {
   return true;
 }
 
+struct PutOne : kernels::Putting {
+  int bytes;
+
+  __device__ void operator()(int64_t i) const {
+    int64_t at[4];
+    walk.locate(i, at);
+    std::byte* to = place(at);
+    if (to == nullptr || kernels::load<uint8_t>(superseded + at[3]) != 0) return;
+    const std::byte* from = values + at[0];
+    if (bytes == 1) kernels::store(to, kernels::load<uint8_t>(from));
+    if (bytes == 2) kernels::store(to, kernels::load<uint16_t>(from));
+    if (bytes == 4) kernels::store(to, kernels::load<uint32_t>(from));
+    if (bytes == 8) kernels::store(to, kernels::load<uint64_t>(from));
+  }
+};
+
+bool plan_put(const ops::PutAlongAxis& op, PlanBuilder& plan) {
+  if (op.indices.elements() == 0) return true;
+  plan.launch([call = kernels::put_in_any_order(op, plan)](const Run& run) {
+    Loop::launch(run, call.values.elements(),
+                 PutOne{kernels::bind_putting(run, call), info(call.target.dtype()).bytes});
+  });
+  return true;
+}
+
 const kernels::SourceRegistration sources(kernel_table(), plan_source);
 const Kernel<ops::TakeAlongAxis> take_along_axis(kStorable, plan_take);
+const Kernel<ops::PutAlongAxis> put_along_axis(kStorable, plan_put);
 const Kernel<ops::WriteCache> write_cache(kFloats, kernels::plan_write_cache<Loop>);
 
 }  // namespace

@@ -97,7 +97,7 @@ uint64_t result_of(State state) {
   if (is_finite(state.lost)) result += state.lost;
   if (kFold == kLargest && state.count == kNowhere) result = REAL_NAN;
   if (kFold == kExponentials) result = log_of(result) + (is_finite(state.centre) ? state.centre : 0);
-  if (kFold == kMoments) result = larger(result - state.distances * (state.distances / count), 0) / larger(count - call.correction, 0);
+  if (kFold == kMoments) result = count > call.correction ? larger(result - state.distances * (state.distances / count), 0) / (count - call.correction) : REAL_NAN;
   result = call.finish == kMean ? divide(result, count) : call.finish == kRoot ? root(result) : result;
 #endif
   return to_bits(call.y.dtype, result, false);

@@ -39,6 +39,11 @@ T apply_own(uint function, T a, T b, T c, bool is_unsigned) {
     case F_bitwise_or: return a | b;
     case F_bitwise_xor: return a ^ b;
     case F_bitwise_invert: return ~a;
+    case F_bitwise_left_shift: return uint64_t(b) < 64 ? a << int(b) : 0;
+    case F_bitwise_right_shift:
+      if (is_unsigned) return uint64_t(b) < 64 ? T(uint64_t(a) >> int(b)) : 0;
+      return a >> (uint64_t(b) < 64 ? int(b) : 63);
+    case F_signbit: return T(!is_unsigned && a < 0);
     case F_isnan:
     case F_isinf: return 0;
     case F_isfinite: return 1;
@@ -81,9 +86,51 @@ T circular(uint function, T x) {
   return function == F_sin ? sine : function == F_cos ? cosine : divide(sine, cosine);
 }
 
+// Each of the next four serves several functions, so that the long formula that they share is compiled once.
+
+T inverse_circular(uint function, T a, T b) {
+  if (function == F_atan) b = 1;
+  if (function == F_asin || function == F_acos) b = abs(a) <= 1 ? root((1 - a) * (1 + a)) : REAL_NAN;
+  return atan2_of(function == F_acos ? b : a, function == F_acos ? a : b);
+}
+
+T logarithm(uint function, T x) {
+  // What is left of 1 / log(base) after rounding comes second.
+  const T factors[2] = function == F_log2 ? T[](T(1.4426950408889634lf), BY_WIDTH(1.92596299e-8, 2.0355273740931033e-17lf))
+                                          : T[](T(0.4342944819032518lf), BY_WIDTH(-1.01030501e-8, 1.098319650216765e-17lf));
+  return scaled_log(x, factors[0], factors[1]);
+}
+
+T from_exp(uint function, T x) {
+  // The root of a large power is taken, as half of that power may be finite where the power is not.
+  const T argument = function == F_expm1 ? x : abs(x);
+  const bool is_large = function != F_expm1 && argument > 40;
+  const T power = exp_of(is_large ? argument / 2 : argument, 0);
+  if (is_large) return with_sign(power / 2 * power, function == F_sinh ? x : 1);
+  if (function == F_cosh) return (power + 1 / power) / 2;
+  const T above_one = abs(x) < 0.34 ? small_expm1(argument) : power - 1;
+  return with_sign(function == F_expm1 ? above_one : (above_one + divide(above_one, power)) / 2, x);
+}
+
+T from_log1p(uint function, T a, T b) {
+  const T size = abs(a);
+  // From here on, asinh and acosh are log(2 * size).
+  const bool is_large = (function == F_asinh || function == F_acosh) && size > power_of_two(28);
+  T argument = a;
+  if (function == F_asinh) argument = is_large ? size - 1 : size + size * size / (1 + root(1 + size * size));
+  if (function == F_acosh) argument = a < 1 ? REAL_NAN : is_large ? a - 1 : (a - 1) + root((a - 1) * (a + 1));
+  if (function == F_atanh) argument = size > 1 ? REAL_NAN : size == 1 ? REAL_INFINITY : divide(2 * size, 1 - size);
+  if (function == F_logaddexp) argument = a == b ? 1 : exp_of(-abs(a - b), 0);
+  const T result = log1p_of(argument);
+  if (function == F_log1p) return result;
+  if (function == F_logaddexp) return larger(a, b) + result;
+  return with_sign(function == F_atanh ? result / 2 : is_large ? result + T(0.6931471805599453lf) : result, a);
+}
+
 T apply_own(uint function, T a, T b, T c, bool is_unsigned) {
   switch (function) {
     case F_divide: return divide(a, b);
+    case F_reciprocal: return divide(1, a);
     case F_floor_divide:
     case F_remainder: return divide_down(a, b, function == F_remainder);
     case F_pow: return pow_of(a, b);
@@ -97,13 +144,29 @@ T apply_own(uint function, T a, T b, T c, bool is_unsigned) {
     case F_round: return with_sign(rounded_size(abs(a)), a);
     case F_floor: return floor(a);
     case F_ceil: return ceil(a);
-    case F_trunc: return trunc(a);
+    case F_trunc: return with_sign(trunc(a), a);  // lavapipe loses the sign of a zero.
     case F_isnan: return T(isnan(a));
     case F_isinf: return T(isinf(a));
     case F_isfinite: return T(is_finite(a));
     case F_exp: return exp_of(a);
     case F_log: return log_of(a);
-    case F_log1p: return log1p_of(a);
+    case F_log2:
+    case F_log10: return logarithm(function, a);
+    case F_expm1:
+    case F_sinh:
+    case F_cosh: return from_exp(function, a);
+    case F_log1p:
+    case F_logaddexp:
+    case F_asinh:
+    case F_acosh:
+    case F_atanh: return from_log1p(function, a, b);
+    case F_asin:
+    case F_acos:
+    case F_atan:
+    case F_atan2: return inverse_circular(function, a, b);
+    case F_hypot: return hypot_of(a, b);
+    case F_copysign: return with_sign(a, b);
+    case F_signbit: return T(BITS_OF(a) < 0);
     case F_sqrt: return root(a);
     case F_rsqrt: return 1 / root(a);
     case F_sin:

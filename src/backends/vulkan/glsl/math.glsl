@@ -112,6 +112,13 @@ Real log1p_of(Real x) {
   return sum == 1 ? x : sum > 0 && is_finite(sum) ? log_of(sum) + lost_in_sum(1, x) / sum : log_of(sum);
 }
 
+/// The logarithm times `factor + factor_low`, rounded once, so that a power of the base gives a whole number.
+Real scaled_log(Real x, Real factor, Real factor_low) {
+  Real low;
+  const Real high = log_of(x, low), product = high * factor;
+  return is_finite(high) ? product + (lost_in_product(high, factor, product) + (high * factor_low + low * factor)) : high;
+}
+
 Real pow_of(Real x, Real y) {
   if (y == 0 || x == 1 || (x == -1 && isinf(y))) return 1;
   const bool whole = trunc(y) == y;
@@ -173,6 +180,29 @@ void sincos_of(Real x, out Real cosine, out Real sine) {
   const Real angle = is_finite(x) ? reduce_angle(abs(x), quarters) : REAL_NAN;
   turn_by(angle, quarters, cosine, sine);
   if (BITS_OF(x) < 0) sine = negated(sine);
+}
+
+Real atan2_of(Real y, Real x) {
+  const Real kPi = Real(3.141592653589793lf);
+  const Real most = max(abs(x), abs(y)), least = min(abs(x), abs(y));
+  const Real scale = most > 4 ? 0.25 : 1;  // GLSL does not define division by the largest numbers.
+  const Real slope = least == 0 ? 0 : least == most ? 1 : divide(least * scale, most * scale);
+  const bool is_steep = slope > 0.41421356;
+  const Real t = is_steep ? divide(slope - 1, slope + 1) : slope;
+  Real series = 0;  // of atan(t) / t, past its first term
+  [[unroll]] for (int k = BY_WIDTH(9, 21); k >= 1; --k) series = (series + Real(1) / (2 * k + 1)) * -(t * t);
+  Real angle = (is_steep ? kPi / 4 : 0) + fma(t, series, t);
+  if (abs(y) > abs(x)) angle = kPi / 2 - angle;
+  if (BITS_OF(x) < 0) angle = kPi - angle;
+  return isnan(x) || isnan(y) ? REAL_NAN : with_sign(angle, y);
+}
+
+Real hypot_of(Real a, Real b) {
+  const int kSafe = BY_WIDTH(50, 400), kShift = BY_WIDTH(90, 700);
+  const Real most = max(abs(a), abs(b));
+  const int shift = most > power_of_two(kSafe) ? -kShift : most < power_of_two(-kSafe) ? kShift : 0;
+  const Real p = a * power_of_two(shift), q = b * power_of_two(shift);
+  return isinf(a) || isinf(b) ? REAL_INFINITY : root(p * p + q * q) * power_of_two(-shift);
 }
 
 Real tanh_of(Real x) {
