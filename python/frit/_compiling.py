@@ -3,6 +3,7 @@
 import enum
 import functools
 import threading
+import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
@@ -32,7 +33,7 @@ def _outline(value: Any, tensors: list[Tensor], check: Callable[[Any], Hashable]
         return kind, tuple([_outline(item, tensors, check) for item in value.items()])
     if kind is tuple or kind is list or (isinstance(value, tuple) and hasattr(kind, "_make")):
         return kind, tuple([_outline(each, tensors, check) for each in value])
-    return kind, _Leaf(value, (kind, check(value)))
+    return kind, _Leaf(value, check(value))
 
 
 class _Leaf:
@@ -56,7 +57,8 @@ def _filled(outline: Outline, tensors: Iterator[Tensor]) -> Any:
         return next(tensors)
     if isinstance(outline[1], _Leaf):
         return outline[1].value
-    return getattr(kind, "_make", kind)([_filled(each, tensors) for each in outline[1]])
+    parts = [_filled(each, tensors) for each in outline[1]]
+    return kind(*parts) if hasattr(kind, "_make") else kind(parts)
 
 
 def _argument_key(value: Any) -> Hashable:
@@ -93,7 +95,7 @@ class Compiled(Generic[P, R]):
         self._captures: dict[tuple[Outline, bytes], _Capture] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         tensors: list[Tensor] = []

@@ -137,11 +137,12 @@ void note_uses(const Schema& schema, void* arguments, const StreamState& stream)
   }
 }
 
-void submit(const Schema& schema, void* arguments, const Program& program, Device device,
-            std::shared_ptr<void> stood_in = {}) {
+/// A graph takes the program if it is an rvalue, and otherwise a copy.
+void submit(const Schema& schema, void* arguments, auto&& program, Device device, std::shared_ptr<void> stood_in = {}) {
   StreamState& stream = current_stream(device).state();
   note_uses(schema, arguments, stream);
-  if (Recording::add(stream, schema, arguments, std::move(stood_in), program)) return;
+  if (Recording* recording = Recording::joined_by(schema, stream))
+    return recording->add(schema, arguments, std::move(stood_in), std::forward<decltype(program)>(program));
   stream.raising_faults([&] { with_subject(schema.name, [&] { stream.submit(program); }); });
 }
 
@@ -165,8 +166,8 @@ Plan plan_call(const Schema& schema, void* arguments) {
 
 void run_call(const Schema& schema, void* arguments) {
   auto [device, program, stood_in] = compile(schema, arguments, traced_calls != nullptr ? Use::kept : Use::once);
-  submit(schema, arguments, program, device, std::move(stood_in));
-  if (traced_calls == nullptr) return;
+  if (traced_calls == nullptr) return submit(schema, arguments, std::move(program), device, std::move(stood_in));
+  submit(schema, arguments, program, device);
   traced_calls->push_back(
       {&schema, Plan(std::make_shared<PlanState>(schema, schema.make(schema, arguments), device, program))});
 }
@@ -226,7 +227,8 @@ void Plan::run(void* workspace, size_t bytes, const Stream& stream) const {
          stream.device().id());
   }
   note_uses(state_->schema, state_->arguments.get(), stream.state());
-  if (Recording::add(stream.state(), state_->schema, state_->arguments.get(), nullptr, state_->program)) return;
+  if (Recording* recording = Recording::joined_by(state_->schema, stream.state()))
+    return recording->add(state_->schema, state_->arguments.get(), nullptr, state_->program);
   const std::lock_guard lock(state_->mutex);
   stream.state().raising_faults([&] { stream.state().submit(state_->program, workspace); });
 }

@@ -174,18 +174,19 @@ class Fuser {
       if (is_dead_[*user]) continue;
       const Task& task = tasks_[*user];
       const bool is_member = std::ranges::binary_search(members, *user);
-      for (size_t k = 0; k < task.tensors.size() && !is_member; ++k) {
-        if (task.reads(k) && overlap(task.tensors[k], written)) return true;
+      for (size_t k = task.step != nullptr ? 1 : 0; k < task.tensors.size() && !is_member; ++k) {
+        if (overlap(task.tensors[k], written)) return true;
       }
       if (task.step != nullptr && same_view(task.tensors[0], written)) return false;
     }
     return false;
   }
 
+  /// Whether one of two steps writes what the other touches.
   bool conflict(const Task& a, const Task& b) const {
     for (size_t i = 0; i < a.tensors.size(); ++i) {
       for (size_t k = 0; k < b.tensors.size(); ++k) {
-        if ((a.writes(i) || b.writes(k)) && overlap(a.tensors[i], b.tensors[k])) return true;
+        if ((i == 0 || k == 0) && overlap(a.tensors[i], b.tensors[k])) return true;
       }
     }
     return false;

@@ -90,9 +90,7 @@ Captured Recording::end() {
   return captured;
 }
 
-bool Recording::add(StreamState& stream, const Schema& schema, void* arguments, std::shared_ptr<void> stood_in,
-                    const Program& program) {
-  if (!has_open_recordings) return false;
+Recording* Recording::joined_by(const Schema& schema, const StreamState& stream) {
   Recording* recording = of(stream);
   if (is_in_function() && recording != &open_recordings.back()) {
     fail(ErrorKind::runtime,
@@ -100,14 +98,18 @@ bool Recording::add(StreamState& stream, const Schema& schema, void* arguments, 
          "which is {}",
          schema.name, stream.device.id(), open_recordings.back().device_.id());
   }
-  if (recording == nullptr) return false;
-  if (stood_in == nullptr && recording->kind_ == Kind::function)
+  return recording;
+}
+
+void Recording::add(const Schema& schema, void* arguments, std::shared_ptr<void> stood_in, Program program) {
+  if (stood_in == nullptr && kind_ == Kind::function)
     fail(ErrorKind::runtime, "{}: a compiled function cannot run a plan, whose tensors are fixed", schema.name);
-  const size_t first = stream.captured.steps.size();
-  stream.submit(program);
-  recording->nodes_.push_back({&schema, stood_in != nullptr ? std::move(stood_in) : schema.make(schema, arguments),
-                               first, program.steps.size(), program.workspace_bytes});
-  return true;
+  Program& captured = stream_.lock()->captured;
+  const size_t first = captured.steps.size();
+  std::ranges::move(program.steps, std::back_inserter(captured.steps));
+  for (const size_t place : program.host_steps) captured.host_steps.push_back(first + place);
+  nodes_.push_back({&schema, stood_in != nullptr ? std::move(stood_in) : schema.make(schema, arguments), first,
+                    program.steps.size(), program.workspace_bytes});
 }
 
 std::shared_ptr<void> Recording::plan(const Schema& schema, void* arguments, const std::function<void()>& planner) {

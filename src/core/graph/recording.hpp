@@ -56,10 +56,10 @@ class Recording {
   Captured end();
   void cancel() noexcept;
 
-  /// Adds a call to the graph that the stream is capturing. False if there is none. `stood_in` is what `plan` gave, or
-  /// null for a call that was planned on its own `arguments`.
-  static bool add(StreamState& stream, const Schema& schema, void* arguments, std::shared_ptr<void> stood_in,
-                  const Program& program);
+  /// The recording that a call on the stream joins, or null if it is to run. In a function, it must join that one.
+  static Recording* joined_by(const Schema& schema, const StreamState& stream);
+  /// `stood_in` is what `plan` gave, or null for a call that was planned on its own `arguments`.
+  void add(const Schema& schema, void* arguments, std::shared_ptr<void> stood_in, Program program);
   /// Calls `planner` while the arguments have stand-ins, and gives a copy of them as they were then.
   std::shared_ptr<void> plan(const Schema& schema, void* arguments, const std::function<void()>& planner);
 

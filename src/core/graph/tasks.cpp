@@ -53,8 +53,11 @@ std::vector<Task> tasks_of(Captured& captured, Device device) {
     move_out_of_workspace(std::span(tasks).subspan(first), captured.temporaries, device);
     if (tasks.size() > first || steps.empty()) continue;
     Task& whole = tasks.emplace_back(Task{&node, nullptr, {}});
-    for (const Field& field : node.schema->fields)
-      std::ranges::copy(tensors_of(field, node.arguments.get()), std::back_inserter(whole.tensors));
+    for (const Field& field : node.schema->fields) {
+      for (const Tensor& tensor : tensors_of(field, node.arguments.get())) {
+        if (captured.temporaries.contains(TensorAccess::storage(tensor))) whole.tensors.push_back(tensor);
+      }
+    }
   }
   return tasks;
 }

@@ -8,13 +8,10 @@ namespace frit {
 
 /// One elementwise step or reduction of a call that has no other kind. Any other call is one task as a whole.
 struct Task {
-  bool writes(size_t k) const { return step == nullptr || k == 0; }
-  bool reads(size_t k) const { return step == nullptr || k > 0; }
-
   const Node* node;
-  /// Null for a whole call, which may read and write any of its tensors.
+  /// Null for a whole call, which keeps its place among all the others.
   const ArrayStep* step;
-  /// A step's output, and then its inputs.
+  /// A step's output and then its inputs, or the temporaries that a whole call may read and write.
   std::vector<Tensor> tensors;
 };
 

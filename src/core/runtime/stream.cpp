@@ -96,12 +96,6 @@ StreamState::~StreamState() {
 }
 
 void StreamState::submit(const Program& program, void* workspace) {
-  if (capturing()) {
-    for (const size_t place : program.host_steps) captured.host_steps.push_back(captured.steps.size() + place);
-    captured.steps.insert(captured.steps.end(), program.steps.begin(), program.steps.end());
-    captured.workspace_bytes = std::max(captured.workspace_bytes, program.workspace_bytes);
-    return;
-  }
   const size_t padding = -reinterpret_cast<uintptr_t>(workspace) % kWorkspaceAlignment;
   run(program, program.workspace_bytes == 0 ? nullptr : static_cast<std::byte*>(workspace) + padding);
 }
@@ -116,7 +110,7 @@ void StreamState::run(const Program& program, std::byte* workspace) {
 }
 
 void StreamState::submit(const Program& program) {
-  if (program.workspace_bytes == 0 || capturing()) return submit(program, nullptr);
+  if (program.workspace_bytes == 0) return submit(program, nullptr);
   submit(program, Storage::allocate(device, program.workspace_bytes)->data);
 }
 
