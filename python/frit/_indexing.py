@@ -93,6 +93,14 @@ def gather(x: Tensor, keys: tuple[Any, ...]) -> Tensor:
     return _ops.take(reshape(view, extents), places, axis=axis)
 
 
+def _values_for(x: Tensor, value: Any, rank: int) -> Tensor:
+    """A tensor, without the leading axes of extent 1 that it has beyond `rank`."""
+    given = value if isinstance(value, Tensor) else asarray(value, dtype=x.dtype, device=x.device)
+    while given.ndim > rank and len(given) == 1:
+        given = given[0]
+    return given
+
+
 def scatter(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
     parts = _spelled_out(x, keys)
     if len(parts) == 1 and _is_mask(parts[0][0]):
@@ -100,11 +108,8 @@ def scatter(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
     view, extents, axis, places = _select(x, parts)
     before, after = extents[:axis], extents[axis + 1 :]
     if not isinstance(value, int | float):
-        value = value if isinstance(value, Tensor) else asarray(value, dtype=x.dtype, device=x.device)
         shape = [*before, *places.shape, *after]
-        while value.ndim > len(shape) and len(value) == 1:
-            value = value[0]
-        value = reshape(broadcast_to(value, shape), [*before, places.size, *after])
+        value = reshape(broadcast_to(_values_for(x, value, len(shape)), shape), [*before, places.size, *after])
     spread = reshape(places, [*[1] * len(before), places.size, *[1] * len(after)])
     try:
         target, is_copy = reshape(view, extents, copy=False), False
@@ -118,8 +123,9 @@ def scatter(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
 def _fill_mask(x: Tensor, mask: Tensor, value: Any) -> None:
     """It waits for the device only to check the count of a value for each place."""
     _check_mask(mask, x.shape[: mask.ndim])
-    given = asarray(value, dtype=x.dtype, device=x.device) if not isinstance(value, int | float) else value
-    entry = x.shape[mask.ndim :]
+    entry, given = x.shape[mask.ndim :], value
+    if not isinstance(value, int | float):
+        given = asarray(_values_for(x, value, len(entry) + 1), dtype=x.dtype, device=x.device)
     if isinstance(given, Tensor) and given.ndim > len(entry) and len(given) != 1:
         if len(given) != (count := int(_ops.sum(mask))):
             raise ValueError(f"cannot assign {len(given)} values to the {count} places that a mask picks")

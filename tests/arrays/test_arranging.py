@@ -186,6 +186,19 @@ def test_indexing_by_arrays_follows_numpy(device, key):
     assert_same(put(device, array)[key], array[key])
 
 
+@pytest.mark.parametrize("key", KEYS, ids=range(len(KEYS)))
+def test_assignment_through_arrays_follows_numpy(device, key):
+    rng, array = np.random.default_rng(0), np.arange(120).reshape(4, 5, 6)
+    shape = array[key].shape
+    for x in (put(device, array), put(device, array.T).T):
+        for value in (7, values(rng, shape[-1:], array.dtype), values(rng, (1, *shape), array.dtype)):
+            x[key] = array[key] = value
+            assert_same(x, array)
+        x[key] += 1
+        array[key] += 1
+        assert_same(x, array)
+
+
 def test_a_mask_can_be_assigned_to(device):
     array = np.arange(120, dtype=np.float32).reshape(4, 5, 6)
     x = put(device, array)

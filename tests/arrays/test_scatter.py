@@ -5,7 +5,7 @@ import pytest
 
 import frit
 from support import arrays
-from support.arrays import ELEMENTS, INTEGERS, assert_same, cases, pick, values
+from support.arrays import ELEMENTS, INTEGERS, assert_same, cases, pick
 from support.tensors import Guarded, put
 
 
@@ -56,26 +56,6 @@ def test_a_few_values_go_into_a_long_target(device):
     expected = np.zeros(1000, np.float32)
     np.add.at(expected, [7, -1, 7], 0.5)
     assert_same(frit.scatter_add(frit.zeros(1000, device=device), [7, -1, 7], 0.5), expected)
-
-
-ROWS, MASK = np.array([[2], [-1]]), np.arange(20).reshape(4, 5) % 3 == 0
-KEYS = [
-    [3, 0, 1], [], ROWS, (slice(None), [1, -1]), (..., ROWS), (ROWS, [0, 4, -2]), (ROWS, slice(1, None), [0, 5]),
-    (1, slice(None), [2, 3]), (None, [1], None, 2), (MASK, 2), (slice(None), MASK[0]), (MASK[:, 0], [1, 2]),
-]  # fmt: skip
-
-
-@pytest.mark.parametrize("key", KEYS, ids=range(len(KEYS)))
-def test_assignment_through_arrays_follows_numpy(device, key):
-    rng, array = np.random.default_rng(0), np.arange(120).reshape(4, 5, 6)
-    shape = array[key].shape
-    for x in (put(device, array), put(device, array.T).T):
-        for value in (7, values(rng, shape[-1:], array.dtype), values(rng, (1, *shape), array.dtype)):
-            x[key] = array[key] = value
-            assert_same(x, array)
-        x[key] += 1
-        array[key] += 1
-        assert_same(x, array)
 
 
 def test_indices_and_values_may_be_the_targets_own_memory(device):
