@@ -2,8 +2,10 @@
 
 import enum
 import functools
+import operator
 import threading
 import types
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
@@ -36,13 +38,21 @@ def _outline(value: Any, tensors: list[Tensor], check: Callable[[Any], Hashable]
     return kind, _Leaf(value, check(value))
 
 
+class _Identity(weakref.ref[Any]):
+    """The key of an object that equals only itself, such as a method's `self`. It lets the object be freed."""
+
+
 class _Leaf:
     """A value that is compared by a key, as `==` would miss a NaN and take -0.0 for 0.0."""
 
-    __slots__ = ("key", "value")
+    __slots__ = ("_value", "key")
 
     def __init__(self, value: Any, key: Hashable) -> None:
-        self.value, self.key = value, key
+        self._value, self.key = None if isinstance(key, _Identity) else value, key
+
+    @property
+    def value(self) -> Any:
+        return self.key() if isinstance(self.key, _Identity) else self._value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Leaf) and self.key == other.key
@@ -61,15 +71,37 @@ def _filled(outline: Outline, tensors: Iterator[Tensor]) -> Any:
     return kind(*parts) if hasattr(kind, "_make") else kind(parts)
 
 
+def _objects_in(outline: Outline) -> list[Any]:
+    """The leaves that it does not keep alive."""
+    if outline[0] is Tensor:
+        return []
+    if isinstance(outline[1], _Leaf):
+        return [outline[1].value] if isinstance(outline[1].key, _Identity) else []
+    return [each for part in outline[1] for each in _objects_in(part)]
+
+
 def _argument_key(value: Any) -> Hashable:
     if isinstance(value, float | complex | slice | np.floating):
         return repr(value)
-    if not isinstance(value, Hashable):
+    try:
+        hash(value)
+    except TypeError:
         raise TypeError(
             f"compile: an argument of type {type(value).__name__} is not hashable, so a change to it would go "
             "unnoticed: pass tensors, numbers, or tuples, lists and dicts of them"
+        ) from None
+    kind: Any = type(value)
+    return _Identity(value) if kind.__weakrefoffset__ and kind.__eq__ is object.__eq__ else value
+
+
+def _check_unchanged(arguments: Any, outline: Outline, placeholders: list[Tensor]) -> None:
+    """The function gets copies of the caller's lists and dicts, and a replay would not change those again."""
+    tensors: list[Tensor] = []
+    if _outline(arguments, tensors, _argument_key) != outline or any(map(operator.is_not, tensors, placeholders)):
+        raise RuntimeError(
+            "compile: the function changes a list or dict that it was given, which a replay would not repeat: write "
+            "into the tensors, as `weights[name] -= step` does, or return the new ones"
         )
-    return value
 
 
 def _result_key(value: Any) -> Hashable:
@@ -84,6 +116,7 @@ def _result_key(value: Any) -> Hashable:
 class _Capture(NamedTuple):
     function: CapturedFunction
     result: Outline
+    watchers: list[weakref.ref[Any]]
 
 
 class Compiled(Generic[P, R]):
@@ -123,13 +156,22 @@ class Compiled(Generic[P, R]):
             args, kwargs = _filled(outline, iter(placeholders))
             results: list[Tensor] = []
             outlines.append(_outline(self._function(*args, **kwargs), results, _result_key))
+            _check_unchanged((args, kwargs), outline, placeholders)
             return results
+
+        # A capture holds the tensors that it found in an object, so it must end when that does.
+        owner = weakref.ref(self)
+
+        def forget(_: object) -> None:
+            if (compiled := owner()) is not None:
+                compiled._captures.pop(key, None)
 
         with _capturing:
             function = CapturedFunction(tensors, body)
-            if len(self._captures) >= _MOST_CAPTURES:
-                del self._captures[next(iter(self._captures))]
-            return self._captures.setdefault(key, _Capture(function, outlines[0]))
+            for oldest in list(self._captures)[: 1 - _MOST_CAPTURES]:
+                self._captures.pop(oldest, None)
+            watchers = [weakref.ref(each, forget) for each in _objects_in(outline)]
+            return self._captures.setdefault(key, _Capture(function, outlines[0], watchers))
 
 
 def compile(function: Callable[P, R], /) -> Compiled[P, R]:

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _ops
 from ._arrays import as_operand, asarray
 from ._core import DType, Tensor, broadcast_to, permute_dims, reshape
@@ -13,6 +15,11 @@ _ALL = slice(None)
 
 def _is_mask(key: object) -> bool:
     return isinstance(key, Tensor) and key.dtype == DType.bool
+
+
+def _number_or_array(value: Any) -> Any:
+    """NumPy's scalars become Python's. Those need no copy from the host, which a graph could not capture."""
+    return value.item() if isinstance(value, np.number | np.bool_) else value
 
 
 def _spelled_out(x: Tensor, keys: tuple[Any, ...]) -> list[tuple[Any, int]]:
@@ -27,6 +34,8 @@ def _spelled_out(x: Tensor, keys: tuple[Any, ...]) -> list[tuple[Any, int]]:
 def _array(x: Tensor, key: Any) -> Tensor:
     if isinstance(key, str):
         raise TypeError("a tensor is not indexed by strings")
+    if isinstance(number := _number_or_array(key), int):
+        return _ops.full((), number, device=x.device)
     array = key if isinstance(key, Tensor) else as_operand(key, x)
     if "float" not in array.dtype.name:
         return array
@@ -102,7 +111,7 @@ def _values_for(x: Tensor, value: Any, rank: int) -> Tensor:
 
 
 def scatter(x: Tensor, keys: tuple[Any, ...], value: Any) -> None:
-    parts = _spelled_out(x, keys)
+    parts, value = _spelled_out(x, keys), _number_or_array(value)
     if len(parts) == 1 and _is_mask(parts[0][0]):
         return _fill_mask(x, parts[0][0], value)
     view, extents, axis, places = _select(x, parts)

@@ -16,16 +16,20 @@ _NAMES = {
     "cumsum": "cumulative_sum",
     "dot": "matmul, vecdot or tensordot",
     "fabs": "abs",
+    "hstack": "concat",
     "identity": "eye",
     "invert": "bitwise_invert",
     "mod": "remainder",
     "ndarray": "Tensor",
+    "percentile": "quantile",
     "power": "pow",
     "random": "uniform, normal, randn, randint or permutation",
     "rint": "round",
+    "swapaxes": "moveaxis or permute_dims",
     "transpose": "permute_dims or matrix_transpose",
     "true_divide": "divide",
     "unique": "unique_values, unique_counts, unique_inverse or unique_all",
+    "vstack": "concat or stack",
 }
 
 

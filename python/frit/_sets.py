@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from . import _ops
 from ._arrays import TensorLike, asarray
-from ._core import DType, Tensor, empty, reshape
+from ._core import Device, DType, Tensor, empty, reshape
 
 
 class UniqueAll(NamedTuple):
@@ -27,7 +27,14 @@ class UniqueInverse(NamedTuple):
 def true_places(mask: Tensor) -> Tensor:
     """Where a boolean tensor is true, counted in row-major order."""
     flat = reshape(mask, mask.size)
-    return _ops.copy(_ops.argsort(flat, descending=True)[: int(_ops.sum(flat))])
+    if flat.device != Device("cpu"):
+        # A GPU's scatter would sort too, and by longer keys.
+        return _ops.copy(_ops.argsort(flat, descending=True)[: int(_ops.sum(flat))])
+    # Of the places with the same number of true ones before them, the last is true, and a scatter keeps the last.
+    before = _ops.cumulative_sum(flat, include_initial=True)
+    places = empty(int(before[-1]) + 1, dtype=DType.int64, device=flat.device)
+    _ops.put_along_axis(places, before[:-1], _ops.arange(flat.size, device=flat.device))
+    return places[:-1]
 
 
 def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:

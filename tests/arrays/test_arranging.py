@@ -199,6 +199,12 @@ def test_assignment_through_arrays_follows_numpy(device, key):
         assert_same(x, array)
 
 
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
+def test_a_long_mask_picks_its_places_in_order(device, share):
+    mask = np.random.default_rng(0).random((70, 1001)) < share
+    assert_same(put(device, np.arange(mask.size).reshape(mask.shape))[put(device, mask)], np.flatnonzero(mask))
+
+
 def test_a_mask_can_be_assigned_to(device):
     array = np.arange(120, dtype=np.float32).reshape(4, 5, 6)
     x = put(device, array)

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import dataclasses
 
 import numpy as np
 import pytest
@@ -131,6 +132,55 @@ def test_methods_and_calls_inside_other_captures_work(device):
     assert [layers[0].apply(x).tolist(), layers[1].apply(x).tolist(), both(x).tolist()] == [[2, 4], [3, 6], [5, 10]]
 
 
+def test_a_compiled_method_lets_its_object_and_the_weights_go(device):
+    class Layer:
+        def __init__(self, value):
+            self.weight = frit.full(1000, value, dtype=frit.float32, device=device)
+
+        @frit.compile
+        def apply(self, x):
+            return x * self.weight
+
+    x = frit.ones(1, device=device)
+    before = device.memory()["in_use"]
+    assert [Layer(value).apply(x)[0].item() for value in (2, 3, 4)] == [2, 3, 4]
+    assert device.memory()["in_use"] == before
+
+
+def test_only_the_latest_captures_are_kept():
+    seen, x = [], frit.ones(1, device="cpu")
+    note = frit.compile(lambda x, number: seen.append(number))
+    for number in [*range(65), 1, 0]:
+        note(x, number)
+    assert seen == [*range(65), 0]
+
+
+def test_the_tensors_in_a_dict_may_be_written_but_not_replaced(device):
+    @frit.compile
+    def descend(weights, step):
+        weights["w"] -= step
+
+    weights, step = {"w": frit.zeros(2, device=device)}, frit.ones(2, device=device)
+    for change in (lambda w, s: w.update(w=w["w"] - s), lambda w, s: w.update(count=1), lambda w, s: w.clear()):
+        with pytest.raises(RuntimeError, match="changes a list or dict that it was given"):
+            frit.compile(change)(weights, step)
+    descend(weights, step)
+    descend(weights, step)
+    assert weights["w"].tolist() == [-2, -2]
+
+
+def test_numbers_beside_index_tensors_need_no_copy_from_the_host(device):
+    def step(x, rows):
+        x[x > 4] = np.float32(-1)
+        x[rows, np.int64(0)] = np.float32(9)
+        return x[rows, -1]
+
+    array, rows = np.arange(6, dtype=np.float32).reshape(3, 2), np.array([2, 0])
+    x = put(device, array)
+    assert frit.compile(step)(x, put(device, rows)).tolist() == step(array, rows).tolist()
+    assert x.tolist() == array.tolist()
+
+
 def test_threads_share_a_compiled_function(device):
     step = frit.compile(lambda x: frit.flip(x + x) + x)
 
@@ -171,6 +221,8 @@ def test_what_a_replay_would_miss_is_refused():
         frit.compile(on_another_stream)(x)
     with pytest.raises(TypeError, match="an argument of type ndarray is not hashable"):
         frit.compile(lambda x, y: x)(x, np.ones(3))
+    with pytest.raises(TypeError, match="an argument of type Weights is not hashable"):
+        frit.compile(lambda x, y: x)(x, dataclasses.make_dataclass("Weights", ["w"], frozen=True)(x))
     with pytest.raises(TypeError, match="the function returns a deque"):
         frit.compile(lambda x: collections.deque([x]))(x)
     with pytest.raises(ValueError, match="add: x2 has shape"):
