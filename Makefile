@@ -88,7 +88,7 @@ sanitize: sanitized
 	$(BUILD)-sanitize/bin/frit_tests --gtest_brief=1
 	PYTHONPATH=$(BUILD)-sanitize/python ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) -k "not (cuda or vulkan or $(UNSANITIZED))" -m "not large and not network and not browser"
+	  $(PYTEST) -k "not (cuda or vulkan or $(UNSANITIZED))" -m "not large and not network and not browser and not docs"
 
 arm: venv
 	tools/install-packages arm
