@@ -2,6 +2,7 @@
 BUILD ?= build
 VENV ?= .venv
 PROGRAMS ?= .programs
+DIST ?= dist
 PYTHON ?= python3
 DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 DEMO_PROMPT ?= In two sentences, why is the sky blue?
@@ -16,9 +17,13 @@ cpu_has = $(shell grep -m1 -ow $1 /proc/cpuinfo)
 WITH_TESTS := -DFRIT_TESTS=ON -DFRIT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python \
   -DFRIT_PROGRAMS=$(abspath $(PROGRAMS))
 SOURCES = $(shell find include src apps python examples bench cmake tests -regextype egrep -regex '.*\.(c|h|cpp|hpp|inl|cu|cuh)')
+# Makes the virtual environment $1 from the requirements in $2, unless it has them.
+environment = @cmp -s $2 $1/$2 || { echo "Installing the Python packages of $2 into $1" && $(PYTHON) -m venv $1 && \
+  $1/bin/pip install -q -r $2 && cp $2 $1; }
 
 .NOTPARALLEL:
-.PHONY: program demo everything test lavapipe test-vulkan lint format sanitized sanitize arm bundle venv install-check
+.PHONY: program demo everything test lavapipe test-vulkan lint format sanitized sanitize arm bundle venv install-check \
+  wheel release release-check
 
 program:
 	tools/install-packages build
@@ -32,9 +37,7 @@ demo: program
 
 venv:
 	tools/install-packages build test
-	@cmp -s requirements-dev.txt $(VENV)/requirements-dev.txt || { \
-	  echo "Installing the Python packages of requirements-dev.txt into $(VENV)" && $(PYTHON) -m venv $(VENV) && \
-	  $(VENV)/bin/pip install -q -r requirements-dev.txt && cp requirements-dev.txt $(VENV); }
+	$(call environment,$(VENV),requirements-dev.txt)
 
 everything: venv
 	tools/install-programs $(PROGRAMS) shaderc-2026.3 nushell-0.101 nushell-0.111
@@ -99,3 +102,20 @@ bundle: everything
 
 install-check: venv
 	PYTHON=$(PYTHON) tools/check-install $(DEMO_MODEL)
+
+# The folder and its environment are kept, so that a second build compiles only what changed.
+RELEASE := $(BUILD)-release
+RELEASED = $(DIST)/frit-$(shell sed -n 's/^project.frit VERSION \([0-9.]*\).*/\1/p' CMakeLists.txt)
+wheel:
+	tools/install-packages build wheel
+	tools/install-programs $(PROGRAMS) shaderc-2026.3
+	$(call environment,$(RELEASE)/venv,requirements-release.txt)
+	CMAKE_ARGS="-DFRIT_CUDA=ON -DFRIT_VULKAN=ON -DFRIT_PROGRAMS=$(abspath $(PROGRAMS)) $(CMAKE_FLAGS)" \
+	  $(RELEASE)/venv/bin/python tools/release.py wheel $(RELEASE) $(DIST)
+
+release: wheel
+	$(RELEASE)/venv/bin/python tools/release.py tarball $(RELEASED)-*.whl $(DIST)
+
+release-check: release
+	tools/install-packages root
+	tools/check-release $(RELEASED)-*.whl $(RELEASED)-*.tar.gz $(DEMO_MODEL)

@@ -11,8 +11,20 @@ file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FUL
 # The build folder keeps its libraries in lib/, and an installation may not.
 set_property(TARGET ${programs} PROPERTY INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/${to_libraries}")
 
+if(SKBUILD)
+  # A wheel has no links, so libfrit.so would be a second copy.
+  set(namelink LIBRARY NAMELINK_SKIP)
+  # NVIDIA's packages put their libraries beside ours, in site-packages/nvidia.
+  if(TARGET frit-cuda)
+    set_property(TARGET frit-cuda APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib")
+  endif()
+  if(TARGET frit-nccl)
+    set_property(TARGET frit-nccl APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/nccl/lib")
+  endif()
+endif()
+
 set_target_properties(frit_public_headers PROPERTIES EXPORT_NAME headers)
-install(TARGETS frit frit_public_headers EXPORT frit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS frit frit_public_headers EXPORT frit ${namelink} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ${programs} ${FRIT_MODULES} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ ${FRIT_GENERATED}/include/ ${FRIT_GENERATED}/config/ TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${FRIT_GENERATED}/operators.md TYPE DOC)

@@ -26,7 +26,8 @@ if(NOT IS_DIRECTORY "${source}")
     file(TOUCH ${source}/unpacked)
   endif()
 endif()
-set(FRIT_XGRAMMAR_NOTICES ${source}/LICENSE ${source}/NOTICE)
+# picojson has its licence only at the top of its header.
+set(FRIT_XGRAMMAR_NOTICES ${source}/LICENSE ${source}/NOTICE ${source}/3rdparty/picojson/picojson.h)
 
 # frit takes over its logging. Its namespaces are renamed, so that a program with a static frit can have its own copy.
 add_library(frit_xgrammar_headers INTERFACE)

@@ -7,7 +7,11 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
+# In a wheel, what depends on Python's version is left to the package nanobind-backend, so one module serves them all.
+if(SKBUILD_SABI_VERSION)
+  set(split_mode BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${split_mode} ${native_sources})
 target_link_libraries(_core PRIVATE frit)
 # libfrit is inside the package in a wheel, and two levels up in a build folder.
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FRIT_PYTHON_PACKAGE}
@@ -18,14 +22,14 @@ foreach(path ${package_files})
   cmake_path(GET path FILENAME name)
   configure_file(${path} ${FRIT_PYTHON_PACKAGE}/${name} COPYONLY)
 endforeach()
+configure_file(_frit_programs.py ${FRIT_PYTHON_PACKAGE}/../_frit_programs.py COPYONLY)
 
-# A wheel has the program and the libraries inside the package. 
+# A wheel's prefix is the package's folder.
 if(SKBUILD)
-  install(DIRECTORY ${FRIT_PYTHON_PACKAGE}/ DESTINATION frit FILES_MATCHING PATTERN *.py PATTERN *.pyi PATTERN py.typed PATTERN __pycache__ EXCLUDE)
-  install(TARGETS _core LIBRARY DESTINATION frit)
-  install(TARGETS frit_cli RUNTIME DESTINATION frit/bin)
-  install(TARGETS frit ${FRIT_MODULES} LIBRARY DESTINATION frit/lib NAMELINK_SKIP)
-  install(FILES ${FRIT_XGRAMMAR_NOTICES} DESTINATION frit/licences/xgrammar)
+  install(DIRECTORY ${FRIT_PYTHON_PACKAGE}/ DESTINATION . FILES_MATCHING PATTERN *.py PATTERN *.pyi PATTERN py.typed
+          PATTERN __pycache__ EXCLUDE)
+  install(TARGETS _core LIBRARY DESTINATION .)
+  install(FILES _frit_programs.py DESTINATION ${SKBUILD_PLATLIB_DIR})
 endif()
 
 # Making the stub imports the module, which a sanitised one does not allow. A bundle has it already.

@@ -1,7 +1,9 @@
 // Names a misspelt keyword. A call goes ahead unchecked, and frit._keywords looks at its keywords only once it has
 // raised TypeError.
 #include <Python.h>
+#include <structmember.h>
 
+#include <string_view>
 #include <unordered_map>
 
 #include "bindings.hpp"
@@ -22,18 +24,25 @@ PyObject* explained(PyObject* result, PyObject* function, PyObject* keywords) {
   return nullptr;
 }
 
+/// Python's `vectorcallfunc`, which the stable ABI of 3.11 lacks.
+using Vectorcall = PyObject* (*)(PyObject*, PyObject* const*, size_t, PyObject*);
+
 /// Never destroyed, as the functions may be called until the process ends.
-auto& native_entries = *new std::unordered_map<PyObject*, vectorcallfunc>;
+auto& native_entries = *new std::unordered_map<PyObject*, Vectorcall>;
 
 PyObject* call_native(PyObject* function, PyObject* const* arguments, size_t count, PyObject* keywords) {
   return explained(native_entries.at(function)(function, arguments, count, keywords), function, keywords);
 }
 
 /// Nanobind has no hook for a call that fits no overload, so this takes the function's vectorcall slot (PEP 590).
+/// The stable ABI hides the type's fields, but its members give the slot's offset too.
 void watch_native(nb::handle function) {
-  auto* slot = reinterpret_cast<vectorcallfunc*>(reinterpret_cast<char*>(function.ptr()) +
-                                                 Py_TYPE(function.ptr())->tp_vectorcall_offset);
-  if (native_entries.emplace(function.ptr(), *slot).second) *slot = call_native;
+  const auto* member = static_cast<PyMemberDef*>(PyType_GetSlot(Py_TYPE(function.ptr()), Py_tp_members));
+  for (; member != nullptr && member->name != nullptr; ++member) {
+    if (std::string_view(member->name) != "__vectorcalloffset__") continue;
+    auto* slot = reinterpret_cast<Vectorcall*>(reinterpret_cast<char*>(function.ptr()) + member->offset);
+    if (native_entries.emplace(function.ptr(), *slot).second) *slot = call_native;
+  }
 }
 
 /// The functions of a module or a class, and of the classes in it. Operators such as `+` never get keywords.

@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import signal
+import ssl
 import threading
 
 import pytest
@@ -11,6 +12,7 @@ from huggingface_hub import try_to_load_from_cache
 
 import frit
 from support import program, tiny_models
+from support.commands import run
 from support.mock_hub import LISTING, NAME, WEIGHTS, Request, etag_of
 
 CUT = 100_000
@@ -189,3 +191,22 @@ def test_a_model_that_another_tool_cached_works_with_no_network(hub):
     shutil.rmtree(hub.cache / ".frit", ignore_errors=True)
     hub.close()
     assert frit.Model.load(NAME).generate("the", max_tokens=8)
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+def test_a_hub_is_trusted_only_once_its_certificate_is_named(hub, tmp_path, monkeypatch, variable):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    identity = ["-subj", "/CN=hub", "-addext", "subjectAltName=IP:127.0.0.1"]
+    run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", *identity, "-keyout", key, "-out", certificate)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    hub.front.socket = context.wrap_socket(hub.front.socket, server_side=True)
+    monkeypatch.setenv("HF_ENDPOINT", hub.url.replace("http:", "https:"))
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+
+    with pytest.raises(OSError, match="the trusted certificates are those of /etc/"):
+        frit.Tokenizer.load(NAME)
+    assert not hub.requests
+    monkeypatch.setenv(variable, str(certificate))
+    assert frit.Tokenizer.load(NAME).encode("the")

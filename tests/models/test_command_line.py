@@ -1,11 +1,13 @@
 import json
 import signal
+import sys
 
 import gguf
 import pytest
 
 import frit
 from support import program, tiny_models
+from support.commands import run
 from support.outside import check_example
 
 
@@ -20,6 +22,11 @@ def test_run_prints_only_the_text(device, reciter):
     assert output == "Ok🦊\n"
     assert f"on {device.id}" in errors
     assert "tokens/s" in errors
+
+
+def test_the_python_package_hands_over_to_the_program(reciter):
+    assert "Ok🦊" in run(sys.executable, "-m", "frit", "run", reciter, "hello", FRIT_DEVICE="cpu")
+    assert "absent.gguf" in run(sys.executable, "-m", "frit", "inspect", "./absent.gguf", fails=True)
 
 
 def test_run_can_skip_the_chat_format_and_stop_early(reciter):

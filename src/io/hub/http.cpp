@@ -9,6 +9,7 @@ std::string frit::io::Response::header(const std::string& name) const {
 
 #if FRIT_HAS_HUB
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <memory>
@@ -66,6 +67,34 @@ int on_progress(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   return !transfer.request.on_tick || transfer.attempt(transfer.request.on_tick) ? 0 : 1;
 }
 
+/// The file of trusted certificates, or "" if the host has none.
+std::string certificate_bundle() {
+  // The curl program and Python's clients read these, so people behind a proxy have one set. libcurl does not.
+  for (const char* name : {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (std::string bundle = environment(name); !bundle.empty()) return bundle;
+  }
+  // A wheel's libcurl knows only where the distribution that built it has the file.
+  const std::array<const char*, 6> places{curl_version_info(CURLVERSION_NOW)->cainfo,
+                                          "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch
+                                          "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+                                          "/etc/pki/tls/certs/ca-bundle.crt",                   // their older name
+                                          "/etc/ssl/ca-bundle.pem",                             // SUSE
+                                          "/etc/ssl/cert.pem"};                                 // OpenSSL's own
+  for (const char* place : places) {
+    if (place != nullptr && access(place, R_OK) == 0) return place;
+  }
+  return "";
+}
+
+std::string failure_of(CURLcode code) {
+  const char* reason = curl_easy_strerror(code);
+  if (code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE) return reason;
+  const std::string bundle = certificate_bundle();
+  if (!bundle.empty()) return fmt::format("{}; the trusted certificates are those of {}", reason, bundle);
+  return fmt::format("{}; no file of trusted certificates was found: install ca-certificates, or set SSL_CERT_FILE",
+                     reason);
+}
+
 void configure(CURL* curl, Transfer& transfer) {
   const Request& request = transfer.request;
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
@@ -92,12 +121,8 @@ void configure(CURL* curl, Transfer& transfer) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }
-  // The curl program and Python's clients read these, so people behind a proxy have one set. libcurl does not.
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
-    if (const std::string bundle = environment(name); !bundle.empty()) {
-      curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
-    }
-  }
+  const std::string bundle = certificate_bundle();
+  curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.empty() ? nullptr : bundle.c_str());
   if (const std::string folder = environment("SSL_CERT_DIR"); !folder.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
   }
@@ -134,7 +159,7 @@ Response perform(const Request& request) {
   curl_easy_getinfo(curl.get(), CURLINFO_RETRY_AFTER, &retry_after);
   if (response.headers.contains("retry-after")) response.retry_after = std::chrono::seconds(retry_after);
   if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR && !transfer.stopped) {
-    response.failure = curl_easy_strerror(result);
+    response.failure = failure_of(result);
   }
   response.network_fault = is_network_fault(result);
   response.range_ignored = result == CURLE_RANGE_ERROR;
