@@ -63,10 +63,6 @@ void set_item(Self x, nb::handle key, nb::handle value) {
                                            : to_operand(value, nb::make_tuple(x.h), true);
   if (!source)
     throw nb::type_error(nb::str("cannot assign a {} to a tensor").format(nb::type_name(value.type())).c_str());
-  // `x[key] += y` ends by assigning the view to itself.
-  const bool same = source.data() == target.data() && source.dtype() == target.dtype() &&
-                    source.shape() == target.shape() && source.byte_strides() == target.byte_strides();
-  if (same && !target.is_read_only()) return;
   const ReleasedGil released;
   Call("assign").set("target", target).set("value", source).run();
 }

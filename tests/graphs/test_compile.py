@@ -92,6 +92,29 @@ def test_arguments_that_come_to_overlap_behave_as_they_do_uncompiled(device):
     assert step(y, x).tolist() == [24, 48]
 
 
+def test_an_assignment_is_captured_even_if_its_sides_are_one_tensor_then(device):
+    @frit.compile
+    def store(target, value):
+        target[...] = value
+
+    x, y, z = put(device, np.float32([1, 2]), np.float32([3, 4]), np.float32([5, 6]))
+    for target, value in [(x, x), (x, y)]:
+        store(target, value)
+    assert x.tolist() == [3, 4]
+    store_in_x = frit.compile(lambda value: store(x, value))
+    for value in (x, z):
+        store_in_x(value)
+    assert x.tolist() == [5, 6]
+
+
+def test_adding_to_a_slice_is_one_launch(device):
+    @frit.compile
+    def count(x):
+        x[1:] += 1
+
+    assert count.launches(frit.zeros(4, dtype=frit.int32, device=device)) == ["add"]
+
+
 def test_what_the_function_keeps_is_filled(device):
     kept = []
 

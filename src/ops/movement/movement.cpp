@@ -17,6 +17,13 @@ void infer(Assign& op, const Check& check) {
 }
 
 void decompose(const Assign& op, PlanBuilder& plan) {
+  // `x[key] += y` ends by assigning the view to itself. Equal addresses would not show that, as a compiled function's
+  // arguments may be apart at its next call.
+  if (TensorAccess::storage(op.value) == TensorAccess::storage(op.target) &&
+      TensorAccess::offset(op.value) == TensorAccess::offset(op.target) && op.value.dtype() == op.target.dtype() &&
+      op.value.shape() == op.target.shape() && op.value.byte_strides() == op.target.byte_strides()) {
+    return;
+  }
   const Tensor value = may_overlap(op.target, op.value) ? plan(Copy{op.value}) : op.value;
   copy_into(plan, value.broadcast_to(op.target.shape()), op.target);
 }
