@@ -19,6 +19,7 @@ class FRIT_API Graph {
 
  private:
   friend class Stream;
+  friend struct GraphState;
   explicit Graph(std::shared_ptr<GraphState> state) : state_(std::move(state)) {}
   std::shared_ptr<GraphState> state_;
 };

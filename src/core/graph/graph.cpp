@@ -14,11 +14,7 @@ GraphState::GraphState(const Stream& on, Captured captured)
   seeds.serve([this] { replay = instantiate(stream.state(), lowered.program, workspace->data); });
 }
 
-const GraphState& GraphState::of(const Graph& graph) {
-  // A class of standard layout can be read as its first member.
-  static_assert(std::is_standard_layout_v<Graph> && sizeof(Graph) == sizeof(std::shared_ptr<GraphState>));
-  return *reinterpret_cast<const std::shared_ptr<GraphState>&>(graph);
-}
+const GraphState& GraphState::of(const Graph& graph) { return *graph.state_; }
 
 std::vector<std::string> launches(const Graph& graph) { return GraphState::of(graph).lowered.launches; }
 

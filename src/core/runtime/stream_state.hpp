@@ -29,7 +29,7 @@ struct FRIT_API StreamState : std::enable_shared_from_this<StreamState> {
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
 
-  /// Runs the program, or records it while capturing. A graph brings its own workspace.
+  /// Runs the program, with a workspace that need not be aligned.
   void submit(const Program& program, void* workspace);
   /// The same, with workspace from the pool.
   void submit(const Program& program);
