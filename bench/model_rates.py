@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import gguf
 from figures import Rate, Row
-from shaped_model import Sizes
+from shapes import Sizes
 
 DECODED = 128
 

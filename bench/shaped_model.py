@@ -7,42 +7,16 @@ import argparse
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import gguf
 import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 from gguf import GGMLQuantizationType as Kind
+from shapes import MODELS, Sizes, Stored, settings, tensors
 
-
-@dataclass(frozen=True)
-class Sizes:
-    title: str
-    family: str
-    layers: int
-    width: int
-    hidden: int
-    vocabulary: int
-    heads: int = 32
-    kv_heads: int = 8
-    head_dim: int = 128
-    tied: bool = False
-    experts: int = 0
-    chosen: int = 0
-
-
-MODELS = {
-    "1b": Sizes("Llama 1B", "llama", 16, 2048, 8192, 128_256, head_dim=64, tied=True),
-    "8b": Sizes("Llama 8B", "llama", 32, 4096, 14_336, 128_256),
-    "qwen2.5-7b": Sizes("Qwen2.5 7B", "qwen2", 28, 3584, 18_944, 152_064, heads=28, kv_heads=4),
-    "qwen3-0.6b": Sizes("Qwen3 0.6B", "qwen3", 28, 1024, 3072, 151_936, heads=16, tied=True),
-    "qwen3-8b": Sizes("Qwen3 8B", "qwen3", 36, 4096, 12_288, 151_936),
-    "qwen3-30b-a3b": Sizes("Qwen3 30B-A3B", "qwen3moe", 48, 2048, 768, 151_936, kv_heads=4, experts=128, chosen=8),
-}
 FORMATS = {
     "q4_k_m": Kind.Q4_K,
     "q4_0": Kind.Q4_0,
@@ -56,9 +30,11 @@ FACTORS = {
     Kind.Q4_K: {0: 8e-5, 1: 6e-4},
     Kind.Q6_K: {-1: 1.5e-5},
     Kind.Q4_0: {0: 4e-3},
+    Kind.Q5_0: {0: 2e-3},
     Kind.Q8_0: {0: 3e-4},
     Kind.IQ4_XS: {0: 1.6e-5},
 }
+MXFP4_EXPONENT = 120
 FOLDER_NAMES = {
     "token_embd": "model.embed_tokens",
     "output": "lm_head",
@@ -75,53 +51,17 @@ FOLDER_NAMES = {
 ELEMENT_BYTES = {"F8_E4M3": 1, "BF16": 2, "F32": 4}
 
 
-class Stored(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    kind: Kind = Kind.F32
-
-
-def layer_tensors(model: Sizes, usual: Kind, finer: Kind) -> Iterator[Stored]:
-    queries, keys = model.heads * model.head_dim, model.kv_heads * model.head_dim
-    for part, rows, kind in [("q", queries, usual), ("k", keys, usual), ("v", keys, finer)]:
-        yield Stored(f"attn_{part}.weight", (rows, model.width), kind)
-        if model.family == "qwen2":
-            yield Stored(f"attn_{part}.bias", (rows,))
-        if model.family.startswith("qwen3") and part != "v":
-            yield Stored(f"attn_{part}_norm.weight", (model.head_dim,))
-    yield Stored("attn_output.weight", (model.width, queries), usual)
-    yield from (Stored(f"{part}_norm.weight", (model.width,)) for part in ("attn", "ffn"))
-    suffix, stack = ("_exps", [model.experts]) if model.experts else ("", [])
-    if model.experts:
-        yield Stored("ffn_gate_inp.weight", (model.experts, model.width))
-    yield from (
-        Stored(f"ffn_{part}{suffix}.weight", (*stack, model.hidden, model.width), usual) for part in ("gate", "up")
-    )
-    yield Stored(f"ffn_down{suffix}.weight", (*stack, model.width, model.hidden), finer)
-
-
-def tensors(model: Sizes, usual: Kind) -> Iterator[Stored]:
-    """In the formats that llama-quantize picks."""
-    output = Kind.Q6_K if usual in (Kind.Q4_K, Kind.Q4_0, Kind.IQ4_XS) else usual
-    yield Stored("token_embd.weight", (model.vocabulary, model.width), output if model.tied else usual)
-    if not model.tied:
-        yield Stored("output.weight", (model.vocabulary, model.width), output)
-    yield Stored("output_norm.weight", (model.width,))
-    first, last = model.layers // 8, 7 * model.layers // 8
-    plain_layers = set(range(first, last)) - set(range(first + 2, last, 3))
-    for layer in range(model.layers):
-        finer = Kind.Q6_K if usual == Kind.Q4_K and layer not in plain_layers else usual
-        yield from (each._replace(name=f"blk.{layer}.{each.name}") for each in layer_tensors(model, usual, finer))
-
-
 @cache
 def random_blocks(kind: Kind, gain: int) -> npt.NDArray[np.uint8]:
     """Their count is prime, so that rows which are cut from them in a circle all differ."""
     rng = np.random.default_rng(0)
     size = gguf.GGML_QUANT_SIZES[kind][1]
-    if kind not in FACTORS:
+    if size <= ELEMENT_BYTES["F32"]:
         return gguf.quantize(rng.normal(0, 0.02 * gain, (1_000_003, 1)), kind).view(np.uint8)
     blocks = rng.integers(0, 256, (65_537, size), np.uint8)
+    if kind == Kind.MXFP4:
+        blocks[:, 0] = MXFP4_EXPONENT
+        return blocks
     signs = rng.choice([-gain, gain], len(blocks))
     for place, factor in FACTORS[kind].items():
         blocks.view(np.float16)[:, place] = signs * factor
@@ -129,8 +69,8 @@ def random_blocks(kind: Kind, gain: int) -> npt.NDArray[np.uint8]:
 
 
 def values(tensor: Stored, rng: np.random.Generator) -> npt.NDArray[np.uint8]:
-    if tensor.name.endswith("norm.weight"):
-        return np.ones(tensor.shape, np.float32).view(np.uint8)
+    if any(word in tensor.name for word in ("norm", "scale", "rope_freqs", "ssm_a")) and len(tensor.shape) == 1:
+        return np.full(tensor.shape, -1 if "ssm_a" in tensor.name else 1, np.float32).view(np.uint8)
     # Unless embeddings are large, random layers make all tokens alike, and they choose the same experts.
     blocks = random_blocks(tensor.kind, 200 if tensor.name == "token_embd.weight" else 1)
     shape = gguf.quant_shape_to_byte_shape(tensor.shape, tensor.kind)
@@ -154,27 +94,9 @@ def add_vocabulary(writer: gguf.GGUFWriter, size: int, tokenizer: Path) -> None:
 
 def write(model: Sizes, usual: Kind, path: Path, tokenizer: Path | None = None) -> None:
     writer = gguf.GGUFWriter(path, model.family)
-    counts = {
-        "block_count": model.layers,
-        "context_length": 131_072,
-        "embedding_length": model.width,
-        "feed_forward_length": model.hidden,
-        "attention.head_count": model.heads,
-        "attention.head_count_kv": model.kv_heads,
-        "attention.key_length": model.head_dim,
-        "attention.value_length": model.head_dim,
-        "vocab_size": model.vocabulary,
-    }
-    if model.experts:
-        counts |= {
-            "expert_count": model.experts,
-            "expert_used_count": model.chosen,
-            "expert_feed_forward_length": model.hidden,
-        }
-    for key, number in counts.items():
-        writer.add_uint32(f"{model.family}.{key}", number)
-    writer.add_rope_freq_base(5e5)
-    writer.add_layer_norm_rms_eps(1e-5)
+    for key, value in settings(model).items():
+        kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+        writer.add_key_value(f"{model.family}.{key}", value, kind)
     if tokenizer:
         add_vocabulary(writer, model.vocabulary, tokenizer)
     else:
@@ -242,7 +164,7 @@ def write_fp8(model: Sizes, folder: Path) -> None:
         config |= {
             "num_experts": model.experts,
             "num_experts_per_tok": model.chosen,
-            "moe_intermediate_size": model.hidden,
+            "moe_intermediate_size": model.expert_hidden,
         }
     (folder / "config.json").write_text(json.dumps(config))
 
@@ -255,6 +177,8 @@ if __name__ == "__main__":
     parser.add_argument("--vocabulary", type=Path, help="a tokenizer.json for the GGUF file, which otherwise has none")
     arguments = parser.parse_args()
     if arguments.format == "fp8":
+        if MODELS[arguments.shape].family not in ("llama", "qwen2", "qwen3", "qwen3moe"):
+            parser.error("only the shapes of Llama, Qwen2.5 and Qwen3 come in FP8")
         write_fp8(MODELS[arguments.shape], arguments.path)
     else:
         write(MODELS[arguments.shape], FORMATS[arguments.format], arguments.path, arguments.vocabulary)
