@@ -87,8 +87,8 @@ void bench_model(const BenchModelArguments& arguments, bool json) {
   }
   if (arguments.profile && arguments.ranks().size() > 1)
     throw std::invalid_argument("--profile needs a single process");
-  const Model model = arguments.load();
   const int64_t decoded = arguments.depth + std::min(arguments.decode_tokens, INT64_MAX - arguments.depth);
+  const Model model = arguments.load(std::max({kLeastContext, arguments.prompt_tokens, decoded}));
   const int64_t context = std::max({std::min(kLeastContext, model.info().context), arguments.prompt_tokens, decoded});
   Session session(model, {.context = context});
   std::mt19937 random(0);
@@ -136,6 +136,7 @@ void bench_model(const BenchModelArguments& arguments, bool json) {
 
   const size_t peak = peak_memory(model.device());
   report["weight_bytes"] = model.info().weight_bytes;
+  report["placement"] = model.info().placement;
   report["cache_bytes"] = session.cache_bytes();
   report["peak_memory_bytes"] = peak;
   if (!json) {

@@ -24,10 +24,12 @@ struct ModelArguments : DeviceArguments {
   bool expert_parallel = false;
   std::string transport = "mpi";
   bool shared = false;
+  std::optional<size_t> gpu_memory;
 
   /// The processes that share the model. Only the first of them prints results.
   Group ranks() const;
-  Model load() const;
+  /// A GPU that is too small for the model keeps room for `context` tokens.
+  Model load(std::optional<int64_t> context = {}) const;
   /// "lookup", or a model, which each rank loads whole.
   std::optional<Draft> load_draft(const std::optional<std::string>& source) const;
   /// A text file, or the first rank's standard input for "-".

@@ -45,15 +45,16 @@ std::string ModelArguments::read_template(const std::string& file) const {
   return source;
 }
 
-Model ModelArguments::load() const {
+Model ModelArguments::load(std::optional<int64_t> context) const {
   Group group = ranks();
   Device target = apply();
+  const std::string_view named = device.empty() ? usual_device() : device;
   if (group.size() > 1) {
-    const std::string_view named = device.empty() ? usual_device() : device;
     if (named.find_first_of("0123456789") == std::string_view::npos) target = device_of_rank(group, target);
     if (!threads) set_thread_count(threads_of_rank(group));
   }
   if (transport != "mpi") group = group.over(transport, target);
+  if (gpu_memory && !target.is_cpu()) target.set_memory_limit(*gpu_memory);
   const auto if_asked = [&](bool flag) { return flag ? std::optional(group) : std::nullopt; };
   const InterruptScope interruptible;
   Model loaded = Model::load(model, {.device = target,
@@ -61,13 +62,17 @@ Model ModelArguments::load() const {
                                      .progress = progress_bar(),
                                      .tensor_parallel = if_asked(tensor_parallel),
                                      .expert_parallel = if_asked(expert_parallel),
-                                     .shared = shared});
+                                     .shared = shared,
+                                     .offload = gpu_memory || named.empty() || is_auto_device(named),
+                                     .context = context == 0 ? INT64_MAX : context});
+  target = loaded.device();
   const std::string others =
       group.size() > 1 ? fmt::format(", as one of {} ranks over {}", group.size(), group.transport(target)) : "";
   const std::string detail =
       target.is_cpu() ? fmt::format("{}, {} threads", target.features(), thread_count()) : target.name();
   note(fmt::format("{}, {:.0f}M parameters, on {} ({}){}", loaded.info().architecture,
                    static_cast<double>(loaded.info().parameters) / 1e6, target.id(), detail, others));
+  if (!loaded.info().placement.empty()) note(loaded.info().placement);
   return loaded;
 }
 

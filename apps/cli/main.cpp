@@ -72,6 +72,14 @@ void add_device_options(CLI::App& command, DeviceArguments& arguments) {
 void add_loading_options(CLI::App& command, ModelArguments& arguments) {
   add_device_options(command, arguments);
   command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
+  constexpr size_t kLeastGpuMemory = 1000;
+  const auto has_unit = [](const std::string& bytes) {
+    return std::stoull(bytes) >= kLeastGpuMemory ? "" : "expected a size such as 8GB";
+  };
+  command
+      .add_option("--gpu-memory", arguments.gpu_memory, "The most of it to use, such as 8GB: the rest stays on the CPU")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->check(has_unit);
   command.add_flag("--shared", arguments.shared, "On the CPU, use dense weights where their file is mapped");
   command.add_flag("--tensor-parallel", arguments.tensor_parallel,
                    "Split the matrices among the processes that mpirun started");
@@ -191,15 +199,15 @@ void add_serve(CLI::App& app, ServeArguments& arguments) {
 
 void add_text_commands(CLI::App& app, Arguments& a) {
   CLI::App& tokens = *app.add_subcommand("tokenize", "Print a text's token ids as one JSON array");
-  tokens.add_option("model", a.model.model, kModelHelp)->required();
-  tokens.add_option("--file", a.file, "The text, or - for standard input")->required();
+  tokens.add_option("model,-m,--model", a.model.model, kModelHelp)->required();
+  tokens.add_option("-f,--file", a.file, "The text, or - for standard input")->required();
   tokens.add_flag("--no-special", a.no_special, "Do not add a beginning-of-text token");
   tokens.callback([&] { tokenize(a.model.model, a.file, !a.no_special); });
 
   CLI::App& scoring = add_report(app, a, "perplexity", "Measure how well a model predicts a text",
                                  [&] { score(a.model, a.file, a.window, a.json); });
   add_model_options(scoring, a.model);
-  scoring.add_option("--file", a.file, "The text, or - for standard input")->required();
+  scoring.add_option("-f,--file", a.file, "The text, or - for standard input")->required();
   scoring.add_option("-c,--context,--ctx-size", a.window, "Tokens in a window, whose second half is scored")
       ->capture_default_str();
 }
@@ -286,6 +294,17 @@ void add_benchmarks(CLI::App& app, Arguments& a) {
 }
 #endif
 
+/// After a failed parse. CLI11 reads llama.cpp's short flags of several letters as one letter and its value.
+std::string unknown_flag(const CLI::App& app, std::span<char*> words) {
+  constexpr std::array<std::string_view, 10> kOfLlamaCpp{"-hf",  "-ngl", "-ncmoe", "-fa", "-sys",
+                                                         "-ctk", "-ctv", "-np",    "-md", "-ts"};
+  if (const auto found = std::ranges::find_first_of(words, kOfLlamaCpp); found != words.end()) return *found;
+  const std::vector<std::string> unread = app.remaining(/*recurse=*/true);
+  const auto found =
+      std::ranges::find_if(unread, [](const std::string& word) { return word.size() > 2 && word.starts_with("--"); });
+  return found != unread.end() ? *found : "";
+}
+
 int dispatch(int argc, char** argv) {
   Arguments a;
   CLI::App app("Runs language models and tensor operators on the CPU and on GPUs.", "frit");
@@ -319,6 +338,11 @@ int dispatch(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
+    // An unknown flag's value is taken for a prompt or a model, and CLI11 would complain of that instead.
+    if (const std::string flag = unknown_flag(app, {argv + 1, argv + argc}); !flag.empty()) {
+      complain("frit: error: " + flag + " is not one of this command's flags. --help lists them.");
+      return kMisused;
+    }
     return app.exit(error) == 0 ? 0 : kMisused;
   }
   if (app.get_subcommands().empty()) {

@@ -252,6 +252,9 @@ class Cases {
                          in.weight(kExperts * hidden),
                          pack(in.blocks({kExperts * kWidth, hidden}))};
     });
+    add_plain("head_linear q4_k, 1 token", [](In in) {
+      return std::vector{in.values({1, kExperts, kWidth}, DType::f32), in.weight(kExperts * in.rows)};
+    });
     add_plain("grouped_matmul q4_k, 1 row each", [](In in) {
       return std::vector{in.values({kExperts, kWidth}, DType::f32), in.weight(kExperts * in.rows),
                          ones({kExperts}, {.dtype = DType::i32, .device = in.device})};
@@ -362,7 +365,8 @@ class Cases {
     add_plain("gelu", [](In in) { return std::vector{in.matrix()}; });
     for (const char* name : {"bias_gelu", "rms_norm"})
       add_plain(name, [](In in) { return std::vector{in.matrix(), in.values({kWidth})}; });
-    add_plain("add_rms_norm", [](In in) { return std::vector{in.matrix(), in.matrix(), in.values({kWidth})}; });
+    for (const char* name : {"add_rms_norm", "rms_norm_add"})
+      add_plain(name, [](In in) { return std::vector{in.matrix(), in.matrix(), in.values({kWidth})}; });
     add_plain("layer_norm", [](In in) { return std::vector{in.matrix(), in.values({kWidth}), in.values({kWidth})}; });
     add_plain("rope", [](In in) { return std::vector{in.floats({in.rows, kHeads, kHeadDim})}; });
     const int64_t tokens = in_.rows / 8;
@@ -397,6 +401,13 @@ class Cases {
       return std::vector{in.token(), in.norm_weight(), in.weight(2 * in.rows), in.weight(2 * in.rows)};
     });
     add_plain("norm_linear", [](In in) { return std::vector{in.token(), in.norm_weight(), in.weight(4 * in.rows)}; });
+    add(
+        "norm_linears",
+        [](In in) {
+          return call_of("norm_linears", {in.token(), in.norm_weight()})
+              .set("weights", std::vector{in.weight(3 * in.rows), in.weight(in.rows)});
+        },
+        0, Tensor::describe({4 * in_.rows, kWidth}, DType::q4_k).bytes());
     add_plain("sample", [](In in) { return std::vector{in.floats({in.rows / 32, 32 * kWidth})}; });
   }
 

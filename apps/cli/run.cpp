@@ -56,12 +56,14 @@ bool prints_to_terminal(const Group& ranks) {
 }
 
 Conversation start_conversation(const RunArguments& arguments) {
-  const Model model = arguments.load();
+  // A draft pays only on the GPU, so it has the first claim to that.
+  const std::optional<Draft> draft = arguments.load_draft(arguments.draft);
+  const Model model = arguments.load(arguments.session.context);
   const GenerateOptions& flags = arguments.generation;
   const auto context = arguments.session.context == 0 ? model.info().context : arguments.session.context;
   const bool names_format = !(flags.chat_format + flags.chat_template + flags.template_args).empty();
   return {model,
-          {.session = {context, arguments.session.cache_dtype, arguments.load_draft(arguments.draft)},
+          {.session = {context, arguments.session.cache_dtype, draft},
            .generation = chosen_options(model.generation_defaults(), arguments),
            .formatted = !arguments.raw && (model.tokenizer().has_chat_format() || arguments.system || names_format),
            .system = arguments.system,

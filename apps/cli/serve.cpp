@@ -25,14 +25,14 @@ std::string default_name(const std::string& source) {
 server::Deployment load_deployment(const ServeArguments& arguments) {
   server::Deployment deployment{.models = {}, .engine = arguments.engine, .chat = arguments.chat};
   if (arguments.template_file) deployment.chat.chat_template = arguments.read_template(*arguments.template_file);
+  deployment.engine.draft = arguments.load_draft(arguments.draft);
   ModelArguments one = arguments;
   for (size_t i = 0; i < arguments.models.size(); ++i) {
     one.model = arguments.models[i];
     const std::string name = i < arguments.names.size() ? arguments.names[i] : default_name(one.model);
-    deployment.models.push_back({name, one.model, one.load()});
+    deployment.models.push_back({name, one.model, one.load(arguments.engine.context)});
     note(fmt::format("serving it as '{}'", name));
   }
-  deployment.engine.draft = arguments.load_draft(arguments.draft);
   return deployment;
 }
 

@@ -107,11 +107,13 @@ std::string Invocation::ask_text(const Packed& question) const {
   return std::string(content(answer.root["PipelineData"]["Value"].at(0)).text());
 }
 
-Device Invocation::device_for(DType dtype) const {
+std::string Invocation::device_name() const {
   const std::string name =
       flag("device") ? text_in(flag("device"), "--device") : ask_text(tagged("GetEnvVar", "FRIT_DEVICE"));
-  return {name.empty() ? "auto" : name, {.f64 = dtype == DType::f64}};
+  return name.empty() ? "auto" : name;
 }
+
+Device Invocation::device_for(DType dtype) const { return {device_name(), {.f64 = dtype == DType::f64}}; }
 
 std::filesystem::path Invocation::resolve(const std::string& path) const {
   return path.starts_with('/') ? std::filesystem::path(path) : std::filesystem::path(ask_text("GetCurrentDir")) / path;

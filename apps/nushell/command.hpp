@@ -35,6 +35,7 @@ class Invocation {
   /// The shape in the arguments from `first` on, each an integer or a list of them, or else in --shape.
   Shape extents(size_t first = 0) const;
   /// `--device`, else $env.FRIT_DEVICE, else the fastest that has the dtype.
+  std::string device_name() const;
   Device device_for(DType dtype) const;
   /// From Nu's current directory.
   std::filesystem::path resolve(const std::string& path) const;

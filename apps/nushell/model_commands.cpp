@@ -28,9 +28,10 @@ Model load_model(const Invocation& call) {
   const std::string named = text_in(call.argument(0), "the model");
   const std::filesystem::path path = call.resolve(named);
   std::error_code ignored;
-  return Model::load(
-      exists(path, ignored) ? path.string() : named,
-      {.device = call.device_for(DType::f32), .dtype = call.dtype(), .progress = until_interrupted(call)});
+  return Model::load(exists(path, ignored) ? path.string() : named, {.device = call.device_for(DType::f32),
+                                                                     .dtype = call.dtype(),
+                                                                     .progress = until_interrupted(call),
+                                                                     .offload = is_auto_device(call.device_name())});
 }
 
 std::vector<std::pair<Token, double>> biases_in(Node value) {

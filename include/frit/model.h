@@ -40,6 +40,10 @@ typedef struct frit_load_options {
   const frit_group* expert_parallel;
   /* On the CPU, uses dense weights where their file is mapped. It must not be written to while the model lives. */
   bool shared;
+  /* With `offload`, the GPU keeps room for a cache of this many tokens. 0 stands for 4,096. */
+  int64_t context;
+  /* What the GPU has no room for stays on the CPU. The device "auto" implies it. */
+  bool offload;
 } frit_load_options;
 
 enum {
@@ -80,6 +84,8 @@ typedef struct frit_model_info {
 /* `source` is a GGUF file, a Hugging Face folder or a hub name. Threads may share a model. */
 FRIT_API frit_status frit_model_load(const char* source, const frit_load_options* options, frit_model** model);
 FRIT_API frit_status frit_model_describe(const frit_model* model, frit_model_info* info);
+/* What stayed on the CPU, in words, or an empty text. It is valid as long as the model is. */
+FRIT_API frit_status frit_model_placement(const frit_model* model, const char** text);
 FRIT_API frit_status frit_model_tokenizer(const frit_model* model, frit_tokenizer** tokenizer);
 /* f32 [tokens, vocabulary], from an empty cache. */
 FRIT_API frit_status frit_model_logits(const frit_model* model, const frit_token* ids, size_t count,

@@ -24,7 +24,15 @@ struct LoadOptions {
   /// On the CPU, uses dense weights where their file is mapped, so that processes share one copy. The file must then
   /// not be written to or cut short while the model lives.
   bool shared = false;
+  /// What the GPU has no room for stays on the CPU, and is not an error. `Device::set_memory_limit` sets the budget.
+  /// Models that are split over ranks do not do this.
+  bool offload = false;
+  /// With `offload`, the GPU keeps room for a cache of this many tokens: by default 4,096.
+  std::optional<int64_t> context{};
 };
+
+/// Whether a device's id, or without one `FRIT_DEVICE`, is "auto". The other languages then set `offload`.
+FRIT_API bool is_auto_device(std::optional<std::string_view> id);
 
 struct ModelInfo {
   std::string architecture;
@@ -42,6 +50,8 @@ struct ModelInfo {
   bool can_rerank = false;
   /// The most tokens in a text to embed, or in a query and a document together.
   int64_t max_input_tokens = 0;
+  /// What `offload` left on the CPU, in words. It is empty if the device has the whole model.
+  std::string placement{};
 };
 
 /// A text to continue, a conversation to answer, or tokens to continue.
@@ -95,7 +105,7 @@ struct Relevance {
 
 struct ModelState;
 
-/// A language model's weights, or a rank's share of them, on one device. It is immutable, and copies and threads share
+/// A language model's weights, or a rank's share of them. It is immutable, and copies and threads share
 /// it.
 class FRIT_API Model {
  public:

@@ -82,9 +82,12 @@ nb::typed<nb::dict, nb::str, nb::any> generation_keywords(const Model& model) {
 void bind_model(nb::module_& module) {
   const auto load = [](Path source, const std::optional<DeviceLike>& device, std::optional<DTypeLike> dtype,
                        const Watcher& progress, const std::optional<Group>& tensor_parallel,
-                       const std::optional<Group>& expert_parallel, bool shared) {
-    return Model::load(source,
-                       {to_device(device), dtype, interruptible(progress), tensor_parallel, expert_parallel, shared});
+                       const std::optional<Group>& expert_parallel, bool shared, std::optional<bool> offload,
+                       std::optional<int64_t> context) {
+    const std::string* id = device ? std::get_if<std::string>(&*device) : nullptr;
+    const bool is_auto = id != nullptr ? is_auto_device(*id) : !device && is_auto_device({});
+    return Model::load(source, {to_device(device), dtype, interruptible(progress), tensor_parallel, expert_parallel,
+                                shared, offload.value_or(is_auto), context});
   };
   const auto score = [](const Model& self, std::string_view text, int64_t window) {
     return perplexity(self, text, window, interruptible()).value;
@@ -93,12 +96,16 @@ void bind_model(nb::module_& module) {
   model
       .def_static("load", load, "source"_a, "device"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
                   "progress"_a = nb::none(), "tensor_parallel"_a = nb::none(), "expert_parallel"_a = nb::none(),
-                  "shared"_a = false, WithoutGil(),
+                  "shared"_a = false, "offload"_a = nb::none(), "context"_a = nb::none(), WithoutGil(),
                   "From a GGUF file, a Hugging Face folder or a hub name. `dtype` converts dense weights. "
                   "`progress(task, done, total)` hears of downloads and loading, and may raise to cancel. "
                   "Each rank of the group `tensor_parallel` loads its share of the matrices, and each of "
                   "`expert_parallel` its share of the experts. From then on they all make the same calls. "
-                  "With `shared`, the CPU uses dense weights where their file is mapped.")
+                  "With `shared`, the CPU uses dense weights where their file is mapped. "
+                  "With `offload`, which the device \"auto\" implies, what the GPU has no room for stays on the CPU. "
+                  "It keeps room for a cache of `context` tokens.")
+      .def_prop_ro(
+          "placement", [](const Model& self) { return self.info().placement; }, "What stayed on the CPU, in words.")
       .def_prop_ro(
           "weight_bytes", [](const Model& self) { return self.info().weight_bytes; }, "Those that this process holds.")
       .def_prop_ro("architecture", [](const Model& self) { return self.info().architecture; })

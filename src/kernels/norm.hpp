@@ -1,18 +1,22 @@
-// The three norms as one problem.
+// The norms as one problem.
 #pragma once
 
 #include "args/activation.hpp"
 #include "args/norm.hpp"
-#include "kernels/formats/element.hpp"
+#include "kernels/binding.hpp"
 #include "ops/staging.hpp"
 
 namespace frit::kernels {
 
 /// Matrices with dense rows, and dense vectors. `residual`, `sum`, `weight` and `bias` may be absent.
 struct NormCall {
+  /// `bias`, with a row for each of `x`.
+  Rows bias_rows(const Run& run) const { return {floats(run, bias), bias && bias.rank() == 2 ? bias.stride(0) : 0}; }
+
   Tensor x;
   Tensor residual;
   Tensor weight;
+  /// It is added last, and may be a matrix.
   Tensor bias;
   Tensor y;
   Tensor sum;
@@ -36,6 +40,7 @@ bool plan_norm(const Op& op, PlanBuilder& plan) {
     call.residual = ops::input_rows(plan, op.residual);
     call.sum = ops::output_rows(plan, op.sum);
   }
+  if constexpr (std::is_same_v<Op, ops::RmsNormAdd>) call.bias = ops::input_rows(plan, op.residual);
   if constexpr (std::is_same_v<Op, ops::LayerNorm>) {
     call.bias = vector(op.bias);
     call.centred = true;

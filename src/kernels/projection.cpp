@@ -6,6 +6,8 @@
 namespace frit::kernels {
 namespace {
 
+constexpr std::array kActivationNames{"silu", "gelu", "gelu_tanh", "clamped_swiglu"};
+
 // A tailored build may have none of these operators.
 
 [[maybe_unused]] Projection as_projection(const ops::Linear& op) {
@@ -39,6 +41,28 @@ namespace {
           .attention = op};
 }
 
+/// Kernels take weights together if they meet their input in the same form.
+bool go_together(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() || (has_quants(a.dtype()) && has_quants(b.dtype()));
+}
+
+[[maybe_unused]] bool plan_together(const ops::NormLinears& op, ProjectionPlanner planner, PlanBuilder& plan) {
+  if (op.y.dtype() != DType::f32) return false;
+  const std::vector<ops::NormLinear> products = ops::products_of(op);
+  for (auto first = products.begin(), last = first; first != products.end(); first = last) {
+    Projection call{
+        .x = op.x, .norm_weight = op.norm_weight, .eps = op.eps, .precision = precision_called(op.precision)};
+    for (; last != products.end() && call.matrices.size() < call.kMostMatrices &&
+           go_together(first->weight, last->weight);
+         ++last)
+      call.matrices.push_back({last->weight, {}, last->y});
+    const auto is_empty = [](const Projection::Matrix& each) { return each.y.elements() == 0; };
+    if (std::ranges::any_of(call.matrices, is_empty) || !planner(call, plan))
+      std::for_each(first, last, std::ref(plan));
+  }
+  return true;
+}
+
 template <class... Ops>
 void enter_projections(KernelTable& table, ProjectionPlanner planner) {
   const auto enter = [&]<class Op>(const Op* /*type*/) {
@@ -60,8 +84,8 @@ Precision precision_called(std::string_view name) {
 }
 
 GatedActivation GatedActivation::called(std::string_view name, double limit) {
-  constexpr std::array kNames{"silu", "gelu", "gelu_tanh", "clamped_swiglu"};
-  return {static_cast<Activation>(std::ranges::find(kNames, name) - kNames.begin()), static_cast<float>(limit)};
+  return {static_cast<Activation>(std::ranges::find(kActivationNames, name) - kActivationNames.begin()),
+          static_cast<float>(limit)};
 }
 
 Projection Projection::with_separate_norm(PlanBuilder& plan) const {
@@ -86,6 +110,8 @@ void Projection::finish_rope_and_cache(PlanBuilder& plan) const {
 
 ProjectionRegistration::ProjectionRegistration(KernelTable& table, ProjectionPlanner planner) {
   enter_projections<ops::Linear, ops::LinearAdd, ops::NormLinear, ops::NormGateUp, ops::NormQkvRope>(table, planner);
+  enter_kernel<ops::NormLinears>(
+      table, kFloats, [planner](const auto& op, PlanBuilder& plan) { return plan_together(op, planner, plan); });
 }
 
 }  // namespace frit::kernels

@@ -1,4 +1,4 @@
-// linear and the fused operators of a layer as one problem: an optional RMS norm, products with one to three weights,
+// linear and the fused operators of a layer as one problem: an optional RMS norm, products with one to four weights,
 // and an epilogue.
 #pragma once
 
@@ -35,6 +35,8 @@ struct GatedActivation {
 };
 
 struct Projection {
+  static constexpr size_t kMostMatrices = 4;
+
   struct Matrix {
     Tensor weight;
     Tensor bias{};

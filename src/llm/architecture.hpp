@@ -25,6 +25,11 @@ struct Layer {
     return std::visit([](const auto& block) { return block.state(); }, mixer);
   }
 
+  /// Where it runs, but perhaps for its experts.
+  Device device() const {
+    return std::visit([](const auto& block) { return block.norm.scale.weight().device(); }, mixer);
+  }
+
   /// It mixes tokens, and declares the state that it keeps of earlier ones.
   std::variant<Attention, LatentAttention, DeltaNet, GatedConvolution> mixer;
   /// It works on each token alone.

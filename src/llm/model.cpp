@@ -1,6 +1,10 @@
+#include <mutex>
+
 #include "args/dtypes.hpp"
 #include "core/fail.hpp"
 #include "core/ranks/negotiation.hpp"
+#include "core/runtime/system.hpp"
+#include "core/text.hpp"
 #include "frit/stream.hpp"
 #include "llm/engine/runner.hpp"
 #include "llm/finite.hpp"
@@ -21,6 +25,44 @@ void describe_tasks(ModelState& state) {
   state.info.can_embed = !state.embedding.pooling.empty();
   state.info.can_rerank = has_classifier || !state.embedding.answers.empty();
   state.info.max_input_tokens = std::min(state.embedding.max_tokens, parts.context);
+}
+
+/// The room that living models have left for their caches, which later ones must not take.
+class CacheRooms {
+ public:
+  void add(const std::shared_ptr<ModelState>& model, int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(rooms_, [](const Room& room) { return room.model.expired(); });
+    rooms_.push_back({model, model->device, bytes});
+  }
+  int64_t total_on(Device device) {
+    const std::lock_guard lock(mutex_);
+    int64_t total = 0;
+    for (const Room& room : rooms_) total += room.device == device && !room.model.expired() ? room.bytes : 0;
+    return total;
+  }
+
+ private:
+  struct Room {
+    std::weak_ptr<const ModelState> model;
+    Device device;
+    int64_t bytes;
+  };
+  std::mutex mutex_;
+  std::vector<Room> rooms_;
+};
+
+void place_weights(const std::shared_ptr<ModelState>& state, llm::Checkpoint& file, LoadOptions options) {
+  static CacheRooms rooms;
+  const llm::Architecture& parts = state->architecture;
+  const std::vector<llm::StoredRow> tensors = llm::find_tensors(parts.tensors, file);
+  options.offload = options.offload && !state->ranks.is_split();
+  const llm::Placement placement(parts, tensors, state->device, options, rooms.total_on(state->device));
+  state->device = placement.device();
+  state->is_offloaded = placement.is_split();
+  state->info.placement = placement.description();
+  rooms.add(state, placement.cache_room());
+  llm::load_weights(parts.tensors, tensors, file, state->ranks, placement, options, state->info);
 }
 
 std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOptions& options) {
@@ -49,8 +91,7 @@ std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOpti
     if (error.kind() == ErrorKind::cancelled || error.kind() == ErrorKind::memory) throw;
     state->tokenizer_error = error;
   }
-  with_subject(
-      source, [&] { llm::load_weights(parts.tensors, model->checkpoint, state->ranks, device, options, state->info); });
+  with_subject(source, [&] { place_weights(state, model->checkpoint, options); });
   describe_tasks(*state);
   // Sessions read the weights from streams of their own.
   Stream::current(device).synchronize();
@@ -59,6 +100,10 @@ std::shared_ptr<ModelState> load_state(const std::string& source, const LoadOpti
 }
 
 }  // namespace
+
+bool is_auto_device(std::optional<std::string_view> id) {
+  return lower_case(trimmed(id ? std::string(*id) : environment("FRIT_DEVICE"))) == "auto";
+}
 
 Model Model::load(const std::string& source, const LoadOptions& options) {
   Negotiation ranks;

@@ -12,6 +12,8 @@ struct ModelState {
   llm::Architecture architecture;
   llm::Ranks ranks;
   Device device;
+  /// Some weights are on the CPU although `device` is a GPU.
+  bool is_offloaded = false;
   ModelInfo info{};
   GenerationDefaults generation_defaults{};
   llm::EmbeddingSettings embedding{};

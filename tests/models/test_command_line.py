@@ -139,3 +139,9 @@ def test_a_mistake_gets_a_message_and_a_status(llama_gguf, arguments, status, me
 def test_the_examples_run(reciter):
     assert program.run(reciter, "hello", program="example_embed")[0] == "Ok🦊\n"
     check_example(program.run(program="example_plan")[0])
+
+
+@pytest.mark.parametrize("words", ["-ngl 99", "--n-gpu-layers 99", "-fa on", "-hf owner/name"])
+def test_a_flag_that_only_llama_cpp_has_is_refused_by_name(folders, words):
+    _, refusal = program.run("run", folders["llama"], "-p", "Hello", *words.split(), status=2)
+    assert f"{words.split()[0]} is not one of this command's flags" in refusal

@@ -148,7 +148,7 @@ def test_random_arguments_give_a_result_or_an_error(device, name):
             shape = rng.choice([0, 1, 2, 8], rng.integers(0, 5), p=[0.1, 0.3, 0.5, 0.1])
             dtype = np.int32 if indices else pick(rng, [np.float32] * 30 + ELEMENTS)
             tensor = put(device, rng.integers(-1, 3, shape).astype(dtype))
-            return [tensor, tensor.T] if parameter.name == "arrays" else tensor
+            return [tensor, tensor.T] if "Sequence[Tensor" in wanted else tensor
         if "DType" in wanted:
             return rng.choice(list(frit.DType))
         return rng.integers(-1, 4, rng.integers(0, 3)).tolist() if "Sequence" in wanted else int(rng.integers(-2, 40))

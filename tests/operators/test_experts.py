@@ -159,6 +159,17 @@ def test_grouped_matmul_in_each_format(device, kind, counts, packed):
     assert relative_error(y, grouped(x, values.reshape(3, 24, 512), counts)) < (1e-5 if kind in blocks.DENSE else 2e-2)
 
 
+@pytest.mark.parametrize(("kind", "outputs", "inputs"), [("q8_0", 24, 192), ("q4_k", 24, 512), ("f32", 13, 40)])
+@pytest.mark.parametrize("tokens", [1, 3, 20])
+def test_head_linear_gives_each_head_its_own_weight(device, kind, outputs, inputs, tokens):
+    weight, values = blocks.weight(device, kind, (3 * outputs, inputs), packed=kind != "f32")
+    x, out = normal((tokens, 3, inputs + 64)), frit.zeros((tokens, 3, outputs + 8), device=device)
+    frit.head_linear(put(device, x)[..., :inputs], weight, out=out[..., :outputs])
+    expected = np.einsum("thi,hoi->tho", wide(x[..., :inputs]), values.reshape(3, outputs, inputs))
+    assert relative_error(out.numpy()[..., :outputs], expected) < (1e-5 if kind == "f32" else 2e-2)
+    assert not out.numpy()[..., outputs:].any()
+
+
 def mixture(device, kinds, experts, width, hidden):
     """Three weights, and their values."""
     shapes = [(hidden, width), (hidden, width), (width, hidden)]

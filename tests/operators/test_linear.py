@@ -112,8 +112,29 @@ def test_a_row_of_a_few_has_the_same_bits_alone_in_a_fused_product(device, kind,
     assert relative_error(whole, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < QUANTISED_ERROR
 
 
+@pytest.mark.parametrize("kinds", ["q4_k q6_k q4_k q4_k q4_k", "q4_k f32 f32 bf16 bf16"])
+@pytest.mark.parametrize("tokens", [1, 5, 70])
+def test_norm_linears_joins_the_products(device, path, kinds, tokens):
+    rows = [264, 43, 8, 1, 32]
+    made = [blocks.weight(device, kind, (count, 1024)) for kind, count in zip(kinds.split(), rows)]
+    x, norm = normal((tokens, 1024)), normal(1024, scale=0.1)
+    actual = run(frit.norm_linears, *put(device, x, norm), [weight for weight, _ in made], precision="low")
+    for own, (_, values) in zip(np.split(actual, np.cumsum(rows), 1), made):
+        h = reference.rms_norm(x, norm)
+        assert np.abs(own - h @ values.T).max() < QUANTISED_ERROR * np.sqrt(h**2 @ values.T**2).max() * 2
+
+
+@pytest.mark.parametrize(("kind", "tokens"), [("q4_k", 300), ("fp8_128", 300), ("bf16", 100)])
+def test_each_block_of_a_gpu_takes_several_tiles(device, kind, tokens):
+    rows = 256 * (2 if "software" in device.features else 75)
+    (weight, values), x = blocks.weight(device, kind, (rows, 768)), normal((tokens, 768))
+    actual, expected = run(frit.linear, put(device, x), weight, precision="low"), wide(x) @ values.T
+    for axis in (0, 1):
+        assert (np.linalg.norm(actual - expected, axis=axis) < 0.05 * np.linalg.norm(expected, axis=axis)).all()
+
+
 @pytest.mark.parametrize(("kind", "error"), [("f16", 2**-10), ("bf16", 2**-7)])
-@pytest.mark.parametrize("tokens", [1, 5, 16, 70])
+@pytest.mark.parametrize("tokens", [1, 5, 16, 20, 40, 70, 150])
 @pytest.mark.parametrize(("scale", "columns"), [(1e-9, 520), (1e9, 520), (1e-9, 1056), (1e9, 1056)])
 def test_low_precision_rounds_only_to_the_weights_dtype(device, kind, error, tokens, scale, columns):
     error = 2**-15 if device.id == "cpu" else error
@@ -122,6 +143,9 @@ def test_low_precision_rounds_only_to_the_weights_dtype(device, kind, error, tok
     (gate, gate_values), (up, up_values) = (blocks.weight(device, kind, (203, columns), seed=i) for i in (1, 2))
     actual = run(frit.linear_add, put(device, x), up, put(device, residual), precision="low")
     assert relative_error(actual, wide(x) @ up_values.T + residual) < error
+    stream = put(device, residual)
+    frit.linear_add(put(device, x), up, stream, precision="low", out=stream)
+    assert relative_error(stream.numpy(), wide(x) @ up_values.T + residual) < error
     h = reference.rms_norm(x, norm, 0)
     actual = run(frit.norm_gate_up, *put(device, x, norm), gate, up, eps=0, precision="low")
     assert relative_error(actual, reference.silu_mul(h @ gate_values.T, h @ up_values.T)) < error
@@ -327,7 +351,9 @@ def check_norm_qkv_rope(device, kinds, batch, heads, style, dim, pairs, dtype, n
     x, norm, frequencies = normal((*batch, 256), dtype), normal(256, scale=0.2), np.abs(normal(pairs, scale=0.05))
     weights = [blocks.weight(device, kinds[i], (heads[i] * dim, 256), seed=i) for i in range(3)]
     biases = [normal(heads[i] * dim, seed=i) for i in range(3)]
-    head_norms = {f"{name}_norm_weight": normal(dim, seed=3 + i) for i, name in enumerate("qk") if norms_heads}
+    head_norms = {
+        f"{name}_norm_weight": normal(dim, seed=3 + i) for i, name in enumerate("qkv"[: 2 + (dim > 128)]) if norms_heads
+    }
     table = np.random.default_rng(0).permutation(12)[: 4 * batch[0]].reshape(-1, 4).astype(np.int32)
     positions = np.arange(batch[1]) + 7 * np.arange(1, batch[0] + 1)[:, None]
     positions[1:, -1] = -1
@@ -391,6 +417,11 @@ def test_norm_qkv_rope_takes_a_prompt_with_many_heads(device, heads, style, pair
 @each_batch
 def test_norm_qkv_rope_takes_fp8_weights(device, batch):
     check_norm_qkv_rope(device, ["fp8_128"] * 3, batch, (6, 2, 2), "half", 64, 32, np.float16, batch != (3, 2))
+
+
+@pytest.mark.parametrize(("dim", "pairs", "batch"), [(256, 32, (1, 1)), (512, 256, (1, 1)), (256, 32, (2, 10))])
+def test_norm_qkv_rope_normalises_wide_heads_and_their_values(device, dim, pairs, batch):
+    check_norm_qkv_rope(device, ["q4_k"] * 3, batch, (2, 1, 1), "half", dim, pairs, np.float32, True)
 
 
 def test_norm_qkv_rope_writes_to_queries_that_are_not_aligned(device):

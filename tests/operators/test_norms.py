@@ -34,6 +34,17 @@ def test_add_rms_norm_is_a_sum_then_a_norm(device, path, dtype, shape):
         np.testing.assert_array_equal(in_place.numpy(), output.result())
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [(np.float32, (19, 111)), (np.float32, (2, 3, 3840)), (np.float16, (3, 64))]
+)
+def test_rms_norm_add_is_a_norm_then_a_sum(device, path, dtype, shape):
+    x, residual, weight = normal(shape, dtype, 30), normal(shape, dtype, seed=1), normal(shape[-1], dtype, seed=2)
+    normed, tensors = reference.rms_norm(x, weight), put(device, x, residual, weight)
+    actual = run(frit.rms_norm_add, *tensors)
+    assert_close(actual, normed + wide(residual), size=np.abs(normed) + np.abs(wide(residual)))
+    np.testing.assert_array_equal(frit.rms_norm_add(*tensors, out=tensors[1]).numpy(), actual)
+
+
 @each_float
 @each_shape
 def test_layer_norm_survives_a_large_mean(device, path, dtype, shape):

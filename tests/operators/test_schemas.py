@@ -61,7 +61,9 @@ def test_inferring_agrees_with_running_for_every_operator(shape):
         ):
             try:
                 given = [make(shape, dtype=dtype) for dtype in dtypes]
-                results = call(*([given * 2] if name in ("concat", "stack") else given))
+                results = call(
+                    *([one] * 2 if each["name"] in ("arrays", "weights") else one for one, each in zip(given, required))
+                )
                 results = () if results is None else results if isinstance(results, tuple) else (results,)
                 outcomes.append([(each.shape, each.dtype) for each in results])
             except (ValueError, TypeError) as error:

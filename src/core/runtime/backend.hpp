@@ -171,6 +171,8 @@ class FRIT_API DeviceRuntime {
   virtual std::byte* allocate(size_t bytes) = 0;
   /// Waits for any work that may still use the memory.
   virtual void release(std::byte* data, size_t bytes) noexcept = 0;
+  /// What other programs leave to `allocate`, if the driver says.
+  virtual std::optional<size_t> unallocated_bytes() { return std::nullopt; }
   /// Waits for the work of every stream, frit's or not.
   virtual void wait_until_idle() noexcept = 0;
   /// With a handle, the queue uses that stream of the driver's, which it does not own.

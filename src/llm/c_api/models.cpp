@@ -125,9 +125,11 @@ void frit_tokenizer_destroy(frit_tokenizer* tokenizer) { delete tokenizer; }
 frit_status frit_model_load(const char* source, const frit_load_options* options, frit_model** model) {
   return made(model, "model", [&] {
     const frit_load_options c = options_from_c(options);
+    const bool is_auto = is_auto_device(c.device != nullptr ? std::optional<std::string_view>(c.device) : std::nullopt);
     return Model::load(std::string(text_of(source, "source")),
                        {device_from_c(c.device), dtype_named(c.dtype), progress_of(c), from_c(c.tensor_parallel),
-                        from_c(c.expert_parallel), c.shared});
+                        from_c(c.expert_parallel), c.shared, c.offload || is_auto,
+                        c.context != 0 ? std::optional(c.context) : std::nullopt});
   });
 }
 
@@ -143,6 +145,10 @@ frit_status frit_model_describe(const frit_model* model, frit_model_info* info) 
                               known.parameters,
                               known.weight_bytes};
   });
+}
+
+frit_status frit_model_placement(const frit_model* model, const char** text) {
+  return guarded([&] { required(text, "text") = required(model, "model").model.info().placement.c_str(); });
 }
 
 frit_status frit_model_tokenizer(const frit_model* model, frit_tokenizer** tokenizer) {

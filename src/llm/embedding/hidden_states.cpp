@@ -19,12 +19,12 @@ Tensor encoder_states(const ModelState& model, const Encoder& encoder, std::span
       positions.push_back(i);
     }
   }
-  const auto rows_of = [&](const Module& table, const std::vector<int32_t>& indices) {
-    return embedding(Tensor::from_vector(indices, model.device), table.weight(), {.dtype = DType::f32});
+  const auto rows_at = [&](const Module& table, const std::vector<int32_t>& indices) {
+    return rows_of(table, Tensor::from_vector(indices, model.device));
   };
-  const Tensor x = rows_of(model.architecture.embedding, ids);
-  add(x, rows_of(encoder.token_types, types), {.out = x});
-  add(x, rows_of(model.architecture.positions, positions), {.out = x});
+  const Tensor x = rows_at(model.architecture.embedding, ids);
+  add(x, rows_at(encoder.token_types, types), {.out = x});
+  add(x, rows_at(model.architecture.positions, positions), {.out = x});
   return encoder.run(x, groups);
 }
 
@@ -36,8 +36,9 @@ KvCache cache_for_one_pass(const ModelState& model, int64_t pages, std::optional
   for (auto& [kind, tensors, borrowed] : cache.layers) {
     for (size_t i = 0; i < tensors.size(); ++i) {
       const Shape shape = tensors[i].shape().with(0, kind == PageKind::recurrent ? 1 : pages);
-      const bool fits = !borrows && i < previous.size() && previous[i].shape() == shape;
-      tensors[i] = fits ? previous[i] : Tensor::empty(shape, tensors[i].dtype(), model.device);
+      const bool fits = !borrows && i < previous.size() && previous[i].shape() == shape &&
+                        previous[i].device() == tensors[i].device();
+      tensors[i] = fits ? previous[i] : Tensor::empty(shape, tensors[i].dtype(), tensors[i].device());
     }
     previous = tensors;
   }

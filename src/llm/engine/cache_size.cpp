@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "frit/ops.hpp"
+#include "llm/loading/placement.hpp"
 
 namespace frit::llm {
 namespace {
@@ -9,14 +10,24 @@ namespace {
 /// Its positions and slots are counted in 32 bits.
 constexpr int64_t kMostPages = (int64_t{1} << 30) / kPageSize;
 
-int64_t free_bytes(Device device) {
-  const MemoryUse use = device.memory();
-  return static_cast<int64_t>(std::min<size_t>(use.limit - std::min(use.limit, use.in_use), INT64_MAX));
-}
-
 /// The host's memory is also everyone else's.
 int64_t affordable_bytes(Device device) {
   return device.is_cpu() ? free_bytes(device) / 2 : (free_bytes(device) - activation_room(device)) / 10 * 9;
+}
+
+/// For all layers, if each device is to have room for its share of any kind of page.
+int64_t affordable_bytes(const ModelState& model, const KvCache& cache) {
+  if (!model.is_offloaded) return affordable_bytes(model.device);
+  double bytes = 0x1p62;
+  for (const Device device : {model.device, Device::cpu()}) {
+    for (const PageKind kind : kPageKinds) {
+      const auto own = static_cast<double>(cache.page_bytes(kind, device));
+      if (own > 0)
+        bytes = std::min(
+            bytes, static_cast<double>(affordable_bytes(device)) / own * static_cast<double>(cache.page_bytes(kind)));
+    }
+  }
+  return static_cast<int64_t>(bytes);
 }
 
 int64_t least_of_ranks(const ModelState& model, int64_t value) {
@@ -65,7 +76,7 @@ CacheSize CacheSize::choose(const ModelState& model, const KvCache& cache, const
   const int64_t fixed_bytes = window.least * window.bytes_each + states.least * states.bytes_each;
 
   if (!options.context || !options.sequences)
-    size.bytes = least_of_ranks(model, options.bytes.value_or(affordable_bytes(model.device)));
+    size.bytes = least_of_ranks(model, options.bytes.value_or(affordable_bytes(model, cache)));
   if (!options.context && full.bytes_each > 0) {
     // Further sequences need windows and states of their own, however short they are.
     const int64_t spare_bytes = fixed_bytes > 0 ? (size.bytes - fixed_bytes) / 4 * 3 : size.bytes;

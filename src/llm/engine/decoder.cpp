@@ -10,8 +10,7 @@ Tensor embed(const ModelState& model, const Tensor& ids, const Tensor& positions
   const Architecture& parts = model.architecture;
   Tensor x = look_up(model, parts.embedding, ids);
   if (parts.embedding_scale != 1) multiply(x, parts.embedding_scale, {.out = x});
-  if (parts.positions)
-    add(x, embedding(clip(positions, 0), parts.positions.weight(), {.dtype = DType::f32}), {.out = x});
+  if (parts.positions) add(x, rows_of(parts.positions, clip(positions, 0)), {.out = x});
   return x;
 }
 
@@ -47,7 +46,7 @@ void require_known_tokens(const ModelState& model, std::span<const Token> ids) {
 /// Of a split table, each rank gives the rows that it has, and zeros for the others.
 Tensor look_up(const ModelState& model, const Module& matrix, const Tensor& ids) {
   const Tensor& table = matrix.weight();
-  if (!model.ranks.splits_tensors()) return embedding(ids, table, {.dtype = DType::f32});
+  if (!model.ranks.splits_tensors()) return rows_of(matrix, ids);
   const Group& group = model.ranks.tensor_parallel;
   const Tensor offsets = subtract(ids, group.share(model.info.vocabulary).first);
   const Tensor nearest = clip(offsets, 0, table.size(0) - 1);
@@ -63,14 +62,15 @@ Tensor run_layers(const ModelState& model, const KvCache& cache, int64_t context
   size_t last_with_state = layers.size() - 1;
   while (cache.layers[last_with_state].borrowed) --last_with_state;
   for (size_t i = 0; i < layers.size(); ++i) {
+    pass.move_to(layers[i].device());
     // Once every token's state is stored, only the tokens whose logits are wanted go on.
-    const Tensor kept = i == last_with_state ? input.wanted : Tensor();
+    const Tensor kept = i == last_with_state && input.wanted ? input.wanted.to(pass.x.device()) : Tensor();
     const std::vector<Tensor>& state = cache.layers[cache.layers[i].borrowed.value_or(i)].tensors;
     std::visit([&](const auto& mixer) { mixer.run(pass, state, kept); }, layers[i].mixer);
     std::visit([&](const auto& block) { block.run(pass); }, layers[i].feed_forward);
     if (options.after_layer) options.after_layer(static_cast<int64_t>(i));
   }
-  return pass.x;
+  return pass.x.to(model.device);
 }
 
 void run_decoder(const ModelState& model, const KvCache& cache, int64_t context, const DecoderInput& input,

@@ -23,25 +23,28 @@ KvCache::KvCache(const ModelState& model, std::optional<DType> dtype, int64_t co
     window = std::max(window, specs.emplace_back(layer.state()).window.value_or(0));
   if (window >= context) window = 0;
   for (const StateSpec& spec : specs) {
+    const Device device = model.architecture.layers[layers.size()].device();
     is_recurrent = is_recurrent || !spec.recurrent.empty();
     const PageKind paged = spec.window && window > 0 ? PageKind::window : PageKind::full;
     Layer& own =
         layers.emplace_back(Layer{spec.recurrent.empty() ? paged : PageKind::recurrent, {}, spec.borrowed_layer});
     for (const Shape& token : spec.paged)
-      own.tensors.push_back(Tensor::empty({0, token[0], kPageSize, token[1]}, dtype_, model.device));
+      own.tensors.push_back(Tensor::empty({0, token[0], kPageSize, token[1]}, dtype_, device));
     for (const Shape& state : spec.recurrent) {
       Shape slots{0};
       for (const int64_t extent : state) slots.push_back(extent);
-      own.tensors.push_back(Tensor::empty(slots, DType::f32, model.device));
+      own.tensors.push_back(Tensor::empty(slots, DType::f32, device));
     }
   }
 }
 
-int64_t KvCache::page_bytes(PageKind kind) const {
+int64_t KvCache::page_bytes(PageKind kind, std::optional<Device> device) const {
   int64_t total = 0;
   for (const Layer& layer : layers) {
     if (layer.kind != kind) continue;
-    for (const Tensor& cache : layer.tensors) total += cache.shape().without(0).elements() * info(cache.dtype()).bytes;
+    for (const Tensor& cache : layer.tensors) {
+      if (!device || cache.device() == device) total += cache.shape().without(0).elements() * info(cache.dtype()).bytes;
+    }
   }
   return total;
 }

@@ -30,8 +30,8 @@ class KvCache {
   /// Windows get pages of their own if they are shorter than `context`.
   KvCache(const ModelState& model, std::optional<DType> dtype, int64_t context);
 
-  /// Of one page in all layers of the kind.
-  int64_t page_bytes(PageKind kind) const;
+  /// Of one page in all layers of the kind, or in those of them that are on `device`.
+  int64_t page_bytes(PageKind kind, std::optional<Device> device = {}) const;
   /// The pages keep what they hold. If this fails, only some layers have grown, which does no harm.
   void grow(PageKind kind, int64_t pages);
   void copy_tokens(PageKind kind, Page from, Page to, int64_t count) const;

@@ -37,7 +37,7 @@ Chunk Runner::chunk(Sequence& sequence, int64_t tokens, int64_t logits, std::spa
 int64_t Runner::padded_singles(int64_t count) const {
   // Experts take other kernels for a token or two than for more.
   if (fixed_prompt_tokens_ > 0 && count > 0 && model.state().architecture.has_experts()) return kIndependentRows;
-  if (model.device().is_cpu()) return count;
+  if (model.device().is_cpu() || model.state().is_offloaded) return count;
   return round_up(count, std::max<int64_t>(1, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count)) / 4)));
 }
 
@@ -89,7 +89,7 @@ Tensor Runner::run(std::span<const Chunk> chunks, const DecoderOptions& options)
                         chunked == 0 && (is_decoding || is_fixed) ? padded_singles(singles) : singles,
                         chunked > 0 && is_fixed ? fixed_prompt_tokens_ : chunked, rows);
   const Tensor logits = logits_for(rows);
-  if (!input.is_decoding() || !replay(input, logits, options.is_exact)) {
+  if (!input.is_decoding() || model.state().is_offloaded || !replay(input, logits, options.is_exact)) {
     const Tensor values = Tensor::from_vector(input.values, model.device());
     run_decoder(model.state(), pool.cache, pool.context(), input.view(values), logits, options);
   }

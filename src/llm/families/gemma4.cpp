@@ -16,15 +16,14 @@ struct Gemma4Block {
     const Tensor& x = pass.x;
     if (experts) {
       const Tensor dense = dense_norm(pass.project(feed_forward.hidden(pass), feed_forward.down));
-      const Tensor sparse = experts_norm(experts->mix(pass, /*adds=*/false)).expand_dims(1);
-      add(x, feed_forward.post_norm(add(dense, sparse)), {.out = x});
+      feed_forward.post_norm.add_to(x, experts_norm.add_to(dense, experts->mix(pass, /*adds=*/false).expand_dims(1)));
     } else {
       feed_forward.run(pass);
     }
     if (input_gate) {
       const Tensor gate = linear(x, input_gate.weight(), {}, {.precision = kLayerPrecision});
       const Tensor gated = feed_forward.activation(gate, pass.layer_inputs.select(2, layer));
-      add(x, input_norm(linear(gated, input_projection.weight(), {}, {.precision = kLayerPrecision})), {.out = x});
+      input_norm.add_to(x, linear(gated, input_projection.weight(), {}, {.precision = kLayerPrecision}));
     }
     if (scale) multiply(x, scale.weight(), {.out = x});
   }
@@ -63,8 +62,8 @@ void add_gemma4_experts(const StandardDecoder& standard, Settings& settings, Arc
 /// The sum of an embedding and a projection of the model's own.
 void add_layer_embeddings(const StandardDecoder& standard, Architecture& model, int64_t dim) {
   const int64_t all = standard.layers * dim;
-  const Module table =
-      model.tensors.add({}, {"embed_tokens_per_layer", "per_layer_token_embd"}, {Axis::vocabulary(Split::none), all});
+  const Module table = model.tensors.add({}, {"embed_tokens_per_layer", "per_layer_token_embd"},
+                                         {Axis::vocabulary(Split::none), all}, {.is_token_table = true});
   const Module projection = model.tensors.add({}, {"per_layer_model_projection", "per_layer_model_proj"},
                                               {all, model.width}, {.is_multiplied = true});
   Norm norm = standard.norm({}, {"per_layer_projection_norm", "per_layer_proj_norm"}, dim);
@@ -72,7 +71,7 @@ void add_layer_embeddings(const StandardDecoder& standard, Architecture& model, 
   norm.eps *= static_cast<double>(model.width);
   model.layer_inputs = [=](const Tensor& ids, const Tensor& x) {
     const Shape shape{x.size(0), 1, all / dim, dim};
-    const Tensor own = multiply(embedding(ids, table.weight(), {.dtype = DType::f32}).reshape(shape), std::sqrt(dim));
+    const Tensor own = multiply(rows_of(table, ids).reshape(shape), std::sqrt(dim));
     const Tensor projected = linear(x, projection.weight(), {}, {.precision = kLayerPrecision}).reshape(shape);
     return multiply(add(own, norm(projected)), std::sqrt(0.5));
   };
@@ -108,7 +107,7 @@ Attention gemma4_attention(const StandardDecoder& standard, Settings& settings, 
   Attention attention = standard.bare_attention(layer, bias);
   attention.window = windows[layer];
   attention.scale = 1;
-  attention.norms_values = true;
+  attention.v_norm = model.tensors.add_constant(std::vector<double>(standard.head_dim, 1));
   standard.add_queries(layer, attention, bias);
   if (layer < first_borrower) {
     standard.add_keys_and_values(layer, attention, bias);

@@ -5,7 +5,7 @@
 namespace frit::llm {
 namespace {
 
-// These store the keys and values, and return the queries as [tokens, 1, heads, dim].
+// These store any keys and values, and return the queries as [tokens, 1, heads, dim].
 
 Tensor project_joined(const Attention& block, const Pass& pass, const Tensor& table, std::span<const Tensor> caches) {
   const Tensor qkv =
@@ -15,41 +15,30 @@ Tensor project_joined(const Attention& block, const Pass& pass, const Tensor& ta
   return qkv.select(2, 0);
 }
 
-Tensor project_apart(const Attention& block, const Pass& pass, const Tensor& table, std::span<const Tensor> caches) {
-  const auto heads_of = [&](const Module& matrix) {
-    const int64_t heads = matrix.weight().size(0) / block.head_dim;
-    return block.norm.project(pass.x, matrix).reshape({pass.x.size(0), 1, heads, block.head_dim});
-  };
-  const auto rotated = [&](const Tensor& heads, const Module& scale) {
-    Tensor normed = rms_norm(heads, scale.weight(), {.eps = block.norm.eps});
-    block.rope.rotate(pass, normed);
-    return normed;
-  };
-  if (!block.borrowed_layer) {
-    const Tensor k = heads_of(block.k);
-    const Tensor v = block.v ? heads_of(block.v) : k;
-    write_cache(rotated(k, block.k_norm), caches[0], table, pass.places.positions);
-    write_cache(rms_norm(v, {}, {.eps = block.norm.eps}), caches[1], table, pass.places.positions);
-  }
-  return rotated(heads_of(block.q), block.q_norm);
+Tensor project_queries(const Attention& block, const Pass& pass) {
+  const int64_t heads = block.q.weight().size(0) / block.head_dim;
+  const Tensor q = block.norm.project(pass.x, block.q).reshape({pass.x.size(0), 1, heads, block.head_dim});
+  return block.rope.rotate(pass, rms_norm(q, block.q_norm.weight(), {.eps = block.norm.eps, .out = q}));
 }
 
 Tensor project_and_store(const Attention& block, const Pass& pass, std::span<const Tensor> caches) {
   const Tensor& table = pass.pages(block.window.has_value()).of_tokens;
   if (block.qkv) return project_joined(block, pass, table, caches);
-  if (block.norms_values) return project_apart(block, pass, table, caches);
-  return norm_qkv_rope(pass.x, block.norm.scale.weight(), block.q.weight(), block.k.weight(), block.v.weight(),
-                       caches[0], caches[1], table, pass.places.positions, block.rope.frequencies_for(pass),
+  if (block.borrowed_layer) return project_queries(block, pass);
+  const Module& v = block.v ? block.v : block.k;
+  return norm_qkv_rope(pass.x, block.norm.scale.weight(), block.q.weight(), block.k.weight(), v.weight(), caches[0],
+                       caches[1], table, pass.places.positions, block.rope.frequencies_for(pass),
                        {.q_bias = block.q.bias(),
                         .k_bias = block.k.bias(),
-                        .v_bias = block.v.bias(),
+                        .v_bias = v.bias(),
                         .q_norm_weight = block.q_norm.weight(),
                         .k_norm_weight = block.k_norm.weight(),
                         .eps = block.norm.eps,
                         .style = block.rope.style,
                         .out = pass.scratch("queries", {block.q.weight().size(0) / block.head_dim, block.head_dim}),
                         .magnitude = block.rope.magnitude,
-                        .precision = kLayerPrecision});
+                        .precision = kLayerPrecision,
+                        .v_norm_weight = block.v_norm ? block.v_norm.weight().to(pass.x.device()) : Tensor()});
 }
 
 void grow_queries(const Attention& block, const Pass& pass, const Tensor& q, int64_t page_size) {

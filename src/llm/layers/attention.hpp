@@ -13,12 +13,14 @@ struct Attention {
   Norm norm;
   Module q{};
   Module k{};
+  /// Without it, the values are the keys before their norm and rotation.
   Module v{};
-  /// In place of those three, for equally many heads of each and no rotary embedding.
+  /// In place of all three, for equally many heads of each and no rotary embedding.
   Module qkv{};
   /// RMS norms of each head, with the `eps` of `norm`.
   Module q_norm{};
   Module k_norm{};
+  Module v_norm{};
   Module output;
   int64_t head_dim;
   Rope rope{};
@@ -30,8 +32,6 @@ struct Attention {
   Module sinks{};
   /// Its sigmoid multiplies the heads' results.
   Module gate{};
-  /// Each head of values goes through an RMS norm that has no weight.
-  bool norms_values = false;
   /// A query is multiplied by `1 + this * log(1 + floor(position / rope.original_context))`.
   double query_growth = 0;
   /// It has no keys or values, and reads those of this earlier layer.

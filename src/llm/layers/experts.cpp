@@ -17,6 +17,27 @@ MoeRouteResult route(const Experts& block, const Tensor& x) {
   return moe_route(norm.project(x, block.router, "high"), block.top_k, options);
 }
 
+MoeExpertsOptions options_of(const Experts& block) {
+  MoeExpertsOptions options{.eps = block.norm.eps,
+                            .activation = block.activation.name,
+                            .limit = block.activation.limit,
+                            .precision = kLayerPrecision};
+  options.gate_bias = block.gate_bias.weight();
+  options.up_bias = block.up_bias.weight();
+  options.down_bias = block.down_bias.weight();
+  return options;
+}
+
+/// For experts that the GPU had no room for.
+Tensor mix_on_the_cpu(const Experts& block, const Tensor& x, const MoeRouteResult& routed, bool adds) {
+  const Device cpu = Device::cpu();
+  const Tensor normed = block.norm(x).to(cpu);
+  Tensor y = moe_experts(normed, routed.expert_ids.to(cpu), routed.gates.to(cpu), block.gate.weight(),
+                         block.up.weight(), block.down.weight(), options_of(block))
+                 .to(x.device());
+  return adds ? add(x, y, {.out = x}) : y;
+}
+
 /// Ranks that hold different experts each route their share of the tokens.
 Tensor mix_across_ranks(const Experts& block, const Tensor& every_token, const Group& group, bool adds) {
   const Share own = group.share(every_token.size(0));
@@ -43,18 +64,13 @@ Tensor Experts::mix(const Pass& pass, bool adds) const {
   const Tensor x = as_rows(pass.x);
   if (pass.ranks.splits_experts()) return mix_across_ranks(*this, x, pass.ranks.expert_parallel, adds);
   const MoeRouteResult routed = route(*this, x);
+  if (gate.weight().device() != x.device()) return mix_on_the_cpu(*this, x, routed, adds);
   // Ranks that split each expert add up their results before the residual, and only the first adds the last bias.
   const Tensor residual = adds && !pass.ranks.splits_tensors() ? x : Tensor();
-  MoeExpertsOptions options{.residual = residual,
-                            .norm_weight = norm.scale.weight(),
-                            .eps = norm.eps,
-                            .activation = activation.name,
-                            .limit = activation.limit,
-                            .precision = kLayerPrecision,
-                            .out = residual};
-  options.gate_bias = gate_bias.weight();
-  options.up_bias = up_bias.weight();
-  if (pass.ranks.tensor_parallel.rank() == 0) options.down_bias = down_bias.weight();
+  MoeExpertsOptions options = options_of(*this);
+  options.residual = options.out = residual;
+  options.norm_weight = norm.scale.weight();
+  if (pass.ranks.tensor_parallel.rank() > 0) options.down_bias = {};
   Tensor y = moe_experts(x, routed.expert_ids, routed.gates, gate.weight(), up.weight(), down.weight(), options);
   if (!pass.ranks.splits_tensors()) return y;
   y = all_reduce(y, {.group = pass.ranks.tensor_parallel});

@@ -7,36 +7,31 @@
 namespace frit::llm {
 namespace {
 
-/// Each head of `x` [tokens, 1, heads, dim] by its own matrix.
-Tensor multiply_heads(const Tensor& x, const Module& matrices) {
-  const int64_t tokens = x.size(0);
-  const int64_t heads = x.size(2);
-  const Tensor counts = full({heads}, tokens, {.dtype = DType::i32, .device = x.device()});
-  const Tensor y = grouped_matmul(x.swap_axes(0, 2).reshape({heads * tokens, x.size(3)}), matrices.weight(), counts, {},
-                                  {.precision = kLayerPrecision});
-  return y.reshape({heads, 1, tokens, y.size(1)}).swap_axes(0, 2);
+/// `kv` is [tokens, 1, latent + rotary_dim], and is overwritten.
+void store_latents(const LatentAttention& block, const Pass& pass, const Tensor& kv, const Tensor& cache) {
+  const int64_t width = cache.size(3) - block.rotary_dim;
+  const Tensor head = kv.expand_dims(2);
+  const Tensor latent = head.slice(3, 0, width);
+  rms_norm(latent, block.kv_norm.scale.weight(), {.eps = block.kv_norm.eps, .out = latent});
+  block.rope.rotate(pass, head.slice(3, width, cache.size(3)));
+  write_cache(head, cache, pass.places.pages.of_tokens, pass.places.positions);
 }
 
-void store_latents(const LatentAttention& block, const Pass& pass, const Tensor& cache) {
-  const int64_t latent = cache.size(3) - block.rotary_dim;
-  const Tensor kv = block.norm.project(pass.x, block.kv_down).expand_dims(2);
-  rms_norm(kv.slice(3, 0, latent), block.kv_norm.scale.weight(),
-           {.eps = block.kv_norm.eps, .out = kv.slice(3, 0, latent)});
-  block.rope.rotate(pass, kv.slice(3, latent, cache.size(3)));
-  write_cache(kv, cache, pass.places.pages.of_tokens, pass.places.positions);
-}
-
-Tensor attend_to_latents(const LatentAttention& block, const Pass& pass, const Tensor& cache) {
+/// `projected` is [tokens, 1, heads * (plain_dim + rotary_dim)].
+Tensor attend_to_latents(const LatentAttention& block, const Pass& pass, const Tensor& projected, const Tensor& cache) {
   const int64_t head_dim = block.plain_dim + block.rotary_dim;
-  const Tensor projected = block.q_down ? block.q_norm.project(block.norm.project(pass.x, block.q_down), block.q)
-                                        : block.norm.project(pass.x, block.q);
-  const Tensor q = projected.reshape({pass.x.size(0), 1, projected.size(2) / head_dim, head_dim});
-  const Tensor rotary = q.slice(3, block.plain_dim, head_dim);
-  block.rope.rotate(pass, rotary);
-  const Tensor queries = concat({multiply_heads(q.slice(3, 0, block.plain_dim), block.k_up), rotary}, {.axis = 3});
+  const int64_t width = cache.size(3) - block.rotary_dim;
+  const Tensor q = projected.reshape({pass.x.size(0), projected.size(2) / head_dim, head_dim});
+  const Tensor queries = pass.scratch("queries", {q.size(1), cache.size(3)});
+  const Tensor absorbed = queries.select(1, 0);
+  // With its heads in the place of a sequence's tokens, the rotary part has dense rows.
+  block.rope.rotate(pass, q.slice(2, block.plain_dim, head_dim).expand_dims(2),
+                    absorbed.slice(2, width, cache.size(3)).expand_dims(2));
+  head_linear(q.slice(2, 0, block.plain_dim), block.k_up.weight(),
+              {.precision = kLayerPrecision, .out = absorbed.slice(2, 0, width)});
   const double scale = std::pow(block.rope.whole_magnitude, 2) / std::sqrt(head_dim);
-  const Tensor values = cache.slice(3, 0, cache.size(3) - block.rotary_dim);
-  return multiply_heads(pass.attend(queries, cache, values, {.scale = scale}), block.v_up);
+  const Tensor latents = pass.attend(queries, cache, cache.slice(3, 0, width), {.scale = scale});
+  return head_linear(latents.select(1, 0), block.v_up.weight(), {.precision = kLayerPrecision});
 }
 
 }  // namespace
@@ -44,10 +39,13 @@ Tensor attend_to_latents(const LatentAttention& block, const Pass& pass, const T
 StateSpec LatentAttention::state() const { return {.paged = {{1, kv_down.weight().size(0)}}}; }
 
 void LatentAttention::run(Pass& pass, std::span<const Tensor> caches, const Tensor& kept) const {
-  store_latents(*this, pass, caches[0]);
-  pass.keep(kept, pass.x);
+  const auto [first_product, kv] = norm.project_all(pass.x, {q_down ? q_down : q, kv_down});
+  store_latents(*this, pass, kv, caches[0]);
+  const Tensor queries = pass.keep(kept, first_product);
   const int64_t columns = output.weight().size(1);
-  const Tensor heads = columns > 0 ? attend_to_latents(*this, pass, caches[0]) : pass.x.slice(2, 0, 0);
+  const Tensor heads = columns > 0
+                           ? attend_to_latents(*this, pass, q_down ? q_norm.project(queries, q) : queries, caches[0])
+                           : pass.x.slice(2, 0, 0);
   pass.add_projection(heads.reshape({pass.x.size(0), 1, columns}), output);
 }
 

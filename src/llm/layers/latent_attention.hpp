@@ -19,7 +19,7 @@ struct LatentAttention {
   /// It gives the latent vector, and then the rotary key.
   Module kv_down;
   Norm kv_norm;
-  /// [heads, latent, plain_dim] and [heads, value_dim, latent], as `grouped_matmul` takes them.
+  /// [heads, latent, plain_dim] and [heads, value_dim, latent], as `head_linear` takes them.
   Module k_up{};
   Module v_up{};
   Module output{};

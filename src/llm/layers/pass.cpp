@@ -4,6 +4,16 @@
 
 namespace frit::llm {
 
+void Pass::move_to(Device device) {
+  if (device == x.device()) return;
+  for (Tensor* each : {&x, &layer_inputs, &places.positions, &places.chunk_starts, &places.pages.of_tokens,
+                       &places.pages.of_chunks, &places.window_pages.of_tokens, &places.window_pages.of_chunks,
+                       &places.runs.starts, &places.runs.from_slots, &places.runs.to_slots}) {
+    if (*each) *each = each->to(device);
+  }
+  scratches.clear();
+}
+
 Tensor Pass::keep(const Tensor& rows, const Tensor& values) {
   if (!rows) return values;
   Tensor kept = take(values, rows, {.axis = 0});
@@ -32,7 +42,7 @@ Tensor Pass::project(const Tensor& input, const Module& matrix) const {
 
 void Pass::add_projection(const Tensor& input, const Module& matrix, const Norm& post_norm) const {
   if (post_norm.scale) {
-    add(x, post_norm(project(input, matrix)), {.out = x});
+    post_norm.add_to(x, project(input, matrix));
   } else if (ranks.splits_tensors()) {
     matmul_all_reduce(input, matrix.weight(), x, matrix.bias(), {.group = ranks.tensor_parallel, .out = x});
   } else {
@@ -63,6 +73,19 @@ Tensor Norm::project(const Tensor& x, const Module& matrix, const char* precisio
   return matrix.bias() ? add(y, matrix.bias(), {.out = y}) : y;
 }
 
+void Norm::project_into(const Tensor& x, std::span<const Module> matrices, std::span<Tensor> products) const {
+  std::vector<Tensor> weights;
+  for (const Module& matrix : matrices) weights.push_back(matrix.weight());
+  const Tensor joined = norm_linears(x, scale.weight(), weights, {.eps = eps, .precision = kLayerPrecision});
+  int64_t first = 0;
+  for (size_t i = 0; i < weights.size(); first += weights[i++].size(0))
+    products[i] = joined.slice(-1, first, first + weights[i].size(0));
+}
+
+Tensor Norm::add_to(const Tensor& sum, const Tensor& x) const {
+  return rms_norm_add(x, sum, scale.weight(), {.eps = eps, .out = sum});
+}
+
 Tensor Norm::operator()(const Tensor& x) const {
   return subtracts_mean ? layer_norm(x, scale.weight(), scale.bias(), {.eps = eps})
                         : rms_norm(x, scale.weight(), {.eps = eps});
@@ -78,6 +101,10 @@ Tensor Activation::operator()(const Tensor& x, const Tensor& up) const {
   }
   gelu(x, {.approximate = name == "gelu_tanh" ? "tanh" : "none", .out = x});
   return up ? multiply(x, up, {.out = x}) : x;
+}
+
+Tensor rows_of(const Module& table, const Tensor& ids) {
+  return embedding(ids.to(table.weight().device()), table.weight(), {.dtype = DType::f32}).to(ids.device());
 }
 
 }  // namespace frit::llm

@@ -45,6 +45,17 @@ struct Norm {
   /// The product of the normalised `x` with a matrix.
   Tensor project(const Tensor& x, const Module& matrix, const char* precision = kLayerPrecision) const;
 
+  /// The same with each matrix, as `norm_linears` does it. They have no biases.
+  template <size_t kCount>
+  std::array<Tensor, kCount> project_all(const Tensor& x, const Module (&matrices)[kCount]) const {
+    std::array<Tensor, kCount> products;
+    project_into(x, matrices, products);
+    return products;
+  }
+  void project_into(const Tensor& x, std::span<const Module> matrices, std::span<Tensor> products) const;
+  /// Adds the normalised `x` to `sum`. It is an RMS norm.
+  Tensor add_to(const Tensor& sum, const Tensor& x) const;
+
   Module scale{};
   double eps = 0;
   bool subtracts_mean = false;
@@ -52,6 +63,8 @@ struct Norm {
 
 /// One forward pass over some tokens. Activations are stored as f32, whatever the weights are.
 struct Pass {
+  /// Takes the pass to the device of the next layer, if that is another.
+  void move_to(Device device);
   /// Drops all tokens but those that `rows` lists, if it is given. They are then single. Gives those rows of `values`.
   Tensor keep(const Tensor& rows, const Tensor& values);
   /// The product with a matrix whose columns the ranks have split. They sum their results.
@@ -96,6 +109,9 @@ struct Activation {
   std::string name = "silu";
   double limit = 7;
 };
+
+/// The rows of a table that `ids` names, as f32 on the device of `ids`. The table may have stayed on the CPU.
+Tensor rows_of(const Module& table, const Tensor& ids);
 
 inline Tensor as_rows(const Tensor& x) { return x.reshape({x.size(0) * x.size(1), x.size(2)}); }
 

@@ -22,16 +22,17 @@ StateSpec DeltaNet::state() const {
 void DeltaNet::run(Pass& pass, std::span<const Tensor> states, const Tensor& kept) const {
   const auto& [starts, from_slots, to_slots] = pass.places.runs;
   const Tensor x = as_rows(pass.x);
+  const auto [unmixed, gates, decays, strengths] = norm.project_all(x, {qkv, gate, a, b});
   const Tensor mixed =
-      causal_conv(norm.project(x, qkv), taps.weight(), states[0], starts, from_slots, to_slots, {.activation = "silu"});
+      causal_conv(unmixed, taps.weight(), states[0], starts, from_slots, to_slots, {.activation = "silu"});
   const int64_t keys = key_heads * key_dim;
   const Shape key_shape{x.size(0), key_heads, key_dim};
   const Shape value_shape{x.size(0), rate.weight().size(0), head_norm.weight().size(0)};
   const Tensor y =
       gated_delta_rule(mixed.slice(1, 0, keys).reshape(key_shape), mixed.slice(1, keys, 2 * keys).reshape(key_shape),
-                       mixed.slice(1, 2 * keys, mixed.size(1)).reshape(value_shape), norm.project(x, a),
-                       norm.project(x, b), rate.weight(), a_bias.weight(), states[1], starts, from_slots, to_slots,
-                       {.gate = norm.project(x, gate).reshape(value_shape),
+                       mixed.slice(1, 2 * keys, mixed.size(1)).reshape(value_shape), decays, strengths, rate.weight(),
+                       a_bias.weight(), states[1], starts, from_slots, to_slots,
+                       {.gate = gates.reshape(value_shape),
                         .norm_weight = head_norm.weight(),
                         .eps = norm.eps,
                         .head_order = head_order});

@@ -7,14 +7,16 @@ namespace frit::llm {
 
 Tensor Rope::frequencies_for(const Pass& pass) const {
   const Module& chosen = long_frequencies && pass.context > original_context ? long_frequencies : frequencies;
-  return chosen ? chosen.weight() : Tensor::empty({0}, DType::f32, pass.x.device());
+  return chosen ? chosen.weight().to(pass.x.device()) : Tensor::empty({0}, DType::f32, pass.x.device());
 }
 
-void Rope::rotate(const Pass& pass, const Tensor& x) const {
+Tensor Rope::rotate(const Pass& pass, const Tensor& x, const Tensor& out) const {
   const Tensor chosen = frequencies_for(pass);
   const int64_t width = 2 * chosen.size(0);
-  rope(x, pass.places.positions, {.frequencies = chosen, .style = style, .width = width, .out = x});
-  if (magnitude != 1) multiply(x.slice(3, 0, width), magnitude, {.out = x.slice(3, 0, width)});
+  Tensor y =
+      rope(x, pass.places.positions, {.frequencies = chosen, .style = style, .width = width, .out = out ? out : x});
+  if (magnitude != 1) multiply(y.slice(3, 0, width), magnitude, {.out = y.slice(3, 0, width)});
+  return y;
 }
 
 }  // namespace frit::llm

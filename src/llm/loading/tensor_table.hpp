@@ -87,6 +87,8 @@ struct TensorOptions {
   bool has_whole_names = false;
   /// It stands outside the layers, and yet is multiplied by and not looked up.
   bool is_multiplied = false;
+  /// Like the embedding, it has a row for each token, which `rows_of` looks up.
+  bool is_token_table = false;
   std::vector<StoredForm> other_forms{};
   /// What llama.cpp's converter does to a folder's values. Loading does the first too.
   TensorChange from_folder{};

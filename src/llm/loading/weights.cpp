@@ -58,16 +58,16 @@ Tensor on_device(const StoredRow& stored, const Tensor& values, Device device, c
 
 }  // namespace
 
-void load_weights(const TensorTable& table, Checkpoint& file, const Ranks& ranks, Device device,
-                  const LoadOptions& options, ModelInfo& info) {
+void load_weights(const TensorTable& table, std::span<const StoredRow> tensors, Checkpoint& file, const Ranks& ranks,
+                  const Placement& placement, const LoadOptions& options, ModelInfo& info) {
   constexpr int64_t kWorthTrimming = 64 << 20;
-  const std::vector<StoredRow> tensors = find_tensors(table, file);
   const Shard shard(ranks, tensors);
   int64_t total_bytes = 0;
   int64_t done_bytes = 0;
   for (const StoredRow& stored : tensors) total_bytes += bytes_of(stored);
   for (const StoredRow& stored : tensors) {
     io::report(options.progress, "loading", done_bytes, total_bytes);
+    const Device device = placement.device_of(stored);
     std::vector<Share> runs;
     int64_t first_row = 0;
     for (const auto& [axis, module] : stored.parts) {
@@ -83,7 +83,8 @@ void load_weights(const TensorTable& table, Checkpoint& file, const Ranks& ranks
     info.parameters += stored.shape().elements();
     done_bytes += bytes_of(stored);
   }
-  for (const auto& [values, module] : table.constants) module.weight() = Tensor::from_vector(values, device);
+  for (const auto& [values, module] : table.constants)
+    module.weight() = Tensor::from_vector(values, placement.device());
   file.require_unchanged();
   info.vocabulary = vocabulary_size(tensors);
   io::report(options.progress, "loading", total_bytes, total_bytes);

@@ -7,6 +7,7 @@
 #include "args/ops/embedding.hpp"
 #include "args/ops/equal.hpp"
 #include "args/ops/floor_divide.hpp"
+#include "args/ops/full.hpp"
 #include "args/ops/greater_equal.hpp"
 #include "args/ops/less.hpp"
 #include "args/ops/linear.hpp"
@@ -206,6 +207,19 @@ void decompose(const GroupedMatmul& op, PlanBuilder& plan) {
     plan(Where{plan(Less{places, ends.select(0, expert)}), product, y, y});
   }
   copy_into(plan, y, op.y);
+}
+
+void infer(HeadLinear& op, const Check& check) {
+  check.rank(op.x, 3, "[tokens, heads, inputs]");
+  check_counts(op.x.size(1), op.x.size(0) * op.x.size(1));
+  check.output(op.y, op.x.shape().with(2, check_expert_weight(check, op.weight, op.x.size(1), op.x.size(2))));
+}
+
+void decompose(const HeadLinear& op, PlanBuilder& plan) {
+  const Tensor by_head = op.y.swap_axes(0, 1);
+  const Tensor counts = plan(Full{.shape = {op.x.size(1)}, .fill_value = op.x.size(0), .dtype = DType::i32});
+  const Tensor rows = reshaped(plan, op.x.swap_axes(0, 1), row_shape(op.x));
+  copy_into(plan, plan(GroupedMatmul{rows, op.weight, counts, {}, op.precision}).try_reshape(by_head.shape()), by_head);
 }
 
 int64_t expert_count(const MoeExperts& op) {

@@ -7,6 +7,7 @@
 #include "args/ops/multiply.hpp"
 #include "args/ops/rms_norm.hpp"
 #include "args/ops/silu_mul.hpp"
+#include "core/integers.hpp"
 #include "ops/attention/attention.hpp"
 #include "ops/linear/linear.hpp"
 #include "ops/norm/norm.hpp"
@@ -44,7 +45,8 @@ void infer(NormQkvRope& op, const Check& check) {
   check_projection(check, op.x, op.v_weight, op.v_bias);
   const int64_t q_rows = check_projection(check, op.x, op.q_weight, op.q_bias)[-1];
   require(q_rows % dim == 0, "q_weight has {} rows, expected a multiple of the head's {}", q_rows, dim);
-  for (const Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight}) check.shape(*weight, {dim}, "the dim of a head");
+  for (const Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight, &op.v_norm_weight})
+    check.shape(*weight, {dim}, "the dim of a head");
   check.rank(op.frequencies, 1, "[rotary width / 2]");
   check_rotary_width(2 * op.frequencies.size(0), dim);
   check.output(op.q, {op.x.size(0), op.x.size(1), q_rows / dim, dim});
@@ -59,8 +61,11 @@ Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op) {
 
 void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k, const Tensor& v) {
   const Shape kv_shape = op.q.shape().with(2, op.key_cache.size(1));
-  const auto rotation = [&](const Tensor& heads, const Tensor& norm_weight) {
+  const auto normalise = [&](const Tensor& heads, const Tensor& norm_weight) {
     if (norm_weight) plan(RmsNorm{.x = heads, .weight = widened(plan, norm_weight), .eps = op.eps, .y = heads});
+  };
+  const auto rotation = [&](const Tensor& heads, const Tensor& norm_weight) {
+    normalise(heads, norm_weight);
     const Tensor rotated = heads.slice(-1, 0, 2 * op.frequencies.size(0));
     if (op.magnitude != 1) plan(Multiply{rotated, Tensor::number(op.magnitude), rotated});
     return Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style};
@@ -69,6 +74,7 @@ void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q,
   finish_with(plan, rotation(q.try_reshape(op.q.shape()), op.q_norm_weight), op.q);
   finish_with(plan, rotation(keys, op.k_norm_weight), keys);
   plan(WriteCache{keys, op.key_cache, op.page_table, op.positions});
+  normalise(v.try_reshape(kv_shape), op.v_norm_weight);
   plan(WriteCache{v.try_reshape(kv_shape), op.value_cache, op.page_table, op.positions});
 }
 
@@ -127,6 +133,33 @@ void infer(NormLinear& op, const Check& check) {
 
 void decompose(const NormLinear& op, PlanBuilder& plan) {
   finish_with(plan, Linear{normalised_input(plan, op.x, op.norm_weight, op.eps), op.weight, {}, op.precision}, op.y);
+}
+
+void infer(NormLinears& op, const Check& check) {
+  check_norm(check, op.x, op.norm_weight, op.eps);
+  int64_t outputs = 0;
+  for (const Tensor& weight : op.weights) {
+    require(weight.rank() == 2 && weight.size(1) == op.x.size(-1),
+            "weights has one of shape {}, expected [outputs, {}]", weight.shape(), op.x.size(-1));
+    require(weight.size(0) <= kMaxSize - outputs, "the weights' rows add up to more than {}", kMaxSize);
+    outputs += weight.size(0);
+  }
+  check.output(op.y, op.x.shape().with(-1, outputs));
+}
+
+std::vector<NormLinear> products_of(const NormLinears& op) {
+  std::vector<NormLinear> products;
+  int64_t first = 0;
+  for (const Tensor& weight : op.weights) {
+    products.push_back(
+        {op.x, op.norm_weight, weight, op.eps, op.precision, op.y.slice(-1, first, first + weight.size(0))});
+    first += weight.size(0);
+  }
+  return products;
+}
+
+void decompose(const NormLinears& op, PlanBuilder& plan) {
+  for (const NormLinear& product : products_of(op)) plan(product);
 }
 
 }  // namespace frit::ops

@@ -1,6 +1,7 @@
 #include "ops/norm/norm.hpp"
 
 #include "args/norm.hpp"
+#include "args/ops/add.hpp"
 #include "ops/term.hpp"
 
 namespace frit::ops {
@@ -37,6 +38,18 @@ void decompose(const AddRmsNorm& op, PlanBuilder& plan) {
   const Term sum = Term(plan, op.x) + op.residual;
   sum.into(op.sum);
   normalised(sum, op.weight, op.eps).into(op.y);
+}
+
+void infer(RmsNormAdd& op, const Check& check) {
+  check_norm(check, op.x, op.weight, op.eps);
+  check.shape(op.residual, op.x.shape(), "the shape of x");
+  check.output(op.y, op.x.shape());
+}
+
+void decompose(const RmsNormAdd& op, PlanBuilder& plan) {
+  const Tensor scaled = plan(RmsNorm{Term(plan, op.x).tensor(), op.weight, op.eps});
+  if (op.y.dtype() == scaled.dtype()) return void(plan(Add{scaled, op.residual, op.y}));
+  (Term(plan, scaled) + op.residual).into(op.y);
 }
 
 void infer(LayerNorm& op, const Check& check) {

@@ -25,7 +25,8 @@ void normalise_row(const Run& run, const kernels::NormCall& call, int64_t row, f
   const float scale = 1 / std::sqrt(sum_squared_distances(x, width, centre) / count + call.eps);
   const Floats y = kernels::rows(run, call.y)[row];
   float* result = result_for(y, scratch);
-  affine_row(x, width, centre, scale, run.data<float>(call.weight), run.data<float>(call.bias), result);
+  const auto* bias = reinterpret_cast<const float*>(call.bias_rows(run)[row].data);
+  affine_row(x, width, centre, scale, run.data<float>(call.weight), bias, result);
   narrow(result, width, y);
 }
 
@@ -62,6 +63,7 @@ bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
 
 const Kernel<ops::RmsNorm> rms_norm(kFloats, kernels::plan_norm<ops::RmsNorm, plan_rows>);
 const Kernel<ops::AddRmsNorm> add_rms_norm(kFloats, kernels::plan_norm<ops::AddRmsNorm, plan_rows>);
+const Kernel<ops::RmsNormAdd> rms_norm_add(kFloats, kernels::plan_norm<ops::RmsNormAdd, plan_rows>);
 const Kernel<ops::LayerNorm> layer_norm(kFloats, kernels::plan_norm<ops::LayerNorm, plan_rows>);
 const Kernel<ops::Softmax> softmax(kFloats, plan_softmax);
 

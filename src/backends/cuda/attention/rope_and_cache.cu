@@ -100,7 +100,8 @@ bool Rotary::covers(const ops::NormQkvRope& op) {
 
 ops::NormQkvRope Rotary::staged(ops::NormQkvRope op, PlanBuilder& plan) {
   for (Tensor* x : {&op.frequencies, &op.positions, &op.page_table}) *x = ops::contiguous(plan, *x);
-  for (Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight}) *weight = ops::dense_rows(plan, *weight);
+  for (Tensor* weight : {&op.q_norm_weight, &op.k_norm_weight, &op.v_norm_weight})
+    *weight = ops::dense_rows(plan, *weight);
   return op;
 }
 
@@ -122,7 +123,8 @@ void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products
   plan.launch([op, y, q = products[0], k = products[1], v = products[2]](const Run& run) {
     const TokenHeads call{Rotary::bind(run, op),
                           {run.data<float>(q), run.data<float>(k), run.data<float>(v)},
-                          {kernels::floats(run, op.q_norm_weight), kernels::floats(run, op.k_norm_weight)},
+                          {kernels::floats(run, op.q_norm_weight), kernels::floats(run, op.k_norm_weight),
+                           kernels::floats(run, op.v_norm_weight)},
                           kernels::rows(run, y),
                           float(op.eps),
                           int(op.q.size(2)),

@@ -191,7 +191,7 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
 /// A norm of each head, or a partner that is not a fixed number of panels away, needs the whole head in one block.
 bool needs_whole_heads(const Projection& call) {
   const auto& op = call.attention;
-  return op && (op->q_norm_weight || op->k_norm_weight ||
+  return op && (op->q_norm_weight || op->k_norm_weight || op->v_norm_weight ||
                 (op->style != "interleaved" && op->frequencies.size(0) > 0 &&
                  2 * op->frequencies.size(0) != op->key_cache.size(3)));
 }
@@ -317,6 +317,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
       m.rotary = Rotary::bind(run, *op);
       m.head_norms[0] = kernels::floats(run, op->q_norm_weight);
       m.head_norms[1] = kernels::floats(run, op->k_norm_weight);
+      m.head_norms[2] = kernels::floats(run, op->v_norm_weight);
     }
     if (is_joined) {
       m.matrices[0].rows = m.matrices[1].rows = outputs;

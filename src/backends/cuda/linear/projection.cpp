@@ -58,6 +58,7 @@ void plan_staged(const Projection& given, Planner planner, PlanBuilder& plan) {
 }
 
 bool plan_projection(const Projection& call, PlanBuilder& plan) {
+  if (call.epilogue == Epilogue::store && call.matrices.size() > 1) return false;
   if (plan_few_outputs(call, plan) || (call.tokens() == 1 && plan_matvec(call, plan))) return true;
   Planner planner = planner_for_tensor_cores(call, Gpu::of(plan));
   if (planner == nullptr) {

@@ -238,6 +238,14 @@ void Gpu::release(std::byte* data, size_t /*bytes*/) noexcept {
   cudaFree(data);
 }
 
+std::optional<size_t> Gpu::unallocated_bytes() {
+  const DeviceGuard guard(ordinal_);
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "measure its memory");
+  return free;
+}
+
 void Gpu::wait_until_idle() noexcept {
   const DeviceGuard guard(ordinal_);
   const std::lock_guard lock(capture_mutex);

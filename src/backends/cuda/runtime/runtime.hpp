@@ -23,6 +23,7 @@ class Gpu final : public DeviceRuntime {
 
   std::byte* allocate(size_t bytes) override;
   void release(std::byte* data, size_t bytes) noexcept override;
+  std::optional<size_t> unallocated_bytes() override;
   void wait_until_idle() noexcept override;
   std::unique_ptr<Queue> make_queue(std::optional<uintptr_t> handle) override;
   int64_t packed_row_bytes(DType dtype, int64_t columns) const override;

@@ -16,7 +16,7 @@ void plan_rope_and_cache(const kernels::Projection& call, PlanBuilder& plan) {
   const int64_t tokens = call.tokens();
   const std::array outputs{ops::output_as(plan, op.q, {tokens, op.q.size(2) * dim}), op.key_cache, op.value_cache};
   const std::array norm_weights{ops::dense_rows(plan, op.q_norm_weight), ops::dense_rows(plan, op.k_norm_weight),
-                                Tensor()};
+                                ops::dense_rows(plan, op.v_norm_weight)};
   const int64_t warps = kThreads / adapter_of(plan.device()).warp_size();
   // The three dispatches need no barrier between them.
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -45,7 +45,7 @@ bool covers(const Projection& call, const Adapter& adapter) {
   if (!call.attention) return true;
   // A head that must be normalised whole is spread over several workgroups.
   const ops::NormQkvRope& op = *call.attention;
-  return !op.q_norm_weight && !op.k_norm_weight && fits_rotary_shaders(op);
+  return !op.q_norm_weight && !op.k_norm_weight && !op.v_norm_weight && fits_rotary_shaders(op);
 }
 
 /// The dispatch that gives the output of matrix `index`. Those of one call need no barrier between them.

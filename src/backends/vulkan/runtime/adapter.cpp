@@ -44,6 +44,7 @@ void Adapter::find_extensions() {
   };
   // A driver that lists one of these extensions must have its main feature.
   has_integer_dot = has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
+  has_memory_budget = has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
   has_matrix_units = has(kCooperativeMatrix);
   VkPhysicalDeviceExternalMemoryHostPropertiesEXT imports{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
@@ -103,6 +104,20 @@ size_t Adapter::memory_bytes() const {
     if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) largest = std::max<size_t>(largest, heap.size);
   }
   return largest;
+}
+
+std::optional<size_t> Adapter::unallocated_bytes() const {
+  if (!has_memory_budget) return std::nullopt;
+  refuse_if_forked();
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &budget};
+  FRIT_VK(GetPhysicalDeviceMemoryProperties2)(handle, &all);
+  for (uint32_t i = 0; i < memory.memoryHeapCount; ++i) {
+    const VkMemoryHeap& heap = memory.memoryHeaps[i];
+    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0 && heap.size == memory_bytes())
+      return budget.heapBudget[i] - std::min(budget.heapBudget[i], budget.heapUsage[i]);
+  }
+  return std::nullopt;
 }
 
 std::string Adapter::describe_features() const {

@@ -20,6 +20,8 @@ struct Adapter {
   int warp_size() const;
   /// The largest heap that is the device's own.
   size_t memory_bytes() const;
+  /// Of that heap, if the driver says.
+  std::optional<size_t> unallocated_bytes() const;
   std::string describe_features() const;
   /// With one compute queue.
   VkDevice open() const;
@@ -39,6 +41,7 @@ struct Adapter {
   /// Whether they suit cooperative.comp, and this build has that shader.
   bool uses_matrix_units = false;
   bool has_integer_dot = false;
+  bool has_memory_budget = false;
   /// What imported host memory must be aligned to, or 0 if none can be imported.
   size_t import_alignment = 0;
 

@@ -109,6 +109,8 @@ class Gpu final : public DeviceRuntime {
     timeline_->heap().release(reinterpret_cast<uint64_t>(data), bytes);
   }
 
+  std::optional<size_t> unallocated_bytes() override { return adapter_.unallocated_bytes(); }
+
   bool reaches(const void* data) override { return timeline().heap().holds(reinterpret_cast<uint64_t>(data)); }
 
   void wait_until_idle() noexcept override {
