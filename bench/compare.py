@@ -12,6 +12,7 @@ from pathlib import Path
 import figures
 import operator_rates
 import shaped_model
+import shapes
 from model_rates import Limits, ModelRates
 
 import frit
@@ -19,6 +20,10 @@ import frit
 HERE = Path(__file__).parent
 
 
+NEWER_FAMILIES: list[tuple[str, str, list[int]]] = [
+    (shape, "q8_0" if shape == "gpt-oss-20b" else "q4_k_m", [])
+    for shape in ("qwen3.5-9b", "qwen3.5-35b-a3b", "gemma3-12b", "gemma4-26b-a4b", "gpt-oss-20b", "glm-4.7-flash")
+]
 # For each backend: shapes, their formats, and the counts of sequences to decode together.
 WORK: dict[str, list[tuple[str, str, list[int]]]] = {
     "cuda": [
@@ -31,15 +36,16 @@ WORK: dict[str, list[tuple[str, str, list[int]]]] = {
         ("qwen3-0.6b", "q4_k_m", []),
         ("qwen3-8b", "q4_k_m", []),
         ("qwen3-30b-a3b", "q4_k_m", [64]),
+        *NEWER_FAMILIES,
     ],
-    "vulkan": [("8b", "q4_k_m", []), ("8b", "bf16", []), ("qwen3-30b-a3b", "q4_k_m", [])],
+    "vulkan": [("8b", "q4_k_m", []), ("8b", "bf16", []), ("qwen3-30b-a3b", "q4_k_m", []), *NEWER_FAMILIES],
     "cpu": [("1b", "q4_k_m", []), ("1b", "bf16", [])],
 }
 
 
 def model_rows(given: argparse.Namespace, backend: str, limits: Limits, folder: Path) -> Iterator[figures.Row]:
     for shape, weights, counts in WORK[backend]:
-        sizes, path = shaped_model.MODELS[shape], folder / f"{shape}-{weights}.gguf"
+        sizes, path = shapes.MODELS[shape], folder / f"{shape}-{weights}.gguf"
         if not path.exists():
             with contextlib.redirect_stdout(sys.stderr):
                 shaped_model.write(sizes, shaped_model.FORMATS[weights], path.with_suffix(".partial"))
