@@ -138,7 +138,8 @@ void note_uses(const Schema& schema, void* arguments, const StreamState& stream)
 }
 
 /// A graph takes the program if it is an rvalue, and otherwise a copy.
-void submit(const Schema& schema, void* arguments, auto&& program, Device device, std::shared_ptr<void> stood_in = {}) {
+void submit(const Schema& schema, void* arguments, auto&& program, Device device,
+            std::shared_ptr<void>&& stood_in = {}) {
   StreamState& stream = current_stream(device).state();
   note_uses(schema, arguments, stream);
   if (Recording* recording = Recording::joined_by(schema, stream))
