@@ -41,8 +41,10 @@ T from_bits(uint dtype, uint64_t bits) {
 /// Rounds to the f32 whose last bit is odd, so that rounding on to fewer bits gives what one rounding would.
 float round_to_odd(T value) {
   const float nearest = float(value);
-  if (T(nearest) == value || isnan(value)) return nearest;
-  return uintBitsToFloat(floatBitsToUint(nearest) - uint(abs(T(nearest)) > abs(value)) | 1u);
+  // Mesa takes `T(float(value))` for `value`, unless something stands between the two.
+  const T size = T(uintBitsToFloat(floatBitsToUint(nearest) & 0x7FFFFFFFu));
+  if (size == abs(value) || isnan(value)) return nearest;
+  return uintBitsToFloat(floatBitsToUint(nearest) - uint(size > abs(value)) | 1u);
 }
 
 /// To an integer it truncates and saturates, and NaN gives 0.
