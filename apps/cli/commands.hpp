@@ -24,7 +24,7 @@ struct ModelArguments : DeviceArguments {
   bool expert_parallel = false;
   std::string transport = "mpi";
   bool shared = false;
-  std::optional<size_t> gpu_memory;
+  std::optional<double> gpu_memory;
 
   /// The processes that share the model. Only the first of them prints results.
   Group ranks() const;

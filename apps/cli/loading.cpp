@@ -54,7 +54,7 @@ Model ModelArguments::load(std::optional<int64_t> context) const {
     if (!threads) set_thread_count(threads_of_rank(group));
   }
   if (transport != "mpi") group = group.over(transport, target);
-  if (gpu_memory && !target.is_cpu()) target.set_memory_limit(*gpu_memory);
+  if (gpu_memory && !target.is_cpu()) target.set_memory_limit(static_cast<size_t>(*gpu_memory));
   const auto if_asked = [&](bool flag) { return flag ? std::optional(group) : std::nullopt; };
   const InterruptScope interruptible;
   Model loaded = Model::load(model, {.device = target,

@@ -72,14 +72,15 @@ void add_device_options(CLI::App& command, DeviceArguments& arguments) {
 void add_loading_options(CLI::App& command, ModelArguments& arguments) {
   add_device_options(command, arguments);
   command.add_option("--dtype", arguments.dtype, "Convert dense weights to f32, f16 or bf16");
-  constexpr size_t kLeastGpuMemory = 1000;
-  const auto has_unit = [](const std::string& bytes) {
-    return std::stoull(bytes) >= kLeastGpuMemory ? "" : "expected a size such as 8GB";
-  };
+  const std::map<std::string, double> units{{"kB", 1e3}, {"MB", 1e6}, {"M", 1e6},     {"MiB", 0x1p20},
+                                            {"GB", 1e9}, {"G", 1e9},  {"GiB", 0x1p30}};
+  constexpr double kMostBytes = 1e18;
+  const auto options =
+      CLI::AsNumberWithUnit::Options(CLI::AsNumberWithUnit::CASE_INSENSITIVE | CLI::AsNumberWithUnit::UNIT_REQUIRED);
   command
       .add_option("--gpu-memory", arguments.gpu_memory, "The most of it to use, such as 8GB: the rest stays on the CPU")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(has_unit);
+      ->transform(CLI::AsNumberWithUnit(units, options))
+      ->check(CLI::Range(0.0, kMostBytes));
   command.add_flag("--shared", arguments.shared, "On the CPU, use dense weights where their file is mapped");
   command.add_flag("--tensor-parallel", arguments.tensor_parallel,
                    "Split the matrices among the processes that mpirun started");

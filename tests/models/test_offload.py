@@ -89,4 +89,5 @@ def test_the_program_keeps_to_its_budget_and_says_what_is_where(gpu, family_fold
 
 def test_a_budget_needs_a_unit(family_folders):
     _, refusal = program.run("run", family_folders["lfm2"], "--gpu-memory", "8", status=2)
-    assert "--gpu-memory: expected a size such as 8GB" in refusal
+    assert "--gpu-memory" in refusal
+    assert "unit" in refusal
