@@ -108,6 +108,11 @@ void Projection::finish_rope_and_cache(PlanBuilder& plan) const {
   ops::rotate_and_store(plan, *attention, matrices[0].y, matrices[1].y, matrices[2].y);
 }
 
+void Projection::finish_gate(PlanBuilder& plan, const Tensor& gate, const Tensor& up) const {
+  ops::gated_activation(plan, kActivationNames.at(static_cast<size_t>(activation.kind)), activation.limit, gate, up,
+                        matrices[0].y);
+}
+
 ProjectionRegistration::ProjectionRegistration(KernelTable& table, ProjectionPlanner planner) {
   enter_projections<ops::Linear, ops::LinearAdd, ops::NormLinear, ops::NormGateUp, ops::NormQkvRope>(table, planner);
   enter_kernel<ops::NormLinears>(

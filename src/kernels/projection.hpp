@@ -49,6 +49,8 @@ struct Projection {
   Projection with_separate_rope(PlanBuilder& plan) const;
   /// Plans that epilogue as separate operators, on what `with_separate_rope` stored.
   void finish_rope_and_cache(PlanBuilder& plan) const;
+  /// Plans the epilogue `gate` as separate operators, on the two products in f32.
+  void finish_gate(PlanBuilder& plan, const Tensor& gate, const Tensor& up) const;
 
   /// The rows that are multiplied: those of `x`, with all its leading axes merged, or those that `sources` picks.
   int64_t tokens() const { return sources ? sources.elements() : x.shape().without(-1).elements(); }

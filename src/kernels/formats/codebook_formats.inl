@@ -83,9 +83,13 @@ struct Coded256 {
   }
   /// The signs of the first or second four of eight values. Seven are stored, and the last makes their count even.
   static FRIT_BLOCK_FUNCTION auto four_of_seven(auto bits, int second) {
+#ifdef __CUDA_ARCH__
+    return ((bits & 0x7FU) + (__popc(bits & 0x7FU) << 7)) >> 4 * second;
+#else
     auto parity = (bits ^ (bits & 0x70U) >> 4) & 15U;
     parity ^= parity >> 2;
     return ((bits & 0x7FU) | (parity ^ parity >> 1) << 7) >> 4 * second;
+#endif
   }
   /// The first or second four magnitudes of an entry of an IQ2 codebook, which are 8, 25 or 43.
   static FRIT_BLOCK_FUNCTION auto iq2_magnitudes(const auto& b, auto entry, int second) {

@@ -136,6 +136,12 @@ FRIT_ANYWHERE uint8_t to_e4m3(float value) {
 
 FRIT_ANYWHERE uint8_t to_e5m2(float value) { return to_float8<2>(value, 0x7C); }
 
+/// Whether its quants come from `kCodebooks`.
+constexpr bool has_codebook(DType dtype) {
+  using enum DType;
+  return DTypeSet{iq3_s, iq3_xxs, iq2_s, iq2_xs, iq2_xxs, iq1_s, iq1_m}.contains(dtype);
+}
+
 /// Whether it is a block format of integers, which meet inputs that are rounded to 8 bits.
 constexpr bool has_quants(DType dtype) { return is_block(dtype) && dtype != DType::fp8_128; }
 

@@ -12,8 +12,8 @@ inline constexpr double kSwigluSlope = 1.702;
 FRIT_API Tensor normalised_input(PlanBuilder& plan, const Tensor& x, const Tensor& weight, double eps);
 
 /// What norm_gate_up does with its two products, which are f32.
-void gated_activation(PlanBuilder& plan, std::string_view activation, double limit, const Tensor& gate,
-                      const Tensor& up, const Tensor& y);
+FRIT_API void gated_activation(PlanBuilder& plan, std::string_view activation, double limit, const Tensor& gate,
+                               const Tensor& up, const Tensor& y);
 
 /// All of norm_qkv_rope that follows the projections, whose f32 results are given. It overwrites them.
 FRIT_API void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k,

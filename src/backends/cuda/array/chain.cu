@@ -45,7 +45,9 @@ bool plan_in(const Chain& chain, kernels::ChainWalk walk, const kernels::ChainPr
                places = kernels::places_of(chain)](const Run& run) {
     ChainCall<T> call = planned;
     call.bind(run, places);
-    launch(run, map_chain<T>, {ceil_div(threads, kChainThreads), kChainThreads}, call, patches);
+    launch(run, map_chain<T>,
+           {.blocks = ceil_div(threads, kChainThreads), .threads = kChainThreads, .may_be_padded = true}, call,
+           patches);
   });
   return true;
 }

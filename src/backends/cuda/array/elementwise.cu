@@ -51,7 +51,8 @@ void plan_patches(const kernels::Map& map, MapKernel<Walk> kernel, DType lane, i
   plan.launch([call, kernel, threads, places = map.places()](const Run& run) {
     MapCall<Walk> bound = call;
     for (int k = 0; k < kMaxOperands; ++k) bound.data[k] = run.data(places[k]);
-    launch(run, kernel, {ceil_div(threads, kTileThreads), kTileThreads}, bound);
+    launch(run, kernel, {.blocks = ceil_div(threads, kTileThreads), .threads = kTileThreads, .may_be_padded = true},
+           bound);
   });
 }
 

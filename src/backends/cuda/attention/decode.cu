@@ -25,6 +25,8 @@ struct Work {
   int groups_per_key_head;
   int groups;
   int splits;
+  /// A block of wide heads may have too few threads to combine the splits, which then takes a launch of its own.
+  bool are_combined_later;
   int* arrived;
   /// [groups, splits, kHeads, the kernel's dim of values / 4 + 1]
   float4* partials;
@@ -135,8 +137,14 @@ class WarpAttention {
   __device__ explicit WarpAttention(const QueryHeads<kDim>& queries)
       : queries_(queries), scale_(queries.scales[lane() / 4]) {}
 
+  /// Of 16 values, and of the sums before them.
+  struct Weights {
+    uint32_t of_values[2];
+    float of_sums[2];
+  };
+
   /// The tile has the 16 keys from `first` on.
-  __device__ __forceinline__ void meet(const Tile& tile, int first, KeyRange range, float softcap) {
+  __device__ __forceinline__ Weights meet_keys(const Tile& tile, int first, KeyRange range, float softcap) {
     float scores[2][4] = {};
     if constexpr (kIsFloat8) {
       score_float8(tile, scores);
@@ -151,14 +159,15 @@ class WarpAttention {
       scores[i / 2][i % 2] = range.contains(key) ? score : -kInfinity;
     }
     const float factor = softmax_.soften(scores, 0, 1);
-    const float factors[] = {__shfl_sync(kAllLanes, factor, lane() % 4 * 8),
-                             __shfl_sync(kAllLanes, factor, lane() % 4 * 8 + 4)};
-    const uint32_t weights[] = {narrow_pair(kDType, scores[0][0], scores[0][1]),
-                                narrow_pair(kDType, scores[1][0], scores[1][1])};
+    return {{narrow_pair(kDType, scores[0][0], scores[0][1]), narrow_pair(kDType, scores[1][0], scores[1][1])},
+            {__shfl_sync(kAllLanes, factor, lane() % 4 * 8), __shfl_sync(kAllLanes, factor, lane() % 4 * 8 + 4)}};
+  }
+
+  __device__ __forceinline__ void meet_values(const Tile& tile, const Weights& weights) {
     for_each_value_fragment(tile, [&](int m, const uint32_t(&values)[4]) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) sums_[m][i] *= factors[i % 2];
-      multiply_add<kDType>(sums_[m], values, weights[0], weights[1]);
+      for (int i = 0; i < 4; ++i) sums_[m][i] *= weights.of_sums[i % 2];
+      multiply_add<kDType>(sums_[m], values, weights.of_values[0], weights.of_values[1]);
     });
   }
 
@@ -267,15 +276,14 @@ __device__ void write_sums(const AttentionView& a, const HeadGroup& group, int h
 template <int kDim>
 struct Partials {
   static constexpr int kQuads = DecodeTiling<kDim>::kValueDim / 4;
-  /// The blocks of wide heads have too few threads to combine them, so that takes a launch of its own.
-  static constexpr bool kAreCombinedLater = kDim > 128;
+  static constexpr int kAtOnce = 16;
 
   __device__ float4* of(int split, int head) const {
     return work.partials + ((number * work.splits + split) * kHeads + head) * (kQuads + 1);
   }
   __device__ __forceinline__ void combine(const HeadGroup& group, int head, int quad, int splits) const {
     Sums sums;
-    sums.add<16>(splits, [&](int split) {
+    sums.add<kAtOnce>(splits, [&](int split) {
       const float2 softmax = __ldcg(reinterpret_cast<const float2*>(of(split, head) + kQuads));
       return Sums{softmax.x, softmax.y, __ldcg(of(split, head) + quad)};
     });
@@ -292,7 +300,7 @@ __device__ __forceinline__ void finish(const Work& work, const HeadGroup& group,
                                        const BlockMemory<kDType, kDim>& memory, int active) {
   constexpr int kWarps = DecodeTiling<kDim>::kWarps;
   const Partials<kDim> partials{work, int(blockIdx.x % work.groups)};
-  const bool is_alone = (partials.kAreCombinedLater ? work.splits : active) == 1;
+  const bool is_alone = (work.are_combined_later ? work.splits : active) == 1;
   const auto for_each_quad = [&](const auto& visit) {
 #pragma unroll 1
     for (int i = threadIdx.x; i < group.heads * partials.kQuads; i += kWarps * kWarp)
@@ -310,7 +318,7 @@ __device__ __forceinline__ void finish(const Work& work, const HeadGroup& group,
     own[quad] = sums.values;
     if (quad == 0) own[partials.kQuads] = {sums.top, sums.total, __int_as_float(active)};
   });
-  if (is_alone || partials.kAreCombinedLater) return;
+  if (is_alone || work.are_combined_later) return;
   __syncthreads();
   if (!__syncthreads_or(threadIdx.x == 0 && arrive(work.arrived + partials.number) == active - 1)) return;
   if (threadIdx.x == 0) work.arrived[partials.number] = 0;
@@ -324,7 +332,7 @@ __global__ void combine_splits(const __grid_constant__ Work work) {
   const HeadGroup group = find_group(work, partials.number);
   const int head = blockIdx.x % kHeads;
   wait_for_previous_grid();
-  if (head < group.heads)
+  if (partials.number < work.groups && head < group.heads)
     partials.combine(group, head, threadIdx.x, __float_as_int(partials.of(0, head)[partials.kQuads].z));
 }
 
@@ -351,7 +359,9 @@ __global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
   memory.queries.template put<kMultiplied<kDType>>(work.view, queries);
   __syncthreads();
   WarpAttention<kDType, kDim> attention(memory.queries);
-  feed.for_each_tile([&](const auto& tile, int first) { attention.meet(tile, first, share.range, work.view.softcap); });
+  feed.for_each_tile(
+      [&](const auto& tile, int first) { return attention.meet_keys(tile, first, share.range, work.view.softcap); },
+      [&](const auto& tile, const auto& weights) { attention.meet_values(tile, weights); });
   if (!has_few_keys) ask_for(work.upcoming);
   attention.publish(own.sums);
   __syncthreads();
@@ -364,12 +374,17 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   const Gpu& gpu = Gpu::of(plan);
   const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
   // It takes several of the smaller blocks of wide heads to keep a multiprocessor's share of memory busy.
-  const int blocks = multiprocessors * (Partials<kDim>::kAreCombinedLater ? 2 : 1);
+  const int blocks = multiprocessors * (kDim > 128 ? 2 : 1);
   // A few tokens split their keys as one would, so that their sums do not depend on each other.
   const int64_t rows = call.sizes.rows();
   const bool is_few = call.page_table && rows <= kIndependentRows && groups <= LaunchTarget::kCounters;
   const int splits = std::max<int64_t>(
       1, std::min<int64_t>(blocks / (is_few ? groups / rows : groups), ceil_div(call.capacity(), Tiling::kBlockKeys)));
+  constexpr int kMostRounds = 2;
+  const int64_t rounds =
+      ceil_div(std::min(kHeads, call.sizes.group_size) * Partials<kDim>::kQuads, Tiling::kWarps * kWarp) *
+      ceil_div(splits, Partials<kDim>::kAtOnce);
+  const bool are_combined_later = kDim > 128 && splits > 1 && rounds > kMostRounds;
   const Tensor partials = plan.temporary({splits > 1 ? groups * splits : 0, kHeads, Tiling::kValueDim + 4}, DType::f32);
   const DType dtype = call.keys.dtype();
   const auto kernel = dtype == DType::f16    ? attend_heads<DType::f16, kDim>
@@ -381,18 +396,20 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
                   .threads = Tiling::kWarps * kWarp,
                   .shared_bytes = int(is_float8(dtype) ? sizeof(BlockMemory<DType::f8_e4m3, kDim>)
                                                        : sizeof(BlockMemory<DType::f16, kDim>)),
-                  .is_even = groups * splits <= multiprocessors && !Partials<kDim>::kAreCombinedLater};
+                  .is_even = groups * splits <= multiprocessors};
   plan.launch([=](const Run& run) {
     const Work work{call.bind(run),
                     groups_per_key_head,
                     groups,
                     splits,
+                    are_combined_later,
                     LaunchTarget::of(run).counters,
                     run.data<float4>(partials),
                     WeightPrefetch::after(run)};
     launch(run, kernel, grid, work);
-    if constexpr (Partials<kDim>::kAreCombinedLater) {
-      if (splits > 1) launch(run, combine_splits<kDim>, {groups * kHeads, Partials<kDim>::kQuads}, work);
+    if constexpr (kDim > 128) {
+      const Grid heads{.blocks = groups * kHeads, .threads = Partials<kDim>::kQuads, .may_be_padded = true};
+      if (are_combined_later) launch(run, combine_splits<kDim>, heads, work);
     }
   });
 }

@@ -72,6 +72,9 @@ using WarpTile = KeysAndValues<kWarpKeys, kDim, DecodeTiling<kDim>::kValueDim, S
 template <DType kDType, int kDim>
 using WarpTiles = WarpTile<kDType, kDim>[2 / sizeof(Stored<kDType>)];
 
+/// A tile's keys are replaced while its values are used, and the other way round, so that some are always on their way.
+enum class TilePart : uint8_t { keys, values };
+
 /// A lane's first vectors of a warp's keys and values.
 template <DType kDType, int kDim>
 class TileSource {
@@ -88,6 +91,7 @@ class TileSource {
 
   /// A key outside the range is never loaded, so it does not matter what it holds. A narrower head is padded with
   /// zeros.
+  template <TilePart kPart>
   __device__ __forceinline__ void start_loading(const AttentionView& a, WarpTile<kDType, kDim>& tile, int first,
                                                 KeyRange range) const {
 #pragma unroll
@@ -96,13 +100,22 @@ class TileSource {
 #pragma unroll
       for (int at = 0; at < kDim; at += kLanes * kPiece) {
         const int own = at + column();
-        if (kDim % (kLanes * kPiece) == 0 || own < kDim)
+        if (kPart == TilePart::keys && (kDim % (kLanes * kPiece) == 0 || own < kDim))
           copy_async(&tile.keys[key() + i][own], keys_ + i * int(a.keys.slot_stride) + at, is_seen && own < a.dim);
-        if (at < DecodeTiling<kDim>::kValueDim)
+        if (kPart == TilePart::values && at < DecodeTiling<kDim>::kValueDim)
           copy_async(&tile.values[key() + i][own], values_ + i * int(a.values.slot_stride) + at,
                      is_seen && own < a.value_dim);
       }
     }
+  }
+
+  /// Both parts, as two groups of copies.
+  __device__ __forceinline__ void start_loading_all(const AttentionView& a, WarpTile<kDType, kDim>& tile, int first,
+                                                    KeyRange range) const {
+    start_loading<TilePart::keys>(a, tile, first, range);
+    commit_copies();
+    start_loading<TilePart::values>(a, tile, first, range);
+    commit_copies();
   }
 
  private:
@@ -144,34 +157,48 @@ class KeyFeed {
   __device__ __forceinline__ void begin() {
     const PendingIndex position = read_position();
     const KeyPlace place = place_of(share_.first);
-    if (guessed_keys()) guessed_source_.start_loading(a_, tiles_[0], share_.first, share_.range);
+    if (guessed_keys()) guessed_source_.start_loading_all(a_, tiles_[0], share_.first, share_.range);
     const bool is_sound = is_position(guessed_position_) && (share_.is_empty() || guessed_keys());
     if (is_sound && position.get() == guessed_position_ && place.get().page == guessed_slot_.page) [[likely]]
       return;
     await_copies();
     share_ = Share(a_.range(group_.sequence, group_.token), split_, splits_);
-    if (!share_.is_empty()) start_loading(0, share_.first, place_of(share_.first).get());
+    if (!share_.is_empty()) start_loading_all(0, share_.first);
   }
 
-  /// Calls `meet(tile, first)` each time that a tile has the 16 keys from `first` on.
-  __device__ __forceinline__ void for_each_tile(const auto& meet) const {
+  /// Each time that a tile has the 16 keys from `first` on, it calls `meet_keys(tile, first)`, and then
+  /// `meet_values(tile, what that gave)`.
+  __device__ __forceinline__ void for_each_tile(const auto& meet_keys, const auto& meet_values) const {
     constexpr int kStages = std::extent_v<WarpTiles<kDType, kDim>>;
-    commit_copies();
     if constexpr (kStages > 1) {
       const int second = share_.first + share_.stride();
-      if (second < share_.range.last) start_loading(1, second, place_of(second).get());
-      commit_copies();
+      if (second < share_.range.last) {
+        start_loading_all(1, second);
+      } else {
+        commit_copies(), commit_copies();
+      }
     }
+    const auto await_part = [] {
+      await_copy_groups<2 * kStages - 1>(2 * kStages - 1);
+      __syncwarp();
+    };
 #pragma unroll 1
     for (int first = share_.first, stage = 0; first < share_.range.last;
          first += share_.stride(), stage ^= kStages - 1) {
       const int next = first + kStages * share_.stride();
-      const kernels::Slot slot = next < share_.range.last ? place_of(next).get() : kernels::Slot{};
-      await_copy_groups<kStages - 1>(kStages - 1);
+      const bool has_next = next < share_.range.last;
+      const kernels::Slot slot = has_next ? place_of(next).get() : kernels::Slot{};
+      await_part();
+      const auto weights = meet_keys(tiles_[stage], first);
       __syncwarp();
-      meet(tiles_[stage], first);
+      const KeyRange range = has_next ? range_in(slot) : KeyRange{};
+      const TileSource<kDType, kDim> source(a_, group_, range.last > 0 ? slot : kernels::Slot{0, 0});
+      if (has_next) source.template start_loading<TilePart::keys>(a_, tiles_[stage], next, range);
+      commit_copies();
+      await_part();
+      meet_values(tiles_[stage], weights);
       __syncwarp();
-      if (next < share_.range.last) start_loading(stage, next, slot);
+      if (has_next) source.template start_loading<TilePart::values>(a_, tiles_[stage], next, range);
       commit_copies();
     }
   }
@@ -188,11 +215,15 @@ class KeyFeed {
   __device__ bool guessed_keys() const {
     return !share_.is_empty() && guessed_slot_.page >= 0 && guessed_slot_.page < a_.paging.pages;
   }
-  __device__ __forceinline__ void start_loading(int stage, int first, kernels::Slot slot) const {
-    const bool has_page = a_.paging.faults.check(slot.page, a_.paging.pages, Fault::cache_page);
-    if (!has_page) slot.page = 0;
-    TileSource<kDType, kDim>(a_, group_, slot)
-        .start_loading(a_, tiles_[stage], first, has_page ? share_.range : KeyRange{});
+  /// It is empty if the slot has no page.
+  __device__ KeyRange range_in(kernels::Slot slot) const {
+    return a_.paging.faults.check(slot.page, a_.paging.pages, Fault::cache_page) ? share_.range : KeyRange{};
+  }
+  __device__ __forceinline__ void start_loading_all(int stage, int first) const {
+    const kernels::Slot slot = place_of(first).get();
+    const KeyRange range = range_in(slot);
+    TileSource<kDType, kDim>(a_, group_, range.last > 0 ? slot : kernels::Slot{0, 0})
+        .start_loading_all(a_, tiles_[stage], first, range);
   }
 
   const AttentionView& a_;

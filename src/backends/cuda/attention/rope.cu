@@ -115,7 +115,11 @@ bool plan_rope(const ops::Rope& op, PlanBuilder& plan) {
   plan.launch([=](const Run& run) {
     const int64_t tokens = call.x().size(0);
     launch(run, vectors ? rotate<EightPairs> : rotate<OnePair>,
-           {tokens, kThreads, int(call.pairs() * sizeof(Rotation))}, call.bind(run), tokens);
+           {.blocks = tokens,
+            .threads = kThreads,
+            .shared_bytes = int(call.pairs() * sizeof(Rotation)),
+            .may_be_padded = true},
+           call.bind(run), tokens);
   });
   return true;
 }

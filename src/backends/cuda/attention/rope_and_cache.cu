@@ -35,7 +35,9 @@ __global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __
     for (int h = 0; h < kHeads; ++h) visit(h);
   };
   warm_up(call);
-  wait_for_previous_grid();
+  trigger_next_launch();
+  if (kHeads == 1 && norm_weight && head == 0 && lane() * kWarp < r.dim) prefetch((norm_weight + lane() * kWarp).data);
+  grid_dependency_sync();
   if (head >= heads) return;
 
   // Even without a norm, this brings the heads into the cache while the position is on its way.
@@ -132,7 +134,7 @@ void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products
     const int together = q.size(0) >= kManyTokens && (call.query_heads | call.kv_heads) % 4 == 0 ? 4 : 1;
     const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps * together);
     launch(run, together == 4 ? rotate_and_store_heads<4> : rotate_and_store_heads<1>,
-           {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0))}, call);
+           {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0)), .may_be_padded = true}, call);
   });
 }
 

@@ -1,6 +1,5 @@
 // Routing tokens to experts, and back.
 #include "cuda/experts/routing.hpp"
-#include "cuda/runtime/even_grid.cuh"
 #include "cuda/runtime/vec8.cuh"
 
 namespace frit::cuda {
@@ -79,7 +78,8 @@ bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
   const Shape shape = ops::row_shape(op.logits);
   if (shape[1] > kMaxExperts || shape[0] > kMaxBlocks) return false;
   const int shared_bytes = (2 * shape[1] + (ops::limits_groups(op) ? op.groups : 1)) * sizeof(uint64_t);
-  const Grid grid = grid_between_matvecs(Gpu::of(plan), route, {shape[0], kThreads, shared_bytes});
+  Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(route), Gpu::of(plan).even_shared_bytes());
+  const Grid grid{.blocks = shape[0], .threads = kThreads, .shared_bytes = shared_bytes, .may_be_padded = true};
   kernels::plan_route(op, plan, [grid](const Run& run, int64_t tokens, const kernels::Routing& routing) {
     launch(run, route, grid, routing, tokens);
   });

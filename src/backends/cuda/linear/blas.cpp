@@ -119,9 +119,9 @@ struct Product {
     if (count == 0) fail(ErrorKind::runtime, "cuBLASLt has no algorithm for this product");
   }
 
-  void launch(const void* b, const void* a, void* y, void* workspace, cudaStream_t stream) {
-    constexpr uint64_t kZero = 0;
-    FRIT_BLAS(cublasLtMatmul, handle, &operation, &one, b, &layouts[0], a, &layouts[1], &kZero, y, &layouts[2], y,
+  void launch(const void* b, const void* a, void* y, void* workspace, cudaStream_t stream, bool accumulates) {
+    const uint64_t kept = accumulates ? one : 0;
+    FRIT_BLAS(cublasLtMatmul, handle, &operation, &one, b, &layouts[0], a, &layouts[1], &kept, y, &layouts[2], y,
               &layouts[2], &choice.algo, workspace, choice.workspaceSize, stream);
   }
 
@@ -154,9 +154,10 @@ Tensor usable(PlanBuilder& plan, const Tensor& x) {
   return copy;
 }
 
-void plan_rounded_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y, Rounding rounding) {
+void plan_rounded_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y, Rounding rounding,
+                          bool accumulates = false) {
   if (a.size(2) == 0) {
-    plan(ops::Zeros{.shape = y.shape(), .y = y});
+    if (!accumulates) plan(ops::Zeros{.shape = y.shape(), .y = y});
     return;
   }
   require(std::max({y.size(0), y.size(1), y.size(2), a.size(2)}) <= INT32_MAX,
@@ -166,12 +167,13 @@ void plan_rounded_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, c
   const Tensor right = usable(plan, b);
   const bool direct = Operand::fits(y, 2, 1);
   const Tensor result = direct ? y : plan.temporary(y.shape(), y.dtype());
+  if (accumulates && !direct) ops::copy_into(plan, y, result);
   const auto product = find_product(Gpu::of(plan), {Operand(right), Operand(left), Operand(result)},
                                     static_cast<int32_t>(y.size(0)), rounding);
   const Tensor workspace = plan.temporary({static_cast<int64_t>(product->choice.workspaceSize)}, DType::u8);
   plan.launch([=](const Run& run) {
     product->launch(run.data(right), run.data(left), run.data(result), run.data(workspace),
-                    LaunchTarget::of(run).stream);
+                    LaunchTarget::of(run).stream, accumulates);
   });
   if (!direct) ops::copy_into(plan, result, y);
 }
@@ -180,6 +182,10 @@ void plan_rounded_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, c
 
 void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
   plan_rounded_product(plan, a, b, y, Rounding::none);
+}
+
+void plan_added_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {
+  plan_rounded_product(plan, a, b, y, Rounding::none, /*accumulates=*/true);
 }
 
 void plan_tf32_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y) {

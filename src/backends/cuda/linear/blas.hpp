@@ -8,7 +8,10 @@ namespace frit::cuda {
 /// rows. Reals are summed in f32 or f64, and `y` has their dtype or f32. For i8 it has i32.
 void plan_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y);
 
-/// The same for f32, on the tensor cores. The operands are rounded to TF32, which has three more bits than bf16.
+/// `y += a @ b`.
+void plan_added_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y);
+
+/// `y = a @ b` for f32, on the tensor cores. The operands are rounded to TF32, which has three more bits than bf16.
 void plan_tf32_product(PlanBuilder& plan, const Tensor& a, const Tensor& b, const Tensor& y);
 
 }  // namespace frit::cuda

@@ -13,7 +13,7 @@ struct Work {
   const std::byte* octets;
   const float* squares;
   /// For each tile of tokens: those of each matrix, and of all.
-  int items_of[3];
+  int items_of[Projection::kMostMatrices];
   int items_each;
   /// The tasks of an item, and their spans.
   int ways;

@@ -8,15 +8,17 @@
 namespace frit::cuda {
 namespace {
 
-/// `sums = x @ weight.T`. A weight of another dtype than `x` is converted a part at a time.
-void plan_sums(PlanBuilder& plan, const Tensor& x, const Tensor& weight, const Tensor& sums) {
+/// `sums = x @ weight.T`, or with `adds` `sums += `. A weight of another dtype than `x` is converted a part at a time.
+void plan_sums(PlanBuilder& plan, const Tensor& x, const Tensor& weight, const Tensor& sums, bool adds = false) {
   constexpr int64_t kPartValues = int64_t{1} << 26;
   constexpr int64_t kPartRowMultiple = 256;
   const DType stored = weight.dtype();
   const int64_t rows = weight.size(0);
   const int64_t step =
       stored == x.dtype() ? rows : round_up(ceil_div(kPartValues, std::max<int64_t>(x.size(1), 1)), kPartRowMultiple);
-  const auto multiply = is_block(stored) && x.dtype() == DType::f32 ? plan_tf32_product : plan_product;
+  const auto multiply = adds                                          ? plan_added_product
+                        : is_block(stored) && x.dtype() == DType::f32 ? plan_tf32_product
+                                                                      : plan_product;
   for (int64_t first = 0; first < rows; first += step) {
     const PlanBuilder::Scope scope(plan);
     const int64_t last = std::min(rows, first + step);
@@ -61,6 +63,12 @@ struct ApplyEpilogue {
   }
 };
 
+bool adds_in_place(const Projection& call) {
+  const Tensor& y = call.matrices[0].y;
+  return call.residual && y.dtype() == DType::f32 && TensorAccess::storage(y) == TensorAccess::storage(call.residual) &&
+         TensorAccess::offset(y) == TensorAccess::offset(call.residual) && y.stride(0) == call.residual.stride(0);
+}
+
 /// The products of `x`, which has the dtype that they are done in, and their epilogue.
 void plan_products(const Projection& call, const NarrowTokens& x, PlanBuilder& plan) {
   for (const Projection::Matrix& matrix : call.matrices) {
@@ -70,6 +78,10 @@ void plan_products(const Projection& call, const NarrowTokens& x, PlanBuilder& p
     const bool has_epilogue = x.scales || matrix.bias || call.epilogue != Epilogue::store;
     if (!has_epilogue && (y.dtype() == DType::f32 || y.dtype() == x.values.dtype())) {
       plan_sums(plan, x.values, matrix.weight, y);
+      continue;
+    }
+    if (adds_in_place(call) && x.values.dtype() == DType::bf16 && !matrix.bias) {
+      plan_sums(plan, x.values, matrix.weight, y, /*adds=*/true);
       continue;
     }
     const Tensor sums = y.dtype() == DType::f32 && !call.residual ? y : plan.temporary(y.shape(), DType::f32);

@@ -43,6 +43,12 @@ __device__ __forceinline__ void with_kernels_format(DType dtype, const auto& vis
   }
 }
 
+template <class T>
+__device__ T* matvec_memory(int offset) {
+  extern __shared__ int4 storage[];
+  return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(storage) + offset);
+}
+
 /// A team's slots in shared memory, which its units go through in turn.
 class Feed {
  public:
@@ -79,7 +85,7 @@ class Feed {
           const int64_t jump = m_.joins(Choices::Join::columns) ? state_.span_jumps[span] : 0;
           held.template load<false>(panel.data + span * Span<Format>::kBytes + jump, row);
         }
-        const float product = multiply_span(held, input[span]);
+        const float product = multiply_span(held, input[span], codebooks());
         sum = panel.data != nullptr ? product : 0;
       }
     });
@@ -87,6 +93,7 @@ class Feed {
   }
 
  private:
+  __device__ const uint32_t* codebooks() const { return matvec_memory<uint32_t>(m_.codebooks_at); }
   __device__ std::byte* slot_of(unsigned unit) const {
     return room_ + (unit / kTeams & (m_.slots - 1)) * m_.slot_bytes;
   }
@@ -122,9 +129,8 @@ template <class InputSpan, DType kUsual>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
   constexpr bool kIsFloat8 = kUsual == DType::fp8_128;
   constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan> || kIsFloat8;
-  extern __shared__ int4 storage[];
   __shared__ MatVecState state;
-  auto* input = reinterpret_cast<InputSpan*>(storage);
+  auto* input = matvec_memory<InputSpan>(0);
   auto* sums = reinterpret_cast<float*>(input + m.spans);
   const int first_run = m.runs_each * blockIdx.x + ::min(int(blockIdx.x), m.longer_blocks);
   const int panels = 2 * m.run_items * (m.runs_each + (blockIdx.x < m.longer_blocks));
@@ -148,6 +154,12 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
 
   std::conditional_t<kIsFloat8, Float8Feed, Feed> feed(
       m, state, reinterpret_cast<std::byte*>(epilogues + panels * kPanelRows), units);
+  // Lookups at random are much quicker in shared memory than through the first-level cache.
+  if (kHasBlocks && kUsual == kAnyFormat && m.codebooks_at > 0) {
+#pragma unroll 6
+    for (int i = threadIdx.x; i < kernels::kCodebookWords; i += kThreads)
+      matvec_memory<uint32_t>(m.codebooks_at)[i] = kernels::kCodebooks[i];
+  }
   if (!kHasBlocks) prefetch_dense(m, state, units);
   // Few blocks have heads, and each has more than its slots hold.
   if (kHasBlocks && m.has_whole_heads && threadIdx.x < panels)
@@ -232,8 +244,11 @@ struct Room {
       : spans(ceil_div(call.x.size(-1), kSpanValues)),
         fixed_bytes(spans * Variant::of(call).span_bytes),
         item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))) {
-    for (const auto& [weight, bias, y] : call.matrices)
+    for (const auto& [weight, bias, y] : call.matrices) {
       slot_bytes = std::max(slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
+      if (kernels::has_codebook(weight.dtype())) codebook_bytes = kernels::kCodebookWords * sizeof(uint32_t);
+    }
+    fixed_bytes += codebook_bytes;
     int least_slots = 0;
     if (has_float8_weights(call)) {
       feeds = Float8Feed::kWarps;
@@ -252,6 +267,7 @@ struct Room {
   /// The teams or warps that each have slots.
   int feeds = kTeams;
   int slot_bytes = 0;
+  int codebook_bytes = 0;
 };
 
 bool covers(const Projection& call) {
@@ -281,7 +297,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
   std::vector<Tensor> weights;
   int items = ceil_div(outputs, call.epilogue == Epilogue::gate ? kPanelRows : 2 * kPanelRows);
   for (const auto& [weight, bias, y] : call.matrices) {
-    if (call.attention && !weights.empty()) items += weight.size(0) / (2 * kPanelRows);
+    if (call.epilogue != Epilogue::gate && !weights.empty()) items += ceil_div(weight.size(0), 2 * kPanelRows);
     weights.push_back(weight);
   }
   sizes.slot_bytes = room.slot_bytes;
@@ -308,6 +324,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
                   .shared_bytes = own_bytes + sizes.slots * room.feeds * sizes.slot_bytes,
                   .layers = int(call.x.size(0)),
                   .is_even = true};
+  sizes.codebooks_at = room.codebook_bytes > 0 ? grid.shared_bytes - room.codebook_bytes : 0;
   const auto kernel = Variant::of(call).kernel;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), gpu.even_shared_bytes());
   const auto step = [=](const Run& run) {
@@ -336,11 +353,20 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
 bool plan_matvec(const Projection& given, PlanBuilder& plan) {
   if (!covers(given)) return false;
   Projection call = with_staged_inputs(given, plan);
-  Projection::Matrix& first = call.matrices[0];
-  first.y = ops::output_as(plan, first.y, {call.x.size(0), first.weight.size(0)});
+  for (auto& [weight, bias, y] : call.matrices) {
+    if (y) y = ops::output_as(plan, y, {call.x.size(0), weight.size(0)});
+  }
   if (call.attention) call.attention = Rotary::staged(*call.attention, plan);
   plan_launch(call, plan);
   return true;
+}
+
+bool is_quicker_without_rotary(const Projection& call) {
+  constexpr int64_t kWidestWholeHead = 128;
+  if (!needs_whole_heads(call) || call.attention->key_cache.size(3) <= kWidestWholeHead) return false;
+  Projection products = call;
+  products.attention.reset();
+  return Rotary::covers(*call.attention) && covers(products);
 }
 
 bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan) {

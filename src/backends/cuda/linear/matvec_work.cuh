@@ -63,6 +63,8 @@ struct MatVec : Products {
   int slot_bytes;
   /// The first threads, if they prepare their rows' epilogues while the others bring in the input.
   int preparers;
+  /// Where the codebooks lie in shared memory, or 0 if no weight needs them.
+  int codebooks_at;
   Rotary rotary;
   Floats head_norms[3];
   Choices choices;
@@ -86,10 +88,11 @@ struct MatVecState {
 };
 
 __device__ inline Panel find_panel(const MatVec& m, int item, int side) {
+  const auto items_of = [&](int matrix) { return (m.matrices[matrix].rows + 2 * kPanelRows - 1) / (2 * kPanelRows); };
   int matrix = m.is_gated ? side : 0;
+  for (; !m.is_gated && item >= items_of(matrix); ++matrix) item -= items_of(matrix);
   int panel = m.is_gated ? item : 2 * item + side;
   if (m.epilogue == Epilogue::rope_and_cache) {
-    for (; matrix < 2 && item >= m.matrices[matrix].rows / 16; ++matrix) item -= m.matrices[matrix].rows / 16;
     const int apart = m.rotary.interleaved || m.has_whole_heads ? 1 : m.rotary.dim / 16;
     panel = 2 * item - item % apart + side * apart;
   }

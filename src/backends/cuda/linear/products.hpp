@@ -53,7 +53,7 @@ struct Products {
   int tokens;
   int columns;
   int spans;
-  WeightMatrix matrices[3];
+  WeightMatrix matrices[Projection::kMostMatrices];
   /// The first two matrices are the gate and the up projection.
   bool is_gated;
   kernels::GatedActivation activation;

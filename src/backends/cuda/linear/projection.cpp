@@ -52,17 +52,24 @@ void plan_staged(const Projection& given, Planner planner, PlanBuilder& plan) {
       y = ops::output_rows(plan, y);
     }
   }
-  if (call.attention) call.epilogue = Epilogue::store;
+  if (std::exchange(call.attention, {})) call.epilogue = Epilogue::store;
   planner(call, plan);
-  if (call.attention) plan_rotary(*call.attention, products, plan);
+  if (given.attention) plan_rotary(*given.attention, products, plan);
+}
+
+void plan_bare_matvec(const Projection& call, PlanBuilder& plan) { plan_matvec(call, plan); }
+
+bool plan_as_matvec(const Projection& call, PlanBuilder& plan) {
+  if (!is_quicker_without_rotary(call)) return plan_matvec(call, plan);
+  plan_staged(call, plan_bare_matvec, plan);
+  return true;
 }
 
 bool plan_projection(const Projection& call, PlanBuilder& plan) {
-  if (call.epilogue == Epilogue::store && call.matrices.size() > 1) return false;
-  if (plan_few_outputs(call, plan) || (call.tokens() == 1 && plan_matvec(call, plan))) return true;
+  if (plan_few_outputs(call, plan) || (call.tokens() == 1 && plan_as_matvec(call, plan))) return true;
   Planner planner = planner_for_tensor_cores(call, Gpu::of(plan));
   if (planner == nullptr) {
-    if (plan_matvec(call, plan)) return true;
+    if (plan_as_matvec(call, plan)) return true;
     if (call.norm_weight || call.matrices.size() > 1) return false;
     planner = plan_wide_product;
   }

@@ -131,7 +131,9 @@ struct HeldSpan {
   struct Block : ScalarReader {
     const HeldSpan& span;
     int index;
+    const uint32_t* codebooks;
 
+    __device__ uint32_t codebook(uint32_t entry) const { return codebooks[entry]; }
     __device__ uint32_t word(int i) const { return span.words[index * Format::kWords + i]; }
     __device__ float half() const { return f16(span.words[Layout::kWords + index / 2] >> index % 2 * 16); }
     __device__ uint32_t byte() const { return byte_of(span.words[Layout::kWords + index / 4], index % 4); }
@@ -145,12 +147,13 @@ __device__ constexpr int lift_of(int group) {
 }
 
 template <class Format>
-__device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, const RoundedSpan& x) {
+__device__ __forceinline__ float multiply_span(const HeldSpan<Format>& span, const RoundedSpan& x,
+                                               const uint32_t* codebooks) {
   constexpr int kParts = kGroupValues / Format::kGroup;
   float sum = 0;
 #pragma unroll
   for (int group = 0; group < kSpanValues / kGroupValues; ++group) {
-    const typename HeldSpan<Format>::Block block{{}, span, group * kGroupValues / Format::kValues};
+    const typename HeldSpan<Format>::Block block{{}, span, group * kGroupValues / Format::kValues, codebooks};
     const int first = group * kGroupValues % Format::kValues;
     const float4 input = x.groups[group];
     const int lift = lift_of<Format>(group);

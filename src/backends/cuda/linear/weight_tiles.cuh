@@ -34,7 +34,7 @@ struct Work {
   const float2* scales;
   int tile_height;
   /// Of each matrix, and of all.
-  int row_tiles_of[3];
+  int row_tiles_of[Projection::kMostMatrices];
   int row_tiles;
   int splits;
   int span_slots;

@@ -1,7 +1,7 @@
 // causal_conv. A block owns a tile of tokens and channels, and a thread a few channels, whose weights it keeps in
 // registers. The block first finds the row that each tap meets at each token. Neighbouring tokens share most of those,
 // which so come from the first-level cache.
-#include "cuda/runtime/even_grid.cuh"
+#include "cuda/runtime/launch.cuh"
 #include "kernels/recurrent.hpp"
 
 namespace frit::cuda {
@@ -85,7 +85,7 @@ bool plan_causal_conv(const ops::CausalConv& given, PlanBuilder& plan) {
   const int64_t blocks = across * ceil_div(op->x.size(0), height);
   if (blocks > kMaxBlocks) return false;
   const auto kernel = op->weight.size(1) <= kUsualTaps ? convolve<kUsualTaps> : convolve<ops::kMaxTaps>;
-  const Grid grid = grid_between_matvecs(gpu, kernel, {blocks, kThreads});
+  const Grid grid{.blocks = blocks, .threads = kThreads, .may_be_padded = true};
   plan.launch([=, call = *op](const Run& run) { launch(run, kernel, grid, kernels::bind(run, call), height); });
   return true;
 }

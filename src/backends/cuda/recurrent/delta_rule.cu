@@ -4,7 +4,6 @@
 // step it also applies the norm, and is the only launch. A long run is bound by the chain of its tokens. `scan_rows`
 // spreads a head over several blocks, so that even one run fills the GPU, and the norm then takes a launch of its own.
 #include "cuda/recurrent/delta_state.cuh"
-#include "cuda/runtime/even_grid.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -153,7 +152,7 @@ bool plan_delta_rule(const ops::GatedDeltaRule& given, PlanBuilder& plan) {
   const std::optional<ops::GatedDeltaRule> op = kernels::staged(given, plan, sizeof(float4));
   if (!op) return false;
   const bool is_decode = kernels::is_decode_step(*op, kShortRun);
-  const Grid whole_heads = grid_between_matvecs(Gpu::of(plan), step_heads, {runs * heads, kThreads});
+  const Grid whole_heads{.blocks = runs * heads, .threads = kThreads, .may_be_padded = true};
   const Grid some_rows{.blocks = heads * ceil_div(op->v.size(2), kBlockRows),
                        .threads = kThreads,
                        .layers = int(std::min(runs, kMostLayers))};

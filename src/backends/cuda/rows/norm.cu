@@ -103,7 +103,7 @@ struct Norm {
   Rows x;
   Rows residual;
   Floats weight;
-  Floats bias;
+  Rows bias;
   Rows y;
   Rows sum;
   int64_t rows;
@@ -115,7 +115,11 @@ struct Norm {
 template <class Piece>
 __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__ Norm n) {
   constexpr int kSize = Piece::kSize;
-  wait_for_previous_grid();
+  trigger_next_launch();
+  // In a decode step, nothing else hides the wait for these.
+  if (kSize == kVec8 && n.weight && blockIdx.x == 0 && threadIdx.x == 0)
+    prefetch(n.weight.data, ::min(n.width, int64_t{1} << 16) * kernels::float_bytes(n.weight.dtype));
+  grid_dependency_sync();
   for (int64_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
     const HeldRow<Piece> x(n.x[row], n.residual[row], n.width);
     const float centre = n.centred ? x.reduce(0, Add(), [](float value) { return value; }) / n.width : 0;
@@ -129,7 +133,7 @@ __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__
         for (int i = 0; i < kSize; ++i) values[i] *= weights[i];
       }
       if (n.bias) {
-        const Vec8 biases = Piece::load(n.bias + column);
+        const Vec8 biases = Piece::load(n.bias[row] + column);
         for (int i = 0; i < kSize; ++i) values[i] += biases[i];
       }
       Piece::store(Piece::typed(n.y[row]) + column, values);
@@ -170,8 +174,8 @@ void plan_with(const kernels::NormCall& call, PlanBuilder& plan, const auto& ker
   plan.launch([call, kernel = kernel, threads = threads](const Run& run) {
     using kernels::floats;
     using kernels::rows;
-    launch(run, kernel, {call.x.size(0), threads},
-           Norm{rows(run, call.x), rows(run, call.residual), floats(run, call.weight), floats(run, call.bias),
+    launch(run, kernel, {.blocks = call.x.size(0), .threads = threads, .may_be_padded = threads < kMaxThreads},
+           Norm{rows(run, call.x), rows(run, call.residual), floats(run, call.weight), call.bias_rows(run),
                 rows(run, call.y), rows(run, call.sum), call.x.size(0), call.x.size(1), call.eps, call.centred});
   });
 }
@@ -187,6 +191,7 @@ bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {
 
 const Kernel<ops::RmsNorm> rms_norm(kFloats, kernels::plan_norm<ops::RmsNorm, plan_rows>);
 const Kernel<ops::AddRmsNorm> add_rms_norm(kFloats, kernels::plan_norm<ops::AddRmsNorm, plan_rows>);
+const Kernel<ops::RmsNormAdd> rms_norm_add(kFloats, kernels::plan_norm<ops::RmsNormAdd, plan_rows>);
 const Kernel<ops::LayerNorm> layer_norm(kFloats, kernels::plan_norm<ops::LayerNorm, plan_rows>);
 const Kernel<ops::Softmax> softmax(kFloats, plan_softmax);
 

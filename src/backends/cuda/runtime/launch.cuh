@@ -94,32 +94,17 @@ struct Grid {
   bool may_overlap = true;
   /// It takes half of every multiprocessor.
   bool is_even = false;
+  /// Its kernel leaves further blocks idle, and one block has at most half of a multiprocessor's registers.
+  bool may_be_padded = false;
 };
 
-/// A block moves in where one of an earlier launch leaves. So if two of an even launch ever share a multiprocessor, two
-/// of every later one do, and hold all others up. A chain of them therefore starts on an empty GPU.
-inline bool overlaps_previous(const Grid& grid) {
-  thread_local bool was_even = false;
-  const bool starts_chain = !std::exchange(was_even, grid.is_even) && grid.is_even;
-  return grid.may_overlap && !starts_chain;
-}
+void launch_kernel(const Run& run, const void* kernel, Grid grid, void** arguments);
 
 template <class... Parameters>
 void launch(const Run& run, void (*kernel)(Parameters...), Grid grid,
             const std::type_identity_t<Parameters>&... arguments) {
-  if (grid.blocks == 0 || grid.layers == 0) return;
-  const LaunchTarget& target = LaunchTarget::of(run);
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(std::min(grid.blocks, kMaxBlocks), grid.layers),
-                                  dim3(grid.threads),
-                                  size_t(grid.shared_bytes),
-                                  target.stream,
-                                  &overlap,
-                                  target.overlap && overlaps_previous(grid) ? 1U : 0U};
   void* addresses[] = {const_cast<Parameters*>(&arguments)...};
-  check(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses), "launch a kernel");
+  launch_kernel(run, reinterpret_cast<const void*>(kernel), grid, addresses);
 }
 
 template <class Body>
@@ -135,7 +120,8 @@ struct Loop {
   template <class Body>
   static void launch(const Run& run, int64_t count, const Body& body) {
     constexpr int kThreads = 256;
-    cuda::launch(run, for_each_index<Body>, {ceil_div(count, kThreads), kThreads}, count, body);
+    cuda::launch(run, for_each_index<Body>,
+                 {.blocks = ceil_div(count, kThreads), .threads = kThreads, .may_be_padded = true}, count, body);
   }
 };
 

@@ -51,7 +51,7 @@ class CudaQueue final : public Launcher {
     check(cudaMemsetAsync(counters_.handle, 0, sizeof(Counters), own_.handle), "clear a stream's counters");
     if (handle) check(cudaStreamSynchronize(own_.handle), "clear a stream's counters");
     stream_ = handle ? std::bit_cast<cudaStream_t>(*handle) : own_.handle;
-    target_ = {stream_, loaded_code_waits(), counters()->of_kernels};
+    target_ = {stream_, loaded_code_waits(), counters()->of_kernels, &gpu};
   }
 
   ~CudaQueue() override {
@@ -149,7 +149,7 @@ class CudaQueue final : public Launcher {
   void capture(std::span<const PlannedStep> steps, std::byte* workspace, cudaGraph_t& graph) {
     OwnedStream recorder;
     create(recorder);
-    const LaunchTarget target{recorder.handle, target_.overlap, target_.counters};
+    const LaunchTarget target{recorder.handle, target_.overlap, target_.counters, &gpu_};
     const std::lock_guard lock(capture_mutex);
     check(cudaStreamBeginCapture(recorder.handle, cudaStreamCaptureModeRelaxed), "begin a capture");
     std::exception_ptr failure;
@@ -267,7 +267,7 @@ int64_t Gpu::packed_row_bytes(DType dtype, int64_t columns) const {
   return ceil_div(columns, kSpanValues) * span_row_bytes(dtype);
 }
 
-void Gpu::allow_shared_memory(const void* kernel, int bytes) const {
+void Gpu::allow_shared_memory(const void* kernel, int bytes, bool prefers_it) const {
   static std::mutex mutex;
   static std::set<std::pair<int, const void*>> allowed;
   const std::lock_guard lock(mutex);
@@ -275,8 +275,10 @@ void Gpu::allow_shared_memory(const void* kernel, int bytes) const {
   const DeviceGuard guard(ordinal_);
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes), "load a kernel");
   // Launches share a multiprocessor only if they divide its memory alike.
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
-        "load a kernel");
+  if (prefers_it) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
+          "load a kernel");
+  }
   allowed.emplace(ordinal_, kernel);
 }
 

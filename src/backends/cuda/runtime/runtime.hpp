@@ -29,7 +29,8 @@ class Gpu final : public DeviceRuntime {
   int64_t packed_row_bytes(DType dtype, int64_t columns) const override;
   bool reaches(const void* data) override;
 
-  void allow_shared_memory(const void* kernel, int bytes = kMaxSharedBytes) const;
+  /// Unless it `prefers_it`, the kernel's launches that take little of it leave the rest to the first-level cache.
+  void allow_shared_memory(const void* kernel, int bytes = kMaxSharedBytes, bool prefers_it = true) const;
 
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return multiprocessors_; }
@@ -56,6 +57,7 @@ struct LaunchTarget {
   bool overlap = false;
   /// `kCounters` integers on the device. A kernel finds them at zero, and leaves them so.
   int* counters = nullptr;
+  const Gpu* gpu = nullptr;
 
   static const LaunchTarget& of(const Run& run);
 };

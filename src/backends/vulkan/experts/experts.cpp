@@ -2,6 +2,7 @@
 // moe_experts decomposes, and its rows are grouped by expert.
 #include "kernels/experts.hpp"
 
+#include "core/independent_rows.hpp"
 #include "vulkan/linear/products.hpp"
 #include "vulkan/runtime/dispatch.hpp"
 
@@ -94,14 +95,32 @@ bool plan_experts(const ops::MoeExperts& op, PlanBuilder& plan) {
   const int64_t experts = ops::expert_count(op);
   const int64_t choices = op.expert_ids.elements();
   if (choices == 0 || choices > kMostChoicesEach * experts) return false;
-  const auto [gate_up, down] = kernels::ExpertProducts(op, {}, plan);
+  auto [gate_up, down] = kernels::ExpertProducts(op, {}, plan);
   if (!takes_chosen_rows(gate_up, plan.device()) || !takes_chosen_rows(down, plan.device())) return false;
-  plan_chosen_rows(gate_up, op.expert_ids, experts, plan);
-  plan_chosen_rows(down, op.expert_ids, experts, plan);
+  plan_chosen_rows(gate_up, {experts, op.expert_ids}, plan);
+  if (joins_choices(down, op.expert_ids.size(1), plan.device())) {
+    down.matrices[0].y = op.y;
+    down.residual = op.residual;
+    plan_chosen_rows(down, {experts, op.expert_ids, op.gates}, plan);
+    return true;
+  }
+  plan_chosen_rows(down, {experts, op.expert_ids}, plan);
   plan_combining({.rows = down.matrices[0].y, .gates = op.gates, .shared = op.residual, .y = op.y}, plan);
   return true;
 }
 
+bool plan_head_linear(const ops::HeadLinear& op, PlanBuilder& plan) {
+  const bool is_ready = !is_block(op.weight.dtype()) || op.weight.is_packed();
+  if (op.x.size(0) > kIndependentRows || !is_ready ||
+      !takes_chosen_rows({.x = op.x, .matrices = {{op.weight.rank() == 3 ? op.weight.select(0, 0) : op.weight}}},
+                         plan.device()))
+    return false;
+  plan_chosen_rows({.x = op.x, .matrices = {{kernels::stacked_weights(plan, op.weight), {}, op.y}}},
+                   {.experts = op.x.size(1)}, plan);
+  return true;
+}
+
+const Kernel<ops::HeadLinear> head_linear(kWeights, plan_head_linear);
 const Kernel<ops::MoeRoute> moe_route(kFloats, plan_route);
 const Kernel<ops::MoePermute> moe_permute(kFloats, plan_permute);
 const Kernel<ops::MoeUnpermute> moe_unpermute(kFloats, plan_unpermute);

@@ -89,7 +89,9 @@ void main() {
   for (uint expert = ME; expert < experts; expert += THREADS) {
     const uint own = keys[expert];
     uint place = 0;
-    for (uint other = 0; other < experts; ++other) place += uint(precedes(keys[other], other, own, expert));
+    for (uint first = 0; first < experts; first += 8) {
+      [[unroll]] for (uint i = 0; i < 8; ++i) place += uint(precedes(keys[first + i], first + i, own, expert)) & uint(first + i < experts);
+    }
     if (place >= k) continue;
     chosen[place] = expert;
     AT(Word, expert_ids.at + 4 * (first + place)) = expert;

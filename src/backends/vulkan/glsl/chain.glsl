@@ -1,15 +1,15 @@
 // Runs the program of `chain`. Small work reads it from the arguments, so that one pipeline serves every chain. With
 // SPECIALISED it comes as specialisation constants, and the driver's compiler leaves only its own formulas.
 #ifdef SPECIALISED
-// The host gives these as a launch's program.
-layout(constant_id = 24) const uint kWidth = 1;  // 4 neighbours at once, or 1
-layout(constant_id = 25) const uint kDense = 0;  // a bit for each operand whose four neighbours are one access
-layout(constant_id = 26) const uint kRepeated = 0;  // and for each that is the same all along a line
-layout(constant_id = 27) const uint kInstructions = 0;
+// The host gives these as a launch's program, from `kFirstProgramConstant` on.
+layout(constant_id = 32) const uint kWidth = 1;  // 4 neighbours at once, or 1
+layout(constant_id = 33) const uint kDense = 0;  // a bit for each operand whose four neighbours are one access
+layout(constant_id = 34) const uint kRepeated = 0;  // and for each that is the same all along a line
+layout(constant_id = 35) const uint kInstructions = 0;
 #define EACH_INSTRUCTION(F)                                                              \
   F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15) \
   F(16) F(17) F(18) F(19) F(20) F(21) F(22) F(23) F(24) F(25) F(26) F(27) F(28) F(29) F(30) F(31)
-#define DECLARE(i) layout(constant_id = 28 + 2 * i) const uint kLow##i = 0; layout(constant_id = 29 + 2 * i) const uint kHigh##i = 0;
+#define DECLARE(i) layout(constant_id = 36 + 2 * i) const uint kLow##i = 0; layout(constant_id = 37 + 2 * i) const uint kHigh##i = 0;
 EACH_INSTRUCTION(DECLARE)
 
 /// A function on its own is rough only in a pipeline for its very dtypes, which is so from the same size on.

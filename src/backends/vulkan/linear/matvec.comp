@@ -22,7 +22,10 @@ OPTION(3, bool, kNormalises);
 OPTION(4, bool, kHasHeads);
 SIZE(5, kRuns);  // room for this many runs of 16 columns
 OPTION(6, uint, kActivation);
-OPTION(7, bool, kHasExperts);  // each token is then one choice of an expert
+OPTION(7, uint, kExperts);
+OPTION(8, bool, kSharesItems);  // a small dense weight's rows are each spread over a workgroup
+#define kHasExperts (kExperts == 1)  // each token is one choice of an expert
+#define kJoins (kExperts == 2)       // a token's choices are one long row, with each padded to a run of 128 columns
 #define kIsFloat8 (kWeight % kPacked == kFP8_128)
 #define kRounds (is_block(kWeight % kPacked) && !kIsFloat8)
 
@@ -38,11 +41,12 @@ ARGUMENTS {
   View y;  // or the cache, with a page table
   View positions;
   View frequencies;
-  View expert_ids;
+  View expert_ids;  // without them, the tokens take the experts in turn
+  View gates;
   Paging paging;
   int64_t codebooks;
   uint experts;
-  uint choices_per_row;  // of x
+  uint choices_per_row;  // of x, or if they are joined of y
   uint tokens;
   uint rows;
   uint columns;
@@ -61,6 +65,9 @@ ARGUMENTS {
 
 shared uvec4 rounded[kRuns];
 shared vec2 steps_and_totals[kRuns];
+/// Of the joined experts.
+shared uint first_rows[32];
+shared float shares[32];
 
 #ifdef INTEGER_DOT
 /// OpSUDot on packed bytes. Written so, it needs no recent compiler.
@@ -91,6 +98,24 @@ void round_run(uint run, mat4 values) {
   steps_and_totals[place] = vec2(divide(largest, 127), total);
 }
 
+uint padded_columns() { return (columns + 127) / 128 * 128; }
+
+void prepare_joined_input(uint token) {
+  const uint first = token * choices_per_row;
+  if (ME < choices_per_row) {
+    const int64_t expert = load_index(expert_ids, first + ME);
+    const bool is_real = check(paging.faults, expert, experts, kExpertId);
+    first_rows[ME] = is_real ? uint(expert) * rows : 0;
+    shares[ME] = is_real ? load_float(kF32, gates.at, first + ME) : 0;
+  }
+  for (uint at = 16 * ME; at < choices_per_row * padded_columns(); at += 16 * THREADS) {
+    const uint choice = first + at / padded_columns(), column = at % padded_columns();
+    if (column < columns)
+      round_run(at / 16, load_run(kF32, true, x.at + choice * x.strides[0], column, columns) * load_float(kF32, gates.at, choice));
+  }
+  barrier();
+}
+
 /// Returns the norm's scale.
 float prepare_input(int64_t row) {
   float squares = 0;
@@ -105,7 +130,8 @@ float prepare_input(int64_t row) {
   return 1;
 }
 
-float multiply_unit(uint layout_code, int64_t row, uint unit) {
+/// `input_unit` is its place among the rounded inputs.
+float multiply_unit(uint layout_code, int64_t row, uint unit, uint input_unit) {
   const uint values = block_values(layout_code % kPacked);
   float sum = 0;
   [[unroll]] for (uint i = 0; i < 4; ++i) {
@@ -113,9 +139,9 @@ float multiply_unit(uint layout_code, int64_t row, uint unit) {
     if (values < 256 && column >= columns) continue;
     const Block b = block_at(layout_code, row, values < 256 ? column : unit / 4 * 256, columns);
     const uint run = values < 256 ? 2 * i % (values / 16) | unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
-    const uvec4 quants = quants_of(b, run), inputs = rounded[place_of(unit, i)];
+    const uvec4 quants = quants_of(b, run), inputs = rounded[place_of(input_unit, i)];
     const Line line = line_of(b, run);
-    const vec2 given = steps_and_totals[place_of(unit, i)];
+    const vec2 given = steps_and_totals[place_of(input_unit, i)];
     float products = dot_bytes(inputs.x, quants.x) + dot_bytes(inputs.y, quants.y) + dot_bytes(inputs.z, quants.z) + dot_bytes(inputs.w, quants.w);
     products = line.zero != 0 ? line.scale * fma(-line.zero, given.y, products) : fma(line.scale, products, -line.min * given.y);
     sum = fma(products, given.x, sum);
@@ -137,8 +163,11 @@ vec2 multiply(int64_t input_row, uvec2 pair) {
   const int64_t second = kUpWeight != 0 ? up_weight.at + pair.y * up_weight.strides[0] : weight.at + pair.y * weight.strides[0];
   vec2 sums = vec2(0);
   if (kRounds) {
-    for (uint unit = lane_id(); unit < (columns + 127) / 128 * 2; unit += kWarpSize) {
-      sums += vec2(multiply_unit(kWeight, first, unit), multiply_unit(kSecond, second, unit));
+    const uint units = padded_columns() / 64;
+    for (uint unit = lane_id(); unit < (kJoins ? choices_per_row * units : units); unit += kWarpSize) {
+      const uint own = kJoins ? unit % units : unit;
+      const int64_t further = kJoins ? first_rows[unit / units] * weight.strides[0] : 0;
+      sums += vec2(multiply_unit(kWeight, first + further, own, unit), multiply_unit(kSecond, second + further, own, unit));
     }
   } else if (kIsFloat8) {
     for (uint column = 16 * lane_id(); column < columns; column += 16 * kWarpSize) {
@@ -147,11 +176,17 @@ vec2 multiply(int64_t input_row, uvec2 pair) {
       sums += vec2(multiply_float8(first, column, inputs), multiply_float8(second, column, inputs));
     }
   } else {
-    for (uint column = 8 * lane_id(); column < columns; column += 8 * kWarpSize) {
+    float squares = 0;
+    for (uint column = 8 * (kSharesItems ? ME : lane_id()); column < columns; column += 8 * (kSharesItems ? THREADS : kWarpSize)) {
       Vec8 inputs = load_some(kAligned, dtype_of(x, kX), input_row, column, columns, 0);
+      if (kSharesItems) squares += dot_of(inputs, inputs);
       if (kNormalises) inputs = matrixCompMult(inputs, load_some(kAligned, dtype_of(norm_weight, kNormWeight), norm_weight.at, column, columns, 0));
       sums += vec2(dot_of(inputs, load_some(kAligned, kWeight, first, column, columns, 0)),
                    dot_of(inputs, load_some(kAligned, kSecond, second, column, columns, 0)));
+    }
+    if (kSharesItems) {
+      const vec4 all = workgroup_sum(vec4(sums, squares, 0));
+      return kNormalises ? all.xy * inversesqrt(all.z / columns + eps) : all.xy;
     }
   }
   return warp_sum(sums);
@@ -175,7 +210,8 @@ struct RowEpilogue {
 
 RowEpilogue epilogue_of(uint token, uint item, uvec2 pair, uint first_row) {
   RowEpilogue own = RowEpilogue(y.at + token * y.strides[0], pair, vec2(0), vec2(1, 0));
-  if (bias.at != 0) own.added = load_pair(bias.dtype, bias.at, first_row + pair);
+  for (uint i = 0; bias.at != 0 && i < (kJoins ? choices_per_row : 1); ++i)
+    own.added += load_pair(bias.dtype, bias.at, (kJoins ? first_rows[i] : first_row) + pair) * (kJoins ? shares[i] : 1);
   if (kHasExperts && kUpWeight != 0) own.added.y = up_bias.at != 0 ? load_float(up_bias.dtype, up_bias.at, first_row + item) : 0;
   if (residual.at != 0) own.added += load_pair(residual.dtype, residual.at + token * residual.strides[0], pair);
   if (!kHasHeads) return own;
@@ -206,14 +242,15 @@ void main() {
   if (group_number() >= groups) return;
   const uint token = group_number() % tokens, first = group_number() / tokens * items_each;
   const int64_t input_row = x.at + (kHasExperts ? token / choices_per_row : token) * x.strides[0];
-  const int64_t expert = kHasExperts ? load_index(expert_ids, token) : 0;
+  const int64_t expert = !kHasExperts ? 0 : expert_ids.at != 0 ? load_index(expert_ids, token) : token % experts;
   const bool is_real = !kHasExperts || check(paging.faults, expert, experts, kExpertId);
   const uint first_row = is_real ? uint(expert) * rows : 0;
-  const float scale = prepare_input(input_row);
+  if (kJoins) prepare_joined_input(token);
+  const float scale = kJoins || kSharesItems ? 1 : prepare_input(input_row);
   // Warps that meet at barriers must all take as many steps, so those with no item left repeat the last one.
   const uint last = min(items, first + items_each);
-  const uint end = kFullSubgroups ? last : first + (last - first + kWarps - 1) / kWarps * kWarps;
-  for (uint step = first + warp_id(); step < end; step += kWarps) {
+  const uint end = kFullSubgroups || kSharesItems ? last : first + (last - first + kWarps - 1) / kWarps * kWarps;
+  for (uint step = first + (kSharesItems ? 0 : warp_id()); step < end; step += kWarps) {
     const uint item = kFullSubgroups ? step : min(step, last - 1);
     const uvec2 pair = rows_of(item);
     const RowEpilogue own = epilogue_of(token, item, pair, first_row);
@@ -221,7 +258,7 @@ void main() {
     if (!is_real) result = vec2(0);
     if (kUpWeight != 0) result.x = activate(result.x, result.y);
     if (kHasHeads && own.rotation != vec2(1, 0)) result = result * own.rotation.x + vec2(-result.y, result.x) * own.rotation.y;
-    if (is_first_lane() && item == step && own.at != 0) {
+    if ((kSharesItems ? ME == 0 : is_first_lane()) && item == step && own.at != 0) {
       const bool is_cached = kHasHeads && paging.table.at != 0;
       store_result(is_cached, y.dtype, own.at, own.places.x, result.x);
       if (pair.x != pair.y) store_result(is_cached, y.dtype, own.at, own.places.y, result.y);

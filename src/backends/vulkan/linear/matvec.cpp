@@ -17,9 +17,22 @@ constexpr int64_t kMostItems = 64;
 constexpr int64_t kRunBytes = 24;
 constexpr int64_t kColumnStep = 4096;
 
-/// What warp.glsl and workgroup.glsl keep in shared memory: a vec4 for each warp, and perhaps for each thread.
-int64_t reduction_bytes(const Adapter& adapter) {
-  return int64_t{16} * (kThreads / adapter.warp_size() + (adapter.has_full_subgroups ? 1 : kThreads));
+constexpr int64_t kMostJoined = 32;
+constexpr int64_t kJoinedColumnStep = 128;
+
+/// Beside the runs, shared memory has two words for each joined expert, and what warp.glsl and workgroup.glsl keep: a
+/// vec4 for each warp, and perhaps for each thread.
+bool has_room_for(int64_t runs, const Adapter& adapter) {
+  const int64_t vectors = kThreads / adapter.warp_size() + (adapter.has_full_subgroups ? 1 : kThreads);
+  return runs * kRunBytes + 8 * kMostJoined + 16 * vectors <= adapter.properties.limits.maxComputeSharedMemorySize;
+}
+
+/// A router's rows are too few to keep the GPU busy a warp at a time.
+bool shares_items(const Projection& call, const Tensor& weight) {
+  constexpr int64_t kFewRows = 512;
+  constexpr int64_t kLeastColumns = 1024;
+  return call.epilogue == Epilogue::store && !is_block(weight.dtype()) && weight.size(0) <= kFewRows &&
+         weight.size(1) >= kLeastColumns;
 }
 
 Tensor multiplied_form(PlanBuilder& plan, const Tensor& weight) {
@@ -27,8 +40,9 @@ Tensor multiplied_form(PlanBuilder& plan, const Tensor& weight) {
   return kernels::weight_rows(plan, weight);
 }
 
-int64_t runs_for(const Tensor& weight) {
-  return kernels::has_quants(weight.dtype()) ? round_up(weight.size(1), kColumnStep) / 16 : 4;
+int64_t runs_for(const Tensor& weight, int64_t joined = 1) {
+  const int64_t columns = joined * round_up(weight.size(1), kJoinedColumnStep);
+  return kernels::has_quants(weight.dtype()) ? round_up(columns, kColumnStep) / 16 : 4;
 }
 
 bool covers(const Projection& call, const Adapter& adapter) {
@@ -39,7 +53,7 @@ bool covers(const Projection& call, const Adapter& adapter) {
   for (const auto& [weight, bias, y] : call.matrices) {
     const bool is_mixed = kind_of(weight) != kind_of(call.matrices[0].weight);
     if (std::max(weight.size(0), weight.size(1)) > INT32_MAX || (is_mixed && call.epilogue == Epilogue::gate) ||
-        runs_for(weight) * kRunBytes + reduction_bytes(adapter) > adapter.properties.limits.maxComputeSharedMemorySize)
+        !has_room_for(runs_for(weight), adapter))
       return false;
   }
   if (!call.attention) return true;
@@ -49,20 +63,22 @@ bool covers(const Projection& call, const Adapter& adapter) {
 }
 
 /// The dispatch that gives the output of matrix `index`. Those of one call need no barrier between them.
-void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const Tensor& expert_ids = {},
-                 int64_t experts = 1) {
+void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const Choices& choices = {}) {
+  const int64_t joined = choices.gates ? choices.gates.size(1) : 1;
   const Tensor weight = multiplied_form(plan, call.matrices[index].weight);
   const Tensor up_weight = call.epilogue == Epilogue::gate ? multiplied_form(plan, call.matrices[1].weight) : Tensor();
   const Tensor bias = ops::dense_rows(plan, call.matrices[index].bias);
   const Tensor up_bias = up_weight ? ops::dense_rows(plan, call.matrices[1].bias) : Tensor();
-  const int64_t tokens = expert_ids ? expert_ids.elements() : call.x.size(0);
-  const int64_t rows = weight.size(0) / experts;
+  const int64_t tokens = choices.ids ? choices.ids.elements() / joined : call.x.size(0);
+  const int64_t rows = weight.size(0) / std::max<int64_t>(choices.experts, 1);
   const ops::NormQkvRope heads = call.attention.value_or(ops::NormQkvRope());
   const Tensor cache = index == 0 ? Tensor() : index == 1 ? heads.key_cache : heads.value_cache;
   const Tensor y = cache ? cache : ops::output_as(plan, call.matrices[index].y, {tokens, rows});
   const Tensor frequencies = index < 2 ? heads.frequencies : Tensor();
   const int64_t items = up_weight ? rows : ceil_div(rows, 2);
-  const int64_t each = std::min<int64_t>(round_up(ceil_div(items * tokens, kGroupsWanted), kLeastItems), kMostItems);
+  const bool is_shared = choices.experts == 0 && shares_items(call, weight);
+  const int64_t each =
+      is_shared ? 1 : std::min<int64_t>(round_up(ceil_div(items * tokens, kGroupsWanted), kLeastItems), kMostItems);
   const bool aligned =
       is_aligned(call.x, 16) && is_aligned(call.norm_weight) && is_aligned(weight) && is_aligned(up_weight);
   plan.launch([=, has_integer_dot = adapter_of(plan.device()).has_integer_dot](const Run& run) {
@@ -78,11 +94,12 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
                                  .y = d.writes(y),
                                  .positions = d.reads(heads.positions),
                                  .frequencies = d.reads(frequencies),
-                                 .expert_ids = d.reads(expert_ids),
+                                 .expert_ids = d.reads(choices.ids),
+                                 .gates = d.reads(choices.gates),
                                  .paging = d.paging(cache, cache ? heads.page_table : Tensor()),
                                  .codebooks = Dispatch::codebooks(),
-                                 .experts = experts,
-                                 .choices_per_row = tokens / call.x.size(0),
+                                 .experts = choices.experts,
+                                 .choices_per_row = choices.gates ? joined : tokens / call.x.size(0),
                                  .tokens = tokens,
                                  .rows = rows,
                                  .columns = weight.size(1),
@@ -100,9 +117,12 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
                                              .aligned = aligned,
                                              .normalises = static_cast<bool>(call.norm_weight),
                                              .has_heads = call.attention.has_value(),
-                                             .runs = runs_for(weight),
+                                             .runs = runs_for(weight, joined),
                                              .activation = call.activation.kind,
-                                             .has_experts = static_cast<bool>(expert_ids)}};
+                                             .experts = choices.gates         ? 2
+                                                        : choices.experts > 0 ? 1
+                                                                              : 0,
+                                             .shares_items = is_shared}};
     d.launch(tokens * ceil_div(items, each), shader);
   });
 }
@@ -128,11 +148,18 @@ bool takes_chosen_rows(const Projection& call, Device device) {
   return covers(call, adapter_of(device)) && std::ranges::all_of(call.matrices, is_ready);
 }
 
-void plan_chosen_rows(const Projection& given, const Tensor& expert_ids, int64_t experts, PlanBuilder& plan) {
+bool joins_choices(const Projection& call, int64_t choices_each, Device device) {
+  const Tensor& weight = call.matrices[0].weight;
+  return kernels::has_quants(weight.dtype()) && choices_each <= kMostJoined &&
+         has_room_for(runs_for(weight, choices_each), adapter_of(device));
+}
+
+void plan_chosen_rows(const Projection& given, const Choices& choices, PlanBuilder& plan) {
   Projection call = given;
-  call.x = ops::input_rows(plan, call.x);
+  for (Tensor* x : {&call.x, &call.residual}) *x = ops::input_rows(plan, *x);
   call.norm_weight = ops::dense_rows(plan, call.norm_weight);
-  plan_matrix(call, 0, plan, ops::contiguous(plan, expert_ids), experts);
+  plan_matrix(call, 0, plan,
+              {choices.experts, ops::contiguous(plan, choices.ids), ops::contiguous(plan, choices.gates)});
 }
 
 }  // namespace frit::vulkan

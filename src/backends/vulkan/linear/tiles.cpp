@@ -166,7 +166,15 @@ bool plan_on_matrix_units(const Projection& call, PlanBuilder& plan) {
   const auto fits = [&](const Projection::Matrix& matrix) {
     return may_halve(call, matrix.weight) && fits_matrix_units(plan, shape[0], matrix.weight.size(0), shape[1]);
   };
-  if (call.epilogue == Epilogue::gate || !std::ranges::all_of(call.matrices, fits)) return false;
+  if (!std::ranges::all_of(call.matrices, fits)) return false;
+  if (call.epilogue == Epilogue::gate) {
+    Projection products = call;
+    products.epilogue = Epilogue::store;
+    for (Projection::Matrix& each : products.matrices) each.y = plan.temporary(call.matrices[0].y.shape(), DType::f32);
+    plan_on_matrix_units(products, plan);
+    call.finish_gate(plan, products.matrices[0].y, products.matrices[1].y);
+    return true;
+  }
   const Halves x = halved(plan, ops::input_rows(plan, call.with_separate_norm(plan).x, 16));
   const Tensor residual = ops::input_rows(plan, call.residual, 16);
   std::vector<Projection::Matrix> staged;

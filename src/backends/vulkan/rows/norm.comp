@@ -14,6 +14,7 @@ const uint kRms = 0, kCentred = 1, kSoftmax = 2;
 OPTION(0, uint, kKind);
 OPTION(1, bool, kAligned);
 OPTION(2, bool, kAdds);
+OPTION(3, bool, kBiasHasRows);
 
 ARGUMENTS {
   int64_t groups;
@@ -73,7 +74,7 @@ void finish(Vec8 values, bool is_held, float centre, float scale, int64_t i) {
   if (kAdds) store_some(kAligned, dtype_of(x, kX), row_of(sum), i, width, values);
   Vec8 result = (kKind == kCentred ? values - every(centre) : kKind == kSoftmax && !is_held ? terms(values, centre, i) : values) * scale;
   if (weight.at != 0) result = matrixCompMult(result, load_some(kAligned, dtype_of(weight, kWeight), weight.at, i, width, 0));
-  if (bias.at != 0) result += load_some(kAligned, dtype_of(bias, kBiasDType), bias.at, i, width, 0);
+  if (bias.at != 0) result += load_some(kAligned, dtype_of(bias, kBiasDType), kBiasHasRows ? row_of(bias) : bias.at, i, width, 0);
   store_some(kAligned, dtype_of(x, kX), row_of(y), i, width, result);
 }
 

@@ -28,7 +28,10 @@ void plan_rows_as(RowKind kind, const kernels::NormCall& call, PlanBuilder& plan
                                .sum = d.writes(call.sum),
                                .width = width,
                                .eps = call.eps,
-                               .options = {.kind = kind, .aligned = aligned, .adds = static_cast<bool>(call.residual)}};
+                               .options = {.kind = kind,
+                                           .aligned = aligned,
+                                           .adds = static_cast<bool>(call.residual),
+                                           .bias_has_rows = call.bias && call.bias.rank() == 2}};
     d.launch(call.x.size(0), shader);
   });
 }
@@ -110,6 +113,7 @@ bool plan_sample(const ops::Sample& given, PlanBuilder& plan) {
 
 const Kernel<ops::RmsNorm> rms_norm(kFloats, kernels::plan_norm<ops::RmsNorm, plan_rows>);
 const Kernel<ops::AddRmsNorm> add_rms_norm(kFloats, kernels::plan_norm<ops::AddRmsNorm, plan_rows>);
+const Kernel<ops::RmsNormAdd> rms_norm_add(kFloats, kernels::plan_norm<ops::RmsNormAdd, plan_rows>);
 const Kernel<ops::LayerNorm> layer_norm(kFloats, kernels::plan_norm<ops::LayerNorm, plan_rows>);
 const Kernel<ops::Softmax> softmax(kFloats, plan_softmax);
 const Kernel<ops::Rope> rope(kFloats, plan_rope);

@@ -15,13 +15,14 @@ inline constexpr int kWarpSizeConstant = 13;
 inline constexpr int kThreadsConstant = 14;
 inline constexpr int kSoftwareConstant = 15;
 inline constexpr int kFirstOption = 16;
+inline constexpr int kFirstProgramConstant = 32;
 inline constexpr uint32_t kAnyDType = 255;
 
 struct Variant {
   std::string_view shader;
   /// The type that it computes in: f32, f64 or i64.
   DType lane;
-  std::array<uint32_t, kFirstOption + 8> constants;
+  std::array<uint32_t, kFirstProgramConstant> constants;
   /// A package's shader has no name, but SPIR-V that stays where it is.
   const uint32_t* code = nullptr;
   size_t words = 0;
