@@ -18,7 +18,6 @@ __device__ inline bool any_lane(bool mask) { return mask; }
   }
 FRIT_OUT_OF_LINE(fmod)
 FRIT_OUT_OF_LINE(expm1)
-FRIT_OUT_OF_LINE(log2)
 FRIT_OUT_OF_LINE(log10)
 FRIT_OUT_OF_LINE(asin)
 FRIT_OUT_OF_LINE(acos)
@@ -31,6 +30,13 @@ FRIT_OUT_OF_LINE(atanh)
 FRIT_OUT_OF_LINE(atan2)
 FRIT_OUT_OF_LINE(hypot)
 #undef FRIT_OUT_OF_LINE
+
+/// CUDA's own is inexact for some powers of two.
+template <class T>
+__device__ __noinline__ T log2(T x) {
+  int exponent = 0;
+  return ::frexp(x, &exponent) == T(0.5) ? T(exponent - 1) : ::log2(x);
+}
 
 #pragma push_macro("FRIT_ANYWHERE")
 #undef FRIT_ANYWHERE
