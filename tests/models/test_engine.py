@@ -72,6 +72,13 @@ def test_cancelling_or_dropping_a_request_stops_its_work(llama):
     assert engine.stats.used_pages == 0
 
 
+def test_the_counts_include_what_a_reader_has_received(engine):
+    for count in range(1, 200):
+        engine.submit(IDS[:2], max_tokens=1).result()
+        stats = engine.stats
+        assert (stats.generated_tokens, stats.running, stats.used_pages) == (count, 0, 0)
+
+
 def test_a_program_may_end_or_fork_while_its_engine_works(folders):
     script = """if True:
         import ctypes, os, sys, frit

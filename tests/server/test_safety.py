@@ -134,7 +134,8 @@ def test_a_client_that_leaves_stops_its_work_and_frees_its_place(scripted, strea
         assert server.metric("generated_tokens_total") < 100_000
         assert server.metric("responses_total", path=CHAT, status="429") == 1
         assert server.call(CHAT, chat(GREET))["choices"][0]["message"]["content"] == HELLO
-        assert server.metric("open_requests") == server.metric("cache_used_pages") == 0
+        assert server.metric("cache_used_pages") == 0
+        wait_until(lambda: server.metric("open_requests") == 0)
 
 
 def test_slow_clients_are_dropped(scripted):

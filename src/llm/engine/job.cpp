@@ -111,9 +111,12 @@ bool Job::add_token(Token token, std::optional<Logprob> logprob) {
   return part_.finish == Finish::not_yet && room() > 0;
 }
 
-void Job::flush() {
+void Job::stop_at_limit() {
   if (part_.finish == Finish::not_yet && !is_scoring() && room() == 0)
     reply_.finish(usage.generated_tokens == max_tokens_ ? Finish::max_tokens : Finish::context_full, part_);
+}
+
+void Job::flush() {
   if (part_.finish == Finish::not_yet && part_.tokens.empty() && part_.prompt_logprobs.empty()) return;
   part_.usage = usage;
   channel->push(std::exchange(part_, {}));

@@ -23,7 +23,8 @@ class Job {
                                                 const GenerateOptions& options, const Options& setting);
   Job(const Model& model, const EncodedPrompt& prompt, const GenerateOptions& options, const Options& setting);
 
-  bool has_ended() const { return channel->has_ended(); }
+  /// Its channel may learn of it only at the next `flush`.
+  bool has_ended() const { return part_.finish != Finish::not_yet || channel->has_ended(); }
   bool is_in_prompt() const { return sequence->cached < usage.prompt_tokens; }
   /// The position of the first token whose logits it still needs. Those before it may come from the cache.
   int64_t first_wanted() const { return (is_scoring() ? next_scored_ : sequence->size()) - 1; }
@@ -39,7 +40,9 @@ class Job {
   void add_score(Logprob logprob);
   /// Takes a token that has been picked. Unless it ends the text, it joins the sequence. False if the answer has ended.
   bool add_token(Token token, std::optional<Logprob> logprob);
-  /// Sends what is new through the channel, and ends the answer if it has reached a limit.
+  /// Ends the answer if it has no room left.
+  void stop_at_limit();
+  /// Sends what is new through the channel.
   void flush();
   void finish(Finish reason);
 

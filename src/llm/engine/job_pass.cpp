@@ -128,7 +128,7 @@ bool run_pass(Runner& runner, std::span<const Work> works, std::span<const Chunk
     stats.generated_tokens += job.usage.generated_tokens - generated;
     stats.drafted_tokens += std::ssize(rows.work.drafts);
     stats.accepted_tokens += accepted;
-    job.flush();
+    job.stop_at_limit();
   });
   return !outcome.has_overflow;
 }

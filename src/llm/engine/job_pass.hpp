@@ -16,8 +16,8 @@ struct Work {
   std::vector<Token> drafts{};
 };
 
-/// Gives the jobs their tokens and log-probabilities. A job that goes wrong fails alone. False if some logits are not
-/// finite and a wider cache may mend that: those jobs then stay where they were.
+/// Gives the jobs their tokens and log-probabilities, to be flushed. A job that goes wrong fails alone. False if some
+/// logits are not finite and a wider cache may mend that: those jobs then stay where they were.
 bool run_pass(Runner& runner, std::span<const Work> works, std::span<const Chunk> chunks, const Progress& progress,
               EngineStats& stats);
 

@@ -44,6 +44,7 @@ Scheduler::Scheduler(const Model& model, const EngineOptions& options, CacheOpti
 }
 
 void Scheduler::add(std::shared_ptr<Job> job) {
+  job->stop_at_limit();
   job->flush();
   if (!job->has_ended()) waiting_.push_back(std::move(job));
 }
@@ -164,7 +165,7 @@ std::vector<Work> Scheduler::schedule() {
 /// Drafts take the rows that a decode step has nearly for free.
 void Scheduler::add_drafts(std::span<Work> works, const Progress& progress) {
   const auto is_reading = [](const Work& work) { return work.job->sequence->unread() > 1 || work.job->is_in_prompt(); };
-  if (!drafter_ || works.empty() || std::ranges::any_of(works, is_reading)) return;
+  if (!drafter_ || std::ranges::any_of(works, is_reading)) return;
   std::vector<Drafter::Wish> wishes;
   for (const Work& work : works)
     wishes.push_back(
@@ -211,29 +212,44 @@ void Scheduler::recover(const Error& error) {
   for (const auto& job : running_) job->channel->fail(std::make_exception_ptr(error));
 }
 
-void Scheduler::step(const Progress& progress) {
+void Scheduler::advance(std::span<Work> works, const Progress& progress) {
+  if (works.empty()) return;
+  add_drafts(works, progress);
+  ++stats_.steps;
+  if (!run(works, progress)) {
+    drop_ended();
+    for (; !running_.empty(); set_aside_newest()) runner_->pool.release(*running_.back()->sequence);
+    runner_->pool.widen();
+  }
+  for (const auto& job : running_) {
+    const Sequence& sequence = *job->sequence;
+    if (sequence.published < job->usage.prompt_tokens || sequence.cached / kPageSize > sequence.published / kPageSize)
+      publish(*job);
+  }
+}
+
+void Scheduler::step(const Progress& progress, const std::function<void()>& before_sending) {
   const StreamScope scope(runner_->stream);
   drop_ended();
+  std::vector<std::shared_ptr<Job>> served;
+  // Before an error, an earlier pass of the step may have given tokens.
+  const auto send = [&] { std::ranges::for_each(served, &Job::flush); };
   try {
     std::vector<Work> works = schedule();
-    add_drafts(works, progress);
-    if (works.empty()) return;
-    ++stats_.steps;
-    if (!run(works, progress)) {
-      drop_ended();
-      for (; !running_.empty(); set_aside_newest()) runner_->pool.release(*running_.back()->sequence);
-      runner_->pool.widen();
-    }
-    for (const auto& job : running_) {
-      const Sequence& sequence = *job->sequence;
-      if (sequence.published < job->usage.prompt_tokens || sequence.cached / kPageSize > sequence.published / kPageSize)
-        publish(*job);
-    }
+    served = running_;
+    advance(works, progress);
+    drop_ended();
+    if (before_sending) before_sending();
+    send();
   } catch (const Error& error) {
+    send();
     if (error.kind() == ErrorKind::cancelled) throw;
     recover(error);
+    drop_ended();
+  } catch (...) {
+    send();
+    throw;
   }
-  drop_ended();
 }
 
 }  // namespace frit::llm

@@ -17,8 +17,8 @@ class Scheduler {
   /// Drops the jobs that have ended outside a step, as by being cancelled.
   void sweep();
   /// An error ends the jobs that it concerns. Only what `progress` throws, or its cancelling, comes out of here, and
-  /// then the jobs can go on.
-  void step(const Progress& progress);
+  /// then the jobs can go on. By `before_sending` the counts are up to date, and no reader has the step's tokens yet.
+  void step(const Progress& progress, const std::function<void()>& before_sending = {});
   void fail_all(const std::exception_ptr& error);
 
   bool is_idle() const { return running_.empty() && waiting_.empty(); }
@@ -37,6 +37,7 @@ class Scheduler {
   std::vector<Work> schedule();
   void add_drafts(std::span<Work> works, const Progress& progress);
   bool run(std::span<const Work> works, const Progress& progress);
+  void advance(std::span<Work> works, const Progress& progress);
   void recover(const Error& error);
 
   int64_t step_tokens_;

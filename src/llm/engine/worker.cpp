@@ -79,9 +79,12 @@ bool Worker::step(const Progress& progress) {
   for (const auto& job : arrived) scheduler_.add(job);
   if (sweeps) scheduler_.sweep();
   const bool has_work = !scheduler_.is_idle();
-  if (has_work) scheduler_.step(progress);
-  lock.lock();
-  stats_ = scheduler_.stats();
+  const auto count = [this] {
+    const std::lock_guard stats_lock(mutex_);
+    stats_ = scheduler_.stats();
+  };
+  if (has_work) scheduler_.step(progress, count);
+  count();
   return has_work;
 }
 
