@@ -15,7 +15,7 @@ FRIT_API std::vector<std::string> launches(const Graph& graph);
 
 struct FunctionState;
 
-/// A graph whose arguments and results are other tensors at each run. Whatever else the function used stays alive.
+/// A graph whose arguments and results are other tensors at each run. It does not keep alive any others that it uses.
 class FRIT_API CapturedFunction {
  public:
   using Tensors = std::vector<Tensor>;
@@ -29,8 +29,11 @@ class FRIT_API CapturedFunction {
   static std::string signature(const Tensors& arguments);
 
   /// Enqueues the operators on the current stream, and gives the results. Runs from several threads take turns.
-  /// It does nothing, and gives nothing, if an argument may share memory with another tensor and either is written.
+  /// It does nothing, and gives nothing, if it is stale, or if an argument may share memory with another tensor and
+  /// either is written.
   std::optional<Tensors> run(const Tensors& arguments) const;
+  /// Whether a tensor that the function used has been freed since, as when its variable was assigned another.
+  bool is_stale() const;
 
   std::vector<std::string> launches() const;
 

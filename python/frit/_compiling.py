@@ -136,7 +136,10 @@ class Compiled(Generic[P, R]):
         # Inside another capture, the operators simply join that.
         if not Stream.current(tensors[0].device if tensors else None).is_capturing:
             capture = self._capture(outline, tensors)
-            if (results := capture.function.run(tensors)) is not None:
+            results = capture.function.run(tensors)
+            if capture.function.is_stale():
+                self._captures.pop((outline, CapturedFunction.signature(tensors)), None)
+            if results is not None:
                 result: R = _filled(capture.result, iter(results))
                 return result
         return self._function(*args, **kwargs)
@@ -159,7 +162,7 @@ class Compiled(Generic[P, R]):
             _check_unchanged((args, kwargs), outline, placeholders)
             return results
 
-        # A capture holds the tensors that it found in an object, so it must end when that does.
+        # A capture is of no use once an object among its arguments has gone.
         owner = weakref.ref(self)
 
         def forget(_: object) -> None:

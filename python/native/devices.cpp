@@ -142,6 +142,7 @@ void bind_captured_function(nb::module_& module) {
       .def("__init__", make, "arguments"_a, "body"_a)
       .def_static("signature", signature, "arguments"_a)
       .def("run", &CapturedFunction::run, "arguments"_a, WithoutGil())
+      .def("is_stale", &CapturedFunction::is_stale)
       .def("launches", &CapturedFunction::launches);
 }
 

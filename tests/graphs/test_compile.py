@@ -170,6 +170,28 @@ def test_a_compiled_method_lets_its_object_and_the_weights_go(device):
     assert device.memory()["in_use"] == before
 
 
+def test_state_that_is_assigned_anew_is_followed(device):
+    class Counter:
+        def __init__(self):
+            self.total, self.weight = put(device, np.float32([0]), np.float32([1]))
+
+        @frit.compile
+        def add(self, x):
+            before, self.total = self.total, self.total + frit.sum(x) * self.weight
+            return before
+
+        @frit.compile
+        def weigh(self, x):
+            return x * self.weight
+
+    counter = Counter()
+    sizes = [1, 1, 2, 2, 1]
+    assert [counter.add(frit.ones(size, device=device)).item() for size in sizes] == [0, 1, 2, 4, 6]
+    assert counter.weigh(counter.total).item() == 7
+    counter.weight = counter.weight * 3
+    assert [counter.weigh(counter.total).item() for _ in range(3)] == [21] * 3
+
+
 def test_only_the_latest_captures_are_kept():
     seen, x = [], frit.ones(1, device="cpu")
     note = frit.compile(lambda x, number: seen.append(number))

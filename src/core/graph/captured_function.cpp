@@ -41,7 +41,7 @@ struct FunctionState {
   };
 
   struct Result {
-    /// On its parameter's stand-in, if it has one.
+    /// On a stand-in: its parameter's, or that of found memory.
     Tensor view;
     std::optional<size_t> parameter;
   };
@@ -57,6 +57,10 @@ struct FunctionState {
   std::vector<Parameter> parameters{};
   std::vector<Result> results{};
   std::unordered_map<Storage*, FixedMemory> fixed{};
+  /// By its stand-ins. Once its owners have let any of it go, the function would no longer do what was captured.
+  std::unordered_map<const Storage*, std::weak_ptr<Storage>> found{};
+  /// The function itself may have let it go.
+  std::vector<std::shared_ptr<Storage>> held_for_first_run{};
   std::optional<Lowered> lowered{};
   /// Runs share the stand-ins, so they take turns.
   ForkSafeMutex mutex{};
@@ -77,6 +81,10 @@ Captured FunctionState::capture(const Tensors& arguments, const CapturedFunction
       parameters.push_back({recording.release(storage), storage, offset, placeholder.data()});
     }
     for (const Tensor& result : returned) add_result(result, recording);
+    for (const auto& [address, each] : recording.found()) {
+      found.emplace(each.stand_in.get(), each.storage);
+      held_for_first_run.push_back(each.storage);
+    }
   } catch (...) {
     recording.cancel();
     throw;
@@ -91,7 +99,11 @@ void FunctionState::add_result(Tensor result, Recording& recording) {
   const auto own = std::ranges::find_if(parameters, [&](const Parameter& each) {
     return !each.storage.owner_before(place.storage) && !place.storage.owner_before(each.storage);
   });
-  if (own == parameters.end()) return results.push_back({std::move(result), std::nullopt});
+  if (own == parameters.end()) {
+    if (place.storage != nullptr && !place.storage->number)
+      TensorAccess::place(result, recording.find(place.storage), place.offset);
+    return results.push_back({std::move(result), std::nullopt});
+  }
   TensorAccess::place(result, own->buffer.stand_in, place.offset);
   results.push_back({std::move(result), own - parameters.begin()});
 }
@@ -166,17 +178,23 @@ std::optional<Tensors> CapturedFunction::run(const Tensors& arguments) const {
           "the arguments' device, dtypes, shapes, strides or alignments are not those that were captured");
   StreamState& stream = current_stream(state.device).state();
   stream.refuse_while_capturing("run a captured function");
+  const std::lock_guard lock(state.mutex);
+  std::vector<std::shared_ptr<Storage>> held;
+  for (const auto& [stand_in, storage] : state.found) {
+    if (held.emplace_back(storage.lock()) == nullptr) return std::nullopt;
+    held.back()->note_use(stream.order);
+  }
+  state.held_for_first_run.clear();
   if (state.has_new_overlap(arguments)) return std::nullopt;
 
-  const std::lock_guard lock(state.mutex);
   std::vector<Place> places;
   for (FunctionState::Parameter& parameter : state.parameters) {
     Storage& stand_in = *parameter.buffer.stand_in;
     if (places.size() < arguments.size()) {
       places.push_back(TensorAccess::place_of(arguments[places.size()]));
-    } else if (const std::shared_ptr<Storage> held = std::exchange(parameter.storage, {}).lock()) {
+    } else if (const std::shared_ptr<Storage> kept = std::exchange(parameter.storage, {}).lock()) {
       // The function kept a result that it also returned, so the first run fills that very tensor.
-      places.push_back({held});
+      places.push_back({kept});
     } else {
       places.push_back({Storage::allocate(state.device, parameter.buffer.bytes)});
       places.back().storage->read_only = stand_in.read_only;
@@ -186,7 +204,6 @@ std::optional<Tensors> CapturedFunction::run(const Tensors& arguments) const {
     place.storage->note_use(stream.order);
     stand_in.data = place.storage->data != nullptr ? place.storage->data + place.offset : nullptr;
   }
-  for (const auto& [storage, memory] : state.fixed) storage->note_use(stream.order);
   for (const auto& storage : state.lowered->kept) storage->note_use(stream.order);
   const auto temporaries = state.lowered->place_temporaries(state.device);
   stream.raising_faults([&] { stream.submit(state.lowered->program); });
@@ -194,10 +211,16 @@ std::optional<Tensors> CapturedFunction::run(const Tensors& arguments) const {
   Tensors results;
   for (const auto& [view, parameter] : state.results) {
     Tensor& result = results.emplace_back(view);
-    if (!parameter) continue;
-    TensorAccess::place(result, places[*parameter].storage, places[*parameter].offset + TensorAccess::offset(view));
+    const auto found = state.found.find(TensorAccess::storage(view));
+    if (!parameter && found == state.found.end()) continue;
+    const Place place = parameter ? places[*parameter] : Place{found->second.lock()};
+    TensorAccess::place(result, place.storage, place.offset + TensorAccess::offset(view));
   }
   return results;
+}
+
+bool CapturedFunction::is_stale() const {
+  return std::ranges::any_of(state_->found, [](const auto& each) { return each.second.expired(); });
 }
 
 std::vector<std::string> CapturedFunction::launches() const { return state_->lowered->launches; }

@@ -34,6 +34,13 @@ class Substitution {
   std::vector<std::pair<Tensor*, Place>> own_;
 };
 
+std::shared_ptr<Storage> stand_in_for(const Storage& storage) {
+  auto stand_in = std::make_shared<Storage>(storage.device);
+  stand_in->data = storage.data;
+  stand_in->read_only = storage.read_only;
+  return stand_in;
+}
+
 }  // namespace
 
 bool describes_steps() { return plans_for_graph; }
@@ -119,8 +126,10 @@ std::shared_ptr<void> Recording::plan(const Schema& schema, void* arguments, con
     for (const Tensor& tensor : tensors_of(field, arguments)) {
       const std::shared_ptr<Storage> storage = TensorAccess::place_of(tensor).storage;
       const auto tracked = buffers_.find(storage);
-      if (tracked == buffers_.end()) continue;
-      if (is_input && tracked->second.stand_in == nullptr && kind_ == Kind::graph) {
+      if (tracked == buffers_.end()) {
+        if (kind_ == Kind::function && storage != nullptr && !storage->number)
+          substitution.replace(const_cast<Tensor&>(tensor), find(storage));
+      } else if (is_input && tracked->second.stand_in == nullptr && kind_ == Kind::graph) {
         // No call has written it, so it was filled in some other way, and must keep its contents.
         buffers_.erase(tracked);
       } else {
@@ -136,10 +145,13 @@ const std::shared_ptr<Storage>& Recording::stand_in(Buffer& buffer, const std::s
   if (buffer.stand_in != nullptr) return buffer.stand_in;
   // Kernels read a packed weight ahead of their turn, so one that is made here must not share a temporary's memory.
   if (storage->read_only) constants_.push_back(storage);
-  buffer.stand_in = std::make_shared<Storage>(device_);
-  buffer.stand_in->data = storage->data;
-  buffer.stand_in->read_only = storage->read_only;
-  return buffer.stand_in;
+  return buffer.stand_in = stand_in_for(*storage);
+}
+
+const std::shared_ptr<Storage>& Recording::find(const std::shared_ptr<Storage>& storage) {
+  Found& found = found_[storage.get()];
+  if (found.storage == nullptr) found = {storage, stand_in_for(*storage)};
+  return found.stand_in;
 }
 
 void Recording::track(const std::shared_ptr<Storage>& storage, size_t bytes) {

@@ -29,6 +29,12 @@ struct Buffer {
 
 using Temporaries = std::unordered_map<const Storage*, Buffer>;
 
+/// Memory from before the capture, which a function reached other than through its arguments.
+struct Found {
+  std::shared_ptr<Storage> storage;
+  std::shared_ptr<Storage> stand_in;
+};
+
 /// A capture that has ended.
 struct Captured {
   std::vector<Node> nodes;
@@ -67,6 +73,9 @@ class Recording {
   void track(const std::shared_ptr<Storage>& storage, size_t bytes);
   /// Leaves it to the caller to give this memory's stand-in an address. There is none if it is not tracked.
   Buffer release(const std::shared_ptr<Storage>& storage);
+  /// The stand-in for memory that a function has found.
+  const std::shared_ptr<Storage>& find(const std::shared_ptr<Storage>& storage);
+  const std::unordered_map<const Storage*, Found>& found() const { return found_; }
 
   Recording(StreamState& stream, Kind kind) : stream_(stream.weak_from_this()), device_(stream.device), kind_(kind) {}
 
@@ -79,6 +88,7 @@ class Recording {
   std::vector<Node> nodes_;
   std::map<std::weak_ptr<Storage>, Buffer, std::owner_less<>> buffers_;
   std::vector<std::shared_ptr<Storage>> constants_;
+  std::unordered_map<const Storage*, Found> found_;
 };
 
 }  // namespace frit
