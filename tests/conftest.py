@@ -76,6 +76,12 @@ def _subnormals_where_they_are_kept(request, monkeypatch):
         monkeypatch.setattr(arrays, "WITH_SUBNORMALS", request.getfixturevalue("device").keeps_subnormals)
 
 
+@pytest.fixture
+def no_garbage():
+    """For a test that counts memory: earlier tests leave tensors in cycles, which could be freed at any moment."""
+    gc.collect()
+
+
 @pytest.fixture(params=["cpu", "cuda", "vulkan"], scope="session")
 def device(request):
     if request.param in (absent := frit.absent_backends()):

@@ -59,6 +59,7 @@ def test_arguments_and_results_may_be_nested_and_results_may_be_views(device):
         assert total[1].item() == right[1].item() == -1
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_it_reads_and_writes_what_it_closes_over_but_keeps_no_argument(device):
     total = frit.zeros(1000, device=device)
 
@@ -155,6 +156,7 @@ def test_methods_and_calls_inside_other_captures_work(device):
     assert [layers[0].apply(x).tolist(), layers[1].apply(x).tolist(), both(x).tolist()] == [[2, 4], [3, 6], [5, 10]]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_compiled_method_lets_its_object_and_the_weights_go(device):
     class Layer:
         def __init__(self, value):

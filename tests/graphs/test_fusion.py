@@ -150,6 +150,7 @@ def test_what_nobody_can_see_is_not_computed(device):
     assert kept.tolist() == (-x.numpy()).tolist()
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_temporaries_take_no_memory_inside_a_chain_and_share_it_outside(device):
     x = put(device, normal((64, 1024)))
 

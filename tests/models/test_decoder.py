@@ -86,6 +86,7 @@ def test_a_refused_call_leaves_the_session_as_it_was(device, folders, recorded):
     assert relative_error(session.logits().numpy(), recorded["llama"][3]) < 1e-4
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_session_survives_running_out_of_memory(device, folders, recorded):
     session = frit.Session(frit.Model.load(folders["llama"], device))
     session.append(IDS[:2])

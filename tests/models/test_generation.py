@@ -81,8 +81,8 @@ def test_a_signal_ends_a_prompt_and_the_session_goes_on(llama):
     session = frit.Session(llama)
     before = signal.signal(signal.SIGALRM, interrupt)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.002)
         with pytest.raises(InterruptedError):
+            signal.setitimer(signal.ITIMER_REAL, 0.002)
             while True:
                 session.append(tiny_models.IDS)
                 session.rewind(len(tiny_models.IDS))

@@ -13,9 +13,10 @@ from support.tiny_models import IDS, KEPT_ROWS
 
 
 @pytest.fixture
-def gpu(device):
+def gpu(device, request):
     if device.id == "cpu":
         pytest.skip("only a GPU offloads")
+    request.getfixturevalue("no_garbage")
     return device
 
 

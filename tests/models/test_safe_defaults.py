@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -122,26 +121,26 @@ def test_samples_differ_unless_they_are_seeded(folders):
     assert runs[0] == runs[1]
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_a_signal_ends_logits_before_they_are_done(tmp_path):
     class Interrupted(Exception):
         pass
 
     def interrupt(*_):
-        raise Interrupted(frit.Device("cpu").memory()["in_use"])
+        # Only during the call is the cache there, beside the logits.
+        if frit.Device("cpu").memory()["in_use"] - idle > 1.5 * 70 * len(IDS) * 400 * 4:
+            raise Interrupted
 
     model = frit.Model.load(tiny_models.write_folder(tmp_path, "llama", max_position_embeddings=40_000), "cpu")
     idle = frit.Device("cpu").memory()["in_use"]
-    previous = signal.signal(signal.SIGUSR1, interrupt)
-    timer = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGUSR1))
+    previous = signal.signal(signal.SIGALRM, interrupt)
     try:
-        timer.start()
-        with pytest.raises(Interrupted) as raised:
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+        with pytest.raises(Interrupted):
             model.logits(IDS * 70)
     finally:
-        timer.join()
-        signal.signal(signal.SIGUSR1, previous)
-    # The handler ran while the cache was still there, beside the logits.
-    assert raised.value.args[0] - idle > 1.5 * 70 * len(IDS) * 400 * 4
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def test_a_misspelt_keyword_is_named(folders):

@@ -146,6 +146,7 @@ def test_one_requests_error_ends_that_request_only(device, tmp_path):
     assert engine.stats.used_pages == 0
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_an_engine_survives_running_out_of_memory(folders):
     device, model = frit.Device("cpu"), frit.Model.load(folders["llama"], "cpu")
     engine, before = frit.Engine(model, background=False), device.memory()

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -87,10 +86,23 @@ def test_ctrl_c_ends_a_command_that_waits_for_its_input(start_nu):
     assert "interrupted" in process.communicate(timeout=60)[0].lower()
 
 
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def test_ctrl_c_ends_a_command_that_computes(start_nu):
-    source = "let a = frit identity 1024; print ready; $a | frit multiply $a ...(1..20000 | each { $a }) --multall"
+    source = """
+        let a = frit identity 1024
+        print (plugin list | where name == frit).0.pid
+        $a | frit multiply $a ...(1..20000 | each { $a }) --multall
+    """
     process = start_nu("-c", source, FRIT_DEVICE="cpu")
-    assert process.stdout.readline() == "ready\n"
-    time.sleep(1)
+    plugin = int(process.stdout.readline())
+    # The plugin is idle until Nu has made the arguments and sent the call.
+    idle = cpu_seconds(plugin)
+    while cpu_seconds(plugin) < idle + 0.5:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.01)
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate(timeout=60)[0].lower()

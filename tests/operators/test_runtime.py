@@ -13,6 +13,7 @@ from hypothesis.extra.numpy import array_shapes, basic_indices
 
 import frit
 from support import blocks, reference
+from support.commands import forks_beside_busy_threads
 from support.tensors import assert_close, normal, put
 
 
@@ -99,6 +100,7 @@ def test_large_strided_arrays_go_up_and_come_back(device):
     np.testing.assert_array_equal(put(device, array).numpy(), array)
 
 
+@pytest.mark.usefixtures("no_garbage")
 def test_exhausted_memory_leaves_the_device_usable(device):
     before = device.memory()
     device.set_memory_limit(before["in_use"] + (8 << 20))
@@ -129,6 +131,7 @@ def run_python(code, **environment):
     return result.stdout + result.stderr
 
 
+@forks_beside_busy_threads
 def test_a_child_that_is_forked_while_other_threads_work_can_compute():
     code = """
 import os, signal, threading, frit

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import frit
-from support.commands import run_python
+from support.commands import forks_beside_busy_threads, run_python
 
 THREADS = 4
 
@@ -88,6 +88,7 @@ def test_a_forked_child_computes_on_the_cpu_and_is_refused_its_parents_gpu(devic
     assert run_python(code, PYTHONWARNINGS="ignore").split() == [in_child, "3.0", "0", "4.0"]
 
 
+@forks_beside_busy_threads
 def test_a_forked_child_replays_a_graph_that_a_thread_of_its_parent_was_replaying():
     code = """
         import os, signal, threading, frit

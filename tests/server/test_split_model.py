@@ -28,7 +28,8 @@ def test_two_ranks_answer_as_one_process_does(server, folders):
 
             with split.begin(CHAT, chat("Last", **model, ignore_eos=True, max_tokens=100)) as last:
                 split.call("/health")
-                for rank in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+                # Rank 0 comes last, as the others may be gone soon after its signal.
+                for rank in reversed(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()):
                     os.kill(int(rank), signal.SIGTERM)
                 assert json.loads(read_response(last).read())["usage"]["completion_tokens"] == 100
             split.await_exit()

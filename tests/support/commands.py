@@ -5,6 +5,13 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
+forks_beside_busy_threads = pytest.mark.skipif(
+    "libasan" in os.environ.get("LD_PRELOAD", ""),
+    reason="AddressSanitizer's malloc hangs in a child that was forked while another thread held its lock",
+)
+
 
 def run(*command, fails=False, **variables):
     """What it printed, on either stream."""

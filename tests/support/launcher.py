@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 
 import pytest
 
@@ -10,6 +11,8 @@ LINKS = {
     "shared memory": ["--mca", "btl", "self,vader", "--mca", "btl_vader_single_copy_mechanism", "none"],
     "loopback": ["--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"],
 }
+# Each mpirun makes and removes the same folder in TMPDIR, so one that starts as another starts or ends can fail.
+OWN_FOLDER = tempfile.TemporaryDirectory(prefix="ranks-")
 
 
 def start(ranks, *command, link="shared memory", text=True, **environment):
@@ -17,7 +20,8 @@ def start(ranks, *command, link="shared memory", text=True, **environment):
         pytest.skip("there is no mpirun")
     options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "pml", "ob1", *LINKS[link]]
     options += ["--mca", "oob_tcp_if_include", "lo"]
-    variables = os.environ | {"FRIT_TIMEOUT": "120", "FRIT_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | environment
+    variables = os.environ | {"FRIT_TIMEOUT": "120", "FRIT_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    variables |= {"TMPDIR": OWN_FOLDER.name} | environment
     # A sanitizer's runtime is preloaded into the ranks, but not into mpirun.
     if preloaded := variables.pop("LD_PRELOAD", None):
         options += ["-x", f"LD_PRELOAD={preloaded}"]

@@ -106,17 +106,19 @@ class Server:
         assert '{"messages"' in message, message
         return json.JSONDecoder().raw_decode(message, message.index('{"messages"'))[0]
 
-    def metric(self, name, **labels):
-        """The sum of the samples that have these labels."""
+    def metrics(self, *names, **labels):
+        """For each name, the sum of the samples that have these labels. All are from one moment."""
         samples = [
             each for family in text_string_to_metric_families(self.send("/metrics").text) for each in family.samples
         ]
-        return sum(
-            each.value for each in samples if each.name == f"frit_{name}" and labels.items() <= each.labels.items()
-        )
+        chosen = [each for each in samples if labels.items() <= each.labels.items()]
+        return [sum(each.value for each in chosen if each.name == f"frit_{name}") for name in names]
+
+    def metric(self, name, **labels):
+        return self.metrics(name, **labels)[0]
 
     def await_answers(self, running=0, waiting=0):
-        wait_until(lambda: (self.metric("running_answers"), self.metric("waiting_answers")) == (running, waiting))
+        wait_until(lambda: self.metrics("running_answers", "waiting_answers") == [running, waiting])
 
     def await_exit(self):
         self.log += self.process.communicate(timeout=PATIENCE)[1].decode()
