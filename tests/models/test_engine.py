@@ -10,6 +10,7 @@ import pytest
 
 import frit
 from support import fp8_models, reference, tiny_models
+from support.commands import forks_beside_busy_threads
 from support.random_schemas import random_schema
 from support.real_models import CONVERSATION
 from support.reply_styles import STYLES
@@ -79,6 +80,7 @@ def test_the_counts_include_what_a_reader_has_received(engine):
         assert (stats.generated_tokens, stats.running, stats.used_pages) == (count, 0, 0)
 
 
+@forks_beside_busy_threads
 def test_a_program_may_end_or_fork_while_its_engine_works(folders):
     script = """if True:
         import ctypes, os, sys, frit

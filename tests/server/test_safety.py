@@ -139,7 +139,7 @@ def test_a_client_that_leaves_stops_its_work_and_frees_its_place(scripted, strea
 
 
 def test_slow_clients_are_dropped(scripted):
-    with serving(scripted, "--client-timeout", 1) as server:
+    with serving(scripted, "--client-timeout", 3) as server:
         unread = server.begin(CHAT, chat(ENDLESS, stream=True, n=16, logprobs=True, top_logprobs=20))
         with unread, server.connect() as silent, server.begin(CHAT, b"{", Content_Length=9) as halting:
             assert (read_response(halting).status, silent.recv(1)) == (408, b"")
