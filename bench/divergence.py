@@ -34,12 +34,14 @@ def widen(source: Path, target: Path) -> None:
     writer.close()
 
 
-def from_llama_cpp(given: argparse.Namespace, rows: int, file: Path) -> tuple[list[list[int]], NDArray[np.float32]]:
+def from_llama_cpp(
+    given: argparse.Namespace, model: Path, rows: int, file: Path, *options: str
+) -> tuple[list[list[int]], NDArray[np.float32]]:
     """Its windows of tokens, and the logits of the second half of each, but for a constant in each row."""
     layers = 0 if given.device == "cpu" else 999
     output_of(
-        *(given.llama_perplexity, "-m", given.model, "-f", given.text, "-ngl", layers, "-fa", 1, "--chunks", 4),
-        *("-c", WINDOW, "-b", WINDOW, "-ub", rows, "--save-all-logits", file),
+        *(given.llama_perplexity, "-m", model, "-f", given.text, "-ngl", layers, "-fa", 1, "--chunks", 4),
+        *("-c", WINDOW, "-b", WINDOW, "-ub", rows, "--save-all-logits", file, *options),
     )
     _, vocabulary, windows = np.fromfile(file, np.int32, 3, offset=8).tolist()
     tokens = np.fromfile(file, np.int32, windows * WINDOW, offset=20)
@@ -48,13 +50,14 @@ def from_llama_cpp(given: argparse.Namespace, rows: int, file: Path) -> tuple[li
     return tokens.reshape(windows, WINDOW).tolist(), scales * stored[:, 4 : 4 + vocabulary]
 
 
-def from_frit(model: frit.Model, windows: list[list[int]], rows: int) -> NDArray[np.float32]:
-    def stepped(tokens: list[int]) -> NDArray[np.float32]:
-        batch = frit.Batch(model, 1, context=WINDOW)
-        return np.stack([batch.append(0, [token]).numpy() for token in tokens])
+def as_prompts(model: frit.Model, windows: list[list[int]]) -> NDArray[np.float32]:
+    return np.concatenate([model.logits(each).numpy()[WINDOW // 2 : -1] for each in windows])
 
-    logits = [stepped(each) if rows == 1 else model.logits(each).numpy() for each in windows]
-    return np.concatenate([each[WINDOW // 2 : -1] for each in logits])
+
+def decoded(model: frit.Model, windows: list[list[int]], cache: frit.DType | None = None) -> NDArray[np.float32]:
+    batch = frit.Batch(model, len(windows), context=WINDOW, cache_dtype=cache)
+    steps = [batch.step(range(len(windows)), tokens).numpy() for tokens in zip(*windows)]
+    return np.concatenate(np.stack(steps[WINDOW // 2 : -1], axis=1))
 
 
 def divergence(reference: NDArray[np.float32], other: NDArray[np.float32]) -> float:
@@ -66,21 +69,26 @@ def divergence(reference: NDArray[np.float32], other: NDArray[np.float32]) -> fl
     return float((np.exp(expected) * (expected - log_softmax(other))).sum(1).mean())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
+def common_options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--llama-perplexity", default="llama-perplexity")
     parser.add_argument("--text", default="/usr/share/common-licenses/Apache-2.0")
+    return parser
+
+
+def main() -> None:
+    parser = common_options(__doc__)
+    parser.add_argument("model", type=Path)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         widen(given.model, folder / "f32.gguf")
         exact, model = frit.Model.load(folder / "f32.gguf", "cpu"), frit.Model.load(given.model, given.device)
-        for work, rows in ("prompt", WINDOW), ("decode", 1):
-            windows, theirs = from_llama_cpp(given, rows, folder / "logits")
-            reference = from_frit(exact, windows, WINDOW)
-            ours = divergence(reference, from_frit(model, windows, rows))
+        for work, rows, run in ("prompt", WINDOW, as_prompts), ("decode", 1, decoded):
+            windows, theirs = from_llama_cpp(given, given.model, rows, folder / "logits")
+            reference = as_prompts(exact, windows)
+            ours = divergence(reference, run(model, windows))
             print(f"{work}: mean KL divergence {ours:.2e} in frit, {divergence(reference, theirs):.2e} in llama.cpp")
 
 
