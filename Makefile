@@ -9,8 +9,8 @@ DEMO_PROMPT ?= In two sentences, why is the sky blue?
 
 # Without bytecode on disk, each worker and each rank would compile the tests and pytest's plugins again.
 PYTEST := OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q -n 2
-CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_LOCAL=$(LOCAL) $(CMAKE_FLAGS)
-LOCAL := OFF
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_IF_GPU="$(IF_GPU)" $(CMAKE_FLAGS)
+IF_GPU :=
 MERGED := -DCMAKE_UNITY_BUILD=ON
 HAS_GPU := $(wildcard /dev/nvidiactl /dev/dxg /dev/dri/renderD*)
 cpu_has = $(shell grep -m1 -ow $1 /proc/cpuinfo)
@@ -30,7 +30,7 @@ program:
 	$(CONFIGURE) -B $(BUILD)
 	cmake --build $(BUILD)
 
-demo: LOCAL := ON
+demo: IF_GPU := cuda;vulkan
 demo: CONFIGURE += $(MERGED)
 demo: program
 	$(BUILD)/bin/frit run $(DEMO_MODEL) -p "$(DEMO_PROMPT)" -n 96 </dev/null
@@ -45,6 +45,7 @@ everything: venv
 	cmake --build $(BUILD)
 
 # The whole suite takes the best path that the processor has, so only the lesser ones are run apart.
+test: IF_GPU := cuda
 test: everything
 	$(BUILD)/bin/frit_tests --gtest_brief=1
 	for limit in portable $(if $(call cpu_has,avx512f),avx2); do \
