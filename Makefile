@@ -9,8 +9,8 @@ DEMO_PROMPT ?= In two sentences, why is the sky blue?
 
 # Without bytecode on disk, each worker and each rank would compile the tests and pytest's plugins again.
 PYTEST := OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -q -n 2
-CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_IF_GPU="$(IF_GPU)" $(CMAKE_FLAGS)
-IF_GPU :=
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DFRIT_LOCAL="$(LOCAL)" $(CMAKE_FLAGS)
+LOCAL :=
 MERGED := -DCMAKE_UNITY_BUILD=ON
 HAS_GPU := $(wildcard /dev/nvidiactl /dev/dxg /dev/dri/renderD*)
 cpu_has = $(shell grep -m1 -ow $1 /proc/cpuinfo)
@@ -28,9 +28,10 @@ environment = @cmp -s $2 $1/$2 || { echo "Installing the Python packages of $2 i
 program:
 	tools/install-packages build
 	$(CONFIGURE) -B $(BUILD)
-	cmake --build $(BUILD)
+	cmake --build $(BUILD) $(TARGETS)
 
-demo: IF_GPU := cuda;vulkan
+demo: LOCAL := cuda;vulkan;avx512;portable
+demo: TARGETS := --target frit_cli
 demo: CONFIGURE += $(MERGED)
 demo: program
 	$(BUILD)/bin/frit run $(DEMO_MODEL) -p "$(DEMO_PROMPT)" -n 96 </dev/null
@@ -45,7 +46,7 @@ everything: venv
 	cmake --build $(BUILD)
 
 # The whole suite takes the best path that the processor has, so only the lesser ones are run apart.
-test: IF_GPU := cuda
+test: LOCAL := cuda;avx512
 test: everything
 	$(BUILD)/bin/frit_tests --gtest_brief=1
 	for limit in portable $(if $(call cpu_has,avx512f),avx2); do \
@@ -80,6 +81,7 @@ format: venv
 	$(VENV)/bin/ruff format .
 
 # XGrammar is not instrumented, if the main build has compiled it already. Warnings are that build's to judge.
+sanitized: LOCAL := avx512
 sanitized: venv
 	$(CONFIGURE) -B $(BUILD)-sanitize $(WITH_TESTS) -DFRIT_SANITIZE=ON -DFRIT_CUDA=OFF -DFRIT_VULKAN=OFF $(MERGED) \
 	  -DFRIT_WERROR=OFF -DFRIT_XGRAMMAR_LIBRARY=$(realpath $(BUILD)/xgrammar/libfrit_xgrammar.a)

@@ -12,7 +12,7 @@ set(FRIT_XGRAMMAR_SOURCE "" CACHE STRING "XGrammar's source package, as a URL, a
 set(FRIT_XGRAMMAR_LIBRARY "" CACHE FILEPATH "The libfrit_xgrammar.a of another build, to save compiling it again")
 option(FRIT_LIBEDIT "Edit the lines of the frit program's chat with libedit" ON)
 option(FRIT_SERVER "Give the frit program its HTTP server, which needs Boost's headers" ON)
-set(FRIT_IF_GPU "" CACHE STRING "AUTO backends, of cuda and vulkan, to leave out if this machine has no GPU for them")
+set(FRIT_LOCAL "" CACHE STRING "Which of cuda, vulkan, avx512 and portable to leave out if this machine has no use for them")
 option(FRIT_STATIC "Build a static library, with the backends in it" OFF)
 option(FRIT_APPS "Build the frit program and the Nushell plugin" ${PROJECT_IS_TOP_LEVEL})
 option(FRIT_INSTALL "Have install rules" ${PROJECT_IS_TOP_LEVEL})

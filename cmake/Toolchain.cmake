@@ -9,7 +9,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16 CACHE STRING "How many sources a unity build merges")
+# Merging more saves work, but leaves cores idle if there are many.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR merged "16 + 64 / ${cores}")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE ${merged} CACHE STRING "How many sources a unity build merges")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FRIT_WERROR})
 
@@ -36,9 +39,9 @@ endif()
 # Under WSL, /dev/dxg stands for any GPU.
 file(GLOB FRIT_CUDA_DEVICES /dev/nvidiactl /dev/dxg)
 file(GLOB FRIT_VULKAN_DEVICES /dev/nvidiactl /dev/dxg /dev/dri/renderD*)
-foreach(backend IN LISTS FRIT_IF_GPU)
+foreach(backend cuda vulkan)
   string(TOUPPER FRIT_${backend} option)
-  if(${option} STREQUAL "AUTO" AND NOT ${option}_DEVICES)
+  if(backend IN_LIST FRIT_LOCAL AND ${option} STREQUAL "AUTO" AND NOT ${option}_DEVICES)
     message(NOTICE "This machine has no GPU for the ${backend} backend, so it is left out. A plain `make` builds it.")
     set(${option} OFF)
     # That of an earlier build would no longer follow the library.

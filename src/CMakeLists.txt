@@ -18,27 +18,33 @@ target_sources(frit_ops PRIVATE ${FRIT_GENERATED_SOURCES})
 frit_layer(kernels FOLDER kernels USES ops)
 
 frit_layer(cpu FOLDER backends/cpu USES kernels LIBRARIES PkgConfig::Highway Threads::Threads)
+# Highway includes each of these files again for each target, so they cannot be merged with others.
+file(GLOB vector_sources backends/cpu/vector/*.cpp)
+set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Optimising these would take most of the time of a debug build.
+set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O0>)
 # Of Highway's x86 targets only AVX2 and the portable one are built, and for products AVX-512 with VNNI.
 # On Arm there is only the baseline, which is NEON. Vectors never cross a file, so their ABI is moot.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(frit_cpu PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3)")
-  # A sanitised build runs where it is made.
-  file(STRINGS /proc/cpuinfo has_vnni REGEX avx512_vnni LIMIT_COUNT 1)
-  if(has_vnni OR NOT FRIT_SANITIZE)
+  file(STRINGS /proc/cpuinfo cpu_flags REGEX "^flags" LIMIT_COUNT 1)
+  separate_arguments(cpu_flags)
+  # Highway leaves out the targets below the compiler's own.
+  set(lacking aes avx2 bmi2 f16c fma pclmulqdq)
+  list(REMOVE_ITEM lacking ${cpu_flags})
+  if(portable IN_LIST FRIT_LOCAL AND NOT lacking)
+    set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -maes -mavx2 -mbmi -mbmi2 -mf16c -mfma -mpclmul)
+  endif()
+  if(avx512_vnni IN_LIST cpu_flags OR NOT avx512 IN_LIST FRIT_LOCAL)
     set_source_files_properties(backends/cpu/vector/amx.cpp backends/cpu/vector/blocks.cpp backends/cpu/vector/dense.cpp
                                 backends/cpu/vector/dots.cpp PROPERTIES COMPILE_DEFINITIONS HWY_WANT_AVX3_DL)
   endif()
 else()
   target_compile_definitions(frit_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
-# Highway includes each of these files again for each target, so they cannot be merged with others.
-file(GLOB vector_sources backends/cpu/vector/*.cpp)
-set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Nothing reads errno or the floating-point flags, and keeping them right would keep loops scalar.
 target_compile_options(frit_cpu PRIVATE -fno-math-errno -fno-trapping-math)
 target_compile_options(frit_cpu PRIVATE -ffp-contract=fast -Wno-psabi $<IF:$<BOOL:${FRIT_SANITIZE}>,-O1,-O3>)
-# Optimising these would take most of the time of a debug build.
-set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O0>)
 if(FRIT_SANITIZE)
   target_compile_options(frit_kernels PRIVATE -O1)
   # Dense products take more of the tests' time than any other kernel, and a third as long with this.

@@ -16,6 +16,13 @@ endif()
 add_executable(frit_cli ${sources})
 set_target_properties(frit_cli PROPERTIES OUTPUT_NAME frit)
 target_link_libraries(frit_cli PRIVATE frit CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+if(FRIT_MODULES)
+  add_dependencies(frit_cli ${FRIT_MODULES})
+endif()
+# It only calls the library, and CLI11 is slow to optimise.
+if(NOT FRIT_SANITIZE)
+  target_compile_options(frit_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+endif()
 
 frit_decide(has_libedit FRIT_LIBEDIT AND FRIT_HAS_MODELS)
 if(has_libedit)

@@ -237,6 +237,7 @@ std::string choose_vector_target() {
   const std::string wanted = lower_case(environment("FRIT_CPU"));
   require(wanted.empty() || wanted == "portable" || wanted == "avx2" || wanted == "avx512",
           "FRIT_CPU is '{}', expected 'portable', 'avx2', 'avx512' or nothing", wanted);
+  require(wanted != "portable" || HWY_STATIC_TARGET != HWY_AVX2, "FRIT_CPU is 'portable', but this build needs AVX2");
   if (wanted == "portable") hwy::DisableTargets(~int64_t{HWY_STATIC_TARGET});
   if (wanted == "avx2") hwy::DisableTargets(~int64_t{HWY_STATIC_TARGET | HWY_AVX2});
   return HWY_DYNAMIC_DISPATCH(target_name)();
