@@ -1,4 +1,4 @@
-"""Measures frit beside its peers on one device, and writes that device's table and plot into the docs."""
+"""Measures frit beside its peers on one device, and writes its table and the plots into the docs."""
 
 import argparse
 import contextlib
@@ -100,6 +100,7 @@ def main() -> None:
     figures.plot(
         given.docs / f"speed-{name}.svg", title, [row._replace(work=row.work.replace("`", "")) for row in rows]
     )
+    figures.plot_ratios(given.docs / "speed.svg", figures.model_ratios(given.docs / "performance.md"))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,9 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
 
 class Rate(NamedTuple):
     median: float
@@ -52,9 +55,6 @@ def write_section(page: Path, name: str, text: str) -> None:
 
 def plot(path: Path, title: str, rows: list[Row]) -> None:
     """Each row that has a limit, as shares of it."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
     bounded = [(row, row.limit) for row in rows if row.limit]
     figure = Figure(figsize=(9, 1.2 + 0.45 * len(bounded)), layout="constrained")
     axes = figure.subplots()
@@ -66,5 +66,32 @@ def plot(path: Path, title: str, rows: list[Row]) -> None:
     axes.set_yticks(range(len(bounded)), [f"{row.work}, {row.unit}" for row, _ in bounded], fontsize=9)
     axes.set(xlim=(0, 135), ylim=(len(bounded) - 0.4, -0.6), xticks=range(0, 101, 25), title=title)
     axes.set_xlabel("per cent of the limit that memory or arithmetic sets")
+    save(figure, path)
+
+
+def model_ratios(page: Path) -> dict[str, dict[str, float]]:
+    """From all the page's tables: for each model on each device, the ratio of its decoding and of its prompt."""
+    ratios: dict[str, dict[str, float]] = {}
+    for device, section in re.findall(r"<!-- ([\w-]+) -->(.*?)<!-- end of", page.read_text(), re.DOTALL):
+        for model, work, cells in re.findall(r"^\| ([^|]+), (decode|prompt of 512) \|(.*)", section, re.MULTILINE):
+            ratios.setdefault(f"{model}, {device.upper()}", {})[work] = float(cells.split("|")[4])
+    return ratios
+
+
+def plot_ratios(path: Path, ratios: dict[str, dict[str, float]]) -> None:
+    figure = Figure(figsize=(9, 1.2 + 0.34 * len(ratios)), layout="constrained")
+    axes = figure.subplots()
+    for shift, work, colour in [(-0.2, "decode", "#1f6fb4"), (0.2, "prompt of 512", "#f0a030")]:
+        known = {place + shift: each[work] for place, each in enumerate(ratios.values()) if work in each}
+        axes.bar_label(axes.barh([*known], [*known.values()], 0.4, color=colour, label=work), fmt="%.2f", fontsize=7)
+    every = [ratio for each in ratios.values() for ratio in each.values()]
+    axes.axvline(1, color="black", linestyle=":", linewidth=1)
+    axes.set_yticks(range(len(ratios)), [*ratios], fontsize=9)
+    axes.set(ylim=(len(ratios) - 0.4, -0.6), title=f"From {min(every):.2f} to {max(every):.2f} times llama.cpp's speed")
+    axes.legend(loc="lower right")
+    save(figure, path)
+
+
+def save(figure: Figure, path: Path) -> None:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "frit"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
