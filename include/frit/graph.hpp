@@ -32,7 +32,7 @@ class FRIT_API CapturedFunction {
   /// It does nothing, and gives nothing, if it is stale, or if an argument may share memory with another tensor and
   /// either is written.
   std::optional<Tensors> run(const Tensors& arguments) const;
-  /// Whether a tensor that the function used has been freed since, as when its variable was assigned another.
+  /// Whether the function must be captured again: a tensor that it used has been freed, or it stored one and has run.
   bool is_stale() const;
 
   std::vector<std::string> launches() const;

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
@@ -127,7 +128,7 @@ def test_what_the_function_keeps_is_filled(device):
     first = step(put(device, np.float32([3])))
     assert [each.item() for each in kept] == [3, 6, 9]
     assert step(put(device, np.float32([5]))).item() == 25
-    assert [each.item() for each in (*kept, first)] == [3, 10, 9, 9]
+    assert [each.item() for each in (*kept, first)] == [3, 6, 9, 5, 10, 25, 9]
 
 
 def test_random_numbers_are_those_of_uncompiled_calls(device):
@@ -186,12 +187,22 @@ def test_state_that_is_assigned_anew_is_followed(device):
         def weigh(self, x):
             return x * self.weight
 
+        @frit.compile
+        def swap(self, x):
+            before, self.total = self.total, x
+            return before + 0
+
     counter = Counter()
-    sizes = [1, 1, 2, 2, 1]
-    assert [counter.add(frit.ones(size, device=device)).item() for size in sizes] == [0, 1, 2, 4, 6]
-    assert counter.weigh(counter.total).item() == 7
-    counter.weight = counter.weight * 3
-    assert [counter.weigh(counter.total).item() for _ in range(3)] == [21] * 3
+    totals = [counter.add(frit.ones(size, device=device)) for size in (1, 2, 2, 2, 1)]
+    assert [each.item() for each in totals] == [0, 1, 3, 5, 7]
+    for look in counter.weigh, partial(Counter.weigh.launches, counter):
+        look(counter.total)
+        counter.weight = counter.weight * 3
+        assert counter.weigh(counter.total).item() == 8 * counter.weight.item()
+        counter.weight = counter.weight * 2
+        counter.weigh(counter.total)
+    values = put(device, *np.float32([[1], [2], [3], [4]]))
+    assert [counter.swap(each).item() for each in values] == [8, 1, 2, 3]
 
 
 def test_only_the_latest_captures_are_kept():

@@ -59,8 +59,11 @@ struct FunctionState {
   std::unordered_map<Storage*, FixedMemory> fixed{};
   /// By its stand-ins. Once its owners have let any of it go, the function would no longer do what was captured.
   std::unordered_map<const Storage*, std::weak_ptr<Storage>> found{};
-  /// The function itself may have let it go.
+  /// What the function itself has let go of that.
   std::vector<std::shared_ptr<Storage>> held_for_first_run{};
+  /// It has stored an argument, or a tensor that it made. Its next call may read that, so this capture runs only once.
+  bool stores = false;
+  std::atomic<bool> has_run = false;
   std::optional<Lowered> lowered{};
   /// Runs share the stand-ins, so they take turns.
   ForkSafeMutex mutex{};
@@ -151,6 +154,9 @@ CapturedFunction::CapturedFunction(const Tensors& arguments, const Body& body)
     : state_(new FunctionState{device_of_arguments(arguments), signature(arguments)}) {
   Captured captured = state_->capture(arguments, body);
   state_->note_accesses(captured);
+  std::erase_if(state_->held_for_first_run, [](const auto& storage) { return storage.use_count() > 1; });
+  state_->stores = std::ranges::any_of(captured.kept, [](const auto& storage) { return !storage->read_only; }) ||
+                   std::ranges::any_of(state_->parameters, [](const auto& each) { return !each.storage.expired(); });
   state_->lowered.emplace(std::move(captured), state_->device);
 }
 
@@ -185,15 +191,15 @@ std::optional<Tensors> CapturedFunction::run(const Tensors& arguments) const {
     held.back()->note_use(stream.order);
   }
   state.held_for_first_run.clear();
-  if (state.has_new_overlap(arguments)) return std::nullopt;
+  if ((state.has_run.exchange(true) && state.stores) || state.has_new_overlap(arguments)) return std::nullopt;
 
   std::vector<Place> places;
   for (FunctionState::Parameter& parameter : state.parameters) {
     Storage& stand_in = *parameter.buffer.stand_in;
     if (places.size() < arguments.size()) {
       places.push_back(TensorAccess::place_of(arguments[places.size()]));
-    } else if (const std::shared_ptr<Storage> kept = std::exchange(parameter.storage, {}).lock()) {
-      // The function kept a result that it also returned, so the first run fills that very tensor.
+    } else if (const std::shared_ptr<Storage> kept = parameter.storage.lock()) {
+      // The function kept a result that it also returned, so the run fills that very tensor.
       places.push_back({kept});
     } else {
       places.push_back({Storage::allocate(state.device, parameter.buffer.bytes)});
@@ -220,7 +226,8 @@ std::optional<Tensors> CapturedFunction::run(const Tensors& arguments) const {
 }
 
 bool CapturedFunction::is_stale() const {
-  return std::ranges::any_of(state_->found, [](const auto& each) { return each.second.expired(); });
+  return (state_->stores && state_->has_run) ||
+         std::ranges::any_of(state_->found, [](const auto& each) { return each.second.expired(); });
 }
 
 std::vector<std::string> CapturedFunction::launches() const { return state_->lowered->launches; }
