@@ -233,13 +233,15 @@ void Scheduler::step(const Progress& progress, const std::function<void()>& befo
   drop_ended();
   std::vector<std::shared_ptr<Job>> served;
   // Before an error, an earlier pass of the step may have given tokens.
-  const auto send = [&] { std::ranges::for_each(served, &Job::flush); };
+  const auto send = [&] {
+    if (before_sending) before_sending();
+    std::ranges::for_each(served, &Job::flush);
+  };
   try {
     std::vector<Work> works = schedule();
     served = running_;
     advance(works, progress);
     drop_ended();
-    if (before_sending) before_sending();
     send();
   } catch (const Error& error) {
     send();
