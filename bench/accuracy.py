@@ -1,14 +1,14 @@
 """Prints what each weight format, and the 8-bit KV cache, costs a real model's predictions in frit and in llama.cpp.
 
 The cost is the mean KL divergence from the unquantised model in f32 on the CPU. llama-quantize writes each file, and
-both programs decode it. llama-imatrix and llama-quantize must be beside llama-perplexity.
+both programs decode it, four rows at a time. llama-imatrix and llama-quantize must be beside llama-perplexity.
 """
 
 import shutil
 import tempfile
 from pathlib import Path
 
-from divergence import as_prompts, common_options, decoded, divergence, from_llama_cpp
+from divergence import WINDOWS, as_prompts, common_options, decoded, divergence, from_llama_cpp
 from model_rates import output_of
 
 import frit
@@ -17,8 +17,6 @@ FORMATS = [
     *("f16", "bf16", "q8_0", "q6_k", "q5_k_m", "q5_1", "q5_0", "q4_k_m", "q4_1", "q4_0", "iq4_nl", "iq4_xs", "q3_k_m"),
     *("iq3_s", "iq3_xxs", "q2_k", "iq2_m", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s"),
 ]
-# With more, a llama.cpp that has a BLAS would not use its own kernels.
-ROWS = 16
 
 
 def main() -> None:
@@ -39,7 +37,7 @@ def main() -> None:
         for weights, cache in [*((each, None) for each in given.formats), ("f16", frit.float8_e4m3fn)]:
             output_of(programs / "llama-quantize", "--imatrix", matrix, exact, file, weights)
             options = ["-ctk", "q8_0", "-ctv", "q8_0"] if cache else []
-            windows, theirs = from_llama_cpp(given, file, ROWS, logits, *options)
+            windows, theirs = from_llama_cpp(given, file, WINDOWS, logits, *options)
             if reference is None:
                 reference = as_prompts(frit.Model.load(exact, "cpu"), windows)
             ours = decoded(frit.Model.load(file, given.device), windows, cache)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import frit
 
-WINDOW = 256
+WINDOWS, WINDOW = 4, 256
 # llama-perplexity stores no log-probability that is further below a row's largest.
 RANGE = 16
 
@@ -40,14 +40,18 @@ def from_llama_cpp(
     """Its windows of tokens, and the logits of the second half of each, but for a constant in each row."""
     layers = 0 if given.device == "cpu" else 999
     output_of(
-        *(given.llama_perplexity, "-m", model, "-f", given.text, "-ngl", layers, "-fa", 1, "--chunks", 4),
+        *(given.llama_perplexity, "-m", model, "-f", given.text, "-ngl", layers, "-fa", 1, "--chunks", WINDOWS),
         *("-c", WINDOW, "-b", WINDOW, "-ub", rows, "--save-all-logits", file, *options),
     )
     _, vocabulary, windows = np.fromfile(file, np.int32, 3, offset=8).tolist()
     tokens = np.fromfile(file, np.int32, windows * WINDOW, offset=20)
     stored = np.fromfile(file, np.uint16, offset=20 + tokens.nbytes).reshape(-1, vocabulary + vocabulary % 2 + 4)
     scales = stored[:, :2].copy().view(np.float32)
-    return tokens.reshape(windows, WINDOW).tolist(), scales * stored[:, 4 : 4 + vocabulary]
+    # It begins each window with the model's BOS, if that adds one, but saves the tokens from before.
+    start = frit.Tokenizer.load(model).encode("", add_special=True)[:1]
+    return [start + each[len(start) :] for each in tokens.reshape(windows, WINDOW).tolist()], scales * stored[
+        :, 4 : 4 + vocabulary
+    ]
 
 
 def as_prompts(model: frit.Model, windows: list[list[int]]) -> NDArray[np.float32]:
@@ -55,6 +59,7 @@ def as_prompts(model: frit.Model, windows: list[list[int]]) -> NDArray[np.float3
 
 
 def decoded(model: frit.Model, windows: list[list[int]], cache: frit.DType | None = None) -> NDArray[np.float32]:
+    """The windows go together. Up to 16 rows have the bits that they have alone."""
     batch = frit.Batch(model, len(windows), context=WINDOW, cache_dtype=cache)
     steps = [batch.step(range(len(windows)), tokens).numpy() for tokens in zip(*windows)]
     return np.concatenate(np.stack(steps[WINDOW // 2 : -1], axis=1))
