@@ -53,7 +53,7 @@ test: everything
 	  PYTHONPATH=$(BUILD)/python FRIT_CPU=$$limit $(PYTEST) -k cpu -m "not large" tests/operators tests/arrays || exit; done
 	$(if $(call cpu_has,amx_tile),PYTHONPATH=$(BUILD)/python FRIT_CPU=avx512 $(PYTEST) -k cpu tests/operators/test_linear.py tests/operators/test_experts.py)
 	PYTHONPATH=$(BUILD)/python $(PYTEST) -k "not vulkan" --dist loadgroup
-	$(if $(HAS_GPU),$(MAKE) test-vulkan,@echo "There is no GPU, so the Vulkan tests were skipped. \`make test-vulkan\` runs them on lavapipe.")
+	$(if $(HAS_GPU),$(MAKE) -o everything test-vulkan,@echo "There is no GPU, so the Vulkan tests were skipped. \`make test-vulkan\` runs them on lavapipe.")
 
 # It takes half as long as Debian 12's. The tests of the backend itself stay on that, so that both are tried.
 LAVAPIPE := mesa-lavapipe-26.2.3
@@ -100,7 +100,9 @@ arm: venv
 	tools/install-packages arm
 	tools/check-arm $(BUILD)-arm $(VENV)
 
-bundle: everything
+# `make test` may just have left out CUDA.
+bundle:
+	$(MAKE) everything
 	tools/bundle/assemble $(BUILD) $(VENV)
 
 install-check: venv
