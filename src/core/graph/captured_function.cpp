@@ -57,9 +57,9 @@ struct FunctionState {
   std::vector<Parameter> parameters{};
   std::vector<Result> results{};
   std::unordered_map<Storage*, FixedMemory> fixed{};
-  /// By its stand-ins. Once its owners have let any of it go, the function would no longer do what was captured.
+  /// Memory from outside the function, by its stand-ins. Once any of it is freed, the capture is stale.
   std::unordered_map<const Storage*, std::weak_ptr<Storage>> found{};
-  /// What the function itself has let go of that.
+  /// Found memory that the function itself let go of. The first run still reads it.
   std::vector<std::shared_ptr<Storage>> held_for_first_run{};
   /// It has stored an argument, or a tensor that it made. Its next call may read that, so this capture runs only once.
   bool stores = false;
