@@ -33,3 +33,12 @@ function(frit_list_families target)
        "namespace frit::llm::families {\nFamily ${declared}();\nconstexpr std::array kAll{${listed}};\n}\n")
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/families)
 endfunction()
+
+# Writes html_entities.inc, a string of JSON with HTML's named characters, from Python's copy of the standard's table.
+function(frit_list_html_entities target)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import html.entities, json; print(json.dumps(html.entities.html5))"
+                  OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
+  file(CONFIGURE OUTPUT entities/html_entities.inc CONTENT "R\"json(@table@)json\"\n" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/entities)
+endfunction()

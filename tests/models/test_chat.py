@@ -81,6 +81,14 @@ def test_tools_calls_and_results_give_the_text_of_jinja2(tokenizer, source):
         "strftime_now(x)",
         "(x ~ '').format()",
         "x % ()",
+        "[x]|pprint",
+        "[x]|random",
+        "x|wordwrap(3, wrapstring='')",
+        "x|e|striptags",
+        "('&lt' ~ x[1:-1] ~ '&gt')|striptags",
+        "('www.a.org/' ~ x ~ 'a')|safe|urlize",
+        "{'a': x|safe}|xmlattr",
+        "x|urlencode|replace('%3C', '<')|replace('%7C', '|')|replace('%3E', '>')",
     ],
 )
 @pytest.mark.parametrize(

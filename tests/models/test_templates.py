@@ -74,7 +74,7 @@ def test_corners_give_the_text_of_jinja2(render, template):
     ("template", "message"),
     [
         ("\n\n{% include 'other' %}", "line 3: the tag 'include' is unknown"),
-        ("a\n{{ word\n|urlize }}", "line 3: there is no filter called 'urlize'"),
+        ("a\n{{ word\n|shout }}", "line 3: there is no filter called 'shout'"),
         ("{{ word is purple }}", "line 1: there is no test called 'purple'"),
         ("{% if true %}\n{% endfor %}", "line 2: the tag 'endfor'"),
         ("{% for x in numbers %}\n", "the template ends, expected 'endfor'"),
@@ -118,6 +118,11 @@ GREEDY = {
     "a long prompt": ("{{ 'a' * 1000 * 1000 }}", "writes 1000000 bytes"),
     "a long error": ("{{ raise_exception('é' * 1000 * 1000) }}", "line 1: é{500}$"),
     "a wide field": ("{{ '%999999999d' % 1 }}", "not supported"),
+    "long filler": ("{{ lipsum(10 ** 12, min=10 ** 12, max=10 ** 13) }}", "steps|MB"),
+    "a shared list, laid out": (repeat("{% set ns.x = [ns.x, ns.x] %}", times=60) + "{{ ns.x|pprint }}", "steps|MB"),
+    "a wide margin": ("{{ {'a' * 100000: range(100000)|list}|pprint }}", "steps|MB"),
+    "long line breaks": ("{{ ('a' * 100000)|wordwrap(1, wrapstring='b' * 100000) }}", "steps|MB"),
+    "many schemes": ("{{ ('abcde ' * 50000)|urlize(extra_schemes=['ab:'] * 50000) }}", "steps"),
     "a long template": ("a" * 2_000_000, "limit"),
 }
 

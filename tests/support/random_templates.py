@@ -26,6 +26,7 @@ LEAVES = {
         "'12'",
         "'-2.50'",
         "'<&>'",
+        "'(www.a.org), <i >me@b.io</i > well-known&hellip;&#65'",
     ],
     "i": ["count", "0", "1", "2", "-1", "-3", "7", "1_0", "0x1f"],
     "f": ["0.5", "-2.25", "1e-5", "1e16", "2.675", "100.0"],
@@ -45,7 +46,10 @@ BRANCHES = {
         ; <s>.zfill(<i>) ; <s>.ljust(<i>, 'é') ; <s>.rjust(<i>) ; <s>.removeprefix(<s>) ; <s>.removesuffix(<s>)
         ; '{}-{!r}{{}}'.format(<a>, <a>) ; '{1:>6}|{0:03d}|{k:.2f}'.format(<i>, <s>, k=<f>)
         ; '%s %r %5d%%' % (<a>, <a>, <i>) ; '%-4s|%+.1f'|format(<s>, <f>) ; '%(k)s' % {'k': <a>}
-        ; missing|default(<s>) ; <s>|d(<s>, true) ; <s> if <b> else <s> ; (<s>|safe + <s>) ~ '' ; <s> or <s>""",
+        ; missing|default(<s>) ; <s>|d(<s>, true) ; <s> if <b> else <s> ; (<s>|safe + <s>) ~ '' ; <s> or <s>
+        ; <a>|pprint ; [<a>, people, <s> * 9]|pprint ; <a>|striptags ; <a>|urlencode ; <d>|urlencode ; <d>|xmlattr(<b>)
+        ; <a>|urlize ; <s>|urlize(<i>, <b>, <s>, <s>) ; <s>|wordwrap(<i>) ; <s>|wordwrap(7, <b>, <s>, <b>)
+        ; <f>|filesizeformat(<b>) ; <i>|filesizeformat ; [<s>]|random ; lipsum(<i>, false, 0, 1)""",
     "i": """<i> + <i> ; <i> - <i> * <i> ; <i> // <i> ; <i> % <i> ; <i> ** 2 ; -<i> ; <s>|length ; <l>|count
         ; <d>|length ; <l>|sum ; <i>|abs ; <s>|int ; (<f> % 99)|int ; <s>|int(<i>, 16) ; <s>.find(<s>)
         ; <s>.rfind(<s>, <i>) ; <s>.count(<s>) ; <s>.find(<s>, <i>, <i>) ; <l>.count(<i>) ; <s>|wordcount

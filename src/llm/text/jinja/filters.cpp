@@ -69,6 +69,20 @@ Value rounded(Self self, Given given) {
   return self.is_integer() ? truncated(result) : Value(result);
 }
 
+Value file_size(Self self, Given given) {
+  const bool is_binary = given.take("binary", false).truth();
+  const std::optional<double> bytes = real_from(self);
+  if (!bytes || *bytes == -HUGE_VAL) self.fail_to_be("a number of bytes");
+  const double base = is_binary ? 1024 : 1000;
+  if (*bytes == 1) return "1 Byte";
+  if (*bytes < base) return Text(fmt::format("{:.0f} Bytes", std::trunc(*bytes) + 0.0));
+  std::string_view prefixes = is_binary ? "KMGTPEZY" : "kMGTPEZY";
+  long double next_unit = base * base;  // A double cannot hold 10^24 exactly.
+  for (; prefixes.size() > 1 && !(*bytes < next_unit); next_unit *= base) prefixes.remove_prefix(1);
+  const double count = std::isnan(*bytes) ? NAN : base * *bytes / static_cast<double>(next_unit);
+  return Text(fmt::format("{:.1f} {}{}", count, prefixes[0], is_binary ? "iB" : "B"));
+}
+
 Value indent(Self self, Given given) {
   const Value width = given.take("width", 4);
   const Text margin = (width.is<Text>() ? width : binary(Operator::multiply, " ", width)).as_text();
@@ -101,11 +115,10 @@ Value title(Self self, Given /*none*/) {
 }
 
 Value count_words(Self self, Given /*none*/) {
-  const Text text = str(self);
   int64_t words = 0;
   bool is_in_word = false;
-  text.for_each_character([&](char32_t code, std::string_view bytes) {
-    const bool was_in_word = std::exchange(is_in_word, code == '_' || call_method(text.part(bytes), "isalnum").truth());
+  str(self).for_each_character([&](char32_t code, std::string_view) {
+    const bool was_in_word = std::exchange(is_in_word, is_word_character(code));
     words += is_in_word && !was_in_word ? 1 : 0;
   });
   return words;
@@ -134,11 +147,6 @@ Value format(Self self, Given given) {
   return percent_format(str(self), {given.take_rest(), ListKind::tuple});
 }
 
-Text marked(Text text, bool is_safe) {
-  text.is_safe = is_safe;
-  return text;
-}
-
 Value escape(Self self, Given /*none*/) { return escaped(str(self)); }
 
 Value only_attribute(Self self, Given given) {
@@ -158,12 +166,14 @@ Builtin find_filter(std::string_view name) {
       {"default", with_default},
       {"e", escape},
       {"escape", escape},
+      {"filesizeformat", file_size},
       {"float", to_float},
       {"forceescape", [](Self x, Given) -> Value { return escaped(marked(str(x), false)); }},
       {"format", format},
       {"indent", indent},
       {"int", to_int},
       {"lower", [](Self x, Given) { return call_method(str(x), "lower"); }},
+      {"pprint", pretty_print},
       {"replace", replace_text},
       {"round", rounded},
       {"safe", [](Self x, Given) -> Value { return marked(str(x), true); }},
@@ -174,9 +184,11 @@ Builtin find_filter(std::string_view name) {
       {"truncate", truncate},
       {"upper", [](Self x, Given) { return call_method(str(x), "upper"); }},
       {"wordcount", count_words},
+      {"wordwrap", word_wrap},
   };
-  const Builtin found = find_in(filters, name);
-  return found != nullptr ? found : find_list_filter(name);
+  if (const Builtin found = find_in(filters, name)) return found;
+  if (const Builtin found = find_list_filter(name)) return found;
+  return find_web_filter(name);
 }
 
 Value apply_filter(std::string_view name, const Value& self, Arguments arguments) {

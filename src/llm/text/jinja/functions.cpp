@@ -69,8 +69,8 @@ Dict dict_from(Arguments& given) {
   Dict dict;
   for (const Value& source : given.take_rest()) {
     for (const Value& pair : source.dict() != nullptr ? source.dict()->pairs() : Values(source.items()->items)) {
-      require(pair.length() == 2, "an entry for a dict has {} items, expected 2", pair.length());
-      dict.set(pair.items()->items[0], pair.items()->items[1]);
+      const auto [key, value] = key_and_value(pair);
+      dict.set(key, value);
     }
   }
   for (const auto& [name, value] : given.take_named_rest().entries) dict.set(name, value);
@@ -104,10 +104,8 @@ Value strftime_now(Self /*none*/, Given given) {
   require(format.size() < written.size() / 4, "a date's format is longer than the limit of {} bytes",
           written.size() / 4 - 1);
   const size_t size = strftime_l(written.data(), written.size(), std::string(format.view()).c_str(), &date, english);
-  Origin origin = Origin::markup;
-  for (size_t i = 0; i < format.size(); ++i) origin = std::max(origin, format.origin(i));
   Sandbox::spend(written.size());
-  return Text({written.data(), size}, origin);
+  return Text({written.data(), size}, format.joint_origin());
 }
 
 Value raise_exception(Self /*none*/, Given given) { fail(ErrorKind::value, "{}", str(given.take("message")).view()); }
@@ -137,11 +135,18 @@ Value list_index(Self self, Given given) {
 
 }  // namespace
 
+std::pair<Value, Value> key_and_value(const Value& pair) {
+  require(pair.length() == 2, "an entry for a dict has {} items, expected 2", pair.length());
+  const auto both = pair.items();
+  return {both->items[0], both->items[1]};
+}
+
 Builtin find_function(std::string_view name) {
   static const Builtins functions{
       {"cycler", [](Self, Given given) -> Value { return {make<Cycler>(given.take_rest())}; }},
       {"dict", [](Self, Given given) -> Value { return dict_from(given); }},
       {"joiner", [](Self, Given given) -> Value { return {make<Joiner>(given.take("sep", ", ").as_text())}; }},
+      {"lipsum", lipsum},
       {"namespace", [](Self, Given given) -> Value { return {make<Namespace>(dict_from(given))}; }},
       {"raise_exception", raise_exception},
       {"range", range},

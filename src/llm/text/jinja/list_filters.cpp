@@ -213,6 +213,7 @@ Builtin find_list_filter(std::string_view name) {
       {"map", map},
       {"max", extreme<true>},
       {"min", extreme<false>},
+      {"random", random_item},
       {"reject", select<false, false>},
       {"rejectattr", select<false, true>},
       {"reverse", reverse},

@@ -20,7 +20,6 @@ bool is_cased(char32_t code) { return is_upper(code) || is_lower(code) || catego
 bool is_letter(char32_t code) {
   return category_of(code) >= UTF8PROC_CATEGORY_LU && category_of(code) <= UTF8PROC_CATEGORY_LO;
 }
-bool is_decimal(char32_t code) { return category_of(code) == UTF8PROC_CATEGORY_ND; }
 bool is_numeric(char32_t code) {
   return category_of(code) >= UTF8PROC_CATEGORY_ND && category_of(code) <= UTF8PROC_CATEGORY_NO;
 }
@@ -254,6 +253,10 @@ bool is_space(char32_t code) {
   const bool is_separator = category_of(code) >= UTF8PROC_CATEGORY_ZS && category_of(code) <= UTF8PROC_CATEGORY_ZP;
   return is_separator || (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= 0x1F) || code == 0x85;
 }
+
+bool is_decimal(char32_t code) { return category_of(code) == UTF8PROC_CATEGORY_ND; }
+
+bool is_word_character(char32_t code) { return code == '_' || is_alphanumeric(code); }
 
 Text join(const Text& separator, const Values& items) {
   Sandbox::spend(items.size());

@@ -12,6 +12,14 @@ bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
 
 }  // namespace
 
+Origin Text::joint_origin() const {
+  Sandbox::spend_on_bytes(4 * size_);
+  for (size_t at = 0; at < size_; ++at) {
+    if (origin(at) == Origin::message) return Origin::message;
+  }
+  return Origin::markup;
+}
+
 Text Text::part(size_t first, size_t count) const {
   Text result = *this;
   first = std::min(first, size_);

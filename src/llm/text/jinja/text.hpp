@@ -24,6 +24,8 @@ class Text {
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   Origin origin(size_t at) const { return static_cast<Origin>(buffer_->data[buffer_->capacity() + first_ + at]); }
+  /// For bytes that are made from all of this text: a message, if any of it is.
+  Origin joint_origin() const;
 
   Text part(size_t first, size_t count = std::string_view::npos) const;
   /// `inside` lies within `view()`.
@@ -63,5 +65,10 @@ class Text {
   size_t first_ = 0;
   size_t size_ = 0;
 };
+
+inline Text marked(Text text, bool is_safe) {
+  text.is_safe = is_safe;
+  return text;
+}
 
 }  // namespace frit::llm::jinja
