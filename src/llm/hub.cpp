@@ -30,7 +30,7 @@ void fetch_parts(llm::Source& source) {
   if (source.gguf() != nullptr) return;
   llm::read_generation_defaults(source);
   try {
-    if (source.find("tokenizer.json")) read_tokenizer(source);
+    if (source.find(source.tokenizer_name())) read_tokenizer(source);
   } catch (const Error& error) {
     // A model whose tokenizer frit cannot read still loads.
     if (error.kind() != ErrorKind::value) throw;

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import frit
-from support import texts, tiny_models, trained_tokenizers
+from support import tekken_files, texts, tiny_models, trained_tokenizers
 from support.byte_pairs import KINDS, tokenizer_json
 from support.chat_templates import CONVERSATIONS, TEMPLATES
 from support.tokenizer_checks import write_model
@@ -98,6 +98,7 @@ def test_safetensors(small_models):
 
 def test_tokenizer(tmp_path):
     originals = [*map(tokenizer_json, KINDS), *map(trained_tokenizers.content, trained_tokenizers.KINDS)]
+    originals += map(tekken_files.content, tekken_files.VERSIONS)
 
     def attempt(chooser):
         content, (_, template) = chooser.choice(originals), chooser.choice(list(TEMPLATES.values()))

@@ -7,7 +7,7 @@ import pytest
 from huggingface_hub import scan_cache_dir, try_to_load_from_cache
 
 import frit
-from support import gguf_export, program
+from support import gguf_export, program, tekken_files
 from support.mock_hub import COMMIT, NAME, WEIGHTS, etag_of
 
 Q4, Q8 = "tiny é-Q4_K_M.gguf", "tiny-Q8_0.gguf"
@@ -256,3 +256,12 @@ def test_rm_leaves_a_model_that_is_being_downloaded(hub):
         (hub.cache / "blobs/next.incomplete").write_bytes(b"a little more")
         assert b"the cache changed meanwhile" in process.communicate(b"y\n")[1]
     assert hub.cached(WEIGHTS).exists()
+
+
+def test_pull_takes_a_tekken_json_where_there_is_no_tokenizer_json(hub):
+    files = {name: body for name, body in hub.files.items() if name != "tokenizer.json"}
+    hub.publish(files | {"tekken.json": json.dumps(tekken_files.content("v3")).encode()})
+    program.run("pull", NAME)
+    hub.requests.clear()
+    assert frit.Tokenizer.load(NAME).encode("[INST]", add_special=False) == [3]
+    assert hub.requests == []

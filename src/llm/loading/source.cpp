@@ -28,6 +28,10 @@ bool has_safetensors(const io::FileNames& files) {
   return std::ranges::any_of(files, [](const std::string& file) { return contains(file, ".safetensors"); });
 }
 
+bool has_tokenizer(const io::FileNames& files) {
+  return files.contains("tokenizer.json") || files.contains("tekken.json");
+}
+
 /// For the files that frit reads, apart from GGUF.
 bool has_other_extension(const fs::path& file) {
   const std::string extension = lower_case(file.extension().string());
@@ -89,8 +93,9 @@ void Source::open_on_hub(const io::HubAddress& address, bool updates) {
     other_file_ = *address.file;
   } else if (address.file) {
     open_gguf(pick_file(*hub_, *address.file));
-  } else if (!hub_->cached_files().contains("tokenizer.json") && !hub_->known_files().contains("tokenizer.json")) {
-    // Even the tokenizer can then come only from a GGUF file.
+  } else if (!has_tokenizer(hub_->cached_files()) && !hub_->known_files().contains("tokenizer.json")) {
+    // Even the tokenizer then comes from a GGUF file, if the weights do. Unlike a tekken.json, that has a chat
+    // template.
     choose_weights();
   }
 }
@@ -139,6 +144,10 @@ fs::path Source::required(const std::string& file) {
 Json Source::json(const std::string& file) { return io::read_json(required(file)); }
 
 Json Source::optional_json(const std::string& file) { return find_extra(file) ? json(file) : Json(); }
+
+std::string Source::tokenizer_name() {
+  return !find_extra("tokenizer.json") && find_extra("tekken.json") ? "tekken.json" : "tokenizer.json";
+}
 
 std::set<std::string> Source::safetensors_names() {
   const std::string whole = "model.safetensors";

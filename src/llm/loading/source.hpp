@@ -37,6 +37,8 @@ class Source {
   std::optional<io::fs::path> find_extra(const std::string& file);
   /// Null if there is no such extra file.
   Json optional_json(const std::string& file);
+  /// tokenizer.json, unless there is only a tekken.json.
+  std::string tokenizer_name();
 
  private:
   explicit Source(Progress progress) : progress_(std::move(progress)) {}

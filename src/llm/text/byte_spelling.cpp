@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 
+#include "core/fail.hpp"
 #include "io/utf8.hpp"
 
 namespace frit::llm {
@@ -55,6 +56,23 @@ std::optional<uint8_t> spelled_byte(std::string_view spelling) {
   uint8_t byte = 0;
   const bool is_hex = std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr == &spelling[5];
   return is_hex ? std::optional(byte) : std::nullopt;
+}
+
+std::string from_base64(std::string_view text, std::string_view what) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
+    const size_t value = kDigits.find(digit);
+    require(value != std::string_view::npos, "{} is not base64", what);
+    bits = bits << 6 | static_cast<uint32_t>(value);
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
+  }
+  return bytes;
 }
 
 }  // namespace frit::llm

@@ -1,4 +1,4 @@
-// The two ways in which vocabularies spell bytes.
+// The ways in which vocabularies spell bytes.
 #pragma once
 
 #include <cstdint>
@@ -15,5 +15,8 @@ std::optional<std::string> unspell(std::string_view spelling);
 
 /// The byte of a spelling such as "<0x0A>".
 std::optional<uint8_t> spelled_byte(std::string_view spelling);
+
+/// `what` names the text in the error.
+std::string from_base64(std::string_view text, std::string_view what);
 
 }  // namespace frit::llm

@@ -147,8 +147,8 @@ void read_chat_templates(Source& source, const Json& settings, Vocabulary& vocab
 
 }  // namespace
 
-void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer) {
-  Json settings = source.optional_json("tokenizer_config.json");
+void apply_tokenizer_config(Source& source, Json settings, TokenizerJson& tokenizer) {
+  if (const Json given = source.optional_json("tokenizer_config.json"); !given.is_null()) settings.update(given);
   const Json config = source.optional_json("config.json");
   const std::array configs{config, member(config, "text_config"), source.optional_json("generation_config.json")};
   refuse_unsupported_settings(settings, configs[0]);

@@ -4,7 +4,8 @@
 
 namespace frit::llm {
 
-/// Lays the other files of a Hugging Face folder over its tokenizer.json, as transformers 5 does.
-void apply_tokenizer_config(Source& source, TokenizerJson& tokenizer);
+/// Lays the other files of a Hugging Face folder over its tokenizer.json, as transformers 5 does. `settings` has the
+/// defaults for tokenizer_config.json, or is null.
+void apply_tokenizer_config(Source& source, io::Json settings, TokenizerJson& tokenizer);
 
 }  // namespace frit::llm

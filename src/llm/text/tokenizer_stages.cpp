@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "llm/text/byte_spelling.hpp"
 #include "llm/text/charsmap.hpp"
 
 namespace frit::llm {
@@ -59,23 +60,6 @@ std::vector<Stage> stages_of(const Json& part, std::string_view role, std::strin
   return stages;
 }
 
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const size_t value = kDigits.find(digit);
-    require(value != std::string_view::npos, "precompiled_charsmap is not base64");
-    bits = bits << 6 | static_cast<uint32_t>(value);
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
-
 Normalizer normalizer_steps(const Stage& stage) {
   using enum NormalizerStep::Kind;
   static const std::map<std::string, Normalizer> plain{
@@ -109,7 +93,8 @@ Normalizer normalizer_steps(const Stage& stage) {
   }
   if (stage.type == "Precompiled") {
     stage.allow({"precompiled_charsmap"});
-    const std::string bytes = from_base64(get<std::string>(stage.settings, "precompiled_charsmap"));
+    const std::string bytes =
+        from_base64(get<std::string>(stage.settings, "precompiled_charsmap"), "precompiled_charsmap");
     check_charsmap(bytes);
     return {{charsmap, bytes}};
   }

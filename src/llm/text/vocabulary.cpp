@@ -6,6 +6,7 @@
 #include "llm/loading/source.hpp"
 #include "llm/text/byte_spelling.hpp"
 #include "llm/text/gguf_vocabulary.hpp"
+#include "llm/text/tekken.hpp"
 #include "llm/text/tokenizer_config.hpp"
 
 namespace frit::llm {
@@ -16,8 +17,10 @@ std::optional<uint8_t> Vocabulary::Entry::fallback_byte() const {
 
 Vocabulary Vocabulary::read(Source& source) {
   if (source.gguf() != nullptr) return read_gguf_vocabulary(source.gguf()->header().metadata);
-  TokenizerJson tokenizer(source.json("tokenizer.json"));
-  apply_tokenizer_config(source, tokenizer);
+  Json file = source.json(source.tokenizer_name());
+  const bool from_tekken = is_tekken(file);
+  TokenizerJson tokenizer = from_tekken ? read_tekken(file) : TokenizerJson(std::move(file));
+  apply_tokenizer_config(source, from_tekken ? tekken_settings(tokenizer) : Json(), tokenizer);
   return std::move(tokenizer.vocabulary);
 }
 

@@ -1,4 +1,4 @@
-// A tokenizer as its files describe it. Both kinds of file are read into this, and GGUF is written from it.
+// A tokenizer as its files describe it. Every kind of file is read into this, and GGUF is written from it.
 #pragma once
 
 #include <map>
