@@ -1,5 +1,6 @@
 // The CPU's packed layout. A panel is eight rows of blocks. For each block column it holds word 0 of all eight rows,
-// then word 1, and so on, then their loose f16s. One vector load so brings the same word of every row.
+// then word 1, and so on, then their loose f16s. One vector load so brings the same word of every row. Q6_K has
+// words of its own, which panel_formats.inl describes.
 #pragma once
 
 #include "core/tensor/storage.hpp"

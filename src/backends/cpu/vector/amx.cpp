@@ -176,8 +176,8 @@ void multiply_blocks(DType dtype, Panels panels, int64_t columns, Tile<const uin
         };
         const bool is_last = panel + kSlabPanels >= panels.count;
         const int64_t ahead = is_last ? bytes(depth) - panel * panels.byte_stride : kSlabPanels * panels.byte_stride;
-        decode_tiles<Format>({start(0), start(1)}, depth, ahead, slab);
-        decode_tiles<Format>({start(2), start(3)}, depth, ahead, slab + kTileRows);
+        decode_tiles<InPanel<Format>>({start(0), start(1)}, depth, ahead, slab);
+        decode_tiles<InPanel<Format>>({start(2), start(3)}, depth, ahead, slab + kTileRows);
       });
       for (int64_t token = 0; token < tokens; token += kAmxSide) {
         multiply_slab({x[token] + column, x.stride}, slab, depth, column == 0, {y[token] + panel * kRows, y.stride});

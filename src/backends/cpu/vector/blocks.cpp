@@ -188,9 +188,9 @@ void multiply_panels(DType dtype, Panels panels, int64_t columns, const RoundedG
                           i + rounds < panels.count ? kPanels : 1};
         const Tile<float> sums{y.data + i * kRows, y.stride};
         if (tokens == 1) {
-          multiply<Format, 1>(some, columns, x, tokens, sums, rounds * kRows);
+          multiply<InPanel<Format>, 1>(some, columns, x, tokens, sums, rounds * kRows);
         } else {
-          multiply<Format, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
+          multiply<InPanel<Format>, kMaxPanelTokens>(some, columns, x, tokens, sums, rounds * kRows);
         }
       }
     }

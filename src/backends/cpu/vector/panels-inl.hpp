@@ -16,7 +16,7 @@ namespace frit::cpu::HWY_NAMESPACE {
 
 #undef FRIT_BLOCK_FUNCTION
 #define FRIT_BLOCK_FUNCTION HWY_INLINE
-#include "kernels/formats/block_formats.inl"
+#include "cpu/linear/panel_formats.inl"
 
 inline constexpr int kRows = kPanelRows;
 inline constexpr int kPanels = FRIT_AVX512 ? 2 : 1;
