@@ -360,7 +360,7 @@ class Cases {
 
   void add_layers() {
     using In = const Inputs&;
-    for (const char* name : {"silu_mul", "add_relu"})
+    for (const char* name : {"silu_mul", "sigmoid_mul", "add_relu"})
       add_plain(name, [](In in) { return std::vector{in.matrix(), in.matrix()}; });
     add_plain("gelu", [](In in) { return std::vector{in.matrix()}; });
     for (const char* name : {"bias_gelu", "rms_norm"})

@@ -27,6 +27,7 @@ BINARY = {
     "maximum": np.maximum,
     "add_relu": lambda a, b: np.maximum(a + b, 0),
     "silu_mul": reference.silu_mul,
+    "sigmoid_mul": lambda a, b: reference.sigmoid(a) * b,
 }
 
 

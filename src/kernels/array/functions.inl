@@ -182,6 +182,7 @@ FRIT_ANYWHERE T real_function(T a, T b, T c) {
     case Function::sigmoid: return times_sigmoid(every_lane<T>(1), a);
     case Function::silu: return times_sigmoid(a, a);
     case Function::silu_mul: return times_sigmoid(a, a) * b;
+    case Function::sigmoid_mul: return times_sigmoid(every_lane<T>(1), a) * b;
     case Function::add_relu: return larger(a + b, T{});
     case Function::gelu: return gelu(a);
     case Function::gelu_tanh: return gelu_tanh(a);

@@ -65,7 +65,7 @@ void Attention::run(Pass& pass, std::span<const Tensor> caches, const Tensor& ke
     heads = pass.attend(heads, caches[0], caches[1], {.scale = scale, .window = window, .sinks = sinks.weight()});
   }
   heads = heads.reshape({pass.x.size(0), 1, columns});
-  if (gate && columns > 0) multiply(heads, sigmoid(norm.project(pass.x, gate)), {.out = heads});
+  if (gate && columns > 0) sigmoid_mul(norm.project(pass.x, gate), heads, {.out = heads});
   pass.add_projection(heads, output, post_norm);
 }
 

@@ -5,7 +5,8 @@
 namespace frit::llm {
 namespace {
 
-MoeRouteResult route(const Experts& block, const Tensor& x) {
+/// `logits` are the router's, if they are already known.
+MoeRouteResult route(const Experts& block, const Tensor& x, const Tensor& logits) {
   const Experts::Routing& how = block.routing;
   const Norm& norm = block.router_norm.scale ? block.router_norm : block.norm;
   MoeRouteOptions options{.scoring = how.scoring, .renormalize = how.renormalize};
@@ -14,7 +15,7 @@ MoeRouteResult route(const Experts& block, const Tensor& x) {
   options.groups = how.groups;
   options.top_groups = how.top_groups;
   options.scale = how.scale;
-  return moe_route(norm.project(x, block.router, "high"), block.top_k, options);
+  return moe_route(logits ? logits : norm.project(x, block.router, "high"), block.top_k, options);
 }
 
 MoeExpertsOptions options_of(const Experts& block) {
@@ -39,10 +40,11 @@ Tensor mix_on_the_cpu(const Experts& block, const Tensor& x, const MoeRouteResul
 }
 
 /// Ranks that hold different experts each route their share of the tokens.
-Tensor mix_across_ranks(const Experts& block, const Tensor& every_token, const Group& group, bool adds) {
+Tensor mix_across_ranks(const Experts& block, const Tensor& every_token, const Tensor& logits, const Group& group,
+                        bool adds) {
   const Share own = group.share(every_token.size(0));
   const Tensor x = every_token.slice(0, own.first, own.last);
-  const MoeRouteResult routed = route(block, x);
+  const MoeRouteResult routed = route(block, x, logits ? logits.slice(0, own.first, own.last) : logits);
   // With at most a token on each rank, this capacity is enough, and a decode step's counts stay on the device.
   const auto capacity = every_token.size(0) <= group.size() ? std::optional(block.top_k) : std::nullopt;
   const int64_t experts = block.router.weight().size(0);
@@ -60,10 +62,10 @@ Tensor mix_across_ranks(const Experts& block, const Tensor& every_token, const G
 
 }  // namespace
 
-Tensor Experts::mix(const Pass& pass, bool adds) const {
+Tensor Experts::mix(const Pass& pass, bool adds, const Tensor& logits) const {
   const Tensor x = as_rows(pass.x);
-  if (pass.ranks.splits_experts()) return mix_across_ranks(*this, x, pass.ranks.expert_parallel, adds);
-  const MoeRouteResult routed = route(*this, x);
+  if (pass.ranks.splits_experts()) return mix_across_ranks(*this, x, logits, pass.ranks.expert_parallel, adds);
+  const MoeRouteResult routed = route(*this, x, logits);
   if (gate.weight().device() != x.device()) return mix_on_the_cpu(*this, x, routed, adds);
   // Ranks that split each expert add up their results before the residual, and only the first adds the last bias.
   const Tensor residual = adds && !pass.ranks.splits_tensors() ? x : Tensor();
@@ -79,8 +81,13 @@ Tensor Experts::mix(const Pass& pass, bool adds) const {
 
 void Experts::run(const Pass& pass) const {
   const Tensor hidden = shared ? shared->hidden(pass) : Tensor();
-  if (shared_gate) multiply(hidden, sigmoid(norm.project(pass.x, shared_gate, "high")), {.out = hidden});
-  mix(pass, /*adds=*/true);
+  Tensor logits;
+  if (shared_gate) {
+    const auto products = norm.project_all(as_rows(pass.x), {router, shared_gate}, "high");
+    logits = products[0];
+    sigmoid_mul(products[1].expand_dims(1), hidden, {.out = hidden});
+  }
+  mix(pass, /*adds=*/true, logits);
   if (shared) pass.add_projection(hidden, shared->down);
 }
 

@@ -8,7 +8,8 @@ namespace frit::llm {
 struct Experts {
   void run(const Pass& pass) const;
   /// The sum of the chosen experts, as [tokens, width]. With `adds`, it is added to the residual stream instead.
-  Tensor mix(const Pass& pass, bool adds) const;
+  /// `logits` are the router's, if they are already known.
+  Tensor mix(const Pass& pass, bool adds, const Tensor& logits = {}) const;
 
   Norm norm;
   Module router;
@@ -34,7 +35,8 @@ struct Experts {
   Module gate_bias{};
   Module up_bias{};
   Module down_bias{};
-  /// Every token also goes through this one, which is weighted by the sigmoid of `shared_gate` if that is there.
+  /// Every token also goes through this one, which is weighted by the sigmoid of `shared_gate` if that is there. The
+  /// router then has no norm or bias of its own.
   std::optional<FeedForward> shared{};
   Module shared_gate{};
 };

@@ -12,6 +12,7 @@ void Pass::move_to(Device device) {
     if (*each) *each = each->to(device);
   }
   scratches.clear();
+  last_repeated_positions = {};
 }
 
 Tensor Pass::keep(const Tensor& rows, const Tensor& values) {
@@ -21,6 +22,7 @@ Tensor Pass::keep(const Tensor& rows, const Tensor& values) {
     if (*each) *each = take(*each, rows, {.axis = 0});
   }
   places.singles = rows.size(0);
+  last_repeated_positions = {};
   return kept;
 }
 
@@ -32,6 +34,13 @@ Tensor Pass::scratch(std::string_view use, const Shape& row) const {
     if (name == use && tensor.shape() == shape) return tensor;
   }
   return scratches.emplace_back(use, Tensor::empty(shape, DType::f32, x.device())).second;
+}
+
+Tensor Pass::repeated_positions(int64_t times) const {
+  if (times == 1) return places.positions;
+  Tensor& kept = last_repeated_positions;
+  if (!kept || kept.size(1) != times) kept = copy(places.positions.broadcast_to({x.size(0), times}));
+  return kept;
 }
 
 Tensor Pass::project(const Tensor& input, const Module& matrix) const {
@@ -73,10 +82,11 @@ Tensor Norm::project(const Tensor& x, const Module& matrix, const char* precisio
   return matrix.bias() ? add(y, matrix.bias(), {.out = y}) : y;
 }
 
-void Norm::project_into(const Tensor& x, std::span<const Module> matrices, std::span<Tensor> products) const {
+void Norm::project_into(const Tensor& x, std::span<const Module> matrices, std::span<Tensor> products,
+                        const char* precision) const {
   std::vector<Tensor> weights;
   for (const Module& matrix : matrices) weights.push_back(matrix.weight());
-  const Tensor joined = norm_linears(x, scale.weight(), weights, {.eps = eps, .precision = kLayerPrecision});
+  const Tensor joined = norm_linears(x, scale.weight(), weights, {.eps = eps, .precision = precision});
   int64_t first = 0;
   for (size_t i = 0; i < weights.size(); first += weights[i++].size(0))
     products[i] = joined.slice(-1, first, first + weights[i].size(0));

@@ -47,12 +47,14 @@ struct Norm {
 
   /// The same with each matrix, as `norm_linears` does it. They have no biases.
   template <size_t kCount>
-  std::array<Tensor, kCount> project_all(const Tensor& x, const Module (&matrices)[kCount]) const {
+  std::array<Tensor, kCount> project_all(const Tensor& x, const Module (&matrices)[kCount],
+                                         const char* precision = kLayerPrecision) const {
     std::array<Tensor, kCount> products;
-    project_into(x, matrices, products);
+    project_into(x, matrices, products, precision);
     return products;
   }
-  void project_into(const Tensor& x, std::span<const Module> matrices, std::span<Tensor> products) const;
+  void project_into(const Tensor& x, std::span<const Module> matrices, std::span<Tensor> products,
+                    const char* precision) const;
   /// Adds the normalised `x` to `sum`. It is an RMS norm.
   Tensor add_to(const Tensor& sum, const Tensor& x) const;
 
@@ -73,6 +75,8 @@ struct Pass {
   void add_projection(const Tensor& input, const Module& matrix, const Norm& post_norm = {}) const;
   /// [tokens, 1, ...row]. Layers that ask for the same get the same memory, or else a graph would keep that of each.
   Tensor scratch(std::string_view use, const Shape& row) const;
+  /// [tokens, times], made once for all layers.
+  Tensor repeated_positions(int64_t times) const;
   /// `paged_attention` of `q` [tokens, 1, heads, dim], for the single tokens and for the chunks.
   Tensor attend(const Tensor& q, const Tensor& keys, const Tensor& values, PagedAttentionOptions options) const;
   const PageTables& pages(bool has_window) const {
@@ -88,6 +92,7 @@ struct Pass {
   /// [tokens, 1, layers, dim], where each layer has an embedding of its own.
   Tensor layer_inputs{};
   mutable std::vector<std::pair<std::string_view, Tensor>> scratches{};
+  mutable Tensor last_repeated_positions{};
 };
 
 /// What a mixer keeps of earlier tokens on this rank. It is paged or recurrent, or else another layer's.

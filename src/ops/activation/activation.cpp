@@ -26,6 +26,8 @@ void decompose(const SiluMul& op, PlanBuilder& plan) {
   (gate * sigmoid(gate) * op.up).into(op.y);
 }
 
+void decompose(const SigmoidMul& op, PlanBuilder& plan) { (sigmoid(Term(plan, op.gate)) * op.x).into(op.y); }
+
 void decompose(const AddRelu& op, PlanBuilder& plan) { maximum(Term(plan, op.a) + op.b, 0).into(op.y); }
 
 void decompose(const Gelu& op, PlanBuilder& plan) { gelu(Term(plan, op.x), op.approximate).into(op.y); }

@@ -177,6 +177,7 @@ T apply_own(uint function, T a, T b, T c, bool is_unsigned) {
     case F_sigmoid: return times_sigmoid(1, a);
     case F_silu: return times_sigmoid(a, a);
     case F_silu_mul: return times_sigmoid(a, a) * b;
+    case F_sigmoid_mul: return times_sigmoid(1, a) * b;
     case F_add_relu: return larger(a + b, 0);
     case F_gelu: return gelu(a);
     case F_gelu_tanh: return gelu_tanh(a);
