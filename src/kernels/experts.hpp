@@ -101,9 +101,9 @@ struct Grouping {
   int experts;
   Faults faults;
 
-  FRIT_ANYWHERE int group_of(int choice) const {
+  FRIT_ANYWHERE int group_of(int choice) const { return group_of(choice, expert_ids[choice]); }
+  FRIT_ANYWHERE int group_of(int choice, int64_t id) const {
     if (mask != nullptr && mask[choice] == 0) return experts;
-    const int64_t id = expert_ids[choice];
     return faults.check(id, experts, Fault::expert_id) ? static_cast<int>(id) : experts;
   }
   FRIT_ANYWHERE void place(int choice, int group, int row) const {
@@ -149,12 +149,15 @@ struct Combining {
   int64_t width;
   Faults faults;
 
+  FRIT_ANYWHERE bool has_row(int64_t row) const { return row != -1 && faults.check(row, row_count, Fault::expert_row); }
+  FRIT_ANYWHERE float gate_of(int64_t choice) const { return gates ? gates[choice] : 1.0F; }
+
   /// Calls `add(row, gate)` for each of the token's choices that counts.
   template <class Add>
   FRIT_ANYWHERE void for_each_choice(int64_t token, const Add& add) const {
     for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
       const int64_t row = route[choice];
-      if (row != -1 && faults.check(row, row_count, Fault::expert_row)) add(rows[row], gates ? gates[choice] : 1.0F);
+      if (has_row(row)) add(rows[row], gate_of(choice));
     }
   }
 };

@@ -256,6 +256,35 @@ def test_the_pages_before_a_window_may_be_freed(device, path, dtype, tokens, is_
     assert_attention(actual, q, k, v, bias_of((back >= 0) & (back < window)))
 
 
+@pytest.mark.parametrize("dim", [64, 256])
+def test_the_keys_between_scattered_windows_may_hold_anything(device, dim):
+    if "software" in device.features and dim > 64:
+        pytest.skip("one size is enough for software Vulkan")
+    window, positions = 20, np.r_[100:110, 600:610, -1, -1, 40, 560, 520, 30:60][None]
+    q, k, v = inputs(np.dtype(np.float16), positions.size, 640, (3, 1), dim, batch=1)
+    back = positions[:, None, :, None] - np.arange(640)
+    visible = (back >= 0) & (back < window)
+    is_seen = visible.any((0, 1, 2))
+    caches = [np.where(is_seen[:, None], each, np.float16(np.nan)).reshape(5, 1, 128, dim) for each in (k, v)]
+    table = np.arange(5)[None]
+    actual = attend_in_pages(device, q, put(device, *caches), table, positions, False, window=window)
+    assert_attention(actual, q, k, v, bias_of(visible))
+
+
+@pytest.mark.parametrize(("dim", "value_dim"), [(64, 64), (128, 96), (256, 256), (576, 512)])
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_prompts_of_more_tiles_than_a_gpu_takes_at_once(device, dim, value_dim, is_flat):
+    if device.id == "cpu" or "software" in device.features:
+        pytest.skip("it is for a GPU")
+    q, k, v = inputs(np.dtype(np.float16), 250, 384, (28, 4), dim, value_dim, batch=3)
+    q, positions = q.astype(np.float32), np.array([[0], [134], [60]]) + np.arange(250)
+    caches = put(device, *(each.reshape(3, 4, 3, 128, -1).swapaxes(1, 2).reshape(9, 4, 128, -1) for each in (k, v)))
+    table = np.full((3, 64), -1)
+    table[:, :3] = np.arange(9).reshape(3, 3)
+    actual = attend_in_pages(device, q, caches, table, positions, is_flat, softcap=30.0)
+    assert_attention(actual, q, k, v, bias_of(np.arange(384) <= positions[:, None, :, None]), softcap=30.0)
+
+
 def test_an_e4m3_cache_rounds_and_saturates_as_pytorch_does(device, recorded_float8):
     x, expected = recorded_float8["float8_e4m3fn inputs"], wide(recorded_float8["float8_e4m3fn codes"].view(E4M3))
     cache, zero = frit.zeros((1, 1, 1, len(x)), dtype=frit.float8_e4m3fn, device=device), put(device, np.int32([[0]]))

@@ -124,6 +124,15 @@ def test_norm_linears_joins_the_products(device, path, kinds, tokens):
         assert np.abs(own - h @ values.T).max() < QUANTISED_ERROR * np.sqrt(h**2 @ values.T**2).max() * 2
 
 
+@pytest.mark.parametrize(("kind", "tokens", "columns"), [("f32", 17, 2048), ("bf16", 70, 520), ("f16", 300, 136)])
+def test_a_router_keeps_f32_for_many_tokens(device, kind, tokens, columns):
+    made = [blocks.weight(device, kind, (count, columns)) for count in (250, 1)]
+    x, norm = normal((tokens, columns)), normal(columns, scale=0.1)
+    actual = run(frit.norm_linears, *put(device, x, norm), [weight for weight, _ in made], precision="high")
+    h, values = reference.rms_norm(x, norm), np.concatenate([values for _, values in made])
+    assert_close(actual, h @ values.T, size=np.abs(h) @ np.abs(values).T)
+
+
 @pytest.mark.parametrize(("kind", "tokens"), [("q4_k", 300), ("fp8_128", 300), ("bf16", 100)])
 def test_each_block_of_a_gpu_takes_several_tiles(device, kind, tokens):
     rows = 256 * (2 if "software" in device.features else 75)

@@ -45,6 +45,15 @@ def test_rms_norm_add_is_a_norm_then_a_sum(device, path, dtype, shape):
     np.testing.assert_array_equal(frit.rms_norm_add(*tensors, out=tensors[1]).numpy(), actual)
 
 
+def test_a_row_has_the_same_bits_among_few_and_among_many(device):
+    x, residual, weight = put(device, normal((300, 2816), scale=30), normal((300, 2816), seed=1), normal(2816, seed=2))
+    for norm in (
+        lambda rows: frit.rms_norm(x[rows], weight),
+        lambda rows: frit.rms_norm_add(x[rows], residual[rows], weight),
+    ):
+        np.testing.assert_array_equal(norm(slice(3)).numpy(), norm(slice(300)).numpy()[:3])
+
+
 @each_float
 @each_shape
 def test_layer_norm_survives_a_large_mean(device, path, dtype, shape):

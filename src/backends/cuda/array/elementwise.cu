@@ -1,6 +1,7 @@
 // Planning the elementwise engine.
 #include "cuda/array/map.cuh"
 #include "cuda/array/narrow_gelu.hpp"
+#include "cuda/array/small_maps.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -61,7 +62,7 @@ const kernels::ElementwiseRegistration registration(kernel_table(), plan_map);
 }  // namespace
 
 void plan_map(kernels::Map&& map, PlanBuilder& plan) {
-  if (plan_narrow_gelu(map, plan)) return;
+  if (plan_narrow_gelu(map, plan) || plan_small_map(map, plan)) return;
   if (map.is_copy()) widen_copy(map);
   kernels::Walk& walk = map.walk;
   const bool short_lines = walk.sizes[0] < kShortLine && walk.sizes[1] > walk.sizes[0];

@@ -8,7 +8,7 @@
 #include "cuda/attention/decode.hpp"
 #include "cuda/attention/kv_loader.cuh"
 #include "cuda/runtime/float8.cuh"
-#include "cuda/runtime/prefetch.hpp"
+#include "cuda/runtime/prefetch.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -27,6 +27,8 @@ struct Work {
   int splits;
   /// A block of wide heads may have too few threads to combine the splits, which then takes a launch of its own.
   bool are_combined_later;
+  /// The keys are too many to be still in the second-level cache at the next step.
+  bool streams;
   int* arrived;
   /// [groups, splits, kHeads, the kernel's dim of values / 4 + 1]
   float4* partials;
@@ -71,13 +73,6 @@ struct WarpSums {
   float values[kHeads][kDim + 4];
   float2 softmax[kHeads];
 };
-
-__device__ void ask_for(const WeightPrefetch& upcoming) {
-  const int64_t run = blockIdx.x + int64_t{gridDim.x} * (threadIdx.x / WeightPrefetch::kWeights);
-  const PrefetchRuns& weight = upcoming.weights[threadIdx.x % WeightPrefetch::kWeights];
-  if (run < WeightPrefetch::kRuns && weight.bytes > 0)
-    prefetch(weight.data + size_t{weight.stride} * run, weight.bytes);
-}
 
 /// The group's queries in the dtype of the products, and what takes a product with each to a score. A warp owns some
 /// heads.
@@ -346,7 +341,7 @@ __global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
   const HeadGroup group = find_group(work, blockIdx.x % work.groups);
   trigger_next_launch();
   warm_up(work);
-  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tiles);
+  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tiles, cache_policy(work.streams));
   const auto& share = feed.share();
   const bool has_few_keys = share.range.last - share.range.first <= kFewKeys;
   if (has_few_keys) ask_for(work.upcoming);
@@ -373,11 +368,14 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   using Tiling = DecodeTiling<kDim>;
   const Gpu& gpu = Gpu::of(plan);
   const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
-  // It takes several of the smaller blocks of wide heads to keep a multiprocessor's share of memory busy.
-  const int blocks = multiprocessors * (kDim > 128 ? 2 : 1);
   // A few tokens split their keys as one would, so that their sums do not depend on each other.
   const int64_t rows = call.sizes.rows();
   const bool is_few = call.page_table && rows <= kIndependentRows && groups <= LaunchTarget::kCounters;
+  // A multiprocessor holds three of the smaller blocks of wide heads. Many tokens fill it twice, which evens them out.
+  const int blocks = std::min(multiprocessors * (kDim <= 128                ? 1
+                                                 : rows <= kIndependentRows ? 3
+                                                                            : 6),
+                              LaunchTarget::kCounters);
   const int splits = std::max<int64_t>(
       1, std::min<int64_t>(blocks / (is_few ? groups / rows : groups), ceil_div(call.capacity(), Tiling::kBlockKeys)));
   constexpr int kMostRounds = 2;
@@ -397,12 +395,15 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
                   .shared_bytes = int(is_float8(dtype) ? sizeof(BlockMemory<DType::f8_e4m3, kDim>)
                                                        : sizeof(BlockMemory<DType::f16, kDim>)),
                   .is_even = groups * splits <= multiprocessors};
+  constexpr int64_t kMostKeptValues = 1 << 19;
+  const bool streams = call.capacity() * call.sizes.sequences * call.sizes.kv_heads() * kDim > kMostKeptValues;
   plan.launch([=](const Run& run) {
     const Work work{call.bind(run),
                     groups_per_key_head,
                     groups,
                     splits,
                     are_combined_later,
+                    streams,
                     LaunchTarget::of(run).counters,
                     run.data<float4>(partials),
                     WeightPrefetch::after(run)};

@@ -44,8 +44,8 @@ class KeyPlace {
 /// The keys of one warp: 16 from `first` on, and again every `stride()`.
 template <int kBlockKeys>
 struct KeyShare {
-  /// Fewer keys are not worth splitting.
-  static constexpr int kUnsplitKeys = 3 * kBlockKeys;
+  /// Fewer keys are not worth splitting. The widest heads, whose blocks are smallest, take long over each tile.
+  static constexpr int kUnsplitKeys = (kBlockKeys > 2 * kWarpKeys ? 3 : 1) * kBlockKeys;
 
   __device__ KeyShare(KeyRange seen, int split, int most_splits) : range(seen) {
     const int start = range.first / kWarpKeys * kWarpKeys;
@@ -79,7 +79,8 @@ enum class TilePart : uint8_t { keys, values };
 template <DType kDType, int kDim>
 class TileSource {
  public:
-  __device__ TileSource(const AttentionView& a, const HeadGroup& group, kernels::Slot slot) {
+  __device__ TileSource(const AttentionView& a, const HeadGroup& group, kernels::Slot slot, uint64_t policy)
+      : policy_(policy) {
     const auto find = [&](kernels::Cache cache) {
       cache.first.dtype = kDType;
       return reinterpret_cast<const Stored<kDType>*>(cache.at({slot.page, slot.index + key()}, group.kv_head).data) +
@@ -101,10 +102,11 @@ class TileSource {
       for (int at = 0; at < kDim; at += kLanes * kPiece) {
         const int own = at + column();
         if (kPart == TilePart::keys && (kDim % (kLanes * kPiece) == 0 || own < kDim))
-          copy_async(&tile.keys[key() + i][own], keys_ + i * int(a.keys.slot_stride) + at, is_seen && own < a.dim);
+          copy_async(&tile.keys[key() + i][own], keys_ + i * int(a.keys.slot_stride) + at, is_seen && own < a.dim,
+                     policy_);
         if (kPart == TilePart::values && at < DecodeTiling<kDim>::kValueDim)
           copy_async(&tile.values[key() + i][own], values_ + i * int(a.values.slot_stride) + at,
-                     is_seen && own < a.value_dim);
+                     is_seen && own < a.value_dim, policy_);
       }
     }
   }
@@ -124,6 +126,7 @@ class TileSource {
   __device__ static int key() { return lane() / kLanes; }
   __device__ static int column() { return lane() % kLanes * kPiece; }
 
+  uint64_t policy_;
   const Stored<kDType>* keys_;
   const Stored<kDType>* values_;
 };
@@ -136,8 +139,9 @@ class KeyFeed {
   using Share = KeyShare<DecodeTiling<kDim>::kBlockKeys>;
 
   __device__ __forceinline__ KeyFeed(const AttentionView& a, const HeadGroup& group, int split, int splits,
-                                     WarpTiles<kDType, kDim>& tiles)
-      : a_(a),
+                                     WarpTiles<kDType, kDim>& tiles, uint64_t policy)
+      : policy_(policy),
+        a_(a),
         group_(group),
         split_(split),
         splits_(splits),
@@ -146,7 +150,7 @@ class KeyFeed {
         share_(is_position(guessed_position_) ? a.range_from(guessed_position_, a.paging.capacity()) : KeyRange{},
                split, splits),
         guessed_slot_(place_of(share_.first).get()),
-        guessed_source_(a, group, guessed_slot_) {
+        guessed_source_(a, group, guessed_slot_, policy) {
     // One lane asks the second-level cache for the keys, and its neighbour for the values, if they lie together.
     const kernels::Cache& cache = lane() == 0 ? a.keys : a.values;
     if (lane() < 2 && guessed_keys() && cache.slot_stride == kDim)
@@ -192,7 +196,7 @@ class KeyFeed {
       const auto weights = meet_keys(tiles_[stage], first);
       __syncwarp();
       const KeyRange range = has_next ? range_in(slot) : KeyRange{};
-      const TileSource<kDType, kDim> source(a_, group_, range.last > 0 ? slot : kernels::Slot{0, 0});
+      const TileSource<kDType, kDim> source(a_, group_, range.last > 0 ? slot : kernels::Slot{0, 0}, policy_);
       if (has_next) source.template start_loading<TilePart::keys>(a_, tiles_[stage], next, range);
       commit_copies();
       await_part();
@@ -222,10 +226,11 @@ class KeyFeed {
   __device__ __forceinline__ void start_loading_all(int stage, int first) const {
     const kernels::Slot slot = place_of(first).get();
     const KeyRange range = range_in(slot);
-    TileSource<kDType, kDim>(a_, group_, range.last > 0 ? slot : kernels::Slot{0, 0})
+    TileSource<kDType, kDim>(a_, group_, range.last > 0 ? slot : kernels::Slot{0, 0}, policy_)
         .start_loading_all(a_, tiles_[stage], first, range);
   }
 
+  uint64_t policy_;
   const AttentionView& a_;
   HeadGroup group_;
   int split_;

@@ -35,7 +35,7 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
  public:
   __device__ __forceinline__ Queries(const AttentionView& a, const QueryTile& tile)
       : Base(a, tile, threadIdx.x / kWarp) {
-    this->template load_queries<kDType>(q_);
+    this->template load_queries<kDType>(q_, [&](int r) { return a.q.at(sequence_, rows_[r].token, rows_[r].head); });
     kv_head_ = tile.kv_head;
   }
 

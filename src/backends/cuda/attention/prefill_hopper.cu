@@ -1,14 +1,15 @@
 // Attention for many queries on Hopper.
 //
 // A block takes 128 queries of one key head at a time, which two warpgroups hold in registers. A third gives up most of
-// its registers to them, and has the copy engine fill rings of keys and of values, 128 at a time. A warpgroup turns one
+// its registers to them, and has the copy engine fill rings of keys and of values, 128 at a time. It also has the
+// next queries copied into shared memory meanwhile. A warpgroup turns one
 // tile's scores into weights while the tensor cores add up the values of the tile before, and the two take turns to
 // start their products, so that one's exponentials run beside the other's products. Heads of 256 leave registers for
 // only 64 keys at a time, and none for the queries, which then lie in shared memory. Wider heads leave room for only
 // 64 queries and one tile of each: both warpgroups have the same scores, and each sums half of the values' columns.
 // An 8-bit cache takes the kernel for f16, whose third warpgroup then fills the rings itself, widening as it goes.
 #include "cuda/attention/prefill_hopper.hpp"
-#include "cuda/attention/query_rows.cuh"
+#include "cuda/attention/prefill_jobs.cuh"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/runtime/float8.cuh"
 
@@ -29,52 +30,61 @@ struct Tiling {
   static constexpr int kKeys = kIsWide ? 64 : 128;
   static constexpr int kValueDim = std::min(kDim, kMostValues);
   static constexpr int kSummedDim = kSharesQueries ? kValueDim / 2 : kValueDim;
-  static constexpr int kSlots = kSharesQueries ? 1 : kIsWide ? 2 : 3;
+  static constexpr int kSlots = kSharesQueries ? 1 : kDim > 64 ? 2 : 3;
   static constexpr int kSlabBytes = kKeys * 2 * kTileDepth;
   static constexpr int kKeyBytes = kDim / kTileDepth * kSlabBytes;
   static constexpr int kValueBytes = kValueDim / kTileDepth * kSlabBytes;
   static constexpr int kRingBytes = kSlots * (kKeyBytes + kValueBytes);
-  /// A warpgroup's queries take as much as a tile of keys.
-  static constexpr int kSharedBytes = kRingBytes + (kIsWide ? kQueries / kGroupQueries * kKeyBytes : 0) + kSwizzleBytes;
+  /// Queries that wait in their own dtype lie so many values apart, which puts a fragment's rows in different banks.
+  static constexpr int kQueryPitch = kDim + kVec8;
+  /// A warpgroup's wide queries take as much as a tile of keys.
+  static constexpr int kQueryBytes =
+      kIsWide ? kQueries / kGroupQueries * kKeyBytes : kQueries * kQueryPitch * sizeof(float);
+  static constexpr int kSharedBytes = kRingBytes + kQueryBytes + kSwizzleBytes;
+
+  __device__ static Floats waiting_query(const AttentionView& a, int index) {
+    return Floats{tile_memory() + kRingBytes, a.q.first.dtype} + index * kQueryPitch;
+  }
 };
 
 struct Work {
   CUtensorMap keys;
   CUtensorMap values;
   AttentionView view;
-  unsigned tiles;
+  TileOrder order;
 };
 
-/// The keys that any of the block's queries sees. Each warp works it out for itself.
-__device__ KeyRange keys_of_block(const AttentionView& a, const QueryTile& tile, int queries) {
-  const int64_t last = ::min(tile.end_token - 1, quotient(tile.first + queries - 1, a.group_size));
-  KeyRange keys;
-  for (int64_t token = quotient(tile.first, a.group_size) + threadIdx.x % kWarp; token <= last; token += kWarp) {
-    keys = keys.join(a.range(tile.sequence, token));
+/// A warp posts a job, once the one before has been read. Its queries come with it, or if they are wide into the cache.
+template <int kDim>
+__device__ __forceinline__ void post(const AttentionView& a, const Job& job, Ring& jobs) {
+  using Sizes = Tiling<kDim>;
+  const auto [place, filled] = jobs.await_room();
+  const int64_t left = job.is_first || job.is_end ? 0 : job.tile.end_token * a.group_size - job.tile.first;
+  const int count = ::max(::min(left, int64_t{Sizes::kQueries}), int64_t{0});
+  const int bytes = a.dim * kernels::float_bytes(a.q.first.dtype);
+  __syncwarp();
+  if (lane() == 0) {
+    *reinterpret_cast<Job*>(place) = job;
+    filled.arrive_expecting(Sizes::kIsWide ? 0 : count * bytes);
   }
-  keys = reduce_lanes(keys, [](KeyRange x, KeyRange y) { return x.join(y); });
-  // This tells the compiler that the loop over the keys is the same in all lanes.
-  return {__shfl_sync(kAllLanes, keys.first, 0), __shfl_sync(kAllLanes, keys.last, 0)};
+  __syncwarp();
+#pragma unroll 1
+  for (int index = lane(); index < count; index += kWarp) {
+    const QueryRow row = query_row(a, job.tile, index);
+    const std::byte* q = a.q.at(job.tile.sequence, row.token, row.head).data;
+    if (Sizes::kIsWide) prefetch(q, bytes);
+    if (!Sizes::kIsWide) copy_bytes(Sizes::waiting_query(a, index).data, q, bytes, filled);
+  }
+  __syncwarp();
 }
 
-/// Calls `body` for each of the block's tiles. Blocks take them in alternating order, which evens out their keys.
-__device__ __forceinline__ void for_each_tile(const Work& work, int queries, const auto& body) {
-#pragma unroll 1
-  for (unsigned round = 0;; ++round) {
-    const unsigned number = round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
-    if (number >= work.tiles) return;
-    const QueryTile tile = tile_at(work.view, number, queries);
-    body(tile, keys_of_block(work.view, tile, queries));
-  }
-}
-
-__device__ void ask_for_queries(const AttentionView& a, const QueryTile& tile, int queries) {
-#pragma unroll 1
-  for (int index = lane(); index < queries; index += kWarp) {
-    const QueryRow row = query_row(a, tile, index);
-    const Floats q = a.q.at(tile.sequence, row.token, row.head);
-    if (row.token >= 0) prefetch(q.data, a.dim * kernels::float_bytes(q.dtype));
-  }
+/// The warp has to release it.
+__device__ __forceinline__ Job await_job(Ring& jobs) {
+  Job job = *reinterpret_cast<const Job*>(jobs.await_data());
+  // This tells the compiler that the loops over jobs and keys are the same in all lanes.
+  job.keys = {__shfl_sync(kAllLanes, job.keys.first, 0), __shfl_sync(kAllLanes, job.keys.last, 0)};
+  job.is_end = __any_sync(kAllLanes, job.is_end);
+  return job;
 }
 
 template <int kDim>
@@ -166,14 +176,22 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
   static constexpr int kSlabBytes = Sizes::kSlabBytes;
 
  public:
-  __device__ __forceinline__ Queries(const AttentionView& a, const QueryTile& tile)
-      : QueryRows<Sizes::kSummedDim>(a, tile, threadIdx.x / kWarp % (Sizes::kQueries / 16)) {
+  __device__ __forceinline__ Queries(const AttentionView& a, const Job& job, Ring& jobs)
+      : QueryRows<Sizes::kSummedDim>(a, job.tile, threadIdx.x / kWarp % (Sizes::kQueries / 16)) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      if (index_of(r) >= job.most_queries) this->rows_[r].token = -1;
+    }
     if constexpr (Sizes::kIsWide) {
-      store_queries(tile);
+      jobs.release();
+      store_queries(job.tile);
     } else {
-      this->template load_queries<kDType>(q_);
-      // Without this the assembler keeps what all lanes share in their own registers, and spills.
-      __syncwarp();
+      this->template load_queries<kDType>(q_, [&](int r) {
+        if (job.is_first) return a.q.at(job.tile.sequence, this->rows_[r].token, this->rows_[r].head);
+        return Sizes::waiting_query(a, index_of(r));
+      });
+      pin(q_);
+      jobs.release();
     }
   }
 
@@ -215,6 +233,9 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
   }
 
  private:
+  /// Within the tile, of this thread's row `r`.
+  __device__ static int index_of(int r) { return (threadIdx.x / kWarp * 16 + r * 8 + lane() / 4) % Sizes::kQueries; }
+
   __device__ static std::byte* query_tile() {
     return tile_memory() + Sizes::kRingBytes + (Sizes::kSharesQueries ? 0 : warpgroup() * Sizes::kKeyBytes);
   }
@@ -255,8 +276,7 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
     }
     publish_to_tensor_cores();
     meet_sharers();
-    for (int r = 0; r < 2; ++r)
-      this->rows_[r].scale = a.scale * excesses[(threadIdx.x / kWarp * 16 + r * 8 + lane() / 4) % Sizes::kQueries];
+    for (int r = 0; r < 2; ++r) this->rows_[r].scale = a.scale * excesses[index_of(r)];
   }
 
   /// A value that no query sees may hold NaN, which a weight of 0 would not remove. Each warpgroup clears all that it
@@ -345,37 +365,56 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
   uint32_t weights_[kTileKeys / 16][4];
 };
 
+/// The first warp of the third warpgroup makes the jobs, and the second fills the rings. With `widens`, all four do
+/// that.
+template <int kDim>
+__device__ __forceinline__ void supply(const Work& work, bool widens, Ring& jobs, Ring& keys, Ring& values) {
+  const int warp = warp_number() - kMultipliers / kWarp;
+  if (warp == 0) {
+    return make_jobs(work.view, work.order, Tiling<kDim>::kQueries, [&](const Job& job) {
+      post<kDim>(work.view, job, jobs);
+      if (widens && !job.is_end) feed_widened<kDim>(work.view, job.tile, job.keys, keys, values);
+    });
+  }
+#pragma unroll 1
+  while (widens || warp == 1) {
+    const Job job = await_job(jobs);
+    jobs.release();
+    if (job.is_end) return;
+    if (widens) feed_widened<kDim>(work.view, job.tile, job.keys, keys, values);
+    if (!widens && lane() == 0) feed<kDim>(work, job.tile, job.keys, keys, values);
+    __syncwarp();
+  }
+}
+
 template <DType kDType, int kDim>
 __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant__ Work work) {
-  __shared__ RingBarriers barriers[2];
+  __shared__ RingBarriers barriers[3];
+  __shared__ uint64_t posted[sizeof(Job) / sizeof(uint64_t)];
   using Sizes = Tiling<kDim>;
+  const bool widens = kDType == DType::f16 && work.view.keys.first.dtype == DType::f8_e4m3;
   Ring keys(barriers[0], tile_memory(), Sizes::kKeyBytes, Sizes::kSlots);
   Ring values(barriers[1], tile_memory() + Sizes::kSlots * Sizes::kKeyBytes, Sizes::kValueBytes, Sizes::kSlots);
-  for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
+  Ring jobs(barriers[2], reinterpret_cast<std::byte*>(posted), sizeof posted, 1);
+  for (int i = 0; i < 2; ++i) barriers[i].initialise(kMultipliers / kWarp);
+  barriers[2].initialise(kMultipliers / kWarp + (widens ? 3 : 1));
   __syncthreads();
   wait_for_previous_grid();
   if (blockIdx.x == 0) work.view.check_starts(threadIdx.x, kThreads);
   if (warp_number() >= kMultipliers / kWarp) {
     keep_registers<40>();
-    if (kDType == DType::f16 && work.view.keys.first.dtype == DType::f8_e4m3) {
-      return for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
-        feed_widened<kDim>(work.view, tile, range, keys, values);
-      });
-    }
-    if (warp_number() > kMultipliers / kWarp) return;
-    for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
-      ask_for_queries(work.view, tile, Sizes::kQueries);
-      if (lane() == 0) feed<kDim>(work, tile, range, keys, values);
-      __syncwarp();
-    });
+    supply<kDim>(work, widens, jobs, keys, values);
   } else {
     claim_registers<232>();
     if (warpgroup() == 1) Turns<kDim>::pass();
-    for_each_tile(work, Sizes::kQueries, [&](const QueryTile& tile, KeyRange range) {
-      Queries<kDType, kDim> queries(work.view, tile);
-      if (range.first < range.last) queries.meet(range, keys, values);
+#pragma unroll 1
+    for (;;) {
+      const Job job = await_job(jobs);
+      if (job.is_end) break;
+      Queries<kDType, kDim> queries(work.view, job, jobs);
+      if (job.keys.first < job.keys.last) queries.meet(job.keys, keys, values);
       queries.write(work.view.softcap != 0, queries.first_column());
-    });
+    }
     if (warpgroup() == 0) Turns<kDim>::await();
   }
 }
@@ -383,6 +422,10 @@ __global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant
 template <int kDim>
 void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan) {
   const unsigned tiles = call.sizes.kv_heads() * call.sizes.tile_count(Tiling<kDim>::kQueries);
+  constexpr int64_t kSectionBytes = 16 << 20;
+  const int64_t sequences = call.sizes.sequences;
+  const int64_t sequence_bytes = call.capacity() * call.sizes.kv_heads() * 2 * (call.sizes.dim + call.sizes.value_dim);
+  const unsigned section = std::clamp<int64_t>(kSectionBytes / std::max<int64_t>(sequence_bytes, 1), 1, sequences);
   constexpr int kSharedBytes = Tiling<kDim>::kSharedBytes;
   constexpr int kTileKeys = Tiling<kDim>::kKeys;
   const auto kernel = call.keys.dtype() == DType::bf16 ? attend_tile<DType::bf16, kDim> : attend_tile<DType::f16, kDim>;
@@ -392,7 +435,9 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan) {
     const auto map = [&](const Tensor& cache) {
       return is_float8(cache.dtype()) ? CUtensorMap{} : map_of(run, cache, kTileKeys);
     };
-    launch(run, kernel, grid, {map(call.keys), map(call.values), call.bind(run), tiles});
+    const TileOrder order{tiles, unsigned(tiles / sequences), section,
+                          reinterpret_cast<unsigned*>(LaunchTarget::of(run).counters)};
+    launch(run, kernel, grid, {map(call.keys), map(call.values), call.bind(run), order});
   });
 }
 
@@ -406,8 +451,8 @@ bool plan_attention_ring(const kernels::AttentionCall& call, PlanBuilder& plan) 
   const int tile_keys = widest <= 128 ? Tiling<128>::kKeys : Tiling<256>::kKeys;
   if (!Gpu::of(plan).is_hopper() || call.keys.dtype() == DType::f32 || sizes.tokens < kLeastTokens) return false;
   if (sizes.dim > kWidestHead || sizes.value_dim > kMostValues) return false;
-  // A tile must lie in one page, and no key may be unseen between others that are seen.
-  if (call.mask || (call.page_table && (call.keys.size(2) % tile_keys != 0 || sizes.window > 0))) return false;
+  // A tile must lie in one page.
+  if (call.mask || (call.page_table && call.keys.size(2) % tile_keys != 0)) return false;
   if (!(sizes.scale > 0) ||
       std::max({most_tiles, sizes.rows(), sizes.sequences, call.capacity() + tile_keys}) > INT32_MAX)
     return false;

@@ -72,10 +72,17 @@ struct RunningSoftmax {
     const float shift = new_top == -kInfinity ? 0 : new_top;
     const float factor = power_of_two((top - shift) * exponent_scale);
     float totals[2] = {total * factor, 0};
+    // One multiply-add for each score rounds this as finely as the scores are, but that must stay far below 1.
+    float offset = -shift * exponent_scale;
+    if (fabsf(offset) > 0x1p10F) [[unlikely]] {
+#pragma unroll
+      for (int i = 0; i < 2 * kVectors; ++i) scores[i / 2][2 * r + i % 2] -= shift;
+      offset = 0;
+    }
 #pragma unroll
     for (int i = 0; i < 2 * kVectors; ++i) {
       float& score = scores[i / 2][2 * r + i % 2];
-      totals[i % 2] += score = power_of_two((score - shift) * exponent_scale);
+      totals[i % 2] += score = power_of_two(fmaf(score, exponent_scale, offset));
     }
     top = new_top;
     total = totals[0] + totals[1];
@@ -123,30 +130,41 @@ class QueryRows {
   }
 
   /// `tops_are_scaled` says whether the running softmax has seen scores, or only products.
-  __device__ __forceinline__ void write(bool tops_are_scaled, int first_column = 0) const {
+  __device__ __forceinline__ void write(bool tops_are_scaled, int first_column = 0) {
+    std::byte* places[2];
+    int columns[2];
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const float total = reduce_lanes(rows_[r].total, Add(), 4);
-      if (rows_[r].token < 0) continue;
-      const Floats y = a_.y.at(sequence_, rows_[r].token, rows_[r].head) + (first_column + lane() % 4 * 2);
-      const float scale =
-          1 / (total + a_.sink_weight(rows_[r].head, rows_[r].top * (tops_are_scaled ? 1 : rows_[r].scale)));
+      const QueryRow& row = rows_[r];
+      const float total = reduce_lanes(row.total, Add(), 4);
+      const float scale = 1 / (total + a_.sink_weight(row.head, row.top * (tops_are_scaled ? 1 : row.scale)));
+      places[r] = (a_.y.at(sequence_, row.token, row.head) + (first_column + lane() % 4 * 2)).data;
+      columns[r] = row.token >= 0 ? a_.value_dim - first_column : 0;
 #pragma unroll
-      for (int n = 0; n < kValueDim / 8; ++n) {
-        if (first_column + 8 * n >= a_.value_dim) break;
-        const float2 pair = total == 0 ? float2{} : float2{sums_[n][2 * r] * scale, sums_[n][2 * r + 1] * scale};
-        if (y.dtype == DType::f32) kernels::store((y + 8 * n).data, pair);
-        if (y.dtype != DType::f32) kernels::store((y + 8 * n).data, narrow_pair(y.dtype, pair.x, pair.y));
+      for (int i = 0; i < kValueDim / 4; ++i) {
+        float& sum = sums_[i / 2][2 * r + i % 2];
+        sum = total == 0 ? 0 : sum * scale;
       }
     }
+    with_float_dtype(a_.y.first.dtype, [&]<DType kDType>() {
+#pragma unroll
+      for (int i = 0; i < kValueDim / 4; ++i) {
+        const float2 pair{sums_[i / 2][i % 2 * 2], sums_[i / 2][i % 2 * 2 + 1]};
+        std::byte* at = places[i % 2] + i / 2 * 8 * kernels::float_bytes(kDType);
+        if (i / 2 * 8 < columns[i % 2] && kDType == DType::f32) kernels::store(at, pair);
+        if (i / 2 * 8 < columns[i % 2] && kDType != DType::f32) kernels::store(at, narrow_pair(kDType, pair.x, pair.y));
+      }
+    });
   }
 
  protected:
-  /// Brings the queries into registers, as left operands, and sets their scales.
+  /// Brings the queries into registers, as left operands, and sets their scales. Row `r` lies at `place_of(r)`.
   template <DType kDType, int kSteps>
-  __device__ __forceinline__ void load_queries(uint32_t (&fragments)[kSteps][4]) {
-    load_query<kDType>(0, fragments);
-    load_query<kDType>(1, fragments);
+  __device__ __forceinline__ void load_queries(uint32_t (&fragments)[kSteps][4], const auto& place_of) {
+    with_float_dtype(a_.q.first.dtype, [&]<DType kStored>() {
+#pragma unroll
+      for (int r = 0; r < 2; ++r) load_query<kDType, kStored>(r, place_of(r).data, fragments);
+    });
   }
 
   const AttentionView& a_;
@@ -155,35 +173,35 @@ class QueryRows {
   float sums_[kValueDim / 8][4] = {};
 
  private:
-  template <DType kDType, int kSteps>
-  __device__ __forceinline__ void load_query(int r, uint32_t (&fragments)[kSteps][4]) {
-    constexpr int kDim = 16 * kSteps;
-    QueryRow& row = rows_[r];
-    const Floats q = a_.q.at(sequence_, row.token, row.head) + lane() % 4 * 2;
-    float2 pairs[kDim / 8] = {};
+  template <DType kDType, DType kStored, int kSteps>
+  __device__ __forceinline__ void load_query(int r, const std::byte* place, uint32_t (&fragments)[kSteps][4]) {
+    using Pair = std::conditional_t<kStored == DType::f32, float2, uint32_t>;
+    const auto fragment = [&](int n) -> uint32_t& { return fragments[n / 2][n % 2 * 2 + r]; };
+    const int columns = rows_[r].token >= 0 ? a_.dim : 0;
+    Pair raw[2 * kSteps];
 #pragma unroll
-    for (int n = 0; n < kDim / 8; ++n) {
-      if (row.token < 0 || 8 * n >= a_.dim) continue;
-      if (q.dtype == DType::f32) pairs[n] = kernels::load<float2>((q + 8 * n).data);
-      if (q.dtype != DType::f32) pairs[n].x = kernels::load<float>((q + 8 * n).data);
+    for (int n = 0; n < 2 * kSteps; ++n)
+      raw[n] = 8 * n < columns ? reinterpret_cast<const Pair*>(place)[4 * n + lane() % 4] : Pair{};
+    float excess = 1;
+    if constexpr (kStored == kDType) {
+#pragma unroll
+      for (int n = 0; n < 2 * kSteps; ++n) fragment(n) = raw[n];
+    } else {
+      const auto pair = [&](int n) {
+        if constexpr (kStored == DType::f32)
+          return raw[n];
+        else
+          return widen_pair<kStored>(raw[n]);
+      };
+      float top = 0;
+#pragma unroll
+      for (int n = 0; n < 2 * kSteps; ++n) top = fmaxf(top, fmaxf(fabsf(pair(n).x), fabsf(pair(n).y)));
+      excess = excess_over<kDType>(top);
+      const float shrink = __frcp_rn(excess);
+#pragma unroll
+      for (int n = 0; n < 2 * kSteps; ++n) fragment(n) = narrow_pair(kDType, pair(n).x * shrink, pair(n).y * shrink);
     }
-    float top = 0;
-#pragma unroll
-    for (int n = 0; n < kDim / 8; ++n) {
-      float2& pair = pairs[n];
-      if (q.dtype != DType::f32) {
-        RawVec8 raw;
-        raw.low.x = __float_as_uint(pair.x);
-        pair = {raw.as(q.dtype)[0], raw.as(q.dtype)[1]};
-      }
-      top = fmaxf(top, fmaxf(fabsf(pair.x), fabsf(pair.y)));
-    }
-    const float excess = excess_over<kDType>(top);
-    row.scale = a_.scale * excess;
-    const float shrink = 1 / excess;
-#pragma unroll
-    for (int n = 0; n < kDim / 8; ++n)
-      fragments[n / 2][n % 2 * 2 + r] = narrow_pair(kDType, pairs[n].x * shrink, pairs[n].y * shrink);
+    rows_[r].scale = a_.scale * excess;
   }
 };
 

@@ -1,13 +1,15 @@
-// A warp owns some heads of a token's queries, keys or values, and a lane every 32nd of their pairs.
+// A block owns some heads of a token's queries, keys or values, and a thread one pair of each. All of its loads start
+// together, but for that of the page.
 #include "cuda/attention/rope_and_cache.hpp"
 #include "cuda/attention/rotation.cuh"
 
 namespace frit::cuda {
 namespace {
 
-constexpr int kWarps = 4;
-/// Fewer need every warp that they can get.
-constexpr int kManyTokens = 128;
+constexpr int kMaxDim = 1024;
+/// So many heads share the work of each rotation, unless that would leave too few blocks.
+constexpr int kHeadsTogether = 8;
+constexpr int kManyHeads = 1024;
 
 struct TokenHeads {
   Rotary rotary;
@@ -15,89 +17,99 @@ struct TokenHeads {
   Floats norm_weights[3];
   Rows q;
   float eps;
-  int query_heads;
-  int kv_heads;
+  /// Of the queries, and of the keys or the values.
+  int heads[2];
+  int blocks[2];
 };
 
-/// The counts of heads are multiples of `kHeads`, which share the work of each rotation.
+/// What each of the heads from `x` on is multiplied by. A thread sums the squares of two values of each.
 template <int kHeads>
-__global__ __launch_bounds__(kWarps* kWarp) void rotate_and_store_heads(const __grid_constant__ TokenHeads call) {
+__device__ __forceinline__ void find_head_scales(const float* x, int heads, int dim, float eps,
+                                                 float (&scales)[kHeads]) {
+  __shared__ float parts[kHeads][kMaxDim / kHeadPart];
+  float values[2 * kHeads];
+#pragma unroll
+  for (int i = 0; i < 2 * kHeads; ++i) {
+    const int at = i % 2 * blockDim.x + threadIdx.x;
+    values[i] = i / 2 < heads && at < dim ? x[i / 2 * dim + at] : 0;
+  }
+#pragma unroll
+  for (int i = 0; i < 2 * kHeads; ++i) {
+    const float part = squares_of_part(values[i]);
+    if (threadIdx.x % kHeadPart == 0) parts[i / 2][(i % 2 * blockDim.x + threadIdx.x) / kHeadPart] = part;
+  }
+  __syncthreads();
+  float squares = 0;
+#pragma unroll 4
+  for (int i = 0; i < 2 * blockDim.x / kHeadPart; ++i) squares += parts[lane() % kHeads][i];
+  const float scale = head_scale(squares, dim, eps);
+#pragma unroll
+  for (int h = 0; h < kHeads; ++h) scales[h] = __shfl_sync(kAllLanes, scale, h);
+}
+
+template <int kHeads>
+__global__ __launch_bounds__(kMaxDim / 2, 2) void rotate_and_store_heads(const __grid_constant__ TokenHeads call) {
   const Rotary& r = call.rotary;
   const int token = blockIdx.y;
-  const int number = (blockIdx.x * kWarps + threadIdx.x / kWarp) * kHeads;
-  const int matrix = number < call.query_heads ? 0 : number < call.query_heads + call.kv_heads ? 1 : 2;
-  const int head = matrix == 0 ? number : number - call.query_heads - (matrix - 1) * call.kv_heads;
-  const int heads = matrix == 0 ? call.query_heads : call.kv_heads;
-  const float* x = call.products[matrix] + (int64_t{token} * heads + head) * r.dim;
+  const int beyond_queries = int(blockIdx.x) - call.blocks[0];
+  const int matrix = beyond_queries < 0 ? 0 : beyond_queries < call.blocks[1] ? 1 : 2;
+  const int head = (matrix == 0 ? blockIdx.x : beyond_queries - (matrix - 1) * call.blocks[1]) * kHeads;
+  const int heads = call.heads[matrix > 0] - head;
+  const float* x = call.products[matrix] + (int64_t{token} * call.heads[matrix > 0] + head) * r.dim;
   const Floats norm_weight = call.norm_weights[matrix];
-  const auto for_each_head = [](const auto& visit) {
-#pragma unroll
-    for (int h = 0; h < kHeads; ++h) visit(h);
-  };
+  const int pair = threadIdx.x;
+  const bool rotates = matrix < 2 && pair < r.pairs;
+  const int first = rotates && !r.interleaved ? pair : 2 * pair;
+  const int places[] = {::min(first, r.dim - 1), ::min(first + (rotates && !r.interleaved ? r.pairs : 1), r.dim - 1)};
   warm_up(call);
   trigger_next_launch();
-  if (kHeads == 1 && norm_weight && head == 0 && lane() * kWarp < r.dim) prefetch((norm_weight + lane() * kWarp).data);
+  if (kHeads == 1 && head == 0 && norm_weight)
+    prefetch((norm_weight + places[0]).data), prefetch((norm_weight + places[1]).data);
+  if (kHeads == 1 && head == 0 && rotates) prefetch((r.frequencies + pair).data);
   grid_dependency_sync();
-  if (head >= heads) return;
+  if (heads <= 0) return;
+  const PendingIndex position(r.positions, token);
+  const float frequency = rotates ? reinterpret_cast<const float*>(r.frequencies.data)[pair] : 0;
+  float2 values[kHeads];
+  float scales[kHeads];
+#pragma unroll
+  for (int h = 0; h < kHeads; ++h) {
+    values[h] = h < heads ? float2{x[h * r.dim + places[0]], x[h * r.dim + places[1]]} : float2{};
+    scales[h] = 1;
+  }
+  const float2 weights = norm_weight ? float2{norm_weight[places[0]], norm_weight[places[1]]} : float2{1, 1};
+  if (norm_weight) find_head_scales(x, heads, r.dim, call.eps, scales);
 
-  // Even without a norm, this brings the heads into the cache while the position is on its way.
-  const PendingIndex pending(r.positions, token);
-  float scales[kHeads] = {};
-  if (kHeads == 1 && norm_weight) {
-#pragma unroll 4
-    for (int first = 0; first < r.dim; first += kWarp) {
-      const float part = squares_of_part(first + lane() < r.dim ? x[first + lane()] : 0);
-      scales[0] = scales[0] + __shfl_sync(~0U, part, 0) + __shfl_sync(~0U, part, kHeadPart);
-    }
-  } else {
-#pragma unroll 4
-    for (int i = lane(); i < r.dim; i += kWarp)
-      for_each_head([&](int h) { scales[h] += x[h * r.dim + i] * x[h * r.dim + i]; });
-    for_each_head([&](int h) { scales[h] = reduce_lanes(scales[h], Add()); });
-  }
-  for_each_head([&](int h) { scales[h] = norm_weight ? head_scale(scales[h], r.dim, call.eps) : 1; });
-  const int64_t position = pending.get();
   const kernels::Slot slot =
-      matrix > 0 ? r.paging.slot_to_write(token / r.tokens_per_sequence, position) : kernels::Slot{};
-  if (matrix > 0 && slot.page < 0) return;
-  kernels::CachedRow y[kHeads];
-  for_each_head([&](int h) {
-    const Floats q = call.q[token] + (head + h) * r.dim;
-    y[h] = matrix > 0 ? r.caches[matrix - 1].at(slot, head + h) : kernels::CachedRow{q.data, q.dtype};
-  });
-  const auto load = [&](int i, float(&values)[kHeads]) {
-    for_each_head([&](int h) { values[h] = x[h * r.dim + i] * scales[h]; });
-    return norm_weight ? norm_weight[i] : 1;
-  };
-  const auto store = [&](int h, int i, float result) {
-    if (matrix > 0) return y[h].set(i, result);
-    y[h].floats().set(i, result);
-  };
-  const int pairs = matrix < 2 ? r.pairs : 0;
-  float a[kHeads];
-  float b[kHeads];
-  for (int pair = lane(); pair < pairs; pair += kWarp) {
-    const int first = r.interleaved ? 2 * pair : pair;
-    const int second = first + (r.interleaved ? 1 : pairs);
-    const float2 weights{load(first, a), load(second, b)};
-    const kernels::Rotation rotation = RotaryFactors::at(position, r.frequencies[pair]);
-    const auto of_first = RotaryFactors::of(rotation, r.magnitude, weights, /*is_second=*/false);
-    const auto of_second = RotaryFactors::of(rotation, r.magnitude, {weights.y, weights.x}, /*is_second=*/true);
-    for_each_head([&](int h) {
-      store(h, first, of_first.apply(a[h], b[h]));
-      store(h, second, of_second.apply(b[h], a[h]));
-    });
+      matrix > 0 ? r.paging.slot_to_write(token / r.tokens_per_sequence, position.get()) : kernels::Slot{};
+  const Floats q = call.q[token] + head * r.dim;
+  const kernels::CachedRow y = matrix > 0 ? r.caches[matrix - 1].at(slot, head) : kernels::CachedRow{q.data, q.dtype};
+  const int64_t head_stride = matrix > 0 ? r.caches[matrix - 1].head_stride : r.dim;
+  const kernels::Rotation rotation = RotaryFactors::at(position.get(), frequency);
+  const auto of_first = RotaryFactors::of(rotation, r.magnitude, weights, /*is_second=*/false);
+  const auto of_second = RotaryFactors::of(rotation, r.magnitude, {weights.y, weights.x}, /*is_second=*/true);
+  if (slot.page < 0 || first >= r.dim) return;
+#pragma unroll
+  for (int h = 0; h < kHeads; ++h) {
+    const float a = values[h].x * scales[h];
+    const float b = values[h].y * scales[h];
+    values[h] = rotates ? float2{of_first.apply(a, b), of_second.apply(b, a)} : float2{a * weights.x, b * weights.y};
   }
-  for (int i = 2 * pairs + lane(); i < r.dim; i += kWarp) {
-    const float weight = load(i, a);
-    for_each_head([&](int h) { store(h, i, a[h] * weight); });
-  }
+  const auto store_with = [&](const auto& set) {
+#pragma unroll
+    for (int h = 0; h < kHeads; ++h) {
+      if (h < heads) set(h * head_stride + places[0], values[h].x), set(h * head_stride + places[1], values[h].y);
+    }
+  };
+  if (y.dtype == DType::f32) return store_with([&](int64_t i, float value) { Floats{y.data}.set(i, value); });
+  if (matrix == 0) return store_with([&](int64_t i, float value) { q.set(i, value); });
+  store_with([&](int64_t i, float value) { y.set(i, value); });
 }
 
 }  // namespace
 
 bool Rotary::covers(const ops::NormQkvRope& op) {
-  return ops::has_dense_rows(op.key_cache) && ops::has_dense_rows(op.value_cache);
+  return op.key_cache.size(3) <= kMaxDim && ops::has_dense_rows(op.key_cache) && ops::has_dense_rows(op.value_cache);
 }
 
 ops::NormQkvRope Rotary::staged(ops::NormQkvRope op, PlanBuilder& plan) {
@@ -122,19 +134,23 @@ Rotary Rotary::bind(const Run& run, const ops::NormQkvRope& op) {
 void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products, PlanBuilder& plan) {
   const ops::NormQkvRope op = Rotary::staged(given, plan);
   const Tensor y = ops::output_as(plan, op.q, products[0].shape());
-  plan.launch([op, y, q = products[0], k = products[1], v = products[2]](const Run& run) {
-    const TokenHeads call{Rotary::bind(run, op),
-                          {run.data<float>(q), run.data<float>(k), run.data<float>(v)},
-                          {kernels::floats(run, op.q_norm_weight), kernels::floats(run, op.k_norm_weight),
-                           kernels::floats(run, op.v_norm_weight)},
-                          kernels::rows(run, y),
-                          float(op.eps),
-                          int(op.q.size(2)),
-                          int(op.key_cache.size(1))};
-    const int together = q.size(0) >= kManyTokens && (call.query_heads | call.kv_heads) % 4 == 0 ? 4 : 1;
-    const int64_t blocks = ceil_div(call.query_heads + 2 * call.kv_heads, kWarps * together);
-    launch(run, together == 4 ? rotate_and_store_heads<4> : rotate_and_store_heads<1>,
-           {.blocks = blocks, .threads = kWarps * kWarp, .layers = int(q.size(0)), .may_be_padded = true}, call);
+  const int heads[] = {int(op.q.size(2)), int(op.key_cache.size(1))};
+  const int together = y.size(0) * heads[0] >= kManyHeads ? kHeadsTogether : 1;
+  const int blocks[] = {int(ceil_div(heads[0], together)), int(ceil_div(heads[1], together))};
+  const Grid grid{.blocks = blocks[0] + 2 * blocks[1],
+                  .threads = int(round_up(ceil_div(op.key_cache.size(3), 2), kWarp)),
+                  .layers = int(y.size(0)),
+                  .may_be_padded = true};
+  plan.launch([=, q = products[0], k = products[1], v = products[2]](const Run& run) {
+    launch(run, together > 1 ? rotate_and_store_heads<kHeadsTogether> : rotate_and_store_heads<1>, grid,
+           {Rotary::bind(run, op),
+            {run.data<float>(q), run.data<float>(k), run.data<float>(v)},
+            {kernels::floats(run, op.q_norm_weight), kernels::floats(run, op.k_norm_weight),
+             kernels::floats(run, op.v_norm_weight)},
+            kernels::rows(run, y),
+            float(op.eps),
+            {heads[0], heads[1]},
+            {blocks[0], blocks[1]}});
   });
 }
 

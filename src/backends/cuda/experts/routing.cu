@@ -33,51 +33,60 @@ __device__ float rank_by_score(const kernels::Routing& r, Floats logits, uint64_
   return top;
 }
 
-/// A block owns a token, and a thread counts how many experts come before each of its own. Shared memory has the keys
-/// of the experts and of the groups, and then two floats for each expert.
+/// A warp lists the `k` experts with the largest keys, which it clears. A lane keeps the largest of every 32nd.
+__device__ __forceinline__ void choose_experts(const kernels::Routing& r, uint64_t* keys, int* chosen) {
+  uint64_t own = 0;
+#pragma unroll 1
+  for (int place = 0; place < r.k; ++place) {
+    if (own == 0) {
+#pragma unroll 4
+      for (int expert = lane(); expert < r.experts; expert += kWarp) own = ::max(own, keys[expert]);
+    }
+    const uint32_t rank = __reduce_max_sync(kAllLanes, uint32_t(own >> 32));
+    const int expert = r.experts - __reduce_max_sync(kAllLanes, own >> 32 == rank ? uint32_t(own) : 0);
+    if (expert % kWarp == lane()) chosen[place] = expert, keys[expert] = own = 0;
+  }
+  __syncwarp();
+}
+
+/// A block owns a token. Shared memory has the keys of the experts and of the groups, and then a word for each expert.
 __global__ __launch_bounds__(kThreads) void route(const __grid_constant__ kernels::Routing r, int64_t tokens) {
   extern __shared__ uint64_t keys[];
+  const Floats logits = r.logits[blockIdx.x];
+  auto* chosen = reinterpret_cast<int*>(keys + r.experts + r.groups);
   warm_up(r);
   wait_for_previous_grid();
   if (blockIdx.x >= tokens) return;
-  const Floats logits = r.logits[blockIdx.x];
-  auto* chosen = reinterpret_cast<float*>(keys + r.experts + r.groups);
-  float* scales = chosen + r.experts;
   float top = 0;
   if (r.ranks_by_score()) {
-    top = rank_by_score(r, logits, keys, chosen);
+    top = rank_by_score(r, logits, keys, reinterpret_cast<float*>(chosen));
   } else {
     for (int expert = threadIdx.x; expert < r.experts; expert += kThreads)
       keys[expert] = r.key_of(logits[expert], expert);
   }
   __syncthreads();
-  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) {
-    const uint64_t own = keys[expert];
-    const float scale = r.scale_of(expert);
-    int place = 0;
-#pragma unroll 16
-    for (int other = 0; other < r.experts; ++other) place += keys[other] > own;
-    if (place >= r.k) continue;
-    chosen[place] = logits[expert];
-    scales[place] = scale;
-    r.expert_ids[int64_t{blockIdx.x} * r.k + place] = expert;
-  }
-  __syncthreads();
   if (threadIdx.x >= kWarp) return;
-  if (!r.ranks_by_score()) top = chosen[0];
+  choose_experts(r, keys, chosen);
+  if (!r.ranks_by_score()) top = logits[chosen[0]];
   float total = 0;
+#pragma unroll 1
   for (int i = lane(); i < (r.renormalize ? r.k : r.experts); i += kWarp)
-    total += r.score(r.renormalize ? chosen[i] : logits[i], top);
+    total += r.score(logits[r.renormalize ? chosen[i] : i], top);
   total = r.renormalize || r.is_softmax ? reduce_lanes(total, Add()) : 1;
-  for (int i = lane(); i < r.k; i += kWarp)
-    r.gates[int64_t{blockIdx.x} * r.k + i] = r.score(chosen[i], top) / total * scales[i];
+#pragma unroll 1
+  for (int i = lane(); i < r.k; i += kWarp) {
+    const int64_t choice = int64_t{blockIdx.x} * r.k + i;
+    r.gates[choice] = r.score(logits[chosen[i]], top) / total * r.scale_of(chosen[i]);
+    r.expert_ids[choice] = chosen[i];
+  }
 }
 
 bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
   constexpr int64_t kMaxExperts = 4096;
   const Shape shape = ops::row_shape(op.logits);
   if (shape[1] > kMaxExperts || shape[0] > kMaxBlocks) return false;
-  const int shared_bytes = (2 * shape[1] + (ops::limits_groups(op) ? op.groups : 1)) * sizeof(uint64_t);
+  const int shared_bytes =
+      (shape[1] + (ops::limits_groups(op) ? op.groups : 1)) * sizeof(uint64_t) + shape[1] * sizeof(int);
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(route), Gpu::of(plan).even_shared_bytes());
   const Grid grid{.blocks = shape[0], .threads = kThreads, .shared_bytes = shared_bytes, .may_be_padded = true};
   kernels::plan_route(op, plan, [grid](const Run& run, int64_t tokens, const kernels::Routing& routing) {
@@ -94,44 +103,70 @@ __global__ __launch_bounds__(kThreads) void group(const __grid_constant__ kernel
   const int warp = threadIdx.x / kWarp;
   const int lane = threadIdx.x % kWarp;
   const int64_t stretch = (int64_t{grouping.choices} + kThreads - 1) / kThreads * kWarp;
-  const auto group_at = [&](int64_t choice) {
-    return choice < grouping.choices ? grouping.group_of(choice) : INT32_MAX;
+  const auto for_each_choice = [&](const auto& visit) {
+    constexpr int kAtOnce = 8;
+#pragma unroll 1
+    for (int64_t first = warp * stretch + lane, end = (warp + 1) * stretch; first < end; first += kAtOnce * kWarp) {
+      PendingIndex ids[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i)
+        ids[i] = {grouping.expert_ids, ::min(first + i * kWarp, int64_t{grouping.choices} - 1)};
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int64_t choice = first + i * kWarp;
+        if (choice < end)
+          visit(choice, choice < grouping.choices ? grouping.group_of(choice, ids[i].get()) : INT32_MAX);
+      }
+    }
   };
   int earlier = 0;
   int own = 0;
-  for (int64_t choice = warp * stretch + lane; choice < (warp + 1) * stretch; choice += kWarp) {
-    const int found = group_at(choice);
-    earlier += found < mine;
-    own += found == mine;
-  }
+  for_each_choice([&](int64_t /*choice*/, int found) { earlier += found < mine, own += found == mine; });
   own = reduce_lanes(own, Add());
   if (lane == 0) own_of_warps[warp] = own;
   const int first = reduce_block(earlier, Add());
   int row = first;
   for (int other = 0; other < warp; ++other) row += own_of_warps[other];
   if (threadIdx.x == kThreads - 1 && mine < grouping.experts) grouping.counts[mine] = row + own - first;
-  for (int64_t choice = warp * stretch + lane; choice < (warp + 1) * stretch; choice += kWarp) {
-    const bool is_mine = group_at(choice) == mine;
-    const unsigned lanes = __ballot_sync(kAllLanes, is_mine);
-    if (is_mine) grouping.place(choice, mine, row + __popc(lanes & ((1U << lane) - 1)));
+  if (own == 0) return;
+  for_each_choice([&](int64_t choice, int found) {
+    const unsigned lanes = __ballot_sync(kAllLanes, found == mine);
+    if (found == mine) grouping.place(choice, mine, row + __popc(lanes & ((1U << lane) - 1)));
     row += __popc(lanes);
-  }
+  });
 }
 
 void group_choices(const Run& run, const kernels::Grouping& grouping, int32_t* /*scratch*/) {
   launch(run, group, {grouping.experts + 1, kThreads}, grouping);
 }
 
-/// A thread owns eight values of a token.
+/// A thread owns eight values of a token, and loads those of several choices together.
 struct CombineVectors : kernels::Combining {
   __device__ void operator()(int64_t i) const {
     const int64_t token = quotient(i, width / kVec8);
     const int64_t column = i * kVec8 - token * width;
     Vec8 sums = shared ? load_vec8(shared[token] + column) : Vec8{};
-    for_each_choice(token, [&](Floats row, float gate) {
-      const Vec8 values = load_vec8(row + column);
-      for (int e = 0; e < kVec8; ++e) sums[e] += gate * values[e];
-    });
+    constexpr int kAtOnce = 4;
+#pragma unroll 1
+    for (int64_t first = token * k, end = first + k; first < end; first += kAtOnce) {
+      PendingIndex numbers[kAtOnce];
+      RawVec8 raw[kAtOnce];
+      bool counts[kAtOnce];
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) numbers[j] = {route, ::min(first + j, end - 1)};
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) {
+        counts[j] = first + j < end && has_row(numbers[j].get());
+        if (counts[j]) raw[j] = RawVec8(rows[numbers[j].get()] + column);
+      }
+#pragma unroll
+      for (int j = 0; j < kAtOnce; ++j) {
+        if (!counts[j]) continue;
+        const float gate = gate_of(first + j);
+        const Vec8 values = raw[j].as(rows.first.dtype);
+        for (int e = 0; e < kVec8; ++e) sums[e] += gate * values[e];
+      }
+    }
     store_vec8(y[token] + column, sums);
   }
 };

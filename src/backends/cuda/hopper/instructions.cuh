@@ -55,11 +55,13 @@ __device__ inline void copy_tile(void* to, const CUtensorMap& tensor, int outer,
 }
 
 /// The addresses and the size are multiples of 16.
-__device__ inline void copy_bytes(void* to, const void* from, int bytes, Barrier& arrived) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                   shared_address(to)),
-               "l"(from), "r"(bytes), "r"(shared_address(&arrived))
-               : "memory");
+__device__ inline void copy_bytes(void* to, const void* from, int bytes, Barrier& arrived,
+                                  bool passes_through = false) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+          "r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(shared_address(&arrived)), "l"(cache_policy(passes_through))
+      : "memory");
 }
 
 /// Follows ordinary stores to shared memory, before the barrier after which the tensor cores read it.

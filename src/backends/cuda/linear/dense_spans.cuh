@@ -13,9 +13,9 @@ inline constexpr int kSpanPieces = kSpanValues / kPieceValues;
 /// They are kept out of the first-level cache. The load is volatile, as the launch before may still be writing them.
 __device__ inline uint4 load_dense_weights(const std::byte* at) {
   uint4 v;
-  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-               : "l"(at));
+               : "l"(at), "l"(cache_policy()));
   return v;
 }
 

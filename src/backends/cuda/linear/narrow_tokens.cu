@@ -1,5 +1,5 @@
-// A block owns a token, and a thread 16 columns at a time. It keeps its first in registers while the block finds the
-// token's size, and reads any others again.
+// A team of whole warps owns a token, and neighbouring threads own neighbouring fours of its columns. A thread keeps
+// its first 32 values in registers while the team finds the token's size, and reads any others again.
 #include <bit>
 
 #include "cuda/linear/narrow_tokens.hpp"
@@ -10,100 +10,124 @@
 namespace frit::cuda {
 namespace {
 
-constexpr int kRun = 2 * kVec8;
+constexpr int kFours = 8;
+/// From one of a thread's fours to the next.
+constexpr int kApart = 4 * kWarp;
+constexpr int kMaxThreads = 512;
 
 struct Narrowing {
   Products products;
   Floats values;
   float2* scales;
   int tile_height;
+  /// Of `values`.
+  int columns;
+  /// A power of two.
+  int team_threads;
 };
 
-struct Run16 {
+/// A thread's fours from the column `first` on.
+struct HeldFours {
   /// Times the norm's weight. `size` gathers the sum of the squares before that, and the largest magnitude after.
-  __device__ __forceinline__ Run16(const Products& p, Floats x, int column, float2& size) {
-    RawVec8 raw[2];
-    RawVec8 weights[2];
+  __device__ __forceinline__ void load(const Products& p, Floats x, int first, float2& size) {
+    const auto load_all = [&](Floats row, const auto& take) {
+      with_float_dtype(row.dtype, [&]<DType kDType>() {
 #pragma unroll
-    for (int h = 0; h < 2; ++h) {
-      if (column + h * kVec8 >= p.columns) continue;
-      raw[h] = RawVec8(x + (column + h * kVec8));
-      if (p.norm_weight) weights[h] = RawVec8(p.norm_weight + (column + h * kVec8));
+        for (int i = 0; i < kFours; ++i)
+          take(fours[i], first + i * kApart < p.columns ? load_four<kDType>(row.data, first + i * kApart) : float4{});
+      });
+    };
+    load_all(x, [](float4& own, float4 loaded) { own = loaded; });
+    if (p.norm_weight) {
+      load_all(p.norm_weight, [&](float4& own, float4 weights) {
+        size.x += own.x * own.x + own.y * own.y + own.z * own.z + own.w * own.w;
+        own = {own.x * weights.x, own.y * weights.y, own.z * weights.z, own.w * weights.w};
+      });
     }
 #pragma unroll
-    for (int h = 0; h < 2; ++h) {
-      halves[h] = raw[h].as(x.dtype);
-      const Vec8 factors = weights[h].as(p.norm_weight.dtype);
-#pragma unroll
-      for (int i = 0; i < kVec8; ++i) {
-        size.x += halves[h][i] * halves[h][i];
-        if (p.norm_weight) halves[h][i] *= factors[i];
-        size.y = fmaxf(size.y, fabsf(halves[h][i]));
-      }
-    }
+    for (const auto& [a, b, c, d] : fours)
+      size.y = fmaxf(size.y, fmaxf(fmaxf(fabsf(a), fabsf(b)), fmaxf(fabsf(c), fabsf(d))));
   }
 
-  Vec8 halves[2];
+  float4 fours[kFours];
 };
 
-/// In f16, a lane's word of quants meets the columns 2l, 2l + 1, 2l + 8 and 2l + 9 of a step.
-__device__ void store_in_tile(const Narrowing& n, int tile, int token, int column, const Vec8 (&halves)[2]) {
-  const int bytes = n.values.dtype == DType::f8_e4m3 ? 1 : 2;
-  const int64_t batch =
-      int64_t{tile} * n.products.spans * (kSpanValues / kTokenBytes * bytes) + column * bytes / kTokenBytes;
-  auto* row = reinterpret_cast<uint4*>(n.values.data + (batch * n.tile_height + token) * kTokenBytes);
-  const int place = column * bytes % kTokenBytes / sizeof(uint4);
-  if (bytes == 1) {
-    const auto four = [&](int i) { return narrow_to_e4m3(halves[i / 2].values + i % 2 * 4); };
-    row[place ^ token % 8] = {four(0), four(1), four(2), four(3)};
-    return;
-  }
-#pragma unroll
-  for (int h = 0; h < 2; ++h) {
-    const auto pair = [&](int lane) {
-      return narrow_pair(DType::f16, halves[lane / 2][lane % 2 * 4 + h], halves[lane / 2][lane % 2 * 4 + h + 2]);
-    };
-    row[(place + h) ^ token % 8] = {pair(0), pair(1), pair(2), pair(3)};
-  }
+/// The sum of the first parts over a team, and the largest of the second. All of the block's threads come here.
+__device__ float2 join_sizes(float2 own, int team_threads) {
+  __shared__ float2 of_warps[kMaxThreads / kWarp];
+  const auto join = [](float2 a, float2 b) { return float2{a.x + b.x, fmaxf(a.y, b.y)}; };
+  const int warps = team_threads / kWarp;
+  own = reduce_lanes(own, join);
+  if (lane() == 0) of_warps[threadIdx.x / kWarp] = own;
+  __syncthreads();
+  return reduce_lanes(of_warps[threadIdx.x / kWarp ^ (lane() & (warps - 1))], join, warps);
 }
 
-__global__ void narrow_tokens(const __grid_constant__ Narrowing n) {
+/// In f16, a lane's word of quants meets the columns 2l, 2l + 1, 2l + 8 and 2l + 9 of a step. So of 16 columns, the
+/// even ones come first. Two neighbours swap a word, for one to have four even columns, and the other four odd ones.
+__device__ uint2 in_step_order(float4 x) {
+  const uint32_t even = narrow_pair(DType::f16, x.x, x.z);
+  const uint32_t odd = narrow_pair(DType::f16, x.y, x.w);
+  const uint32_t theirs = shuffle_xor(lane() % 2 == 0 ? odd : even, 1);
+  return lane() % 2 == 0 ? uint2{even, theirs} : uint2{theirs, odd};
+}
+
+__global__ __launch_bounds__(kMaxThreads, 2) void narrow_tokens(const __grid_constant__ Narrowing n) {
   wait_for_previous_grid();
   const Products& p = n.products;
   const int height = ::max(n.tile_height, 1);
-  const RowTile tile = p.token_tile(blockIdx.x / height, height);
-  const int place = blockIdx.x % height;
-  if (place >= tile.rows || tile.expert < 0) return;
+  const int number = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) >> (__ffs(n.team_threads) - 1);
+  const RowTile tile = p.token_tile(number / height, height);
+  const int place = number % height;
   const int token = tile.first + place;
-  const Floats x = p.input(token);
-  const int step = blockDim.x * kRun;
-  const int end = n.tile_height > 0 ? p.spans * kSpanValues : p.columns;
+  const int end = place < tile.rows && tile.expert >= 0 ? n.columns : 0;
+  const Floats x = end > 0 ? p.input(token) : Floats{};
+  const int first = (threadIdx.x & (n.team_threads - kWarp)) * kFours * 4 + lane() * 4;
+  const int step = n.team_threads * kFours * 4;
+  HeldFours held;
   float2 size{};
-  Run16 run(p, x, threadIdx.x * kRun, size);
-  const bool is_scaled = n.scales != nullptr;
-  float factor = 1;
-  if (is_scaled || p.norm_weight) {
-    for (int column = threadIdx.x * kRun + step; column < end; column += step) Run16(p, x, column, size);
-    size = reduce_block(size, [](float2 a, float2 b) { return float2{a.x + b.x, fmaxf(a.y, b.y)}; });
-    const float norm_scale = p.norm_weight ? rsqrtf(size.x / p.columns + p.eps) : 1;
-    HalfScale scale(size.y);
-    if (n.values.dtype == DType::f8_e4m3) {
-      constexpr float kLeastScale = 0x1p-120F;
-      scale.back = fmaxf(size.y / kernels::kLargestE4m3, kLeastScale);
-      scale.forth = 1 / scale.back;
-    }
-    factor = is_scaled ? scale.forth : norm_scale;
-    if (is_scaled && threadIdx.x == 0) n.scales[token] = {scale.back * norm_scale, norm_scale};
+  // It goes backwards, and so ends with the first values in its registers.
+  int column = first + (end - 1) / step * step;
+#pragma unroll 1
+  for (; end > 0 && column >= 0; column -= step) held.load(p, x, column, size);
+  size = join_sizes(size, n.team_threads);
+  if (end == 0) return;
+
+  const float norm_scale = p.norm_weight ? rsqrtf(size.x / p.columns + p.eps) : 1;
+  HalfScale scale(size.y);
+  if (n.values.dtype == DType::f8_e4m3) {
+    constexpr float kLeastScale = 0x1p-120F;
+    scale.back = fmaxf(size.y / kernels::kLargestE4m3, kLeastScale);
+    scale.forth = 1 / scale.back;
   }
-  for (int column = threadIdx.x * kRun; column < end; column += step) {
-    if (column >= step) run = Run16(p, x, column, size);
+  const float factor = n.scales != nullptr ? scale.forth : norm_scale;
+  if (n.scales != nullptr && first == 0) n.scales[token] = {scale.back * norm_scale, norm_scale};
+  // The place of a byte that would lie this far into a plain row.
+  const auto in_tile = [&](unsigned byte, int value_bytes) {
+    const int64_t batch = int64_t{number / height} * (end * value_bytes / kTokenBytes) + byte / kTokenBytes;
+    return n.values.data + (batch * height + place) * kTokenBytes + (byte % kTokenBytes ^ place % 8 * 16);
+  };
+#pragma unroll 1
+  for (column = first; column - lane() * 4 < end; column += step) {
+    if (column > first) held.load(p, x, column, size);
+    const auto store_all = [&](std::byte* to, int bytes_apart, const auto& narrow) {
 #pragma unroll
-    for (int h = 0; h < 2; ++h) {
-      for (int i = 0; i < kVec8; ++i) run.halves[h][i] *= factor;
-      if (n.tile_height == 0 && column + h * kVec8 < end)
-        store_vec8(n.values + (int64_t{token} * end + column + h * kVec8), run.halves[h]);
+      for (int i = 0; i < kFours; ++i) {
+        const auto [a, b, c, d] = held.fours[i];
+        const auto result = narrow(float4{a * factor, b * factor, c * factor, d * factor});
+        if (column + i * kApart < end) kernels::store(to + i * bytes_apart, result);
+      }
+    };
+    if (n.tile_height == 0) {
+      store_all(n.values.data + 2 * (int64_t{token} * end + column), 2 * kApart, [&](float4 v) {
+        return uint2{narrow_pair(n.values.dtype, v.x, v.y), narrow_pair(n.values.dtype, v.z, v.w)};
+      });
+    } else if (n.values.dtype == DType::f8_e4m3) {
+      store_all(in_tile(column, 1), kApart * height, [](float4 v) { return narrow_to_e4m3(&v.x); });
+    } else {
+      store_all(in_tile(column / 16 * 32 + lane() % 2 * 16 + lane() / 2 % 2 * 8, 2), 2 * kApart * height,
+                in_step_order);
     }
-    if (n.tile_height > 0) store_in_tile(n, blockIdx.x / height, place, column, run.halves);
   }
 }
 
@@ -115,12 +139,14 @@ NarrowTokens plan_narrow_tokens(const Projection& call, DType dtype, PlanBuilder
   const int64_t places = call.counts ? tiles.tiles.size(0) * tile_height : call.tokens();
   const NarrowTokens narrow{plan.temporary({round_up(places, std::max(tile_height, 1)), columns}, dtype),
                             dtype != DType::bf16 ? plan.temporary({call.tokens(), 2}, DType::f32) : Tensor()};
-  const int threads = std::clamp<int64_t>(std::bit_ceil(uint64_t(ceil_div(columns, kRun))), kWarp,
-                                          places <= 64 || columns > 4096 ? 512 : 256);
+  const int team = std::clamp<int64_t>(std::bit_ceil(uint64_t(ceil_div(columns, 4 * kFours))), kWarp, kMaxThreads);
+  // Many small blocks would be slow to start.
+  const int threads = places > 1024 ? std::max(team, 256) : team;
+  const Grid grid{ceil_div(places, threads / team), threads};
   plan.launch([=](const Run& run) {
-    launch(run, narrow_tokens, {places, threads},
+    launch(run, narrow_tokens, grid,
            {Products::bind(run, call, tiles), kernels::floats(run, narrow.values), run.data<float2>(narrow.scales),
-            tile_height});
+            tile_height, int(columns), team});
   });
   return narrow;
 }

@@ -43,10 +43,11 @@ class PanelRing {
 #if __CUDA_ARCH__ >= 900
     if (lane() % kSideLanes == 0 && bytes > 0) {
       barrier(oldest()).arrive_expecting(bytes);
-      copy_bytes(to, from, bytes, barrier(oldest()));
+      copy_bytes(to, from, bytes, barrier(oldest()), /*passes_through=*/true);
     }
 #else
-    for (int at = lane() % kSideLanes * 16; at < bytes; at += kSideLanes * 16) copy_async(to + at, from + at, true);
+    for (int at = lane() % kSideLanes * 16; at < bytes; at += kSideLanes * 16)
+      copy_async(to + at, from + at, true, cache_policy());
     commit_copies();
 #endif
     turn_ = oldest() + 1 == slots_ ? ~turn_ & 1 : turn_ + 2;

@@ -76,9 +76,7 @@ inline constexpr int kStagingSlack = 16;
 /// Starts to copy the pieces of a span that one row has, which only the same thread then reads. With `row_bytes` known
 /// when compiling, that takes an instruction for each piece.
 __device__ __forceinline__ void stage_span(uint32_t to, const std::byte* span, unsigned row_bytes, unsigned row) {
-  // Weights that pass through the second-level cache should not push out what is read again.
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  const uint64_t policy = cache_policy();
   const auto copy_word = [&](unsigned place, unsigned from) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to + place), "l"(span + from) : "memory");
   };

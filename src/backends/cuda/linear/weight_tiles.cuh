@@ -82,7 +82,7 @@ __device__ inline void feed_weights(const Work& work, Ring ring, int padding) {
       __syncwarp();
       if (is_real)
         copy_bytes(to + panel * (matrix.unit_bytes + padding), spans + span * matrix.unit_bytes, matrix.unit_bytes,
-                   filled);
+                   filled, /*passes_through=*/true);
     }
   }
 }

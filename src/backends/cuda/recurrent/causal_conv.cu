@@ -25,6 +25,10 @@ __global__ __launch_bounds__(kThreads, 2) void convolve(const __grid_constant__ 
   trigger_next_launch();
   warm_up(c);
   for (int i = 0; i < kEach && first_token == 0; ++i) prefetch(c.weight.row(channel(i)));
+  // In a decode step a token is a run. This guesses that the launch before leaves its slot as it is.
+  const int64_t slot = first_token < c.runs.count ? PendingIndex(c.runs.from_slots, first_token).get() : -1;
+  for (int i = 0; i < kEach * (c.taps - 1) && slot >= 0 && slot < c.runs.slots; ++i)
+    prefetch(c.states.row(slot, i / kEach) + channel(i % kEach));
   grid_dependency_sync();
   if (blockIdx.x == gridDim.x - 1) {
     for (int run = threadIdx.x; run < c.runs.count; run += kThreads) c.runs.check_length(run);

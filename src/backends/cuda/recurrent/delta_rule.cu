@@ -4,6 +4,7 @@
 // step it also applies the norm, and is the only launch. A long run is bound by the chain of its tokens. `scan_rows`
 // spreads a head over several blocks, so that even one run fills the GPU, and the norm then takes a launch of its own.
 #include "cuda/recurrent/delta_state.cuh"
+#include "cuda/runtime/prefetch.cuh"
 
 namespace frit::cuda {
 namespace {
@@ -24,7 +25,8 @@ __device__ void prefetch_state(const DeltaRule& d, int run, int head) {
 }
 
 /// Unless it `is_alone`, it leaves out the long runs and the norm.
-__global__ __launch_bounds__(kThreads, 2) void step_heads(const __grid_constant__ DeltaRule d, bool is_alone) {
+__global__ __launch_bounds__(kThreads, 2) void step_heads(const __grid_constant__ DeltaRule d, bool is_alone,
+                                                          const __grid_constant__ WeightPrefetch upcoming) {
   constexpr int kRows = kMaxDeltaDim * DeltaTeam::kLanes / kThreads;
   __shared__ alignas(16) float results[kMaxDeltaDim];
   const int run = blockIdx.x / d.heads;
@@ -32,7 +34,10 @@ __global__ __launch_bounds__(kThreads, 2) void step_heads(const __grid_constant_
   trigger_next_launch();
   warm_up(d);
   if (run < d.runs.count) prefetch_state(d, run, head);
+  if (run == 0 && threadIdx.x == 0) prefetch(d.rate + head), prefetch(d.a_bias + head);
+  if (blockIdx.x == 0 && d.gate && threadIdx.x < d.value_dim) prefetch(d.norm_weight + threadIdx.x);
   grid_dependency_sync();
+  ask_for(upcoming);
   if (run >= d.runs.count) return;
   const PendingIndex from_slot(d.runs.from_slots, run);
   const kernels::TokenRange tokens = d.runs.tokens_of(run);
@@ -45,7 +50,6 @@ __global__ __launch_bounds__(kThreads, 2) void step_heads(const __grid_constant_
 #pragma unroll 1
   for (int token = tokens.first; token < tokens.last; ++token) {
     if (has_norm && threadIdx.x < d.value_dim) prefetch(d.gate.row(token, head) + threadIdx.x);
-    if (has_norm && threadIdx.x < d.value_dim) prefetch(d.norm_weight + threadIdx.x);
     float v[kRows];
 #pragma unroll
     for (int i = 0; i < kRows; ++i) v[i] = first_row < d.value_dim ? d.v.row(token, head)[first_row + i] : 0;
@@ -158,8 +162,8 @@ bool plan_delta_rule(const ops::GatedDeltaRule& given, PlanBuilder& plan) {
                        .layers = int(std::min(runs, kMostLayers))};
   plan.launch([=, call = *op](const Run& run) {
     const DeltaRule d = kernels::bind(run, call);
-    if (is_decode) return launch(run, step_heads, whole_heads, d, true);
-    if (runs > 1) launch(run, step_heads, {runs * heads, kThreads}, d, false);
+    if (is_decode) return launch(run, step_heads, whole_heads, d, true, WeightPrefetch::after(run));
+    if (runs > 1) launch(run, step_heads, {runs * heads, kThreads}, d, false, {});
     launch(run, scan_rows, some_rows, d);
     if (d.gate) launch(run, norm_heads, {ceil_div(tokens * heads, kThreads / kWarp), kThreads}, d);
   });

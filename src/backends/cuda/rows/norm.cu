@@ -115,11 +115,7 @@ struct Norm {
 template <class Piece>
 __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__ Norm n) {
   constexpr int kSize = Piece::kSize;
-  trigger_next_launch();
-  // In a decode step, nothing else hides the wait for these.
-  if (kSize == kVec8 && n.weight && blockIdx.x == 0 && threadIdx.x == 0)
-    prefetch(n.weight.data, ::min(n.width, int64_t{1} << 16) * kernels::float_bytes(n.weight.dtype));
-  grid_dependency_sync();
+  wait_for_previous_grid();
   for (int64_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
     const HeldRow<Piece> x(n.x[row], n.residual[row], n.width);
     const float centre = n.centred ? x.reduce(0, Add(), [](float value) { return value; }) / n.width : 0;
@@ -130,7 +126,7 @@ __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__
       for (int i = 0; i < kSize; ++i) values[i] = (values[i] - centre) * scale;
       if (n.weight) {
         const Vec8 weights = Piece::load(n.weight + column);
-        for (int i = 0; i < kSize; ++i) values[i] *= weights[i];
+        for (int i = 0; i < kSize; ++i) values[i] = __fmul_rn(values[i], weights[i]);
       }
       if (n.bias) {
         const Vec8 biases = Piece::load(n.bias[row] + column);
@@ -138,6 +134,36 @@ __global__ __launch_bounds__(kMaxThreads) void normalise(const __grid_constant__
       }
       Piece::store(Piece::typed(n.y[row]) + column, values);
     });
+  }
+}
+
+/// The same bits as `normalise` gives, for an RMS norm of a few rows in f32. All of a thread's loads start together.
+__global__ __launch_bounds__(kMaxThreads / 2, 2) void normalise_few(const __grid_constant__ Norm n) {
+  constexpr int kHeld = Pieces<kVec8>::kHeld;
+  const auto column = [](int k) { return (k * blockDim.x + threadIdx.x) * kVec8; };
+  warm_up(n);
+  trigger_next_launch();
+  if (blockIdx.x == 0 && threadIdx.x == 0) prefetch(n.weight.data, n.width * sizeof(float));
+  grid_dependency_sync();
+  if (blockIdx.x >= n.rows) return;
+  Vec8 held[3][kHeld] = {};
+  auto& [x, weights, biases] = held;
+#pragma unroll
+  for (int k = 0; k < kHeld; ++k) {
+    const auto load = [&](Floats row) { return load_vec8(Floats{row.data} + column(k)); };
+    if (column(k) >= n.width) continue;
+    x[k] = load(n.x[blockIdx.x]), weights[k] = load(n.weight);
+    if (n.bias) biases[k] = load(n.bias[blockIdx.x]);
+  }
+  float squares = 0;
+#pragma unroll
+  for (int i = 0; i < kHeld * kVec8; ++i) squares = fmaf(x[i / kVec8][i % kVec8], x[i / kVec8][i % kVec8], squares);
+  const float scale = rsqrtf(reduce_block(squares, Add()) / n.width + n.eps);
+#pragma unroll
+  for (int k = 0; k < kHeld; ++k) {
+    for (int i = 0; i < kVec8; ++i)
+      x[k][i] = __fmul_rn(x[k][i] * scale, weights[k][i]) + (n.bias ? biases[k][i] : -0.0F);
+    if (column(k) < n.width) store_vec8(Floats{n.y[blockIdx.x].data} + column(k), x[k]);
   }
 }
 
@@ -155,33 +181,48 @@ __global__ __launch_bounds__(kMaxThreads) void soften(const __grid_constant__ No
   }
 }
 
+Norm bind(const Run& run, const kernels::NormCall& call) {
+  using kernels::rows;
+  return {rows(run, call.x),   rows(run, call.residual), kernels::floats(run, call.weight),
+          call.bias_rows(run), rows(run, call.y),        rows(run, call.sum),
+          call.x.size(0),      call.x.size(1),           call.eps,
+          call.centred};
+}
+
+bool has_vectors(const kernels::NormCall& call) {
+  const std::array tensors{&call.x, &call.residual, &call.weight, &call.bias, &call.y, &call.sum};
+  return std::all_of(tensors.begin(), tensors.end(), [](const Tensor* x) { return fits_vec8(*x); });
+}
+
+template <class Piece>
+int threads_for(int64_t width) {
+  return std::clamp<uint64_t>(std::bit_ceil(uint64_t(ceil_div(width, Piece::kHeld * Piece::kSize))), kWarp,
+                              kMaxThreads);
+}
+
 /// `kernel_for` gives the kernel for a kind of piece.
 void plan_with(const kernels::NormCall& call, PlanBuilder& plan, const auto& kernel_for) {
-  const std::array tensors{&call.x, &call.residual, &call.weight, &call.bias, &call.y, &call.sum};
-  const bool vectors = std::all_of(tensors.begin(), tensors.end(), [](const Tensor* x) { return fits_vec8(*x); });
   const DType dtype = call.x.dtype();
   const int64_t width = call.x.size(1);
-  const auto choose = [&]<class Piece>(Piece piece) {
-    const uint64_t wanted = ceil_div(width, Piece::kHeld * Piece::kSize);
-    return std::pair(kernel_for(piece), int(std::clamp<uint64_t>(std::bit_ceil(wanted), kWarp, kMaxThreads)));
-  };
+  const auto choose = [&]<class Piece>(Piece piece) { return std::pair(kernel_for(piece), threads_for<Piece>(width)); };
   using Halves = Pieces<kVec8, DType::f16>;
   const bool is_narrow = dtype != DType::f32 && !call.residual && width <= kMaxThreads * Halves::kHeld * kVec8;
-  const auto [kernel, threads] = !vectors              ? choose(Pieces<1>())
+  const auto [kernel, threads] = !has_vectors(call)    ? choose(Pieces<1>())
                                  : !is_narrow          ? choose(Pieces<kVec8>())
                                  : dtype == DType::f16 ? choose(Halves())
                                                        : choose(Pieces<kVec8, DType::bf16>());
-  plan.launch([call, kernel = kernel, threads = threads](const Run& run) {
-    using kernels::floats;
-    using kernels::rows;
-    launch(run, kernel, {.blocks = call.x.size(0), .threads = threads, .may_be_padded = threads < kMaxThreads},
-           Norm{rows(run, call.x), rows(run, call.residual), floats(run, call.weight), call.bias_rows(run),
-                rows(run, call.y), rows(run, call.sum), call.x.size(0), call.x.size(1), call.eps, call.centred});
-  });
+  const Grid grid{.blocks = call.x.size(0), .threads = threads, .may_be_padded = threads < kMaxThreads};
+  plan.launch([call, kernel = kernel, grid](const Run& run) { launch(run, kernel, grid, bind(run, call)); });
 }
 
 void plan_rows(const kernels::NormCall& call, PlanBuilder& plan) {
-  plan_with(call, plan, [](auto piece) { return &normalise<decltype(piece)>; });
+  const Grid grid{
+      .blocks = call.x.size(0), .threads = threads_for<Pieces<kVec8>>(call.x.size(1)), .may_be_padded = true};
+  const bool is_plain =
+      call.x.dtype() == DType::f32 && call.weight && !call.residual && !call.centred && has_vectors(call);
+  if (!is_plain || grid.threads == kMaxThreads || grid.blocks > Gpu::of(plan).multiprocessors())
+    return plan_with(call, plan, [](auto piece) { return &normalise<decltype(piece)>; });
+  plan.launch([=](const Run& run) { launch(run, normalise_few, grid, bind(run, call)); });
 }
 
 bool plan_softmax(const ops::Softmax& op, PlanBuilder& plan) {

@@ -23,6 +23,11 @@ __device__ inline void copy_async(void* to, const void* from, bool real) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(real ? 16 : 0));
 }
+/// The same with a `cache_policy`.
+__device__ inline void copy_async(void* to, const void* from, bool real, uint64_t policy) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(to)), "l"(from),
+               "r"(real ? 16 : 0), "l"(policy));
+}
 /// The same for 8 bytes.
 __device__ inline void copy_half_async(void* to, const void* from, bool real) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(to)), "l"(from), "r"(real ? 8 : 0));

@@ -52,6 +52,17 @@ __device__ inline void prefetch(const std::byte* at, uint32_t bytes) {
 #endif
 }
 
+/// A policy for the second-level cache: what `passes_through` it should not push out what is read again.
+__device__ inline uint64_t cache_policy(bool passes_through = true) {
+  uint64_t policy;
+  if (passes_through) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+  return policy;
+}
+
 /// Brings a kernel's parameters into the constant cache, which would otherwise miss line by line after the wait.
 template <class Parameters>
 __device__ void warm_up(const Parameters& parameters) {
@@ -72,7 +83,7 @@ __device__ inline int arrive(int* counter) {
 /// An index that is being loaded. Nothing waits for it until `get`, and the first-level cache keeps no copy.
 class PendingIndex {
  public:
-  __device__ explicit PendingIndex(int value) : low_(value) {}
+  __device__ explicit PendingIndex(int value = 0) : low_(value) {}
   __device__ PendingIndex(kernels::Indices from, int64_t i) : is_wide_(from.wide) {
     const int* words = reinterpret_cast<const int*>(from.data) + (from.wide ? 2 * i : i);
     low_ = __ldcg(words);

@@ -3,9 +3,10 @@
 namespace frit::cuda {
 namespace {
 
-constexpr size_t kStepsAhead = 2;
+constexpr size_t kStepsAhead = 4;
 constexpr int kAlignment = 128;
-/// A fifth of the weights, and no more than this, arrives while attention waits. More would hold attention up.
+/// A fifth of the weights, and no more than this, arrives while attention or the delta rule waits. More would hold
+/// those up.
 constexpr int kShare = 5;
 constexpr int64_t kMaxBytes = 12 << 20;
 

@@ -11,6 +11,9 @@ namespace frit::cuda {
 /// runs an older architecture's PTX does not.
 bool loaded_code_waits();
 
+/// Whether the build has code only for Ampere or Ada, apart from Hopper's own kernels.
+bool is_built_for_ampere();
+
 /// Adds 1 to a word on the device.
 void enqueue_increment(cudaStream_t stream, uint64_t* word);
 

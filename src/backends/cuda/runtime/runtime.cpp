@@ -217,7 +217,12 @@ Gpu::Gpu(int ordinal, const cudaDeviceProp& properties)
       ordinal_(ordinal),
       multiprocessors_(properties.multiProcessorCount),
       shared_bytes_(static_cast<int>(properties.sharedMemPerBlockOptin)),
-      is_hopper_(properties.major == kHopper && properties.minor == 0) {}
+      is_hopper_(properties.major == kHopper && properties.minor == 0) {
+  if (properties.major == kAmpere || !is_built_for_ampere()) return;
+  // A later GPU then stands in for the smaller cards of Ampere and Ada.
+  shared_bytes_ = std::min(shared_bytes_, 99 << 10);
+  is_hopper_ = false;
+}
 
 std::byte* Gpu::allocate(size_t bytes) {
   const DeviceGuard guard(ordinal_);

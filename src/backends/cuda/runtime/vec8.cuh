@@ -46,6 +46,19 @@ __device__ inline uint32_t narrow_pair(DType dtype, float first, float second) {
                               : kernels::same_bits<uint32_t>(__floats2half2_rn(first, second));
 }
 
+template <DType kDType>
+__device__ float2 widen_pair(uint32_t pair) {
+  if (kDType == DType::bf16) return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)};
+  return __half22float2(kernels::same_bits<half2>(pair));
+}
+
+/// Calls `visit` with f32, f16 or bf16 as its template argument.
+__device__ __forceinline__ void with_float_dtype(DType dtype, const auto& visit) {
+  if (dtype == DType::f32) return visit.template operator()<DType::f32>();
+  if (dtype == DType::f16) return visit.template operator()<DType::f16>();
+  visit.template operator()<DType::bf16>();
+}
+
 /// Powers of two that take values of up to some magnitude to the top of f16's range, and back.
 struct HalfScale {
   __device__ explicit HalfScale(float magnitude) {
@@ -59,6 +72,16 @@ struct HalfScale {
 };
 
 __device__ inline Vec8 load_vec8(Floats at) { return RawVec8(at).as(at.dtype); }
+
+/// Half of a vector, from this column of a row.
+template <DType kDType>
+__device__ float4 load_four(const std::byte* row, int column) {
+  if (kDType == DType::f32) return kernels::load<float4>(row + 4 * column);
+  const auto halves = kernels::load<uint2>(row + 2 * column);
+  const float2 low = widen_pair<kDType>(halves.x);
+  const float2 high = widen_pair<kDType>(halves.y);
+  return {low.x, low.y, high.x, high.y};
+}
 
 __device__ inline void store_vec8(Floats at, const Vec8& x) {
   const auto store_halves = [&](DType dtype) {
