@@ -39,7 +39,9 @@ FoldWork::FoldWork(const kernels::Reduction& r) {
   team = log_covering(std::min(ceil_div(length, batch * kLeastSteps), std::max<int64_t>(32, kThreadsWanted / results)),
                       kThreads >> across);
   const int64_t step = batch << team;
-  steps = std::clamp(length / step * (results << team) / kThreadsWanted, kLeastSteps, kMostSteps);
+  // A long row needs a second dispatch anyway, and short parts are done sooner.
+  const int64_t least_steps = length / step > 4 * kLeastSteps ? kLeastSteps / 4 : kLeastSteps;
+  steps = std::clamp(length / step * (results << team) / kThreadsWanted, least_steps, kMostSteps);
   part_length = step * steps;
   parts = std::max<int64_t>(ceil_div(length, part_length), 1);
 }

@@ -1,5 +1,5 @@
 // What norm_qkv_rope does to its queries, keys or values: each head's norm, the rotation, and the way into the cache. A
-// warp owns one head of a token.
+// warp owns one head of a token. All of its loads start together, but for that of the page.
 #version 460
 #include "kernel.glsl"
 #include "floats.glsl"
@@ -7,7 +7,9 @@
 #include "paging.glsl"
 #include "warp.glsl"
 
+DTYPE(1, kNormWeight);
 OPTION(0, bool, kNormalises);
+SIZE(1, kPairs);  // of each lane
 
 ARGUMENTS {
   int64_t groups;
@@ -27,17 +29,35 @@ ARGUMENTS {
   bool interleaved;
 };
 
+uint pair_of(uint i) { return min(lane_id() + i * kWarpSize, dim / 2 - 1); }
+uvec2 places_of(uint pair) { return interleaved || pair >= rotary_pairs ? 2 * pair + uvec2(0, 1) : pair + uvec2(0, rotary_pairs); }
+vec2 load_pair(uint dtype, int64_t at, uvec2 places) { return vec2(load_float(dtype, at, places.x), load_float(dtype, at, places.y)); }
+
+void finish_pair(uint i, vec2 values, float angle, int64_t to) {
+  if (pair_of(i) < rotary_pairs) {
+    vec2 rotation;
+    sincos_of(angle, rotation.x, rotation.y);
+    values = magnitude * (values * rotation.x + vec2(-values.y, values.x) * rotation.y);
+  }
+  [[unroll]] for (int k = 0; k < 2; ++k) {
+    if (lane_id() + i * kWarpSize < dim / 2) store_result(paging.table.at != 0, y.dtype, to, places_of(pair_of(i))[k], values[k]);
+  }
+}
+
 void main() {
   if (group_number() >= groups) return;
   const uint wanted = group_number() * kWarps + warp_id(), number = min(wanted, count - 1);
   const uint token = number / heads, head = number % heads;
-  const int64_t row = x.at + 4 * int64_t(number) * dim, position = load_index(positions, token);
-  float scale = 1;
-  if (kNormalises) {
-    float squares = 0;
-    for (uint i = lane_id(); i < dim; i += kWarpSize) squares += load_float(kF32, row, i) * load_float(kF32, row, i);
-    scale = inversesqrt(warp_sum(squares) / dim + eps);
+  vec2 values[kPairs], weights[kPairs];
+  float own_frequencies[kPairs], squares = 0;
+  [[unroll]] for (uint i = 0; i < kPairs; ++i) {
+    values[i] = load_pair(kF32, x.at + 4 * int64_t(number) * dim, places_of(pair_of(i)));
+    own_frequencies[i] = pair_of(i) < rotary_pairs ? load_float(kF32, frequencies.at, pair_of(i)) : 0;
   }
+  [[unroll]] for (uint i = 0; i < kPairs; ++i) weights[i] = kNormalises ? load_pair(dtype_of(norm_weight, kNormWeight), norm_weight.at, places_of(pair_of(i))) : vec2(1);
+  const int64_t position = load_index(positions, token);
+  [[unroll]] for (uint i = 0; i < kPairs; ++i) squares += lane_id() + i * kWarpSize < dim / 2 ? dot(values[i], values[i]) : 0;
+  const float scale = kNormalises ? inversesqrt(warp_sum(squares) / dim + eps) : 1;
   if (wanted >= count) return;
   int64_t to = y.at + token * y.strides[0] + int64_t(head) * dim * y.strides[1];
   if (paging.table.at != 0) {
@@ -45,15 +65,9 @@ void main() {
     if (slot.x < 0) return;
     to = cached_row(y, slot, head);
   }
-  for (uint pair = lane_id(); pair < dim / 2; pair += kWarpSize) {
-    const uvec2 places = interleaved || pair >= rotary_pairs ? 2 * pair + uvec2(0, 1) : pair + uvec2(0, rotary_pairs);
-    vec2 values = vec2(load_float(kF32, row, places.x), load_float(kF32, row, places.y));
-    if (kNormalises) values *= scale * vec2(load_float(norm_weight.dtype, norm_weight.at, places.x), load_float(norm_weight.dtype, norm_weight.at, places.y));
-    if (pair < rotary_pairs) {
-      vec2 rotation;
-      sincos_of(float(position) * load_float(kF32, frequencies.at, pair), rotation.x, rotation.y);
-      values = magnitude * (values * rotation.x + vec2(-values.y, values.x) * rotation.y);
-    }
-    [[unroll]] for (int i = 0; i < 2; ++i) store_result(paging.table.at != 0, y.dtype, to, places[i], values[i]);
+  if (kSoftware) {
+    [[dont_unroll]] for (uint i = 0; i < kPairs; ++i) finish_pair(i, values[i] * (scale * weights[i]), float(position) * own_frequencies[i], to);
+  } else {
+    [[unroll]] for (uint i = 0; i < kPairs; ++i) finish_pair(i, values[i] * (scale * weights[i]), float(position) * own_frequencies[i], to);
   }
 }

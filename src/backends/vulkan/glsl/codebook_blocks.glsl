@@ -1,7 +1,6 @@
 // The part of blocks.glsl for the formats of codebook_formats.inl, whose comments give their layouts.
 const uint kIq3sAt = 0, kIq3xxsAt = 512, kIq2sAt = 768, kIq2xsAt = 1792, kIq2xxsAt = 2304, kIq1At = 2560;
 const uvec4 kNonlinear = uvec4(0x3F2D1801u, 0x766A5D4Fu, 0xA6998D81u, 0xF1D9C5B5u);
-const uvec4 kFp4Halves = uvec4(0x0F0E0D0Cu, 0x18141210u, 0x090A0B0Cu, 0x00040608u);
 
 uint codebook(uint index) { return AT(Word, codebooks + 4 * index); }
 uvec4 codebook(uvec4 indices) { return uvec4(codebook(indices.x), codebook(indices.y), codebook(indices.z), codebook(indices.w)); }
@@ -16,6 +15,13 @@ uvec4 translate(uvec4 nibbles, uvec4 table) {
     result |= (word >> (own & 3u) * 8 & 0xFFu) << shift;
   }
   return result;
+}
+
+/// The same for FP4, as 12 plus twice the value. Twice the magnitudes are 0 to 4, and then 6, 8 and 12.
+uvec4 fp4_halves(uvec4 nibbles) {
+  const uvec4 beyond_four = nibbles & (nibbles >> 2 & 0x01010101u) * 3;
+  const uvec4 magnitudes = (nibbles & 0x07070707u) + beyond_four + (beyond_four & beyond_four << 1 & 0x02020202u);
+  return 0x0C0C0C0Cu + magnitudes - 2 * (magnitudes & (nibbles >> 3 & 0x01010101u) * 15);
 }
 
 /// A word as codebook_formats.inl counts them: after any loose f16, and from the rest on into the body.
@@ -61,8 +67,8 @@ uvec4 coded_quants(Block b, uint run) {
   switch (b.format) {
     case kIQ4_NL:
     case kIQ4_XS: return translate(words(b, run / 2 * 4) >> run % 2 * 4, kNonlinear);
-    case kMXFP4: return translate(words(b, 0) >> run * 4, kFp4Halves);
-    case kNVFP4: return translate(uvec2(body_word(b, 2 * run), body_word(b, 2 * run + 1)).xyxy >> uvec4(0, 0, 4, 4), kFp4Halves);
+    case kMXFP4: return fp4_halves(words(b, 0) >> run * 4);
+    case kNVFP4: return fp4_halves(uvec2(body_word(b, 2 * run), body_word(b, 2 * run + 1)).xyxy >> uvec4(0, 0, 4, 4));
     case kIQ3_S: return with_signs(codebook(kIq3sAt + (four_of(coded_word(b, run), 8) | four_of(field(b, 16, 4, run), 1) << 8)), field(b, 18, 16, run), 16);
     case kIQ3_XXS:
       return with_signs(codebook(kIq3xxsAt + four_of(coded_word(b, run), 8)), with_parities(two_of_run(coded_word(b, 16 + run / 2), 7, run)), 64);

@@ -135,16 +135,16 @@ float multiply_unit(uint layout_code, int64_t row, uint unit, uint input_unit) {
   const uint values = block_values(layout_code % kPacked);
   float sum = 0;
   [[unroll]] for (uint i = 0; i < 4; ++i) {
+    // A branch round the end of the row would make each of the four loads wait for the one before.
     const uint column = unit / 2 * 128 + 32 * i;
-    if (values < 256 && column >= columns) continue;
-    const Block b = block_at(layout_code, row, values < 256 ? column : unit / 4 * 256, columns);
+    const Block b = block_at(layout_code, row, values < 256 ? min(column, columns - 1) : unit / 4 * 256, columns);
     const uint run = values < 256 ? 2 * i % (values / 16) | unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
     const uvec4 quants = quants_of(b, run), inputs = rounded[place_of(input_unit, i)];
     const Line line = line_of(b, run);
     const vec2 given = steps_and_totals[place_of(input_unit, i)];
     float products = dot_bytes(inputs.x, quants.x) + dot_bytes(inputs.y, quants.y) + dot_bytes(inputs.z, quants.z) + dot_bytes(inputs.w, quants.w);
     products = line.zero != 0 ? line.scale * fma(-line.zero, given.y, products) : fma(line.scale, products, -line.min * given.y);
-    sum = fma(products, given.x, sum);
+    sum = mix(fma(products, given.x, sum), sum, values < 256 && column >= columns);
   }
   return sum;
 }

@@ -122,7 +122,7 @@ VkPipeline Pipelines::compile(Variant variant) const {
   for (uint32_t i = 0; i < values.size(); ++i) entries.push_back({i, 4 * i, sizeof(uint32_t)});
   const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
                                        values.size() * sizeof(uint32_t), values.data()};
-  const bool cooperates = variant.shader == "cooperative";
+  const bool cooperates = variant.shader == "cooperative" || variant.shader.ends_with("matrix_units");
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroups{
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT, nullptr, kMatrixSubgroup};
   // Before SPIR-V 1.6, a pipeline that asks for no other size has subgroups of the device's `subgroupSize`.
