@@ -163,7 +163,7 @@ def main(names: Sequence[str]) -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--requests", type=int, default=256)
-    parser.add_argument("--step-tokens", type=int, default=512)
+    parser.add_argument("--step-tokens", type=int, default=1024)
     parser.add_argument("--cache-dtype", help="such as float8_e4m3fn")
     loads = Loads(parser.parse_args())
     for name in loads.given.loads:

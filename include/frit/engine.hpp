@@ -24,7 +24,7 @@ struct EngineOptions {
   /// On a GPU and with AMX, gives a token the same logits whatever else the engine does. Other CPUs always do.
   bool reproducible = false;
   /// The most tokens in a step. Half as many answers may be under way, and the others wait.
-  int64_t step_tokens = 512;
+  int64_t step_tokens = 1024;
   /// Without a thread of its own, the engine works only in `step` and in calls that wait for it. Ranks that share a
   /// model must make the same steps, so their engines never have one.
   bool background = true;

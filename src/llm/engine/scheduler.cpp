@@ -8,17 +8,19 @@ namespace {
 
 /// A CPU is slow enough that longer chunks would stall the answers that are under way, and gains little by them.
 constexpr int64_t kCpuChunkTokens = 128;
+/// More gains a CPU nothing, and would be too much padding for a reproducible prompt.
+constexpr int64_t kShortStepTokens = 512;
 
-int64_t checked_step_tokens(int64_t tokens) {
+int64_t checked_step_tokens(int64_t tokens, Device device) {
   constexpr int64_t kMostTokens = 8192;
   require(tokens >= 2 && tokens <= kMostTokens, "step_tokens is {}, expected 2 to {}", tokens, kMostTokens);
-  return tokens;
+  return device.is_cpu() ? std::min(tokens, kShortStepTokens) : tokens;
 }
 
 /// Only GPUs and AMX choose their arithmetic by the number of tokens.
 int64_t fixed_prompt_tokens(Device device, const EngineOptions& options) {
   if (!options.reproducible) return 0;
-  if (!device.is_cpu()) return std::max(options.step_tokens, int64_t{4} * kIndependentRows);
+  if (!device.is_cpu()) return std::clamp(options.step_tokens, int64_t{4} * kIndependentRows, kShortStepTokens);
   return device.features().find("AMX") != std::string::npos ? kCpuChunkTokens : 0;
 }
 
@@ -34,7 +36,7 @@ bool is_worth_waiting_for(const Work& work, const Job& job) {
 }  // namespace
 
 Scheduler::Scheduler(const Model& model, const EngineOptions& options, CacheOptions cache)
-    : step_tokens_(checked_step_tokens(options.step_tokens)),
+    : step_tokens_(checked_step_tokens(options.step_tokens, model.device())),
       fixed_prompt_tokens_(fixed_prompt_tokens(model.device(), options)),
       most_running_(step_tokens_ / 2) {
   const StreamScope scope{Stream(model.device())};

@@ -45,7 +45,7 @@ std::vector<StateSpec> states_of(const Architecture& model, std::span<const Stor
 /// For one sequence. A cache takes only two thirds of what is free, so this is half as much again.
 int64_t room_for(const StateSpec& state, int64_t context, int64_t element_bytes) {
   constexpr int64_t kSnapshots = 4;
-  const int64_t tokens = pages_for(std::min(context, state.window.value_or(context) + 2 * kStepTokens)) * kPageSize;
+  const int64_t tokens = pages_for(std::min(context, state.window.value_or(context) + 3 * kStepTokens)) * kPageSize;
   int64_t bytes = 0;
   for (const Shape& token : state.paged) bytes += tokens * token.elements() * element_bytes;
   for (const Shape& slot : state.recurrent) bytes += kSnapshots * slot.elements() * 4;
