@@ -18,6 +18,7 @@ from model_rates import Limits, ModelRates
 import frit
 
 HERE = Path(__file__).parent
+DECODED = 128
 
 
 NEWER_FAMILIES: list[tuple[str, str, list[int]]] = [
@@ -28,6 +29,7 @@ NEWER_FAMILIES: list[tuple[str, str, list[int]]] = [
 WORK: dict[str, list[tuple[str, str, list[int]]]] = {
     "cuda": [
         ("8b", "q4_k_m", [4, 16, 64]),
+        ("8b", "q4_0", []),
         ("8b", "iq4_xs", []),
         ("8b", "q8_0", []),
         ("8b", "bf16", [64]),
@@ -38,7 +40,7 @@ WORK: dict[str, list[tuple[str, str, list[int]]]] = {
         ("qwen3-30b-a3b", "q4_k_m", [64]),
         *NEWER_FAMILIES,
     ],
-    "vulkan": [("8b", "q4_k_m", []), ("8b", "bf16", []), ("qwen3-30b-a3b", "q4_k_m", []), *NEWER_FAMILIES],
+    "vulkan": [("8b", "q4_k_m", []), ("qwen3-30b-a3b", "q4_k_m", []), *NEWER_FAMILIES],
     "cpu": [("1b", "q4_k_m", []), ("1b", "bf16", [])],
 }
 
@@ -51,11 +53,10 @@ def model_rows(given: argparse.Namespace, backend: str, limits: Limits, folder: 
                 shaped_model.write(sizes, shaped_model.FORMATS[weights], path.with_suffix(".partial"))
             path.with_suffix(".partial").rename(path)
         model = ModelRates(given, f"{sizes.title} {weights}", sizes, path, limits)
-        yield model.decode()
-        yield model.prompt(512)
+        yield from model.rows(prompt=512, decoded=DECODED)
         if (backend, shape, weights) == ("cuda", "8b", "q4_k_m"):
-            yield model.decode(depth=8192)
-            yield model.prompt(4096)
+            yield from model.rows(decoded=DECODED, depth=32_768)
+            yield from model.rows(prompt=4096)
         yield from map(model.batch, counts)
         if not given.models:
             path.unlink()
@@ -89,6 +90,7 @@ def main() -> None:
     method = f"{title}. It reads {limits.bytes_read / 1e9:,.0f} GB/s."
     if operations:
         rows += [*operator_rates.row_operators(), *operator_rates.attention(limits.bytes_read, operations)]
+        rows += operator_rates.paged_attention(limits.bytes_read)
         rows.append(operator_rates.small_call())
         version = importlib.import_module("torch").__version__
         method += f" It multiplies bf16 at {operations / 1e12:,.0f} TFLOP/s. PyTorch is {version}."

@@ -12,8 +12,6 @@ import gguf
 from figures import Rate, Row
 from shapes import Sizes
 
-DECODED = 128
-
 
 class Limits(NamedTuple):
     """Each second."""
@@ -58,18 +56,18 @@ class ModelRates:
     def llama_options(self) -> list[object]:
         return ["-m", self.path, "-t", self.given.threads, "-ngl", 0 if self.given.device == "cpu" else 999, "-fa", 1]
 
-    def from_llama_bench(self, prompt: int, decoded: int, depth: int) -> list[float]:
-        """Its first prompts are slow, so it gets more rounds of them."""
-        rounds = self.given.rounds if decoded or self.given.device == "cpu" else max(self.given.rounds, 11)
+    def from_llama_bench(self, prompt: int, decoded: int, depth: int) -> list[list[float]]:
+        """Its first prompts on a GPU are slow, so there it times the prompt twice, and the second counts."""
+        prompts = f"{prompt},{prompt}" if self.given.device != "cpu" else prompt
         printed = output_of(
-            *(self.given.llama_bench, *self.llama_options(), "-p", prompt, "-n", decoded, "-d", depth, "-r", rounds),
-            *("-ub", 2048 if prompt > 512 else 512, "-o", "json"),
+            *(self.given.llama_bench, *self.llama_options(), "-p", prompts, "-n", decoded, "-d", depth),
+            *("-r", self.given.rounds, "-ub", 2048 if prompt > 512 else 512, "-o", "json"),
         )
-        [test] = json.loads(printed)
-        self.peer = f"llama.cpp {test['build_commit']}".removesuffix(" unknown")
-        return list(test["samples_ts"])
+        tests = json.loads(printed)
+        self.peer = f"llama.cpp {tests[0]['build_commit']}".removesuffix(" unknown")
+        return list({test["n_gen"]: test["samples_ts"] for test in tests}.values())
 
-    def from_llama_package(self, prompt: int, decoded: int, depth: int) -> list[float]:
+    def from_llama_package(self, prompt: int, decoded: int, depth: int) -> list[list[float]]:
         """pip builds llama-cpp-python for the local processor, which makes it the easiest fair peer on a CPU."""
         llama = importlib.import_module("llama_cpp")
         threads = dict.fromkeys(["n_threads", "n_threads_batch"], self.given.threads)
@@ -83,25 +81,29 @@ class ModelRates:
                 model.eval(piece)
             return sum(map(len, pieces)) / (time.perf_counter() - began)
 
-        pieces = [list(range(prompt))] if prompt else [[token] for token in range(decoded)]
         self.peer = f"llama-cpp-python {llama.__version__}"
-        return [rate(pieces) for _ in range(self.given.rounds + 1)][1:]
+        works = [list(range(prompt))], [[token] for token in range(decoded)]
+        return [[rate(pieces) for _ in range(self.given.rounds + 1)][1:] for pieces in works if any(pieces)]
 
-    def theirs(self, prompt: int = 0, decoded: int = 0, depth: int = 0) -> tuple[str, Rate]:
-        rates = (self.from_llama_bench if self.given.llama_bench else self.from_llama_package)(prompt, decoded, depth)
-        return self.peer, Rate.of(rates)
-
-    def prompt(self, tokens: int) -> Row:
-        peer, [ours] = self.theirs(prompt=tokens), self.ours("prefill", "-p", tokens, "-n", 0)
-        limit = self.limits.operations and min(
+    def prompt_limit(self, tokens: int) -> float | None:
+        return self.limits.operations and min(
             self.limits.operations / (2 * self.layer_weights), tokens * self.limits.bytes_read / self.layer_bytes
         )
-        return Row(f"{self.name}, prompt of {tokens:,}", "tokens/s", ours, *peer, limit)
 
-    def decode(self, depth: int = 0) -> Row:
-        peer, [ours] = self.theirs(decoded=DECODED, depth=depth), self.ours("decode", "-p", 0, "--depth", depth)
-        limit = self.limits.bytes_read / (self.bytes_per_step + depth * self.cached_bytes)
-        return Row(f"{self.name}, decode" + (f" after {depth:,}" if depth else ""), "tokens/s", ours, *peer, limit)
+    def rows(self, prompt: int = 0, decoded: int = 0, depth: int = 0) -> list[Row]:
+        """One for a prompt and one for decoding, where those are not 0. Each program loads the model once."""
+        works: dict[str, tuple[str, float | None]] = {}
+        if prompt:
+            works["prefill"] = f"prompt of {prompt:,}", self.prompt_limit(prompt)
+        if decoded:
+            limit = self.limits.bytes_read / (self.bytes_per_step + depth * self.cached_bytes)
+            works["decode"] = f"decode after {depth:,}" if depth else "decode", limit
+        theirs = (self.from_llama_bench if self.given.llama_bench else self.from_llama_package)(prompt, decoded, depth)
+        ours = self.ours(" ".join(works), "-p", prompt, "-n", decoded, "--depth", depth)
+        return [
+            Row(f"{self.name}, {work}", "tokens/s", own, self.peer, Rate.of(other), limit)
+            for (work, limit), own, other in zip(works.values(), ours, theirs, strict=True)
+        ][::-1]
 
     def batch(self, sequences: int) -> Row:
         """The peer is the llama-batched-bench beside llama-bench."""

@@ -46,7 +46,7 @@ def require_same(ours: Work, theirs: Work) -> None:
     import torch
 
     mine, expected = (each[0] if isinstance(each, tuple) else each for each in (ours(), theirs()))
-    assert (torch.from_dlpack(mine) - expected).float().norm() < 1e-2 * expected.float().norm()
+    assert (torch.from_dlpack(mine).reshape_as(expected) - expected).float().norm() < 1e-2 * expected.float().norm()
 
 
 def row_operators() -> Iterator[Row]:
@@ -83,12 +83,23 @@ def row_operators() -> Iterator[Row]:
         yield Row(f"`{name}`", "GB/s", mine, "torch.compile", compiled, copy.median * 2 / passes)
 
 
-def attention(bytes_read: float, operations: float) -> Iterator[Row]:
-    """Prompts are 4 sequences of 4,096 tokens, and a decode step 64 of 2,048. The limits are for each second."""
+def beside_quicker_attention(work: str, unit: str, amount: float, limit: float, ours: Work, theirs: Work) -> Row:
     import torch
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
-    peers = {"PyTorch, flash": SDPBackend.FLASH_ATTENTION, "PyTorch, cuDNN": SDPBackend.CUDNN_ATTENTION}
+    rows = []
+    for name, backend in ("flash", SDPBackend.FLASH_ATTENTION), ("cuDNN", SDPBackend.CUDNN_ATTENTION):
+        with sdpa_kernel(backend):
+            require_same(ours, theirs)
+            mine, other = rates(amount, [ours, theirs], torch.cuda.synchronize, 10)
+        rows.append(Row(work, unit, mine, f"PyTorch, {name}", other, limit))
+    return max(rows, key=lambda row: row.theirs.median)
+
+
+def attention(bytes_read: float, operations: float) -> Iterator[Row]:
+    """Prompts are 4 sequences of 4,096 tokens, and a decode step 64 of 2,048. The limits are for each second."""
+    import torch
+
     normal = partial(torch.randn, dtype=torch.bfloat16, device="cuda")
     for dim, is_prompt in itertools.product((64, 128, 256), (True, False)):
         sequences, queries, keys = (4, 4096, 4096) if is_prompt else (64, 1, 2048)
@@ -103,13 +114,24 @@ def attention(bytes_read: float, operations: float) -> Iterator[Row]:
             if is_prompt
             else ("decode", "GB/s", 2 * k.nbytes / 1e9, bytes_read / 1e9)
         )
-        rows = []
-        for name, backend in peers.items():
-            with sdpa_kernel(backend):
-                require_same(ours, theirs)
-                mine, other = rates(amount, [ours, theirs], torch.cuda.synchronize, 10)
-            rows.append(Row(f"`attention`, {work}, heads of {dim}", unit, mine, name, other, limit))
-        yield max(rows, key=lambda row: row.theirs.median)
+        yield beside_quicker_attention(f"`attention`, {work}, heads of {dim}", unit, amount, limit, ours, theirs)
+
+
+def paged_attention(bytes_read: float) -> Iterator[Row]:
+    """A decode step with heads of 128, over shuffled pages of 128 tokens. PyTorch has the same keys, without pages."""
+    import torch
+
+    heads = WIDTH // HEAD
+    for sequences, keys in (64, 2048), (1, 65_536):
+        q = torch.randn(sequences, heads, 1, HEAD, dtype=torch.bfloat16, device="cuda")
+        k, v = torch.randn(2, sequences, heads // 4, keys, HEAD, dtype=torch.bfloat16, device="cuda")
+        order = torch.randperm(sequences * keys // 128, device="cuda")
+        caches = [each.unflatten(2, (-1, 128)).transpose(1, 2).flatten(0, 1)[order].contiguous() for each in (k, v)]
+        places = order.argsort().view(sequences, -1), torch.full((sequences, 1), keys - 1, device="cuda")
+        ours = partial(frit.paged_attention, *map(frit.from_dlpack, (q.transpose(1, 2), *caches, *places)))
+        theirs = partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, enable_gqa=True)
+        work = f"`paged_attention`, {sequences} by {keys:,} keys"
+        yield beside_quicker_attention(work, "GB/s", 2 * k.nbytes / 1e9, bytes_read / 1e9, ours, theirs)
 
 
 def small_call() -> Row:
