@@ -101,9 +101,9 @@ struct Grouping {
   int experts;
   Faults faults;
 
-  FRIT_ANYWHERE int group_of(int choice) const { return group_of(choice, expert_ids[choice]); }
-  FRIT_ANYWHERE int group_of(int choice, int64_t id) const {
+  FRIT_ANYWHERE int group_of(int choice) const {
     if (mask != nullptr && mask[choice] == 0) return experts;
+    const int64_t id = expert_ids[choice];
     return faults.check(id, experts, Fault::expert_id) ? static_cast<int>(id) : experts;
   }
   FRIT_ANYWHERE void place(int choice, int group, int row) const {

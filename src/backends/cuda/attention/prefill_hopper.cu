@@ -78,12 +78,14 @@ __device__ __forceinline__ void post(const AttentionView& a, const Job& job, Rin
   __syncwarp();
 }
 
-/// The warp has to release it.
+/// The warp has to release it. The lane that does so reads it for all, which also tells the compiler that they agree.
 __device__ __forceinline__ Job await_job(Ring& jobs) {
-  Job job = *reinterpret_cast<const Job*>(jobs.await_data());
-  // This tells the compiler that the loops over jobs and keys are the same in all lanes.
-  job.keys = {__shfl_sync(kAllLanes, job.keys.first, 0), __shfl_sync(kAllLanes, job.keys.last, 0)};
-  job.is_end = __any_sync(kAllLanes, job.is_end);
+  const auto* posted = reinterpret_cast<const uint32_t*>(jobs.await_data());
+  uint32_t words[sizeof(Job) / sizeof(uint32_t)] = {};
+#pragma unroll
+  for (int i = 0; i < std::size(words); ++i) words[i] = __shfl_sync(kAllLanes, lane() == 0 ? posted[i] : 0, 0);
+  Job job;
+  memcpy(&job, words, sizeof job);
   return job;
 }
 

@@ -6,7 +6,6 @@ namespace frit::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarp;
 
 /// Fills `keys` from the biased scores, and gives the best logit. `ranks` is room for one of each expert.
 __device__ float rank_by_score(const kernels::Routing& r, Floats logits, uint64_t* keys, float* ranks) {
@@ -33,40 +32,53 @@ __device__ float rank_by_score(const kernels::Routing& r, Floats logits, uint64_
   return top;
 }
 
-/// A warp lists the `k` experts with the largest keys, which it clears. A lane keeps the largest of every 32nd.
-__device__ __forceinline__ void choose_experts(const kernels::Routing& r, uint64_t* keys, int* chosen) {
-  uint64_t own = 0;
-#pragma unroll 1
-  for (int place = 0; place < r.k; ++place) {
-    if (own == 0) {
-#pragma unroll 4
-      for (int expert = lane(); expert < r.experts; expert += kWarp) own = ::max(own, keys[expert]);
-    }
-    const uint32_t rank = __reduce_max_sync(kAllLanes, uint32_t(own >> 32));
-    const int expert = r.experts - __reduce_max_sync(kAllLanes, own >> 32 == rank ? uint32_t(own) : 0);
-    if (expert % kWarp == lane()) chosen[place] = expert, keys[expert] = own = 0;
-  }
-  __syncwarp();
+__device__ int count_above(uint64_t key, const uint64_t* keys, int count) {
+  int above = 0;
+#pragma unroll 8
+  for (int i = 0; i < count; ++i) above += keys[i] > key;
+  return above;
 }
 
-/// A block owns a token. Shared memory has the keys of the experts and of the groups, and then a word for each expert.
+/// Lists the `k` experts with the largest keys, in the place of those. The best `k` of each 32 are the candidates.
+__device__ __forceinline__ const int* choose_experts(const kernels::Routing& r, uint64_t* keys, uint64_t* candidates) {
+  const int each = ::min(r.k, kWarp);
+  __syncthreads();
+#pragma unroll 1
+  for (int expert = threadIdx.x; expert < r.experts; expert += kThreads) {
+    const int first = expert - lane();
+    const int place = count_above(keys[expert], keys + first, ::min(kWarp, r.experts - first));
+    if (place < each) candidates[first / kWarp * each + place] = keys[expert];
+  }
+  __syncthreads();
+  auto* chosen = reinterpret_cast<int*>(keys);
+  const int count = r.experts / kWarp * each + ::min(r.experts % kWarp, each);
+#pragma unroll 1
+  for (int i = threadIdx.x; i < count; i += kThreads) {
+    if (const int place = count_above(candidates[i], candidates, count); place < r.k)
+      chosen[place] = r.experts - int(candidates[i]);
+  }
+  __syncthreads();
+  return chosen;
+}
+
+/// A block owns a token. Shared memory has the keys of the experts and of the groups, and then as much again as the
+/// first.
 __global__ __launch_bounds__(kThreads) void route(const __grid_constant__ kernels::Routing r, int64_t tokens) {
   extern __shared__ uint64_t keys[];
   const Floats logits = r.logits[blockIdx.x];
-  auto* chosen = reinterpret_cast<int*>(keys + r.experts + r.groups);
+  uint64_t* spare = keys + r.experts + r.groups;
   warm_up(r);
   wait_for_previous_grid();
   if (blockIdx.x >= tokens) return;
   float top = 0;
   if (r.ranks_by_score()) {
-    top = rank_by_score(r, logits, keys, reinterpret_cast<float*>(chosen));
+    top = rank_by_score(r, logits, keys, reinterpret_cast<float*>(spare));
   } else {
     for (int expert = threadIdx.x; expert < r.experts; expert += kThreads)
       keys[expert] = r.key_of(logits[expert], expert);
   }
-  __syncthreads();
+  const int* chosen = choose_experts(r, keys, spare);
   if (threadIdx.x >= kWarp) return;
-  choose_experts(r, keys, chosen);
   if (!r.ranks_by_score()) top = logits[chosen[0]];
   float total = 0;
 #pragma unroll 1
@@ -85,8 +97,7 @@ bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
   constexpr int64_t kMaxExperts = 4096;
   const Shape shape = ops::row_shape(op.logits);
   if (shape[1] > kMaxExperts || shape[0] > kMaxBlocks) return false;
-  const int shared_bytes =
-      (shape[1] + (ops::limits_groups(op) ? op.groups : 1)) * sizeof(uint64_t) + shape[1] * sizeof(int);
+  const int shared_bytes = (2 * shape[1] + (ops::limits_groups(op) ? op.groups : 1)) * sizeof(uint64_t);
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(route), Gpu::of(plan).even_shared_bytes());
   const Grid grid{.blocks = shape[0], .threads = kThreads, .shared_bytes = shared_bytes, .may_be_padded = true};
   kernels::plan_route(op, plan, [grid](const Run& run, int64_t tokens, const kernels::Routing& routing) {
@@ -95,49 +106,55 @@ bool plan_route(const ops::MoeRoute& op, PlanBuilder& plan) {
   return true;
 }
 
+constexpr int kGroupingWarps = 16;
+
 /// A block owns one group, and a warp a stretch of the choices. It counts the rows before its own, then places them.
-__global__ __launch_bounds__(kThreads) void group(const __grid_constant__ kernels::Grouping grouping) {
-  __shared__ int own_of_warps[kWarps];
-  wait_for_previous_grid();
+__global__ __launch_bounds__(kGroupingWarps* kWarp) void group(const __grid_constant__ kernels::Grouping grouping) {
+  constexpr int kAtOnce = 4;
+  __shared__ int own_of_warps[kGroupingWarps];
   const int mine = blockIdx.x;
   const int warp = threadIdx.x / kWarp;
-  const int lane = threadIdx.x % kWarp;
-  const int64_t stretch = (int64_t{grouping.choices} + kThreads - 1) / kThreads * kWarp;
+  const unsigned stretch = (unsigned(grouping.choices) + blockDim.x - 1) / blockDim.x * kWarp;
+  const unsigned end = ::min((warp + 1) * stretch, unsigned(grouping.choices));
   const auto for_each_choice = [&](const auto& visit) {
-    constexpr int kAtOnce = 8;
 #pragma unroll 1
-    for (int64_t first = warp * stretch + lane, end = (warp + 1) * stretch; first < end; first += kAtOnce * kWarp) {
+    for (unsigned first = warp * stretch; first < end; first += kAtOnce * kWarp) {
+      const auto choice_at = [&](int i) { return first + i * kWarp + lane(); };
       PendingIndex ids[kAtOnce];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i)
-        ids[i] = {grouping.expert_ids, ::min(first + i * kWarp, int64_t{grouping.choices} - 1)};
+      for (int i = 0; i < kAtOnce; ++i) ids[i] = {grouping.expert_ids, ::min(choice_at(i), end - 1)};
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        const int64_t choice = first + i * kWarp;
-        if (choice < end)
-          visit(choice, choice < grouping.choices ? grouping.group_of(choice, ids[i].get()) : INT32_MAX);
+        const bool counts = uint64_t(ids[i].get()) < grouping.experts &&
+                            (grouping.mask == nullptr || grouping.mask[::min(choice_at(i), end - 1)] != 0);
+        visit(choice_at(i), choice_at(i) >= end ? INT32_MAX : counts ? int(ids[i].get()) : grouping.experts);
       }
     }
   };
+  warm_up(grouping);
+  wait_for_previous_grid();
   int earlier = 0;
   int own = 0;
-  for_each_choice([&](int64_t /*choice*/, int found) { earlier += found < mine, own += found == mine; });
-  own = reduce_lanes(own, Add());
-  if (lane == 0) own_of_warps[warp] = own;
+  for_each_choice([&](unsigned /*choice*/, int found) { earlier += found < mine, own += found == mine; });
+  own = __reduce_add_sync(kAllLanes, own);
+  if (lane() == 0) own_of_warps[warp] = own;
   const int first = reduce_block(earlier, Add());
-  int row = first;
-  for (int other = 0; other < warp; ++other) row += own_of_warps[other];
-  if (threadIdx.x == kThreads - 1 && mine < grouping.experts) grouping.counts[mine] = row + own - first;
+  int row = first + __reduce_add_sync(kAllLanes, lane() < warp ? own_of_warps[lane()] : 0);
+  if (threadIdx.x == blockDim.x - 1 && mine < grouping.experts) grouping.counts[mine] = row + own - first;
   if (own == 0) return;
-  for_each_choice([&](int64_t choice, int found) {
+  for_each_choice([&](unsigned choice, int found) {
     const unsigned lanes = __ballot_sync(kAllLanes, found == mine);
-    if (found == mine) grouping.place(choice, mine, row + __popc(lanes & ((1U << lane) - 1)));
+    if (found == mine) grouping.place(choice, mine, row + __popc(lanes & ((1U << lane()) - 1)));
     row += __popc(lanes);
   });
+  // The block of the choices that do not count reports those whose ids are out of range.
+#pragma unroll 1
+  for (unsigned choice = warp * stretch + lane(); mine == grouping.experts && choice < end; choice += kWarp)
+    grouping.group_of(choice);
 }
 
 void group_choices(const Run& run, const kernels::Grouping& grouping, int32_t* /*scratch*/) {
-  launch(run, group, {grouping.experts + 1, kThreads}, grouping);
+  launch(run, group, {grouping.experts + 1, kGroupingWarps * kWarp}, grouping);
 }
 
 /// A thread owns eight values of a token, and loads those of several choices together.
