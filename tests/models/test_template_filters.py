@@ -73,6 +73,9 @@ INPUTS = {
     "x|safe|urlize(*options)": links,
     "x|filesizeformat(*options)": size,
     "x|striptags": lambda rng: (joined(rng, HTML, 20), []),
+    "(x.swapcase(), x.casefold(), x.expandtabs(*options), x.istitle(), x.isprintable(), x.isidentifier())|tojson": (
+        lambda rng: (joined(rng, "aAΣßİǅﬁ_1٣\u0301 \t\n\xa0中", 4), [rng.randint(-1, 5)])
+    ),
     "x|pprint": lambda rng: (nested(rng), []),
     "((x,), {2: x, none: (x, 1), 'a': x|string|safe, 1.5: ()})|pprint": lambda rng: (nested(rng, 1), []),
     "x|urlencode": lambda rng: (rng.choice([joined(rng, [*PROSE, *"/~+%"], 9), {"a /": nested(rng, 1), "é": 1}]), []),

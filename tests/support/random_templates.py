@@ -49,7 +49,9 @@ BRANCHES = {
         ; missing|default(<s>) ; <s>|d(<s>, true) ; <s> if <b> else <s> ; (<s>|safe + <s>) ~ '' ; <s> or <s>
         ; <a>|pprint ; [<a>, people, <s> * 9]|pprint ; <a>|striptags ; <a>|urlencode ; <d>|urlencode ; <d>|xmlattr(<b>)
         ; <a>|urlize ; <s>|urlize(<i>, <b>, <s>, <s>) ; <s>|wordwrap(<i>) ; <s>|wordwrap(7, <b>, <s>, <b>)
-        ; <f>|filesizeformat(<b>) ; <i>|filesizeformat ; [<s>]|random ; lipsum(<i>, false, 0, 1)""",
+        ; <f>|filesizeformat(<b>) ; <i>|filesizeformat ; [<s>]|random ; lipsum(<i>, false, 0, 1)
+        ; <s>.swapcase() ; <s>.casefold() ; <s>.replace(' ', '\t').expandtabs(<i>) ; '{k}!'.format_map({'k': <a>})
+        ; <s>.translate({97: <s>, 32: none, 49: 233})""",
     "i": """<i> + <i> ; <i> - <i> * <i> ; <i> // <i> ; <i> % <i> ; <i> ** 2 ; -<i> ; <s>|length ; <l>|count
         ; <d>|length ; <l>|sum ; <i>|abs ; <s>|int ; (<f> % 99)|int ; <s>|int(<i>, 16) ; <s>.find(<s>)
         ; <s>.rfind(<s>, <i>) ; <s>.count(<s>) ; <s>.find(<s>, <i>, <i>) ; <l>.count(<i>) ; <s>|wordcount
@@ -60,7 +62,8 @@ BRANCHES = {
         ; <a> is iterable ; <a> is sequence ; <a> is not none ; <a> is number ; <a> is integer ; <a> is boolean
         ; <a> is float ; <a> is true ; <a> is undefined ; <i> is odd ; <i> is divisibleby 3 ; <i> is gt(<i>)
         ; <i> is in <l> ; <s> is lower ; <s>.startswith(<s>) ; <s>.endswith((<s>, <s>)) ; <s>.isdigit()
-        ; <s>.isalpha() ; <s>.isspace() ; <s>.isupper() ; <d>.items is defined""",
+        ; <s>.isalpha() ; <s>.isspace() ; <s>.isupper() ; <d>.items is defined ; <s>.istitle()
+        ; <s>.isprintable() ; <s>.isidentifier()""",
     "l": """[<i>, <i>] ; <l> + <l> ; <l> * 2 ; <l>[<i>:] ; <l>[<i>:<i>:<i>] ; range(<i>)|list
         ; range(<i>, <i>, <i>)|list ; <l>|sort(reverse=<b>) ; <l>|unique|list ; <l>|reverse|list
         ; <l>|select('odd')|list ; <l>|reject('<', <i>)|list ; <l>|select|list ; <w>|map('length')|list

@@ -25,6 +25,17 @@ bool is_numeric(char32_t code) {
 }
 bool is_alphanumeric(char32_t code) { return is_letter(code) || is_numeric(code); }
 bool is_ascii(char32_t code) { return code < 0x80; }
+bool is_printable(char32_t code) {
+  return code == ' ' || (category_of(code) != UTF8PROC_CATEGORY_CN && category_of(code) < UTF8PROC_CATEGORY_ZS);
+}
+bool starts_identifier(char32_t code) {
+  return code == '_' || is_letter(code) || category_of(code) == UTF8PROC_CATEGORY_NL;
+}
+bool continues_identifier(char32_t code) {
+  const utf8proc_category_t category = category_of(code);
+  return starts_identifier(code) || is_decimal(code) || category == UTF8PROC_CATEGORY_MN ||
+         category == UTF8PROC_CATEGORY_MC || category == UTF8PROC_CATEGORY_PC;
+}
 
 int64_t count_characters(const Value& text, bool (*has)(char32_t)) {
   int64_t count = 0;
@@ -34,7 +45,7 @@ int64_t count_characters(const Value& text, bool (*has)(char32_t)) {
 
 template <bool (*Has)(char32_t)>
 Value has_only(Self text, Given /*none*/) {
-  return (text.truth() || Has == is_ascii) && count_characters(text, Has) == text.length();
+  return (text.truth() || Has == is_ascii || Has == is_printable) && count_characters(text, Has) == text.length();
 }
 
 template <bool (*Has)(char32_t)>
@@ -43,15 +54,30 @@ Value has_case(Self text, Given /*none*/) {
   return cased > 0 && count_characters(text, Has) == cased;
 }
 
-enum class Case : uint8_t { lower, upper, title };
+Value is_identifier(Self text, Given given) {
+  return has_only<continues_identifier>(text, given).truth() &&
+         starts_identifier(io::first_character(text.as_text().view()).code);
+}
+
+Value is_title(Self text, Given /*none*/) {
+  bool is_in_word = false;
+  bool fits = count_characters(text, is_cased) > 0;
+  text.as_text().for_each_character([&](char32_t code, std::string_view) {
+    fits = fits && (!is_cased(code) || is_lower(code) == is_in_word);
+    is_in_word = is_cased(code);
+  });
+  return fits;
+}
+
+enum class Case : uint8_t { lower, upper, title, swapped, folded };
 
 /// A letter such as "ß" has no capital, and is spelled out as it is when folded.
 std::string in_case(char32_t code, Case wanted) {
-  if (wanted == Case::lower && code == U'İ') return "i\u0307";
+  if ((wanted == Case::lower || wanted == Case::folded) && code == U'İ') return "i\u0307";
   std::array<int32_t, 4> parts{};
   ptrdiff_t count =
       utf8proc_decompose_char(static_cast<int32_t>(code), parts.data(), parts.size(), UTF8PROC_CASEFOLD, nullptr);
-  if (wanted == Case::lower || !is_lower(code) || count < 2) {
+  if (wanted != Case::folded && (wanted == Case::lower || !is_lower(code) || count < 2)) {
     parts[0] = static_cast<int32_t>(code);
     count = 1;
   }
@@ -60,7 +86,7 @@ std::string in_case(char32_t code, Case wanted) {
     const auto change = wanted == Case::upper             ? utf8proc_toupper
                         : wanted == Case::title && i == 0 ? utf8proc_totitle
                                                           : utf8proc_tolower;
-    io::append_character(text, change(parts[i]));
+    io::append_character(text, wanted == Case::folded ? parts[i] : change(parts[i]));
   }
   return text;
 }
@@ -72,10 +98,13 @@ Value recased(Self self, Given /*none*/) {
   bool is_in_word = false;
   return self.as_text().translated([&](char32_t code, std::string_view bytes) {
     const size_t at = bytes.data() - all.data();
-    const Case wanted = std::array{kFirst, kWordStart, kRest}[at == 0 ? 0 : is_in_word ? 2 : 1];
+    Case wanted = std::array{kFirst, kWordStart, kRest}[at == 0 ? 0 : is_in_word ? 2 : 1];
+    const bool stays = wanted == Case::swapped && !is_lower(code) && !is_upper(code);
+    if (wanted == Case::swapped) wanted = is_lower(code) ? Case::upper : Case::lower;
     const bool is_final_sigma =
         code == U'Σ' && is_in_word && !is_cased(io::first_character(all.substr(at + bytes.size())).code);
     is_in_word = is_cased(code);
+    if (stays) return std::string(bytes);
     return is_final_sigma && wanted == Case::lower ? "ς" : in_case(code, wanted);
   });
 }
@@ -247,6 +276,47 @@ Value zero_filled(Self self, Given given) {
   return text.part(0, sign) + call_method(text.part(sign), "rjust", {width - sign, "0"}).as_text();
 }
 
+Value expand_tabs(Self self, Given given) {
+  const int64_t size = given.take("tabsize", 8).as_integer();
+  Text result;
+  int64_t column = 0;
+  self.as_text().for_each_character([&](char32_t code, std::string_view bytes) {
+    const int64_t width = code != '\t' ? 1 : size > 0 ? size - column % size : 0;
+    result += code == '\t' ? binary(Operator::multiply, " ", width).as_text() : self.as_text().part(bytes);
+    column = code == '\n' || code == '\r' ? 0 : column + width;
+  });
+  return result;
+}
+
+/// The table gives a code a string, another code, or none to drop it.
+Value translate(Self self, Given given) {
+  const Value table = given.take("table");
+  Text result;
+  self.as_text().for_each_character([&](char32_t code, std::string_view bytes) {
+    const Value* found = table.as_dict().find(int64_t{code});
+    if (found == nullptr) {
+      result += self.as_text().part(bytes);
+    } else if (found->is_integer()) {
+      const int64_t other = found->as_integer();
+      require(other >= 0 && other <= INT32_MAX && utf8proc_codepoint_valid(static_cast<int32_t>(other)),
+              "{} is no character's code", other);
+      std::string character;
+      io::append_character(character, static_cast<char32_t>(other));
+      result.append(character, Origin::message);
+    } else if (!found->is<None>()) {
+      result += found->as_text();
+    }
+  });
+  return result;
+}
+
+Value format_map(Self self, Given given) {
+  const Value mapping = given.take("mapping");
+  Arguments arguments;
+  arguments.named = mapping.as_dict();
+  return brace_format(self, arguments);
+}
+
 }  // namespace
 
 bool is_space(char32_t code) {
@@ -268,20 +338,26 @@ Text join(const Text& separator, const Values& items) {
 Builtin find_string_method(std::string_view name) {
   static const Builtins methods{
       {"capitalize", recased<Case::title, Case::lower, Case::lower>},
+      {"casefold", recased<Case::folded, Case::folded, Case::folded>},
       {"center", padded<1>},
       {"count", count},
       {"endswith", has_any_affix<true>},
+      {"expandtabs", expand_tabs},
       {"find", find<false, false>},
       {"format", brace_format},
+      {"format_map", format_map},
       {"index", find<false, true>},
       {"isalnum", has_only<is_alphanumeric>},
       {"isalpha", has_only<is_letter>},
       {"isascii", has_only<is_ascii>},
       {"isdecimal", has_only<is_decimal>},
       {"isdigit", has_only<is_decimal>},
+      {"isidentifier", is_identifier},
       {"islower", has_case<is_lower>},
       {"isnumeric", has_only<is_numeric>},
+      {"isprintable", has_only<is_printable>},
       {"isspace", has_only<is_space>},
+      {"istitle", is_title},
       {"isupper", has_case<is_upper>},
       {"join",
        [](Self self, Given given) -> Value { return join(self.as_text(), given.take("iterable").items()->items); }},
@@ -302,7 +378,9 @@ Builtin find_string_method(std::string_view name) {
       {"splitlines", split_lines},
       {"startswith", has_any_affix<false>},
       {"strip", strip<true, true>},
+      {"swapcase", recased<Case::swapped, Case::swapped, Case::swapped>},
       {"title", recased<Case::title, Case::title, Case::lower>},
+      {"translate", translate},
       {"upper", recased<Case::upper, Case::upper, Case::upper>},
       {"zfill", zero_filled},
   };
