@@ -17,11 +17,13 @@ uvec4 translate(uvec4 nibbles, uvec4 table) {
   return result;
 }
 
-/// The same for FP4, as 12 plus twice the value. Twice the magnitudes are 0 to 4, and then 6, 8 and 12.
-uvec4 fp4_halves(uvec4 nibbles) {
-  const uvec4 beyond_four = nibbles & (nibbles >> 2 & 0x01010101u) * 3;
-  const uvec4 magnitudes = (nibbles & 0x07070707u) + beyond_four + (beyond_four & beyond_four << 1 & 0x02020202u);
-  return 0x0C0C0C0Cu + magnitudes - 2 * (magnitudes & (nibbles >> 3 & 0x01010101u) * 15);
+/// The same for FP4, as 12 plus twice the value. Twice the magnitudes are 0 to 4, and then 6, 8 and 12. The calls for a
+/// word's low and high nibbles share all but the last line.
+uvec4 fp4_halves(uvec4 nibbles, uvec4 shifts) {
+  const uvec4 beyond_four = nibbles & (nibbles >> 2 & 0x11111111u) * 3;
+  const uvec4 magnitudes = (nibbles & 0x77777777u) + beyond_four + (beyond_four & beyond_four * 2 & 0x22222222u);
+  const uvec4 negative = magnitudes & (nibbles >> 3 & 0x11111111u) * 15;
+  return 0x0C0C0C0Cu + ((magnitudes ^ negative) >> shifts & kLowNibbles) - (negative >> shifts & kLowNibbles);
 }
 
 /// A word as codebook_formats.inl counts them: after any loose f16, and from the rest on into the body.
@@ -67,8 +69,8 @@ uvec4 coded_quants(Block b, uint run) {
   switch (b.format) {
     case kIQ4_NL:
     case kIQ4_XS: return translate(words(b, run / 2 * 4) >> run % 2 * 4, kNonlinear);
-    case kMXFP4: return fp4_halves(words(b, 0) >> run * 4);
-    case kNVFP4: return fp4_halves(uvec2(body_word(b, 2 * run), body_word(b, 2 * run + 1)).xyxy >> uvec4(0, 0, 4, 4));
+    case kMXFP4: return fp4_halves(words(b, 0), uvec4(run * 4));
+    case kNVFP4: return fp4_halves(uvec2(body_word(b, 2 * run), body_word(b, 2 * run + 1)).xyxy, uvec4(0, 0, 4, 4));
     case kIQ3_S: return with_signs(codebook(kIq3sAt + (four_of(coded_word(b, run), 8) | four_of(field(b, 16, 4, run), 1) << 8)), field(b, 18, 16, run), 16);
     case kIQ3_XXS:
       return with_signs(codebook(kIq3xxsAt + four_of(coded_word(b, run), 8)), with_parities(two_of_run(coded_word(b, 16 + run / 2), 7, run)), 64);

@@ -1,9 +1,9 @@
 // A few tokens times a weight, with the norm before it and the bias, gate, residual or rotation after it. A workgroup
-// owns one token and some items, and a warp one item at a time. An item is two rows whose results belong together:
+// owns one token and some items, and a team of lanes one item at a time. An item is two rows whose results belong together:
 // gate and up, or a rotary pair. The norm's scale is applied to the sums.
 //
 // For packed quants, every workgroup first rounds the token to 8 bits in shared memory, which is quicker than another
-// dispatch. A thread then takes every other run of 128 columns: in most formats those four share their bytes.
+// dispatch. A thread then takes a unit of four runs of 16 columns at a time, which share their bytes.
 #version 460
 #ifdef INTEGER_DOT
 #extension GL_EXT_spirv_intrinsics : require
@@ -24,9 +24,13 @@ SIZE(5, kRuns);  // room for this many runs of 16 columns
 OPTION(6, uint, kActivation);
 OPTION(7, uint, kExperts);
 OPTION(8, bool, kSharesItems);  // a small dense weight's rows are each spread over a workgroup
+SIZE(9, kTeam);  // a whole warp, unless many of its lanes would have no unit
+#define kTeams (THREADS / kTeam)
 #define kHasExperts (kExperts == 1)  // each token is one choice of an expert
 #define kJoins (kExperts == 2)       // a token's choices are one long row, with each padded to a run of 128 columns
 #define kIsFloat8 (kWeight % kPacked == kFP8_128)
+/// A unit is two whole blocks of 32 nibbles, and otherwise every other run of 128 columns.
+#define kTakesBlocks (block_values(kWeight % kPacked) == 32 && kWeight % kPacked != kQ8_0 && (kUpWeight == 0 || kUpWeight == kWeight))
 #define kRounds (is_block(kWeight % kPacked) && !kIsFloat8)
 
 ARGUMENTS {
@@ -93,7 +97,7 @@ void round_run(uint run, mat4 values) {
     bytes[i] = four.x & 0xFF | (four.y & 0xFF) << 8 | (four.z & 0xFF) << 16 | four.w << 24;
     total += dot_bytes(bytes[i], 0x01010101u);
   }
-  const uint place = place_of(run / 8 * 2 + run % 2, run / 2 % 4);
+  const uint place = kTakesBlocks ? place_of(run / 4, run % 4) : place_of(run / 8 * 2 + run % 2, run / 2 % 4);
   rounded[place] = bytes;
   steps_and_totals[place] = vec2(divide(largest, 127), total);
 }
@@ -136,9 +140,9 @@ float multiply_unit(uint layout_code, int64_t row, uint unit, uint input_unit) {
   float sum = 0;
   [[unroll]] for (uint i = 0; i < 4; ++i) {
     // A branch round the end of the row would make each of the four loads wait for the one before.
-    const uint column = unit / 2 * 128 + 32 * i;
+    const uint column = kTakesBlocks ? unit * 64 + i / 2 * 32 : unit / 2 * 128 + 32 * i;
     const Block b = block_at(layout_code, row, values < 256 ? min(column, columns - 1) : unit / 4 * 256, columns);
-    const uint run = values < 256 ? 2 * i % (values / 16) | unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
+    const uint run = kTakesBlocks ? i % 2 : values < 256 ? 2 * i % (values / 16) | unit & 1 : (unit & 2) << 2 | 2 * i | unit & 1;
     const uvec4 quants = quants_of(b, run), inputs = rounded[place_of(input_unit, i)];
     const Line line = line_of(b, run);
     const vec2 given = steps_and_totals[place_of(input_unit, i)];
@@ -164,7 +168,7 @@ vec2 multiply(int64_t input_row, uvec2 pair) {
   vec2 sums = vec2(0);
   if (kRounds) {
     const uint units = padded_columns() / 64;
-    for (uint unit = lane_id(); unit < (kJoins ? choices_per_row * units : units); unit += kWarpSize) {
+    for (uint unit = lane_id() % kTeam; unit < (kJoins ? choices_per_row * units : units); unit += kTeam) {
       const uint own = kJoins ? unit % units : unit;
       const int64_t further = kJoins ? first_rows[unit / units] * weight.strides[0] : 0;
       sums += vec2(multiply_unit(kWeight, first + further, own, unit), multiply_unit(kSecond, second + further, own, unit));
@@ -189,7 +193,7 @@ vec2 multiply(int64_t input_row, uvec2 pair) {
       return kNormalises ? all.xy * inversesqrt(all.z / columns + eps) : all.xy;
     }
   }
-  return warp_sum(sums);
+  return kTeam == kWarpSize ? warp_sum(sums) : vec2(cluster_sum(sums.x, kTeam), cluster_sum(sums.y, kTeam));
 }
 
 uvec2 rows_of(uint item) {
@@ -247,18 +251,19 @@ void main() {
   const uint first_row = is_real ? uint(expert) * rows : 0;
   if (kJoins) prepare_joined_input(token);
   const float scale = kJoins || kSharesItems ? 1 : prepare_input(input_row);
-  // Warps that meet at barriers must all take as many steps, so those with no item left repeat the last one.
+  // Teams that meet in a warp or at barriers must all take as many steps, so those with no item left repeat the last.
+  const bool is_free = kSharesItems || kFullSubgroups && kTeam == kWarpSize;
   const uint last = min(items, first + items_each);
-  const uint end = kFullSubgroups || kSharesItems ? last : first + (last - first + kWarps - 1) / kWarps * kWarps;
-  for (uint step = first + (kSharesItems ? 0 : warp_id()); step < end; step += kWarps) {
-    const uint item = kFullSubgroups ? step : min(step, last - 1);
+  const uint end = is_free ? last : first + (last - first + kTeams - 1) / kTeams * kTeams;
+  for (uint step = first + (kSharesItems ? 0 : (warp_id() * kWarpSize + lane_id()) / kTeam); step < end; step += kTeams) {
+    const uint item = is_free ? step : min(step, last - 1);
     const uvec2 pair = rows_of(item);
     const RowEpilogue own = epilogue_of(token, item, pair, first_row);
     vec2 result = multiply(input_row, first_row + pair) * scale + own.added;
     if (!is_real) result = vec2(0);
     if (kUpWeight != 0) result.x = activate(result.x, result.y);
     if (kHasHeads && own.rotation != vec2(1, 0)) result = result * own.rotation.x + vec2(-result.y, result.x) * own.rotation.y;
-    if ((kSharesItems ? ME == 0 : is_first_lane()) && item == step && own.at != 0) {
+    if ((kSharesItems ? ME == 0 : lane_id() % kTeam == 0) && item == step && own.at != 0) {
       const bool is_cached = kHasHeads && paging.table.at != 0;
       store_result(is_cached, y.dtype, own.at, own.places.x, result.x);
       if (pair.x != pair.y) store_result(is_cached, y.dtype, own.at, own.places.y, result.y);

@@ -10,7 +10,7 @@ namespace frit::vulkan {
 namespace {
 
 constexpr int64_t kGroupsWanted = 512;
-/// For each workgroup. The least gives one to each warp of 32.
+/// For each workgroup whose teams are whole warps. The least gives one to each warp of 32.
 constexpr int64_t kLeastItems = 8;
 constexpr int64_t kMostItems = 64;
 /// A run of 16 columns takes this much shared memory. Room is given in large steps, as each size is a pipeline.
@@ -45,6 +45,18 @@ int64_t runs_for(const Tensor& weight, int64_t joined = 1) {
   return kernels::has_quants(weight.dtype()) ? round_up(columns, kColumnStep) / 16 : 4;
 }
 
+/// How many lanes share an item. A narrow row needs only a few. Half a warp takes more steps, but may leave fewer lanes
+/// idle in the last, which pays if there are many items.
+int team_for(const Tensor& weight, int64_t joined, int64_t items_of_token, const Adapter& adapter) {
+  constexpr int64_t kUnitColumns = 64;
+  constexpr int64_t kManyItems = 4096;
+  const int warp = adapter.warp_size();
+  if (!kernels::has_quants(weight.dtype())) return warp;
+  const int64_t units = joined * round_up(weight.size(1), kJoinedColumnStep) / kUnitColumns;
+  if (units <= warp) return std::max<int>(std::bit_ceil(uint64_t(units)), std::min(warp, 4));
+  return units <= warp + warp / 2 && items_of_token >= kManyItems ? warp / 2 : warp;
+}
+
 bool covers(const Projection& call, const Adapter& adapter) {
   if (call.x.size(-1) == 0) return false;
   const auto kind_of = [](const Tensor& each) {
@@ -77,11 +89,16 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
   const Tensor frequencies = index < 2 ? heads.frequencies : Tensor();
   const int64_t items = up_weight ? rows : ceil_div(rows, 2);
   const bool is_shared = choices.experts == 0 && shares_items(call, weight);
+  const Adapter& adapter = adapter_of(plan.device());
+  const int64_t choices_each = choices.ids && !choices.gates ? choices.ids.size(1) : 1;
+  const int team = team_for(weight, joined, items * choices_each, adapter);
+  const int64_t teams = adapter.warp_size() / team;
   const int64_t each =
-      is_shared ? 1 : std::min<int64_t>(round_up(ceil_div(items * tokens, kGroupsWanted), kLeastItems), kMostItems);
+      is_shared ? 1
+                : std::min(round_up(ceil_div(items * tokens, kGroupsWanted), kLeastItems * teams), kMostItems * teams);
   const bool aligned =
       is_aligned(call.x, 16) && is_aligned(call.norm_weight) && is_aligned(weight) && is_aligned(up_weight);
-  plan.launch([=, has_integer_dot = adapter_of(plan.device()).has_integer_dot](const Run& run) {
+  plan.launch([=, has_integer_dot = adapter.has_integer_dot](const Run& run) {
     Dispatch d(run);
     if (has_integer_dot) d.set_form("matvec_integer_dot");
     const shaders::Matvec shader{.x = d.reads(call.x),
@@ -122,7 +139,8 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
                                              .experts = choices.gates         ? 2
                                                         : choices.experts > 0 ? 1
                                                                               : 0,
-                                             .shares_items = is_shared}};
+                                             .shares_items = is_shared,
+                                             .team = team}};
     d.launch(tokens * ceil_div(items, each), shader);
   });
 }

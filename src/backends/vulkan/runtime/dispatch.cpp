@@ -1,6 +1,22 @@
 #include "vulkan/runtime/dispatch.hpp"
 
+#include <numeric>
+
 namespace frit::vulkan {
+namespace {
+
+/// Dispatches that write different columns of the same rows need no barrier between them.
+Access access_to(const Tensor& x, const std::byte* at, bool writes) {
+  Access access{extent_at(x, at), writes};
+  if (x.rank() < 2 || is_block(x.dtype()) || x.byte_strides()[x.rank() - 1] != info(x.dtype()).bytes) return access;
+  access.row_bytes = x.size(-1) * info(x.dtype()).bytes;
+  for (int axis = 0; axis + 1 < x.rank(); ++axis) {
+    if (x.size(axis) > 1) access.period = std::gcd(access.period, x.byte_strides()[axis]);
+  }
+  return access;
+}
+
+}  // namespace
 
 shaders::View Dispatch::view(const Tensor& x, std::optional<DType> as, bool written) {
   const bool in_memory = x && !x.as_number();
@@ -10,7 +26,7 @@ shaders::View Dispatch::view(const Tensor& x, std::optional<DType> as, bool writ
   const DType dtype = as.value_or(x.dtype());
   is_large_ = is_large_ || (in_memory && x.elements() >= kLarge);
   if (views_ < kFullSubgroupsConstant) variant_.constants[views_++] = static_cast<uint32_t>(dtype);
-  accesses_[accessed_++] = {in_memory ? extent_at(x, at) : Extent(), written};
+  accesses_[accessed_++] = in_memory ? access_to(x, at, written) : Access{{}, written};
   return {reinterpret_cast<intptr_t>(at), strides, dtype, 0};
 }
 

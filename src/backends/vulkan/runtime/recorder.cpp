@@ -1,5 +1,6 @@
 #include "vulkan/runtime/recorder.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -17,6 +18,13 @@ constexpr size_t kMaxUnordered = 256;
 constexpr VkDescriptorPoolSize kOneDescriptor{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1};
 
 }  // namespace
+
+bool Access::conflicts_with(const Access& other) const {
+  if (!(writes || other.writes) || !extent.meets(other.extent)) return false;
+  if (period == 0 || period != other.period) return true;
+  const int64_t apart = ((other.extent.first - extent.first) % period + period) % period;
+  return apart < row_bytes || apart + other.row_bytes > period;
+}
 
 Recorder::Page::Page(const Recorder& recorder)
     : buffer(recorder.adapter_, recorder.device_, kPageBytes + kMaxArgumentBytes, Use::arguments),
@@ -80,11 +88,7 @@ void Recorder::barrier(VkPipelineStageFlags more_stages, VkAccessFlags more_acce
 }
 
 void Recorder::order(std::span<const Access> accesses) {
-  const auto conflict = [](const Access& a, const Access& b) {
-    return (a.writes || b.writes) && a.extent.meets(b.extent);
-  };
-  const bool depends = std::find_first_of(accesses.begin(), accesses.end(), unordered_.begin(), unordered_.end(),
-                                          conflict) != accesses.end();
+  const bool depends = std::ranges::find_first_of(accesses, unordered_, &Access::conflicts_with) != accesses.end();
   if (depends || unordered_.size() > kMaxUnordered) barrier(0, 0);
   unordered_.insert(unordered_.end(), accesses.begin(), accesses.end());
   ++commands_;

@@ -11,8 +11,13 @@ namespace frit::vulkan {
 inline constexpr size_t kMaxArgumentBytes = 2048;
 
 struct Access {
+  bool conflicts_with(const Access& other) const;
+
   Extent extent;
   bool writes;
+  /// Unless the period is 0, it touches only the first `row_bytes` of every `period`.
+  int64_t period = 0;
+  int64_t row_bytes = 0;
 };
 
 /// It puts a barrier only before a command that touches what an earlier one, since the last barrier, wrote or still
