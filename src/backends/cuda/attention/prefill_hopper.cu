@@ -1,173 +1,34 @@
 // Attention for many queries on Hopper.
 //
-// A block takes 128 queries of one key head at a time, which two warpgroups hold in registers. A third gives up most of
-// its registers to them, and has the copy engine fill rings of keys and of values, 128 at a time. It also has the
-// next queries copied into shared memory meanwhile. A warpgroup turns one
-// tile's scores into weights while the tensor cores add up the values of the tile before, and the two take turns to
-// start their products, so that one's exponentials run beside the other's products. Heads of 256 leave registers for
-// only 64 keys at a time, and none for the queries, which then lie in shared memory. Wider heads leave room for only
-// 64 queries and one tile of each: both warpgroups have the same scores, and each sums half of the values' columns.
-// An 8-bit cache takes the kernel for f16, whose third warpgroup then fills the rings itself, widening as it goes.
+// A block takes a job of one key head's queries at a time, 64 for each of its multiplying warpgroups. One more gives up
+// most of its registers to them, and supplies their tiles.
+//   heads of 64    The exponentials are most of the work, so three warpgroups share it, each at its own pace.
+//   128            Two take turns to start their products, so that one's exponentials run beside the other's products.
+//   256            Likewise, but registers hold only 64 keys at a time, and the queries lie in shared memory.
+//   wider          There is room for only 64 queries and one tile of each kind. Both warpgroups have the same scores,
+//                  and each sums half of the values' columns.
+#include <cfloat>
+
 #include "cuda/attention/prefill_hopper.hpp"
-#include "cuda/attention/prefill_jobs.cuh"
-#include "cuda/hopper/ring.cuh"
-#include "cuda/runtime/float8.cuh"
+#include "cuda/attention/prefill_supply.cuh"
 
 namespace frit::cuda {
 namespace {
 
-constexpr int kMultipliers = 2 * kWarpgroup;
-constexpr int kThreads = kMultipliers + kWarpgroup;
-constexpr int kGroupQueries = 64;
-constexpr int kMostValues = 512;
-
-/// A tile is stored as slabs of 64 columns.
-template <int kDim>
-struct Tiling {
-  static constexpr bool kIsWide = kDim > 128;
-  static constexpr bool kSharesQueries = kDim > 256;
-  static constexpr int kQueries = kSharesQueries ? kGroupQueries : 2 * kGroupQueries;
-  static constexpr int kKeys = kIsWide ? 64 : 128;
-  static constexpr int kValueDim = std::min(kDim, kMostValues);
-  static constexpr int kSummedDim = kSharesQueries ? kValueDim / 2 : kValueDim;
-  static constexpr int kSlots = kSharesQueries ? 1 : kDim > 64 ? 2 : 3;
-  static constexpr int kSlabBytes = kKeys * 2 * kTileDepth;
-  static constexpr int kKeyBytes = kDim / kTileDepth * kSlabBytes;
-  static constexpr int kValueBytes = kValueDim / kTileDepth * kSlabBytes;
-  static constexpr int kRingBytes = kSlots * (kKeyBytes + kValueBytes);
-  /// Queries that wait in their own dtype lie so many values apart, which puts a fragment's rows in different banks.
-  static constexpr int kQueryPitch = kDim + kVec8;
-  /// A warpgroup's wide queries take as much as a tile of keys.
-  static constexpr int kQueryBytes =
-      kIsWide ? kQueries / kGroupQueries * kKeyBytes : kQueries * kQueryPitch * sizeof(float);
-  static constexpr int kSharedBytes = kRingBytes + kQueryBytes + kSwizzleBytes;
-
-  __device__ static Floats waiting_query(const AttentionView& a, int index) {
-    return Floats{tile_memory() + kRingBytes, a.q.first.dtype} + index * kQueryPitch;
-  }
-};
-
-struct Work {
-  CUtensorMap keys;
-  CUtensorMap values;
-  AttentionView view;
-  TileOrder order;
-};
-
-/// A warp posts a job, once the one before has been read. Its queries come with it, or if they are wide into the cache.
-template <int kDim>
-__device__ __forceinline__ void post(const AttentionView& a, const Job& job, Ring& jobs) {
-  using Sizes = Tiling<kDim>;
-  const auto [place, filled] = jobs.await_room();
-  const int64_t left = job.is_first || job.is_end ? 0 : job.tile.end_token * a.group_size - job.tile.first;
-  const int count = ::max(::min(left, int64_t{Sizes::kQueries}), int64_t{0});
-  const int bytes = a.dim * kernels::float_bytes(a.q.first.dtype);
-  __syncwarp();
-  if (lane() == 0) {
-    *reinterpret_cast<Job*>(place) = job;
-    filled.arrive_expecting(Sizes::kIsWide ? 0 : count * bytes);
-  }
-  __syncwarp();
-#pragma unroll 1
-  for (int index = lane(); index < count; index += kWarp) {
-    const QueryRow row = query_row(a, job.tile, index);
-    const std::byte* q = a.q.at(job.tile.sequence, row.token, row.head).data;
-    if (Sizes::kIsWide) prefetch(q, bytes);
-    if (!Sizes::kIsWide) copy_bytes(Sizes::waiting_query(a, index).data, q, bytes, filled);
-  }
-  __syncwarp();
-}
-
-/// The warp has to release it. The lane that does so reads it for all, which also tells the compiler that they agree.
-__device__ __forceinline__ Job await_job(Ring& jobs) {
-  const auto* posted = reinterpret_cast<const uint32_t*>(jobs.await_data());
-  uint32_t words[sizeof(Job) / sizeof(uint32_t)] = {};
-#pragma unroll
-  for (int i = 0; i < std::size(words); ++i) words[i] = __shfl_sync(kAllLanes, lane() == 0 ? posted[i] : 0, 0);
-  Job job;
-  memcpy(&job, words, sizeof job);
-  return job;
-}
-
-template <int kDim>
-__device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ring& keys, Ring& values) {
-  constexpr int kTileKeys = Tiling<kDim>::kKeys;
-  constexpr int kSlabBytes = Tiling<kDim>::kSlabBytes;
-  for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
-    // Page -1 lies outside the tensor map, and so reads as zeros.
-    const kernels::Slot slot = work.view.paging.find(tile.sequence, first);
-    const auto fill = [&](Ring& ring, const CUtensorMap& cache, int slabs) {
-      const auto [to, filled] = ring.await_room();
-      filled.arrive_expecting(slabs * kSlabBytes);
-      for (int slab = 0; slab < slabs; ++slab) {
-        copy_tile(to + slab * kSlabBytes, cache, slot.page, tile.kv_head, slot.index, slab * kTileDepth, filled);
-      }
-    };
-    fill(keys, work.keys, kDim / kTileDepth);
-    fill(values, work.values, Tiling<kDim>::kValueDim / kTileDepth);
-  }
-}
-
-/// Fills a slot with `kColumns` of a tile of e4m3, as the copy engine would with f16. A thread owns 16 columns of some
-/// keys, and has few registers to hold them on their way.
-template <int kTileKeys, int kColumns>
-__device__ __forceinline__ void fill_widened(Ring& ring, const kernels::Cache& cache, kernels::Slot slot, int kv_head,
-                                             int dim) {
-  constexpr int kAtOnce = 4;
-  constexpr int kRowLanes = kTileDepth / 16;
-  constexpr int kKeysApart = kWarpgroup / kRowLanes;
-  constexpr int kSlabPasses = kTileKeys / kKeysApart;
-  constexpr int kPasses = kColumns / kTileDepth * kSlabPasses;
-  constexpr int kBarrier = 5;
-  const int key = threadIdx.x % kWarpgroup / kRowLanes;
-  const int column = threadIdx.x % kRowLanes * 16;
-  const std::byte* from = cache.at({slot.page, slot.index + key}, kv_head).data + column;
-  const int columns_left = slot.page >= 0 ? dim - column : 0;
-  const auto [to, filled] = ring.await_room();
-#pragma unroll 1
-  for (int first = 0; first < kPasses; first += kAtOnce) {
-    uint4 codes[kAtOnce] = {};
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int at = (first / kSlabPasses + i / kSlabPasses) * kTileDepth;
-      if (at < columns_left)
-        codes[i] = __ldcg(reinterpret_cast<const uint4*>(from + i % kSlabPasses * kKeysApart * cache.slot_stride + at));
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      if (kPasses % kAtOnce != 0 && first + i >= kPasses) break;
-      auto* row = reinterpret_cast<uint4*>(to + ((first + i) * kKeysApart + key) * 2 * kTileDepth);
-      row[column / kVec8 ^ key % 8] = widen_e4m3(uint2{codes[i].x, codes[i].y});
-      row[(column / kVec8 + 1) ^ key % 8] = widen_e4m3(uint2{codes[i].z, codes[i].w});
-    }
-  }
-  publish_to_tensor_cores();
-  meet_threads<kWarpgroup>(kBarrier);
-  if (threadIdx.x == kMultipliers) filled.arrive();
-}
-
-template <int kDim>
-__device__ __forceinline__ void feed_widened(const AttentionView& a, const QueryTile& tile, KeyRange range, Ring& keys,
-                                             Ring& values) {
-  constexpr int kTileKeys = Tiling<kDim>::kKeys;
-#pragma unroll 1
-  for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
-    const kernels::Slot slot = a.paging.find(tile.sequence, first);
-    fill_widened<kTileKeys, kDim>(keys, a.keys, slot, tile.kv_head, a.dim);
-    fill_widened<kTileKeys, Tiling<kDim>::kValueDim>(values, a.values, slot, tile.kv_head, a.value_dim);
-  }
-}
+using namespace prefill;
 
 __device__ int warpgroup() { return threadIdx.x / kWarpgroup; }
 
-/// With one slot for each ring, the warpgroups go in step instead.
+/// For two warpgroups. With one slot for each ring, they go in step instead.
 template <int kDim>
 struct Turns {
+  static constexpr bool kAreTaken = Tiling<kDim>::kGroups == 2 && !Tiling<kDim>::kSharesQueries;
+
   __device__ static void await() {
-    if (!Tiling<kDim>::kSharesQueries) meet_threads<kMultipliers>(1 + warpgroup());
+    if (kAreTaken) meet_threads<2 * kWarpgroup>(1 + warpgroup());
   }
   __device__ static void pass() {
-    if (!Tiling<kDim>::kSharesQueries) arrive_with_threads<kMultipliers>(2 - warpgroup());
+    if (kAreTaken) arrive_with_threads<2 * kWarpgroup>(2 - warpgroup());
   }
 };
 
@@ -178,12 +39,16 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
   static constexpr int kSlabBytes = Sizes::kSlabBytes;
 
  public:
-  __device__ __forceinline__ Queries(const AttentionView& a, const Job& job, Ring& jobs)
+  __device__ __forceinline__ Queries(const AttentionView& a, const Job& job, JobBoard& jobs)
       : QueryRows<Sizes::kSummedDim>(a, job.tile, threadIdx.x / kWarp % (Sizes::kQueries / 16)) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       if (index_of(r) >= job.most_queries) this->rows_[r].token = -1;
     }
+    const auto& [upper, lower] = this->rows_;
+    plain_keys_ = {__reduce_max_sync(kAllLanes, ::max(upper.keys.first, lower.keys.first)),
+                   __reduce_min_sync(kAllLanes, a.softcap != 0 ? 0 : ::min(upper.keys.last, lower.keys.last))};
+    jobs.await_queries();
     if constexpr (Sizes::kIsWide) {
       jobs.release();
       store_queries(job.tile);
@@ -201,40 +66,94 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
 
   __device__ __forceinline__ void meet(KeyRange range, Ring& keys, Ring& values) {
     int first = range.first / kTileKeys * kTileKeys;
-    const std::byte* key_tile = keys.await_data();
-    Turns<kDim>::await();
-    start_scores(key_tile);
-    Turns<kDim>::pass();
-    await_products<0>();
-    keys.release();
-    soften(first);
-    keep_weights();
+    if constexpr (Sizes::kGroups == 3) {
 #pragma unroll 1
-    for (; first + kTileKeys < range.last; first += kTileKeys) {
-      const std::byte* value_tile = await_values(values, first, range);
-      key_tile = keys.await_data();
-      Turns<kDim>::await();
-      start_scores(key_tile);
-      start_sums(value_tile);
-      Turns<kDim>::pass();
-      await_products<1>();
-      keys.release();
-      const float2 factors = soften(first + kTileKeys);
-      pin(scores_);
-      await_products<0>();
-      pin(this->sums_);
-      values.release();
-#pragma unroll
-      for (int i = 0; i < Sizes::kSummedDim / 2; ++i) this->sums_[i / 4][i % 4] *= i % 4 < 2 ? factors.x : factors.y;
-      keep_weights();
+      for (; first < range.last; first += kTileKeys) {
+        meet_keys(first, keys);
+        meet_values(first, range, values);
+      }
+    } else {
+      meet_keys(first, keys);
+#pragma unroll 1
+      for (; first + kTileKeys < range.last; first += kTileKeys) meet_values_and_next_keys(first, range, keys, values);
+      meet_values(first, range, values);
     }
-    start_sums(await_values(values, first, range));
-    await_products<0>();
-    pin(this->sums_);
-    values.release();
   }
 
  private:
+  using Scores = float[kTileKeys / 8][4];
+
+  __device__ __forceinline__ void meet_keys(int first, Ring& keys) {
+    Scores scores;
+    const std::byte* tile = keys.await_data();
+    Turns<kDim>::await();
+    start_scores(scores, tile);
+    Turns<kDim>::pass();
+    await_products<0>();
+    keys.release();
+    weigh(scores, first);
+  }
+
+  __device__ __forceinline__ void meet_values(int first, KeyRange range, Ring& values) {
+    start_sums(await_values(values, first, range));
+    await_sums();
+    values.release();
+  }
+
+  __device__ __forceinline__ void meet_values_and_next_keys(int first, KeyRange range, Ring& keys, Ring& values) {
+    Scores scores;
+    const std::byte* value_tile = await_values(values, first, range);
+    const std::byte* key_tile = keys.await_data();
+    Turns<kDim>::await();
+    start_scores(scores, key_tile);
+    start_sums(value_tile);
+    Turns<kDim>::pass();
+    await_products<1>();
+    keys.release();
+    weigh(scores, first + kTileKeys);
+    values.release();
+  }
+
+  /// Turns products into weights. The values before them may still be being summed, but no longer when it returns.
+  __device__ __forceinline__ void weigh(Scores& scores, int first) {
+    // Weights may reach 2 to this power, so that the sums are seldom rescaled.
+    constexpr float kSlack = 8;
+    pin(scores);
+    if (first < plain_keys_.first || first + kTileKeys > plain_keys_.last) cap_and_mask(scores, first);
+    const auto scale_of = [&](int r) { return (this->a_.softcap != 0 ? 1 : this->rows_[r].scale) * kLog2E; };
+    auto& rows = this->rows_;
+    if (__any_sync(kAllLanes, may_exceed(scores, 0, limits_[0]) | may_exceed(scores, 1, limits_[1]))) {
+      await_sums();
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const float slack = fminf(__fdividef(kSlack, scale_of(r)), FLT_MAX);
+        const float factor = rows[r].raise_top(scores, r, scale_of(r), slack);
+#pragma unroll
+        for (int i = 0; i < Sizes::kSummedDim / 4; ++i) this->sums_[i / 2][2 * r + i % 2] *= factor;
+        offsets_[r] = rows[r].find_offset(scores, r, scale_of(r));
+        limits_[r] = rows[r].has_plain_offset(scale_of(r)) ? rows[r].top + slack : -kInfinity;
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < 2; ++r) rows[r].weigh(scores, r, scale_of(r), offsets_[r]);
+    pin(scores);
+    await_sums();
+#pragma unroll
+    for (int k = 0; k < kTileKeys / 16; ++k) as_left_operand<kDType>(scores, k, weights_[k]);
+    pin(weights_);
+    pin(this->sums_);
+  }
+
+  /// False only if none of this thread's scores in row `r` exceeds the limit. Hopper compares three integers at once,
+  /// and those sort as the floats do against a limit that is not negative.
+  __device__ __forceinline__ static bool may_exceed(const Scores& scores, int r, float limit) {
+    int tops[2] = {};
+#pragma unroll
+    for (int i = 0; i < kTileKeys / 8; ++i)
+      tops[i % 2] = __vimax3_s32(tops[i % 2], __float_as_int(scores[i][2 * r]), __float_as_int(scores[i][2 * r + 1]));
+    return ::max(tops[0], tops[1]) > __float_as_int(limit);
+  }
+
   /// Within the tile, of this thread's row `r`.
   __device__ static int index_of(int r) { return (threadIdx.x / kWarp * 16 + r * 8 + lane() / 4) % Sizes::kQueries; }
 
@@ -244,35 +163,57 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
 
   /// A warp brings some of the queries into shared memory, a few at a time.
   __device__ __forceinline__ void store_queries(const QueryTile& tile) {
-    constexpr int kSharers = Sizes::kSharesQueries ? kMultipliers : kWarpgroup;
-    constexpr int kEach = Sizes::kQueries * kWarp / kMultipliers;
+    constexpr int kSharers = Sizes::kSharesQueries ? Sizes::kMultipliers : kWarpgroup;
+    constexpr int kEach = Sizes::kQueries * kWarp / Sizes::kMultipliers;
     constexpr int kPieces = (kDim + kWarp * kVec8 - 1) / (kWarp * kVec8);
     constexpr int kAtOnce = kPieces == 1 ? 8 : 4;
     __shared__ float excesses[Sizes::kQueries];
     const AttentionView& a = this->a_;
     const auto meet_sharers = [] { meet_threads<kSharers>(Sizes::kSharesQueries ? 1 : 3 + warpgroup()); };
     const auto column_of = [](int piece) { return (piece * kWarp + lane()) * kVec8; };
+    const auto place_of = [](int index, int column) {
+      return query_tile() + column / kTileDepth * kSlabBytes + index % kGroupQueries * 2 * kTileDepth +
+             (lane() ^ index) % 8 * 16;
+    };
+    // Each lane finds one query.
+    const int first = warp_number() * kEach;
+    const QueryRow own = query_row(a, tile, first + lane() % kEach);
+    const auto own_source =
+        reinterpret_cast<uintptr_t>(own.token >= 0 ? a.q.at(tile.sequence, own.token, own.head).data : nullptr);
+    const auto source_of = [&](int i) {
+      return Floats{reinterpret_cast<std::byte*>(__shfl_sync(kAllLanes, own_source, i)), a.q.first.dtype};
+    };
     meet_sharers();
+    if (a.q.first.dtype == kDType) {
+#pragma unroll 4
+      for (int i = 0; i < kEach; ++i) {
+        const Floats source = source_of(i);
+        for (int column = column_of(0); column < kDim; column += kWarp * kVec8) {
+          const bool is_real = source && column < a.dim;
+          copy_async(place_of(first + i, column), is_real ? source.data + 2 * column : a.q.first.data, is_real);
+        }
+      }
+      if (lane() < kEach) excesses[first + lane()] = 1;
+      await_copies();
+    }
 #pragma unroll 1
-    for (int first = warp_number() * kEach; first < (warp_number() + 1) * kEach; first += kAtOnce) {
+    for (int done = 0; a.q.first.dtype != kDType && done < kEach; done += kAtOnce) {
       RawVec8 raw[kAtOnce][kPieces];
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        const QueryRow row = query_row(a, tile, first + i);
+        const Floats source = source_of(done + i);
         for (int piece = 0; piece < kPieces; ++piece) {
-          if (row.token >= 0 && column_of(piece) < a.dim)
-            raw[i][piece] = RawVec8(a.q.at(tile.sequence, row.token, row.head) + column_of(piece));
+          if (source && column_of(piece) < a.dim) raw[i][piece] = RawVec8(source + column_of(piece));
         }
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         Vec8 vectors[kPieces];
         const float excess = shrink_query<kDType>(raw[i], a.q.first.dtype, kWarp, vectors);
-        if (lane() == 0) excesses[first + i] = excess;
-        std::byte* row = query_tile() + (first + i) % kGroupQueries * 2 * kTileDepth + (lane() ^ (first + i)) % 8 * 16;
+        if (lane() == 0) excesses[first + done + i] = excess;
         for (int piece = 0; piece < kPieces; ++piece) {
           if (column_of(piece) < kDim)
-            store_vec8({row + column_of(piece) / kTileDepth * kSlabBytes, kDType}, vectors[piece]);
+            store_vec8({place_of(first + done + i, column_of(piece)), kDType}, vectors[piece]);
         }
       }
     }
@@ -297,7 +238,7 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
     return reinterpret_cast<const std::byte*>(tile);
   }
 
-  __device__ __forceinline__ void start_scores(const std::byte* keys) {
+  __device__ __forceinline__ void start_scores(Scores& scores, const std::byte* keys) {
     uint64_t tile = tile_descriptor(keys);
     uint64_t queries = tile_descriptor(query_tile());
     // This keeps the compiler from holding every step's descriptors in registers through the caller's loop.
@@ -306,9 +247,9 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
     const auto multiply = [&]<Product kForm>(int k) {
       const int bytes = k / 4 * kSlabBytes + k % 4 * 32;
       if constexpr (Tiling<kDim>::kIsWide) {
-        multiply_add<kDType, kForm>(scores_, further(queries, bytes), further(tile, bytes));
+        multiply_add<kDType, kForm>(scores, further(queries, bytes), further(tile, bytes));
       } else {
-        multiply_add<kDType, kForm>(scores_, q_[k], further(tile, bytes));
+        multiply_add<kDType, kForm>(scores, q_[k], further(tile, bytes));
       }
     };
     multiply.template operator()<Product::first>(0);
@@ -327,91 +268,62 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
     commit_products();
   }
 
-  /// Turns products into weights, and gives the factor of each row's earlier sums.
-  __device__ __forceinline__ float2 soften(int first) {
-    pin(scores_);
+  __device__ __forceinline__ void await_sums() {
+    await_products<0>();
+    pin(this->sums_);
+  }
+
+  __device__ __forceinline__ void cap_and_mask(Scores& scores, int first) const {
     const float cap = this->a_.softcap;
     if (cap != 0) {
 #pragma unroll
       for (int i = 0; i < kTileKeys / 2; ++i)
-        scores_[i / 4][i % 4] = capped(scores_[i / 4][i % 4] * this->rows_[i % 4 / 2].scale, cap);
+        scores[i / 4][i % 4] = capped(scores[i / 4][i % 4], cap, this->rows_[i % 4 / 2].scale);
     }
-    float factors[2];
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      QueryRow& row = this->rows_[r];
-      if (row.keys.first > first || row.keys.last < first + kTileKeys) {
-        const int before = first + threadIdx.x % 4 * 2 - row.keys.first;
-        const unsigned count = row.keys.last - row.keys.first;
+      const KeyRange seen = this->rows_[r].keys;
+      const int before = first + threadIdx.x % 4 * 2 - seen.first;
 #pragma unroll
-        for (int i = 0; i < kTileKeys / 4; ++i) {
-          if (unsigned(before + i / 2 * 8 + i % 2) >= count) scores_[i / 2][2 * r + i % 2] = -kInfinity;
-        }
+      for (int i = 0; i < kTileKeys / 4; ++i) {
+        if (unsigned(before + i / 2 * 8 + i % 2) >= unsigned(seen.last - seen.first))
+          scores[i / 2][2 * r + i % 2] = -kInfinity;
       }
     }
-#pragma unroll
-    for (int r = 0; r < 2; ++r)
-      factors[r] = this->rows_[r].soften(scores_, r, (cap != 0 ? 1 : this->rows_[r].scale) * kLog2E);
-    return {factors[0], factors[1]};
   }
 
-  __device__ __forceinline__ void keep_weights() {
-#pragma unroll
-    for (int k = 0; k < kTileKeys / 16; ++k) as_left_operand<kDType>(scores_, k, weights_[k]);
-    pin(weights_);
-    pin(this->sums_);
-  }
-
+  /// Those that all of the warp's queries see, if there is no cap.
+  KeyRange plain_keys_;
+  /// Of each row: the largest product that needs no more than its offset, and that.
+  float limits_[2] = {-kInfinity, -kInfinity};
+  float offsets_[2] = {};
   uint32_t q_[Sizes::kIsWide ? 1 : kDim / 16][4];
-  float scores_[kTileKeys / 8][4];
   uint32_t weights_[kTileKeys / 16][4];
 };
 
-/// The first warp of the third warpgroup makes the jobs, and the second fills the rings. With `widens`, all four do
-/// that.
-template <int kDim>
-__device__ __forceinline__ void supply(const Work& work, bool widens, Ring& jobs, Ring& keys, Ring& values) {
-  const int warp = warp_number() - kMultipliers / kWarp;
-  if (warp == 0) {
-    return make_jobs(work.view, work.order, Tiling<kDim>::kQueries, [&](const Job& job) {
-      post<kDim>(work.view, job, jobs);
-      if (widens && !job.is_end) feed_widened<kDim>(work.view, job.tile, job.keys, keys, values);
-    });
-  }
-#pragma unroll 1
-  while (widens || warp == 1) {
-    const Job job = await_job(jobs);
-    jobs.release();
-    if (job.is_end) return;
-    if (widens) feed_widened<kDim>(work.view, job.tile, job.keys, keys, values);
-    if (!widens && lane() == 0) feed<kDim>(work, job.tile, job.keys, keys, values);
-    __syncwarp();
-  }
-}
-
 template <DType kDType, int kDim>
-__global__ __launch_bounds__(kThreads, 1) void attend_tile(const __grid_constant__ Work work) {
-  __shared__ RingBarriers barriers[3];
-  __shared__ uint64_t posted[sizeof(Job) / sizeof(uint64_t)];
+__global__ __launch_bounds__(Tiling<kDim>::kThreads, 1) void attend_tile(const __grid_constant__ Work work) {
+  __shared__ RingBarriers barriers[2];
+  __shared__ JobBoard::Memory board;
   using Sizes = Tiling<kDim>;
+  constexpr int kMultipliers = Sizes::kMultipliers;
   const bool widens = kDType == DType::f16 && work.view.keys.first.dtype == DType::f8_e4m3;
   Ring keys(barriers[0], tile_memory(), Sizes::kKeyBytes, Sizes::kSlots);
   Ring values(barriers[1], tile_memory() + Sizes::kSlots * Sizes::kKeyBytes, Sizes::kValueBytes, Sizes::kSlots);
-  Ring jobs(barriers[2], reinterpret_cast<std::byte*>(posted), sizeof posted, 1);
-  for (int i = 0; i < 2; ++i) barriers[i].initialise(kMultipliers / kWarp);
-  barriers[2].initialise(kMultipliers / kWarp + (widens ? 3 : 1));
+  JobBoard jobs(board, kMultipliers + (widens ? 3 : 1) * kWarp);
+  for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
   __syncthreads();
   wait_for_previous_grid();
-  if (blockIdx.x == 0) work.view.check_starts(threadIdx.x, kThreads);
+  if (blockIdx.x == 0) work.view.check_starts(threadIdx.x, Sizes::kThreads);
   if (warp_number() >= kMultipliers / kWarp) {
-    keep_registers<40>();
+    keep_registers<Sizes::kSupplierRegisters>();
     supply<kDim>(work, widens, jobs, keys, values);
   } else {
-    claim_registers<232>();
+    claim_registers<Sizes::kMultiplierRegisters>();
     if (warpgroup() == 1) Turns<kDim>::pass();
 #pragma unroll 1
     for (;;) {
-      const Job job = await_job(jobs);
+      const Job job = jobs.await();
       if (job.is_end) break;
       Queries<kDType, kDim> queries(work.view, job, jobs);
       if (job.keys.first < job.keys.last) queries.meet(job.keys, keys, values);
@@ -432,7 +344,7 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan) {
   constexpr int kTileKeys = Tiling<kDim>::kKeys;
   const auto kernel = call.keys.dtype() == DType::bf16 ? attend_tile<DType::bf16, kDim> : attend_tile<DType::f16, kDim>;
   Gpu::of(plan).allow_shared_memory(reinterpret_cast<const void*>(kernel), kSharedBytes);
-  const Grid grid{std::min<int64_t>(tiles, Gpu::of(plan).multiprocessors()), kThreads, kSharedBytes};
+  const Grid grid{std::min<int64_t>(tiles, Gpu::of(plan).multiprocessors()), Tiling<kDim>::kThreads, kSharedBytes};
   plan.launch([=](const Run& run) {
     const auto map = [&](const Tensor& cache) {
       return is_float8(cache.dtype()) ? CUtensorMap{} : map_of(run, cache, kTileKeys);

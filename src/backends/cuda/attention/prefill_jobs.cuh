@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/attention/query_rows.cuh"
+#include "cuda/hopper/instructions.cuh"
 
 namespace frit::cuda {
 
@@ -14,6 +15,58 @@ struct Job {
   /// Nothing is gained by copying its queries ahead.
   bool is_first;
   bool is_end;
+};
+
+/// One job at a time, which a warp posts and the others read. Whole warps make these calls.
+class JobBoard {
+ public:
+  struct Memory {
+    Barrier posted;
+    Barrier queries_arrived;
+    Barrier read;
+    uint32_t job[sizeof(Job) / sizeof(uint32_t)];
+  };
+
+  /// The block then synchronises.
+  __device__ JobBoard(Memory& memory, int reading_threads) : memory_(memory) {
+    if (threadIdx.x > 0) return;
+    memory.posted.initialise(kWarp);
+    memory.queries_arrived.initialise(1);
+    memory.read.initialise(reading_threads);
+  }
+
+  /// Waits until the job before is released, and gives the barrier for the copies of this one's queries.
+  __device__ __forceinline__ Barrier& post(const Job& job, int query_bytes) {
+    parity_ ^= 1;
+    memory_.read.await(parity_);
+    if (lane() == 0) {
+      memcpy(memory_.job, &job, sizeof job);
+      memory_.queries_arrived.arrive_expecting(query_bytes);
+    }
+    memory_.posted.arrive();
+    __syncwarp();
+    return memory_.queries_arrived;
+  }
+
+  /// The shuffles tell the compiler that the lanes agree.
+  __device__ __forceinline__ Job await() const {
+    memory_.posted.await(parity_);
+    uint32_t words[std::extent_v<decltype(Memory::job)>];
+#pragma unroll
+    for (int i = 0; i < std::size(words); ++i) words[i] = __shfl_sync(kAllLanes, memory_.job[i], 0);
+    Job job;
+    memcpy(&job, words, sizeof job);
+    return job;
+  }
+  __device__ void await_queries() const { memory_.queries_arrived.await(parity_); }
+  __device__ void release() {
+    memory_.read.arrive();
+    parity_ ^= 1;
+  }
+
+ private:
+  Memory& memory_;
+  int parity_ = 0;
 };
 
 /// The longest tiles come first. A block knows its next while it works on one, so the first two rounds are dealt out,

@@ -52,40 +52,61 @@ __device__ inline QueryTile tile_at(const AttentionView& a, unsigned number, int
   return a.tile(number % unsigned(a.kv_heads()), number / unsigned(a.kv_heads()), queries);
 }
 
-/// A scaled score under the soft cap, to within 2e-7 of the cap.
-__device__ inline float capped(float score, float cap) {
-  return cap - __fdividef(2 * cap, 1 + power_of_two(score * __fdividef(2 * kLog2E, cap)));
+/// `score * scale` under the soft cap, to within 2e-7 of the cap.
+__device__ inline float capped(float score, float cap, float scale = 1) {
+  return cap - 2 * cap * reciprocal(1 + power_of_two(score * (scale * 2 * kLog2E * reciprocal(cap))));
 }
 
 struct RunningSoftmax {
   float top = -kInfinity;
   float total = 0;  ///< of this thread's columns
 
-  /// Turns row `r` of the scores into weights, as powers of 2 of `exponent_scale` times each. It gives the factor of
-  /// the earlier sums.
+  /// Raises `top` to the largest of row `r` of the scores, if that is more than `slack` above it. It gives the factor
+  /// of the earlier sums.
   template <int kVectors>
-  __device__ __forceinline__ float soften(float (&scores)[kVectors][4], int r, float exponent_scale) {
+  __device__ __forceinline__ float raise_top(const float (&scores)[kVectors][4], int r, float exponent_scale,
+                                             float slack = 0) {
     float tops[2] = {top, top};
 #pragma unroll
     for (int i = 0; i < 2 * kVectors; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
-    const float new_top = reduce_lanes(fmaxf(tops[0], tops[1]), Larger(), 4);
-    const float shift = new_top == -kInfinity ? 0 : new_top;
-    const float factor = power_of_two((top - shift) * exponent_scale);
-    float totals[2] = {total * factor, 0};
-    // One multiply-add for each score rounds this as finely as the scores are, but that must stay far below 1.
-    float offset = -shift * exponent_scale;
-    if (fabsf(offset) > 0x1p10F) [[unlikely]] {
+    const float largest = reduce_lanes(fmaxf(tops[0], tops[1]), Larger(), 4);
+    const bool rises = largest > top + slack;
+    const float factor = rises ? power_of_two((top - largest) * exponent_scale) : 1;
+    top = rises ? largest : top;
+    total *= factor;
+    return factor;
+  }
+
+  /// One multiply-add for each score rounds its offset as finely as the scores are, but that must stay far below 1.
+  __device__ bool has_plain_offset(float exponent_scale) const { return fabsf(top * exponent_scale) <= 0x1p10F; }
+
+  /// What `weigh` adds to the scaled scores. Unless that is plain, it is taken from the scores here instead.
+  template <int kVectors>
+  __device__ __forceinline__ float find_offset(float (&scores)[kVectors][4], int r, float exponent_scale) const {
+    if (has_plain_offset(exponent_scale)) [[likely]]
+      return -top * exponent_scale;
 #pragma unroll
-      for (int i = 0; i < 2 * kVectors; ++i) scores[i / 2][2 * r + i % 2] -= shift;
-      offset = 0;
-    }
+    for (int i = 0; i < 2 * kVectors; ++i) scores[i / 2][2 * r + i % 2] -= top == -kInfinity ? 0 : top;
+    return 0;
+  }
+
+  /// Turns the scores into weights, as powers of 2.
+  template <int kVectors>
+  __device__ __forceinline__ void weigh(float (&scores)[kVectors][4], int r, float exponent_scale, float offset) {
+    float totals[2] = {total, 0};
 #pragma unroll
     for (int i = 0; i < 2 * kVectors; ++i) {
       float& score = scores[i / 2][2 * r + i % 2];
       totals[i % 2] += score = power_of_two(fmaf(score, exponent_scale, offset));
     }
-    top = new_top;
     total = totals[0] + totals[1];
+  }
+
+  /// All three steps.
+  template <int kVectors>
+  __device__ __forceinline__ float soften(float (&scores)[kVectors][4], int r, float exponent_scale) {
+    const float factor = raise_top(scores, r, exponent_scale);
+    weigh(scores, r, exponent_scale, find_offset(scores, r, exponent_scale));
     return factor;
   }
 };
@@ -115,6 +136,19 @@ __device__ __forceinline__ void as_left_operand(const float (&result)[kVectors][
   }
 }
 
+/// Among four neighbouring lanes, word i of lane j becomes word j of lane i.
+__device__ __forceinline__ void transpose_in_quad(uint32_t (&words)[4]) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const int distance = 1 + i / 2;
+    const int low = distance == 1 ? 2 * i : i % 2;
+    const bool is_high = (lane() & distance) != 0;
+    const uint32_t theirs = shuffle_xor(is_high ? words[low] : words[low + distance], distance);
+    words[low] = is_high ? theirs : words[low];
+    words[low + distance] = is_high ? words[low + distance] : theirs;
+  }
+}
+
 /// The sums may be those of only `kValueDim` of the values' columns.
 template <int kValueDim>
 class QueryRows {
@@ -138,7 +172,7 @@ class QueryRows {
       const QueryRow& row = rows_[r];
       const float total = reduce_lanes(row.total, Add(), 4);
       const float scale = 1 / (total + a_.sink_weight(row.head, row.top * (tops_are_scaled ? 1 : row.scale)));
-      places[r] = (a_.y.at(sequence_, row.token, row.head) + (first_column + lane() % 4 * 2)).data;
+      places[r] = (a_.y.at(sequence_, row.token, row.head) + first_column).data;
       columns[r] = row.token >= 0 ? a_.value_dim - first_column : 0;
 #pragma unroll
       for (int i = 0; i < kValueDim / 4; ++i) {
@@ -148,12 +182,7 @@ class QueryRows {
     }
     with_float_dtype(a_.y.first.dtype, [&]<DType kDType>() {
 #pragma unroll
-      for (int i = 0; i < kValueDim / 4; ++i) {
-        const float2 pair{sums_[i / 2][i % 2 * 2], sums_[i / 2][i % 2 * 2 + 1]};
-        std::byte* at = places[i % 2] + i / 2 * 8 * kernels::float_bytes(kDType);
-        if (i / 2 * 8 < columns[i % 2] && kDType == DType::f32) kernels::store(at, pair);
-        if (i / 2 * 8 < columns[i % 2] && kDType != DType::f32) kernels::store(at, narrow_pair(kDType, pair.x, pair.y));
-      }
+      for (int r = 0; r < 2; ++r) write_row<kDType>(r, places[r], columns[r]);
     });
   }
 
@@ -173,6 +202,28 @@ class QueryRows {
   float sums_[kValueDim / 8][4] = {};
 
  private:
+  /// A store takes a cycle for each row that it touches, so with 16 bits four lanes first swap words to get 16 bytes
+  /// each.
+  template <DType kDType>
+  __device__ __forceinline__ void write_row(int r, std::byte* place, int columns) const {
+    const int own = lane() % 4;
+#pragma unroll
+    for (int first = 0; first < kValueDim / 8; first += 4) {
+      uint32_t words[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float2 pair{sums_[first + i][2 * r], sums_[first + i][2 * r + 1]};
+        if (kDType != DType::f32) words[i] = narrow_pair(kDType, pair.x, pair.y);
+        if (kDType == DType::f32 && 8 * (first + i) < columns)
+          kernels::store(place + 8 * (4 * (first + i) + own), pair);
+      }
+      if (kDType == DType::f32) continue;
+      transpose_in_quad(words);
+      if (8 * (first + own) < columns)
+        kernels::store(place + 16 * (first + own), uint4{words[0], words[1], words[2], words[3]});
+    }
+  }
+
   template <DType kDType, DType kStored, int kSteps>
   __device__ __forceinline__ void load_query(int r, const std::byte* place, uint32_t (&fragments)[kSteps][4]) {
     using Pair = std::conditional_t<kStored == DType::f32, float2, uint32_t>;

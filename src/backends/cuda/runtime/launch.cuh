@@ -107,6 +107,8 @@ struct Grid {
   bool is_even = false;
   /// Its kernel leaves further blocks idle, and one block has at most half of a multiprocessor's registers.
   bool may_be_padded = false;
+  /// It takes four microseconds or more.
+  bool is_long = false;
 };
 
 void launch_kernel(const Run& run, const void* kernel, Grid grid, void** arguments);
@@ -143,6 +145,13 @@ __device__ inline float power_of_two(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
   return power;
+}
+
+/// Within 1 unit in the last place, for an `x` and a result in the normal range.
+__device__ inline float reciprocal(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
 }
 
 __device__ inline int lane() { return threadIdx.x % kWarp; }
