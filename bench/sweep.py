@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import operator_rates
 
 import frit
@@ -51,9 +52,12 @@ def random_weight(device: frit.Device, dtype: frit.DType, shape: tuple[int, int]
         return frit.randn(shape, dtype=dtype, device=device)
     if dtype == frit.fp8_128:
         return frit.pack(frit.quantize(frit.randn(shape, device=device), dtype))
-    # Bytes below 32 make every scale small and finite.
-    row_bytes = frit.empty((1, shape[1]), dtype=dtype).nbytes
-    raw = frit.astype(frit.uniform((shape[0], row_bytes), high=32, device=device), frit.uint8)
+    # Bytes below 32 make every scale small and finite. Those that index a codebook must reach all over it.
+    limits = np.full(frit.empty((1, shape[1]), dtype=dtype).nbytes, 32, np.float32).reshape(shape[1] // 256, -1)
+    if dtype.name[:3] in ("iq1", "iq2", "iq3"):
+        limits[:, 2:-1] = 256
+    shares = frit.uniform((shape[0], limits.size), device=device)
+    raw = frit.astype(shares * frit.asarray(limits.ravel(), device=device), frit.uint8)
     return frit.pack(frit.from_blocks(raw, dtype, shape))
 
 

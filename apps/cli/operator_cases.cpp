@@ -394,6 +394,15 @@ class Cases {
                           in.values({kHeadDim / 2}, DType::f32)});
         },
         0, Tensor::describe({kWidth + 2 * kKeyHeads * kHeadDim, kWidth}, DType::q4_k).bytes());
+    add_plain("latent_rope", [](In in) {
+      return std::vector{in.values({1, 1, kKeyHeads, kHeadDim / 4}, DType::f32),
+                         in.values({1, 1, kHeadDim}, DType::f32),
+                         in.values({kHeadDim - kHeadDim / 4}, DType::f32),
+                         in.cache().slice(1, 0, 1),
+                         in.page_table(),
+                         in.positions(1),
+                         in.values({kHeadDim / 8}, DType::f32)};
+    });
     add_plain("linear_add", [](In in) {
       return std::vector{in.token(), in.weight(4 * in.rows), in.values({1, 1, 4 * in.rows}, DType::f32)};
     });

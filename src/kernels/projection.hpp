@@ -72,6 +72,8 @@ struct Projection {
   Tensor counts{};
   /// For a backend's own use: the row of `x` for each of those rows, as i32.
   Tensor sources{};
+  /// Likewise: the counts are equal, and the rows of `x` and `y` take the experts in turn, as a token's heads do.
+  bool interleaves_experts = false;
 };
 
 /// False, with nothing planned, leaves the call to its operator's decomposition.

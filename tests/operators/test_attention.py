@@ -319,6 +319,24 @@ def test_many_sequences_of_different_lengths_decode_together(device, page_size):
     assert_attention(run(frit.paged_attention, *given).swapaxes(1, 2), q, k, v, bias_of(visible))
 
 
+@pytest.mark.parametrize("dtype", [np.dtype(np.float16), E4M3], ids=str)
+def test_latent_attention_decodes_after_many_keys(device, dtype):
+    keys = 128 if "software" in device.features else 12_800
+    q, k, _ = inputs(np.dtype(np.float16), 1, keys, (20, 1), 576, batch=1)
+    cache, table = put(device, k.astype(dtype).reshape(-1, 1, 128, 576)), np.arange(keys // 128)[None]
+    actual = attend_in_pages(device, q, (cache, cache[..., :512]), table, np.array([[keys - 9]]), False, scale=0.1)
+    k = k.astype(dtype).astype(np.float16)
+    assert_attention(actual, q, k, k[..., :512], bias_of(np.arange(keys) <= keys - 9), 0.1)
+
+
+@pytest.mark.parametrize("slope", [-0.7, 0.03, 0.7])
+@pytest.mark.parametrize("start", [-300, 0])
+def test_scores_may_rise_or_fall_along_a_prompt(device, slope, start):
+    q, k, v = inputs(np.dtype(np.float16), 40, 400, (2, 1), batch=1)
+    q[..., 0], k[..., 0] = 8, start + slope * np.arange(400)
+    assert_attention(run(frit.attention, *put(device, q, k, v)), q, k, v, 0)
+
+
 def test_a_long_sequence_of_wide_heads_decodes(device):
     q, k, v = inputs(np.dtype(np.float16), 1, 2560, heads=(12, 1), dim=128, batch=1)
     caches = [each.reshape(10, 1, 256, 128)[::-1].copy() for each in (k, v)]

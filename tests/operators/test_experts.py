@@ -159,8 +159,8 @@ def test_grouped_matmul_in_each_format(device, kind, counts, packed):
     assert relative_error(y, grouped(x, values.reshape(3, 24, 512), counts)) < (1e-5 if kind in blocks.DENSE else 2e-2)
 
 
-@pytest.mark.parametrize(("kind", "outputs", "inputs"), [("q8_0", 24, 192), ("q4_k", 24, 512), ("f32", 13, 40)])
-@pytest.mark.parametrize("tokens", [1, 3, 20])
+@pytest.mark.parametrize(("kind", "outputs", "inputs"), [("q8_0", 24, 192), ("q4_k", 200, 512), ("f32", 13, 40)])
+@pytest.mark.parametrize("tokens", [1, 3, 20, 150])
 def test_head_linear_gives_each_head_its_own_weight(device, kind, outputs, inputs, tokens):
     weight, values = blocks.weight(device, kind, (3 * outputs, inputs), packed=kind != "f32")
     x, out = normal((tokens, 3, inputs + 64)), frit.zeros((tokens, 3, outputs + 8), device=device)

@@ -142,6 +142,20 @@ def test_each_block_of_a_gpu_takes_several_tiles(device, kind, tokens):
         assert (np.linalg.norm(actual - expected, axis=axis) < 0.05 * np.linalg.norm(expected, axis=axis)).all()
 
 
+@pytest.mark.parametrize(("tokens", "rows"), [(500, 4400), (1000, 5200)])
+def test_a_last_round_of_tiles_is_split_alike_for_all_tokens(device, tokens, rows):
+    if not device.id.startswith("cuda"):
+        pytest.skip("only CUDA splits tiles")
+    (weight, values), x, residual = blocks.weight(device, "q4_k", (rows, 3072)), normal((tokens, 3072)), normal(rows)
+    x[-1] = x[0]
+    stream = put(device, np.tile(residual, (tokens, 1)))
+    actual = frit.linear_add(put(device, x), weight, stream, precision="low", out=stream).numpy()
+    expected = x @ np.float32(values).T + residual
+    for axis in (0, 1):
+        assert (np.linalg.norm(actual - expected, axis=axis) < 0.01 * np.linalg.norm(expected, axis=axis)).all()
+    np.testing.assert_array_equal(actual[-1], actual[0])
+
+
 @pytest.mark.parametrize(("kind", "error"), [("f16", 2**-10), ("bf16", 2**-7)])
 @pytest.mark.parametrize("tokens", [1, 5, 16, 20, 40, 70, 150])
 @pytest.mark.parametrize(("scale", "columns"), [(1e-9, 520), (1e9, 520), (1e-9, 1056), (1e9, 1056)])

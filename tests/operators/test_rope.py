@@ -65,3 +65,32 @@ def test_tables_are_indexed_by_position(device, path, dtype, style):
     assert_turned(run(frit.rope, put(device, x), cos=cos, sin=sin, style=style), x, angles[:6], style)
     with pytest.raises(ValueError, match="10 is out of range"):
         frit.rope(*put(device, x, positions + 1), cos=cos, sin=sin).numpy()
+
+
+@pytest.mark.parametrize(
+    ("style", "batch", "heads", "latent", "rotary", "dtype"),
+    [
+        ("interleaved", (1, 1), 20, 512, 64, np.float32),
+        ("half", (3, 19), 20, 40, 16, np.float32),
+        ("half", (2, 3), 1, 7, 6, np.float16),
+    ],
+)
+def test_latent_rope_rotates_queries_and_stores_the_rest(device, path, style, batch, heads, latent, rotary, dtype):
+    q, kv = normal((*batch, heads, 8 + rotary), dtype), normal((*batch, latent + rotary), dtype, 3)
+    norm, frequencies = normal(latent), np.abs(normal(rotary // 2, scale=0.05))
+    table = np.arange(2 * batch[0], dtype=np.int32)[::-1].reshape(-1, 2).copy()
+    positions = 11 + np.arange(batch[1]) + np.arange(batch[0])[:, None]
+    cache = put(device, np.full((table.size, 1, 16, latent + rotary), 9, np.float32))
+    out = put(device, np.zeros_like(q))
+    given = *put(device, kv, norm), cache, *put(device, table, positions, frequencies)
+    frit.latent_rope(put(device, q)[..., 8:], *given, style=style, magnitude=1.4, out=out[..., :rotary])
+
+    angles = np.float32(positions)[..., None] * frequencies
+    assert_turned(out.numpy()[..., :rotary], 1.4 * wide(q[..., 8:]), angles, style)
+    assert not out.numpy()[..., rotary:].any()
+    stored = cache.numpy()
+    places = np.take_along_axis(table, positions // 16, 1), 0, positions % 16
+    assert_close(stored[places][..., :latent], reference.rms_norm(kv[..., :latent], norm), f32_steps=8)
+    assert_turned(stored[places][..., None, latent:], 1.4 * wide(kv[..., None, latent:]), angles, style)
+    stored[places] = 9
+    assert (stored == 9).all()

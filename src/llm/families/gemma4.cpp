@@ -16,7 +16,7 @@ struct Gemma4Block {
     const Tensor& x = pass.x;
     if (experts) {
       const Tensor dense = dense_norm(pass.project(feed_forward.hidden(pass), feed_forward.down));
-      feed_forward.post_norm.add_to(x, experts_norm.add_to(dense, experts->mix(pass, /*adds=*/false).expand_dims(1)));
+      feed_forward.post_norm.add_to(x, experts_norm.add_to(dense, experts->mix(pass).expand_dims(1)));
     } else {
       feed_forward.run(pass);
     }

@@ -7,9 +7,9 @@ namespace frit::llm {
 /// A mixture of gated feed-forward experts, of which a router picks `top_k` for each token.
 struct Experts {
   void run(const Pass& pass) const;
-  /// The sum of the chosen experts, as [tokens, width]. With `adds`, it is added to the residual stream instead.
+  /// The sum of the chosen experts, as [tokens, width]. With `residual`, it is added to that, and replaces `pass.x`.
   /// `logits` are the router's, if they are already known.
-  Tensor mix(const Pass& pass, bool adds, const Tensor& logits = {}) const;
+  Tensor mix(const Pass& pass, const Tensor& residual = {}, const Tensor& logits = {}) const;
 
   Norm norm;
   Module router;

@@ -7,31 +7,25 @@
 namespace frit::llm {
 namespace {
 
-/// `kv` is [tokens, 1, latent + rotary_dim], and is overwritten.
-void store_latents(const LatentAttention& block, const Pass& pass, const Tensor& kv, const Tensor& cache) {
-  const int64_t width = cache.size(3) - block.rotary_dim;
-  const Tensor head = kv.expand_dims(2);
-  const Tensor latent = head.slice(3, 0, width);
-  rms_norm(latent, block.kv_norm.scale.weight(), {.eps = block.kv_norm.eps, .out = latent});
-  block.rope.rotate(pass, head.slice(3, width, cache.size(3)));
-  write_cache(head, cache, pass.places.pages.of_tokens, pass.places.positions);
-}
-
-/// `projected` is [tokens, 1, heads * (plain_dim + rotary_dim)].
-Tensor attend_to_latents(const LatentAttention& block, const Pass& pass, const Tensor& projected, const Tensor& cache) {
+/// Stores the latents, and returns the queries as [tokens, 1, heads, latent + rotary_dim].
+Tensor absorbed_queries(const LatentAttention& block, const Pass& pass, const Tensor& cache) {
   const int64_t head_dim = block.plain_dim + block.rotary_dim;
-  const int64_t width = cache.size(3) - block.rotary_dim;
-  const Tensor q = projected.reshape({pass.x.size(0), projected.size(2) / head_dim, head_dim});
-  const Tensor queries = pass.scratch("queries", {q.size(1), cache.size(3)});
-  const Tensor absorbed = queries.select(1, 0);
-  // With its heads in the place of a sequence's tokens, the rotary part has dense rows.
-  block.rope.rotate(pass, q.slice(2, block.plain_dim, head_dim).expand_dims(2),
-                    absorbed.slice(2, width, cache.size(3)).expand_dims(2));
-  head_linear(q.slice(2, 0, block.plain_dim), block.k_up.weight(),
-              {.precision = kLayerPrecision, .out = absorbed.slice(2, 0, width)});
-  const double scale = std::pow(block.rope.whole_magnitude, 2) / std::sqrt(head_dim);
-  const Tensor latents = pass.attend(queries, cache, cache.slice(3, 0, width), {.scale = scale});
-  return head_linear(latents.select(1, 0), block.v_up.weight(), {.precision = kLayerPrecision});
+  const int64_t heads = block.q.weight().size(0) / head_dim;
+  const int64_t latent = cache.size(3) - block.rotary_dim;
+  const auto [first_product, kv] =
+      block.norm.project_all(pass.x, {block.q_down ? block.q_down : block.q, block.kv_down});
+  const Tensor q = (block.q_down ? block.q_norm.project(first_product, block.q) : first_product)
+                       .reshape({pass.x.size(0), 1, heads, head_dim});
+  Tensor queries = pass.scratch("queries", {heads, cache.size(3)});
+  latent_rope(q.slice(3, block.plain_dim, head_dim), kv, block.kv_norm.scale.weight(), cache,
+              pass.places.pages.of_tokens, pass.places.positions, block.rope.frequencies_for(pass),
+              {.eps = block.kv_norm.eps,
+               .style = block.rope.style,
+               .magnitude = block.rope.magnitude,
+               .out = queries.slice(3, latent, cache.size(3))});
+  head_linear(q.select(1, 0).slice(2, 0, block.plain_dim), block.k_up.weight(),
+              {.precision = kLayerPrecision, .out = queries.select(1, 0).slice(2, 0, latent)});
+  return queries;
 }
 
 }  // namespace
@@ -39,13 +33,15 @@ Tensor attend_to_latents(const LatentAttention& block, const Pass& pass, const T
 StateSpec LatentAttention::state() const { return {.paged = {{1, kv_down.weight().size(0)}}}; }
 
 void LatentAttention::run(Pass& pass, std::span<const Tensor> caches, const Tensor& kept) const {
-  const auto [first_product, kv] = norm.project_all(pass.x, {q_down ? q_down : q, kv_down});
-  store_latents(*this, pass, kv, caches[0]);
-  const Tensor queries = pass.keep(kept, first_product);
+  // A rank may have no heads, and still takes part in the sum.
   const int64_t columns = output.weight().size(1);
-  const Tensor heads = columns > 0
-                           ? attend_to_latents(*this, pass, q_down ? q_norm.project(queries, q) : queries, caches[0])
-                           : pass.x.slice(2, 0, 0);
+  Tensor heads = pass.keep(kept, columns > 0 ? absorbed_queries(*this, pass, caches[0]) : pass.x.slice(2, 0, 0));
+  if (columns > 0) {
+    const double scale = std::pow(rope.whole_magnitude, 2) / std::sqrt(plain_dim + rotary_dim);
+    const Tensor latents = caches[0].slice(3, 0, caches[0].size(3) - rotary_dim);
+    heads = pass.attend(heads, caches[0], latents, {.scale = scale});
+    heads = head_linear(heads.select(1, 0), v_up.weight(), {.precision = kLayerPrecision});
+  }
   pass.add_projection(heads.reshape({pass.x.size(0), 1, columns}), output);
 }
 

@@ -12,7 +12,6 @@ void Pass::move_to(Device device) {
     if (*each) *each = each->to(device);
   }
   scratches.clear();
-  last_repeated_positions = {};
 }
 
 Tensor Pass::keep(const Tensor& rows, const Tensor& values) {
@@ -22,7 +21,6 @@ Tensor Pass::keep(const Tensor& rows, const Tensor& values) {
     if (*each) *each = take(*each, rows, {.axis = 0});
   }
   places.singles = rows.size(0);
-  last_repeated_positions = {};
   return kept;
 }
 
@@ -36,13 +34,6 @@ Tensor Pass::scratch(std::string_view use, const Shape& row) const {
   return scratches.emplace_back(use, Tensor::empty(shape, DType::f32, x.device())).second;
 }
 
-Tensor Pass::repeated_positions(int64_t times) const {
-  if (times == 1) return places.positions;
-  Tensor& kept = last_repeated_positions;
-  if (!kept || kept.size(1) != times) kept = copy(places.positions.broadcast_to({x.size(0), times}));
-  return kept;
-}
-
 Tensor Pass::project(const Tensor& input, const Module& matrix) const {
   return ranks.splits_tensors()
              ? matmul_all_reduce(input, matrix.weight(), {}, matrix.bias(), {.group = ranks.tensor_parallel})
@@ -52,10 +43,16 @@ Tensor Pass::project(const Tensor& input, const Module& matrix) const {
 void Pass::add_projection(const Tensor& input, const Module& matrix, const Norm& post_norm) const {
   if (post_norm.scale) {
     post_norm.add_to(x, project(input, matrix));
-  } else if (ranks.splits_tensors()) {
-    matmul_all_reduce(input, matrix.weight(), x, matrix.bias(), {.group = ranks.tensor_parallel, .out = x});
   } else {
-    linear_add(input, matrix.weight(), x, matrix.bias(), {.out = x, .precision = kLayerPrecision});
+    add_projection_into(x, input, matrix);
+  }
+}
+
+void Pass::add_projection_into(const Tensor& out, const Tensor& input, const Module& matrix) const {
+  if (ranks.splits_tensors()) {
+    matmul_all_reduce(input, matrix.weight(), x, matrix.bias(), {.group = ranks.tensor_parallel, .out = out});
+  } else {
+    linear_add(input, matrix.weight(), x, matrix.bias(), {.out = out, .precision = kLayerPrecision});
   }
 }
 

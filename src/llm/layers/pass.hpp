@@ -73,10 +73,10 @@ struct Pass {
   Tensor project(const Tensor& input, const Module& matrix) const;
   /// Adds that to the residual stream, after a norm if there is one.
   void add_projection(const Tensor& input, const Module& matrix, const Norm& post_norm = {}) const;
+  /// The same sum, which leaves `x` as it is unless that is `out`.
+  void add_projection_into(const Tensor& out, const Tensor& input, const Module& matrix) const;
   /// [tokens, 1, ...row]. Layers that ask for the same get the same memory, or else a graph would keep that of each.
   Tensor scratch(std::string_view use, const Shape& row) const;
-  /// [tokens, times], made once for all layers.
-  Tensor repeated_positions(int64_t times) const;
   /// `paged_attention` of `q` [tokens, 1, heads, dim], for the single tokens and for the chunks.
   Tensor attend(const Tensor& q, const Tensor& keys, const Tensor& values, PagedAttentionOptions options) const;
   const PageTables& pages(bool has_window) const {
@@ -92,7 +92,6 @@ struct Pass {
   /// [tokens, 1, layers, dim], where each layer has an embedding of its own.
   Tensor layer_inputs{};
   mutable std::vector<std::pair<std::string_view, Tensor>> scratches{};
-  mutable Tensor last_repeated_positions{};
 };
 
 /// What a mixer keeps of earlier tokens on this rank. It is paged or recurrent, or else another layer's.

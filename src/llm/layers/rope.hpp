@@ -7,8 +7,8 @@ namespace frit::llm {
 /// Rotary position embedding. Without frequencies, nothing rotates.
 struct Rope {
   Tensor frequencies_for(const Pass& pass) const;
-  /// Rotates `x` [tokens, ..., dim], which has four axes, in place or into `out`.
-  Tensor rotate(const Pass& pass, const Tensor& x, const Tensor& out = {}) const;
+  /// Rotates `x` [tokens, 1, heads, dim] in place.
+  Tensor rotate(const Pass& pass, const Tensor& x) const;
 
   Module frequencies{};
   /// For a context of more than `original_context` tokens, if they are there.

@@ -26,6 +26,13 @@ void finish_with(PlanBuilder& plan, Op last, const Tensor& y) {
   if (y.dtype() != DType::f32) copy_into(plan, result, y);
 }
 
+/// Rotates f32 `heads` into `y`, as a norm_qkv_rope or a latent_rope asks. It overwrites them.
+void rotate_into(PlanBuilder& plan, const auto& op, const Tensor& heads, const Tensor& y) {
+  const Tensor rotated = heads.slice(-1, 0, 2 * op.frequencies.size(0));
+  if (op.magnitude != 1) plan(Multiply{rotated, Tensor::number(op.magnitude), rotated});
+  finish_with(plan, Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style}, y);
+}
+
 }  // namespace
 
 Tensor normalised_input(PlanBuilder& plan, const Tensor& x, const Tensor& weight, double eps) {
@@ -61,21 +68,15 @@ Tensor query_buffer(PlanBuilder& plan, const NormQkvRope& op) {
 
 void rotate_and_store(PlanBuilder& plan, const NormQkvRope& op, const Tensor& q, const Tensor& k, const Tensor& v) {
   const Shape kv_shape = op.q.shape().with(2, op.key_cache.size(1));
-  const auto normalise = [&](const Tensor& heads, const Tensor& norm_weight) {
+  const auto normalised = [&](const Tensor& heads, const Tensor& norm_weight) {
     if (norm_weight) plan(RmsNorm{.x = heads, .weight = widened(plan, norm_weight), .eps = op.eps, .y = heads});
+    return heads;
   };
-  const auto rotation = [&](const Tensor& heads, const Tensor& norm_weight) {
-    normalise(heads, norm_weight);
-    const Tensor rotated = heads.slice(-1, 0, 2 * op.frequencies.size(0));
-    if (op.magnitude != 1) plan(Multiply{rotated, Tensor::number(op.magnitude), rotated});
-    return Rope{.x = heads, .positions = op.positions, .frequencies = op.frequencies, .style = op.style};
-  };
-  const Tensor keys = k.try_reshape(kv_shape);
-  finish_with(plan, rotation(q.try_reshape(op.q.shape()), op.q_norm_weight), op.q);
-  finish_with(plan, rotation(keys, op.k_norm_weight), keys);
+  rotate_into(plan, op, normalised(q.try_reshape(op.q.shape()), op.q_norm_weight), op.q);
+  const Tensor keys = normalised(k.try_reshape(kv_shape), op.k_norm_weight);
+  rotate_into(plan, op, keys, keys);
   plan(WriteCache{keys, op.key_cache, op.page_table, op.positions});
-  normalise(v.try_reshape(kv_shape), op.v_norm_weight);
-  plan(WriteCache{v.try_reshape(kv_shape), op.value_cache, op.page_table, op.positions});
+  plan(WriteCache{normalised(v.try_reshape(kv_shape), op.v_norm_weight), op.value_cache, op.page_table, op.positions});
 }
 
 void decompose(const NormQkvRope& op, PlanBuilder& plan) {
@@ -88,6 +89,34 @@ void decompose(const NormQkvRope& op, PlanBuilder& plan) {
   const Tensor k = plan(Linear{h, op.k_weight, widened(plan, op.k_bias), op.precision});
   const Tensor v = plan(Linear{h, op.v_weight, widened(plan, op.v_bias), op.precision});
   rotate_and_store(plan, op, q, k, v);
+}
+
+void infer(LatentRope& op, const Check& check) {
+  check.rank(op.q, 4, "[sequences, tokens, heads, rotary]");
+  check.rank(op.norm_weight, 1, "[latent]");
+  check.rank(op.frequencies, 1, "[rotary width / 2]");
+  check_rotary_width(2 * op.frequencies.size(0), op.q.size(3));
+  require(op.eps >= 0, "eps is {}, expected 0 or more", op.eps);
+  const int64_t width = op.norm_weight.size(0) + op.q.size(3);
+  check.shape(op.kv, {op.q.size(0), op.q.size(1), width}, "[sequences, tokens, latent + rotary]");
+  check_paging(check, op.q, op.cache, op.page_table, op.positions);
+  check.shape(op.cache, {op.cache.size(0), 1, op.cache.size(2), width}, "[pages, 1, page_size, latent + rotary]");
+  check.output(op.y, op.q.shape());
+}
+
+void decompose(const LatentRope& op, PlanBuilder& plan) {
+  const auto own_copy = [&](const Tensor& x) {
+    const Tensor copy = plan.temporary(x.shape(), DType::f32);
+    copy_into(plan, x, copy);
+    return copy;
+  };
+  rotate_into(plan, op, own_copy(op.q), op.y);
+  const Tensor head = own_copy(op.kv.expand_dims(2));
+  const Tensor latent = head.slice(3, 0, op.norm_weight.size(0));
+  const Tensor key = head.slice(3, latent.size(3), head.size(3));
+  plan(RmsNorm{.x = latent, .weight = widened(plan, op.norm_weight), .eps = op.eps, .y = latent});
+  rotate_into(plan, op, key, key);
+  plan(WriteCache{head, op.cache, op.page_table, op.positions});
 }
 
 void infer(LinearAdd& op, const Check& check) {

@@ -1,12 +1,14 @@
 // Attention for a decoding step, on the tensor cores.
 //
 // A block owns one token's heads that share a key head, up to eight, and one split of their keys, which are so read
-// once. A warp takes 16 keys at a time, through a tile of its own. Scores have a head in each row. The values are
-// summed transposed, with a head in each column, which takes half of the registers. The last split to finish combines
-// them all, in a fixed order. An 8-bit cache is widened to f16 on its way from the tile to the tensor cores.
+// once. A warp takes 16 keys at a time, or a slice of wide ones, through tiles of its own. Scores have a head in each
+// row. The values are summed transposed, with a head in each column, which takes half of the registers. The last split
+// to finish combines them all, in a fixed order. An 8-bit cache is widened to f16 on its way from the tile to the
+// tensor cores.
 #include "core/independent_rows.hpp"
 #include "cuda/attention/decode.hpp"
 #include "cuda/attention/kv_loader.cuh"
+#include "cuda/hopper/instructions.cuh"
 #include "cuda/runtime/float8.cuh"
 #include "cuda/runtime/prefetch.cuh"
 
@@ -29,6 +31,7 @@ struct Work {
   bool are_combined_later;
   /// The keys are too many to be still in the second-level cache at the next step.
   bool streams;
+  bool values_are_keys;
   int* arrived;
   /// [groups, splits, kHeads, the kernel's dim of values / 4 + 1]
   float4* partials;
@@ -80,16 +83,17 @@ template <int kDim>
 struct QueryHeads {
   static constexpr int kWarps = DecodeTiling<kDim>::kWarps;
   static constexpr int kPieces = (kDim + kWarp * kVec8 - 1) / (kWarp * kVec8);
+  static constexpr int kEach = (kHeads + kWarps - 1) / kWarps;
 
   struct Raw {
-    RawVec8 pieces[kHeads / kWarps][kPieces];
+    RawVec8 pieces[kEach][kPieces];
   };
 
   /// Where the group has too few heads, the last is repeated.
   __device__ __forceinline__ static Raw load(const AttentionView& a, const HeadGroup& group) {
     Raw raw;
 #pragma unroll
-    for (int i = 0; i < kHeads / kWarps; ++i) {
+    for (int i = 0; i < kEach; ++i) {
       const Floats q = a.q.at(group.sequence, group.token, group.first_head + ::min(head(i), group.heads - 1));
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
@@ -102,7 +106,8 @@ struct QueryHeads {
   template <DType kDType>
   __device__ __forceinline__ void put(const AttentionView& a, const Raw& raw) {
 #pragma unroll
-    for (int i = 0; i < kHeads / kWarps; ++i) {
+    for (int i = 0; i < kEach; ++i) {
+      if (kHeads % kWarps != 0 && head(i) >= kHeads) break;
       Vec8 vectors[kPieces];
       const float excess = shrink_query<kDType>(raw.pieces[i], a.q.first.dtype, ::min(kWarp, kDim / kVec8), vectors);
 #pragma unroll
@@ -126,7 +131,8 @@ class WarpAttention {
   using Tile = WarpTile<kCache, kDim>;
   static constexpr DType kDType = kMultiplied<kCache>;
   static constexpr bool kIsFloat8 = kCache == DType::f8_e4m3;
-  static constexpr int kValueDim = DecodeTiling<kDim>::kValueDim;
+  using Tiling = DecodeTiling<kDim>;
+  static constexpr int kColumns = Tiling::kColumns;
 
  public:
   __device__ explicit WarpAttention(const QueryHeads<kDim>& queries)
@@ -146,6 +152,7 @@ class WarpAttention {
     } else {
       score(tile, scores);
     }
+    if constexpr (Tiling::kSlices > 1) add_up_slices(scores);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int key = first + i / 2 * 8 + lane() % 4 * 2 + i % 2;
@@ -166,11 +173,16 @@ class WarpAttention {
     });
   }
 
-  __device__ __forceinline__ void publish(WarpSums<kValueDim>& to) const {
+  /// compute-sanitizer reports false races unless all teams have met equally often by the block's next barrier.
+  __device__ static void sit_out_turn() {
+    if constexpr (Tiling::kSlices > 1) meet_team(), meet_team();
+  }
+
+  __device__ __forceinline__ void publish(WarpSums<kColumns>& to) const {
     const float total = reduce_lanes(softmax_.total, Add(), 4);
     if (lane() % 4 == 0) to.softmax[lane() / 4] = {softmax_.top, total};
 #pragma unroll
-    for (int i = 0; i < kValueDim / 4; ++i) {
+    for (int i = 0; i < kColumns / 4; ++i) {
       const int column = kIsFloat8 ? i / 4 * 16 + lane() / 4 * 2 + i / 2 % 2 : i / 2 * 8 + lane() / 4;
       to.values[lane() % 4 * 2 + i % 2][column] = sums_[i / 4][i % 4];
     }
@@ -179,13 +191,13 @@ class WarpAttention {
  private:
   __device__ __forceinline__ void score(const Tile& tile, float (&scores)[2][4]) const {
 #pragma unroll
-    for (int j = 0; j < kDim / 32; ++j) {
+    for (int j = 0; j < kColumns / 32; ++j) {
       uint32_t q[4];
-      load_fragments<false>(q, &queries_.values[lane() % 8][32 * j + lane() / 8 * 8]);
+      load_fragments<false>(q, &queries_.values[lane() % 8][Tiling::first_column() + 32 * j + lane() / 8 * 8]);
 #pragma unroll
       for (int n = 0; n < 2; ++n) {
         uint32_t keys[4];
-        load_fragments<false>(keys, &tile.keys[8 * n + lane() % 8][32 * j + lane() / 8 * 8]);
+        load_fragments<false>(keys, &tile[8 * n + lane() % 8][32 * j + lane() / 8 * 8]);
         multiply_add<kDType>(scores[n], {q[0], 0, q[1], 0}, keys[0], keys[1]);
         multiply_add<kDType>(scores[n], {q[2], 0, q[3], 0}, keys[2], keys[3]);
       }
@@ -195,16 +207,32 @@ class WarpAttention {
   /// A lane gets four neighbouring columns of a key, and so takes the same of its query.
   __device__ __forceinline__ void score_float8(const Tile& tile, float (&scores)[2][4]) const {
 #pragma unroll
-    for (int j = 0; j < kDim / 32; ++j) {
+    for (int j = 0; j < kColumns / 32; ++j) {
       uint32_t codes[4];
-      load_fragments<false>(codes, &tile.keys[lane() % 16][32 * j + lane() / 16 * 16]);
+      load_fragments<false>(codes, &tile[lane() % 16][32 * j + lane() / 16 * 16]);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const auto q =
-            *reinterpret_cast<const uint2*>(&queries_.values[lane() / 4][32 * j + i / 2 * 16 + lane() % 4 * 4]);
+        const auto q = *reinterpret_cast<const uint2*>(
+            &queries_.values[lane() / 4][Tiling::first_column() + 32 * j + i / 2 * 16 + lane() % 4 * 4]);
         const uint2 key = widen_e4m3(codes[i]);
         multiply_add<kDType>(scores[i % 2], {q.x, 0, q.y, 0}, key.x, key.y);
       }
+    }
+  }
+
+  __device__ static void meet_team() { meet_threads<Tiling::kSlices * kWarp>(1 + Tiling::team()); }
+
+  __device__ __forceinline__ static void add_up_slices(float (&scores)[2][4]) {
+    __shared__ float4 of_slices[Tiling::kTeams][Tiling::kSlices][kWarp];
+    auto& parts = of_slices[Tiling::team()];
+    meet_team();
+    parts[threadIdx.x / kWarp % Tiling::kSlices][lane()] = {scores[0][0], scores[0][1], scores[1][0], scores[1][1]};
+    meet_team();
+    for (auto& pair : scores) pair[0] = pair[1] = 0;
+#pragma unroll
+    for (const auto& part : parts) {
+      const auto [a, b, c, d] = part[lane()];
+      scores[0][0] += a, scores[0][1] += b, scores[1][0] += c, scores[1][1] += d;
     }
   }
 
@@ -212,10 +240,10 @@ class WarpAttention {
   /// with 8 bits the fragment has the even columns first, and then the odd ones.
   __device__ __forceinline__ static void for_each_value_fragment(const Tile& tile, const auto& visit) {
 #pragma unroll
-    for (int m = 0; m < kValueDim / 16; m += 1 + kIsFloat8) {
+    for (int m = 0; m < kColumns / 16; m += 1 + kIsFloat8) {
       uint32_t words[4];
       if constexpr (kIsFloat8) {
-        load_fragments<true>(words, &tile.values[lane() % 16][16 * (m + lane() / 16)]);
+        load_fragments<true>(words, &tile[lane() % 16][16 * (m + lane() / 16)]);
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
           const uint4 pairs =
@@ -224,7 +252,7 @@ class WarpAttention {
           visit(m + i, fragment);
         }
       } else {
-        load_fragments<true>(words, &tile.values[lane() / 16 * 8 + lane() % 8][16 * m + lane() / 8 % 2 * 8]);
+        load_fragments<true>(words, &tile[lane() / 16 * 8 + lane() % 8][16 * m + lane() / 8 % 2 * 8]);
         visit(m, words);
       }
     }
@@ -233,14 +261,14 @@ class WarpAttention {
   const QueryHeads<kDim>& queries_;
   float scale_;
   RunningSoftmax softmax_;
-  float sums_[kValueDim / 16][4] = {};
+  float sums_[kColumns / 16][4] = {};
 };
 
 template <DType kDType, int kDim>
 struct BlockMemory {
   union {
     WarpTiles<kDType, kDim> tiles;
-    WarpSums<DecodeTiling<kDim>::kValueDim> sums;
+    WarpSums<DecodeTiling<kDim>::kColumns> sums;
   } of_warps[DecodeTiling<kDim>::kWarps];
   QueryHeads<kDim> queries;
 };
@@ -293,20 +321,21 @@ struct Partials {
 template <DType kDType, int kDim>
 __device__ __forceinline__ void finish(const Work& work, const HeadGroup& group,
                                        const BlockMemory<kDType, kDim>& memory, int active) {
-  constexpr int kWarps = DecodeTiling<kDim>::kWarps;
+  using Tiling = DecodeTiling<kDim>;
+  constexpr int kSliceQuads = Tiling::kColumns / 4;
   const Partials<kDim> partials{work, int(blockIdx.x % work.groups)};
   const bool is_alone = (work.are_combined_later ? work.splits : active) == 1;
   const auto for_each_quad = [&](const auto& visit) {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < group.heads * partials.kQuads; i += kWarps * kWarp)
+    for (int i = threadIdx.x; i < group.heads * partials.kQuads; i += Tiling::kWarps * kWarp)
       visit(i / partials.kQuads, i % partials.kQuads);
   };
   for_each_quad([&](int head, int quad) {
     Sums sums;
-    sums.add<kWarps>(kWarps, [&](int warp) {
-      const auto& theirs = memory.of_warps[warp].sums;
+    sums.add<Tiling::kTeams>(Tiling::kTeams, [&](int team) {
+      const auto& theirs = memory.of_warps[team * Tiling::kSlices + quad / kSliceQuads].sums;
       return Sums{theirs.softmax[head].x, theirs.softmax[head].y,
-                  reinterpret_cast<const float4*>(theirs.values[head])[quad]};
+                  reinterpret_cast<const float4*>(theirs.values[head])[quad % kSliceQuads]};
     });
     if (is_alone) return write_sums(work.view, group, head, quad, sums);
     float4* own = partials.of(blockIdx.x / work.groups, head);
@@ -332,8 +361,7 @@ __global__ void combine_splits(const __grid_constant__ Work work) {
 }
 
 template <DType kDType, int kDim>
-__global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
-                             kDim <= 128 ? 2 : 3) void attend_heads(const __grid_constant__ Work work) {
+__global__ __launch_bounds__(kMostDecodeWarps* kWarp, 2) void attend_heads(const __grid_constant__ Work work) {
   extern __shared__ int4 storage[];
   auto& memory = *reinterpret_cast<BlockMemory<kDType, kDim>*>(storage);
   auto& own = memory.of_warps[threadIdx.x / kWarp];
@@ -341,7 +369,8 @@ __global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
   const HeadGroup group = find_group(work, blockIdx.x % work.groups);
   trigger_next_launch();
   warm_up(work);
-  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, own.tiles, cache_policy(work.streams));
+  KeyFeed<kDType, kDim> feed(work.view, group, split, work.splits, work.values_are_keys, own.tiles,
+                             cache_policy(work.streams));
   const auto& share = feed.share();
   const bool has_few_keys = share.range.last - share.range.first <= kFewKeys;
   if (has_few_keys) ask_for(work.upcoming);
@@ -358,9 +387,27 @@ __global__ __launch_bounds__(DecodeTiling<kDim>::kWarps* kWarp,
       [&](const auto& tile, int first) { return attention.meet_keys(tile, first, share.range, work.view.softcap); },
       [&](const auto& tile, const auto& weights) { attention.meet_values(tile, weights); });
   if (!has_few_keys) ask_for(work.upcoming);
+  if (share.misses_last_turn()) attention.sit_out_turn();
   attention.publish(own.sums);
   __syncthreads();
   finish(work, group, memory, share.splits);
+}
+
+/// For `groups` blocks in each split.
+int most_splits(const kernels::AttentionCall& call, int groups, int multiprocessors, int dim) {
+  constexpr int64_t kManyKeys = 16384;
+  const int64_t rows = call.sizes.rows();
+  if (groups > LaunchTarget::kCounters) return 1;
+  if (rows <= kIndependentRows) {
+    // The widest heads have too few keys on their way in one block. A few tokens split their keys as one would, so that
+    // their sums do not depend on each other.
+    const int blocks = multiprocessors * (dim == kWidestHead && call.capacity() > kManyKeys ? 2 : 1);
+    return std::max<int64_t>(1, blocks / (call.page_table ? groups / rows : groups));
+  }
+  // Wide heads have few groups, whose last round of blocks would leave memory idle.
+  const int round = 2 * multiprocessors;
+  const bool fills_rounds = 10 * groups >= 9 * round_up(groups, round);
+  return std::max(1, (dim <= 128 || fills_rounds ? multiprocessors : 3 * round) / groups);
 }
 
 template <int kDim>
@@ -368,16 +415,9 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   using Tiling = DecodeTiling<kDim>;
   const Gpu& gpu = Gpu::of(plan);
   const int multiprocessors = std::min(gpu.multiprocessors(), LaunchTarget::kCounters);
-  // A few tokens split their keys as one would, so that their sums do not depend on each other.
   const int64_t rows = call.sizes.rows();
-  const bool is_few = call.page_table && rows <= kIndependentRows && groups <= LaunchTarget::kCounters;
-  // A multiprocessor holds three of the smaller blocks of wide heads. Many tokens fill it twice, which evens them out.
-  const int blocks = std::min(multiprocessors * (kDim <= 128                ? 1
-                                                 : rows <= kIndependentRows ? 3
-                                                                            : 6),
-                              LaunchTarget::kCounters);
-  const int splits = std::max<int64_t>(
-      1, std::min<int64_t>(blocks / (is_few ? groups / rows : groups), ceil_div(call.capacity(), Tiling::kBlockKeys)));
+  const int splits = std::clamp<int64_t>(ceil_div(call.capacity(), Tiling::kBlockKeys), 1,
+                                         most_splits(call, groups, multiprocessors, kDim));
   constexpr int kMostRounds = 2;
   const int64_t rounds =
       ceil_div(std::min(kHeads, call.sizes.group_size) * Partials<kDim>::kQuads, Tiling::kWarps * kWarp) *
@@ -388,25 +428,31 @@ void plan_with_dim(const kernels::AttentionCall& call, PlanBuilder& plan, int gr
   const auto kernel = dtype == DType::f16    ? attend_heads<DType::f16, kDim>
                       : dtype == DType::bf16 ? attend_heads<DType::bf16, kDim>
                                              : attend_heads<DType::f8_e4m3, kDim>;
-  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel));
+  const int shared_bytes =
+      is_float8(dtype) ? sizeof(BlockMemory<DType::f8_e4m3, kDim>) : sizeof(BlockMemory<DType::f16, kDim>);
+  gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), shared_bytes);
   // A block on every multiprocessor, idle or not, leaves each of them room for just one of the next launch.
   const Grid grid{.blocks = std::max(groups * splits, multiprocessors),
                   .threads = Tiling::kWarps * kWarp,
-                  .shared_bytes = int(is_float8(dtype) ? sizeof(BlockMemory<DType::f8_e4m3, kDim>)
-                                                       : sizeof(BlockMemory<DType::f16, kDim>)),
-                  .is_even = groups * splits <= multiprocessors};
+                  .shared_bytes = shared_bytes,
+                  .is_even = rows == 1 && groups * splits <= multiprocessors,
+                  .is_long = true};
   constexpr int64_t kMostKeptValues = 1 << 19;
   const bool streams = call.capacity() * call.sizes.sequences * call.sizes.kv_heads() * kDim > kMostKeptValues;
   plan.launch([=](const Run& run) {
+    const bool values_are_keys = run.data(call.keys) == run.data(call.values) &&
+                                 call.sizes.value_dim <= call.sizes.dim &&
+                                 std::ranges::equal(call.keys.byte_strides(), call.values.byte_strides());
     const Work work{call.bind(run),
                     groups_per_key_head,
                     groups,
                     splits,
                     are_combined_later,
                     streams,
+                    values_are_keys,
                     LaunchTarget::of(run).counters,
                     run.data<float4>(partials),
-                    WeightPrefetch::after(run)};
+                    WeightPrefetch::after(run, WeightPrefetch::kBesideMixer)};
     launch(run, kernel, grid, work);
     if constexpr (kDim > 128) {
       const Grid heads{.blocks = groups * kHeads, .threads = Partials<kDim>::kQuads, .may_be_padded = true};

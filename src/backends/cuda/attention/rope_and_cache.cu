@@ -2,6 +2,7 @@
 // together, but for that of the page.
 #include "cuda/attention/rope_and_cache.hpp"
 #include "cuda/attention/rotation.cuh"
+#include "kernels/rotary_heads.hpp"
 
 namespace frit::cuda {
 namespace {
@@ -11,38 +12,44 @@ constexpr int kMaxDim = 1024;
 constexpr int kHeadsTogether = 8;
 constexpr int kManyHeads = 1024;
 
+/// The queries, the keys or the values.
+struct Part {
+  const float* x;
+  int64_t head_stride;
+  Floats norm_weight;
+  int heads;
+  int dim;
+  int first_block;
+};
+
 struct TokenHeads {
   Rotary rotary;
-  const float* products[3];
-  Floats norm_weights[3];
+  Part parts[3];
   Rows q;
   float eps;
-  /// Of the queries, and of the keys or the values.
-  int heads[2];
-  int blocks[2];
 };
 
 /// What each of the heads from `x` on is multiplied by. A thread sums the squares of two values of each.
 template <int kHeads>
-__device__ __forceinline__ void find_head_scales(const float* x, int heads, int dim, float eps,
+__device__ __forceinline__ void find_head_scales(const Part& part, const float* x, int heads, float eps,
                                                  float (&scales)[kHeads]) {
-  __shared__ float parts[kHeads][kMaxDim / kHeadPart];
+  __shared__ float sums[kHeads][kMaxDim / kHeadPart];
   float values[2 * kHeads];
 #pragma unroll
   for (int i = 0; i < 2 * kHeads; ++i) {
     const int at = i % 2 * blockDim.x + threadIdx.x;
-    values[i] = i / 2 < heads && at < dim ? x[i / 2 * dim + at] : 0;
+    values[i] = i / 2 < heads && at < part.dim ? x[i / 2 * part.head_stride + at] : 0;
   }
 #pragma unroll
   for (int i = 0; i < 2 * kHeads; ++i) {
-    const float part = squares_of_part(values[i]);
-    if (threadIdx.x % kHeadPart == 0) parts[i / 2][(i % 2 * blockDim.x + threadIdx.x) / kHeadPart] = part;
+    const float sum = squares_of_part(values[i]);
+    if (threadIdx.x % kHeadPart == 0) sums[i / 2][(i % 2 * blockDim.x + threadIdx.x) / kHeadPart] = sum;
   }
   __syncthreads();
   float squares = 0;
 #pragma unroll 4
-  for (int i = 0; i < 2 * blockDim.x / kHeadPart; ++i) squares += parts[lane() % kHeads][i];
-  const float scale = head_scale(squares, dim, eps);
+  for (int i = 0; i < 2 * blockDim.x / kHeadPart; ++i) squares += sums[lane() % kHeads][i];
+  const float scale = head_scale(squares, part.dim, eps);
 #pragma unroll
   for (int h = 0; h < kHeads; ++h) scales[h] = __shfl_sync(kAllLanes, scale, h);
 }
@@ -51,16 +58,18 @@ template <int kHeads>
 __global__ __launch_bounds__(kMaxDim / 2, 2) void rotate_and_store_heads(const __grid_constant__ TokenHeads call) {
   const Rotary& r = call.rotary;
   const int token = blockIdx.y;
-  const int beyond_queries = int(blockIdx.x) - call.blocks[0];
-  const int matrix = beyond_queries < 0 ? 0 : beyond_queries < call.blocks[1] ? 1 : 2;
-  const int head = (matrix == 0 ? blockIdx.x : beyond_queries - (matrix - 1) * call.blocks[1]) * kHeads;
-  const int heads = call.heads[matrix > 0] - head;
-  const float* x = call.products[matrix] + (int64_t{token} * call.heads[matrix > 0] + head) * r.dim;
-  const Floats norm_weight = call.norm_weights[matrix];
+  const int matrix = (blockIdx.x >= call.parts[1].first_block) + (blockIdx.x >= call.parts[2].first_block);
+  const Part& part = call.parts[matrix];
+  const int head = (blockIdx.x - part.first_block) * kHeads;
+  const int heads = part.heads - head;
+  const int64_t first_row = int64_t{token} * part.heads + head;
+  const float* x = part.x + first_row * part.head_stride;
+  const Floats norm_weight = part.norm_weight;
   const int pair = threadIdx.x;
   const bool rotates = matrix < 2 && pair < r.pairs;
   const int first = rotates && !r.interleaved ? pair : 2 * pair;
-  const int places[] = {::min(first, r.dim - 1), ::min(first + (rotates && !r.interleaved ? r.pairs : 1), r.dim - 1)};
+  const int places[] = {::min(first, part.dim - 1),
+                        ::min(first + (rotates && !r.interleaved ? r.pairs : 1), part.dim - 1)};
   warm_up(call);
   trigger_next_launch();
   if (kHeads == 1 && head == 0 && norm_weight)
@@ -74,21 +83,21 @@ __global__ __launch_bounds__(kMaxDim / 2, 2) void rotate_and_store_heads(const _
   float scales[kHeads];
 #pragma unroll
   for (int h = 0; h < kHeads; ++h) {
-    values[h] = h < heads ? float2{x[h * r.dim + places[0]], x[h * r.dim + places[1]]} : float2{};
+    values[h] = h < heads ? float2{x[h * part.head_stride + places[0]], x[h * part.head_stride + places[1]]} : float2{};
     scales[h] = 1;
   }
   const float2 weights = norm_weight ? float2{norm_weight[places[0]], norm_weight[places[1]]} : float2{1, 1};
-  if (norm_weight) find_head_scales(x, heads, r.dim, call.eps, scales);
+  if (norm_weight) find_head_scales(part, x, heads, call.eps, scales);
 
   const kernels::Slot slot =
       matrix > 0 ? r.paging.slot_to_write(token / r.tokens_per_sequence, position.get()) : kernels::Slot{};
-  const Floats q = call.q[token] + head * r.dim;
+  const Floats q = call.q[first_row];
   const kernels::CachedRow y = matrix > 0 ? r.caches[matrix - 1].at(slot, head) : kernels::CachedRow{q.data, q.dtype};
-  const int64_t head_stride = matrix > 0 ? r.caches[matrix - 1].head_stride : r.dim;
+  const int64_t head_stride = matrix > 0 ? r.caches[matrix - 1].head_stride : call.q.stride;
   const kernels::Rotation rotation = RotaryFactors::at(position.get(), frequency);
   const auto of_first = RotaryFactors::of(rotation, r.magnitude, weights, /*is_second=*/false);
   const auto of_second = RotaryFactors::of(rotation, r.magnitude, {weights.y, weights.x}, /*is_second=*/true);
-  if (slot.page < 0 || first >= r.dim) return;
+  if (slot.page < 0 || first >= part.dim) return;
 #pragma unroll
   for (int h = 0; h < kHeads; ++h) {
     const float a = values[h].x * scales[h];
@@ -105,6 +114,48 @@ __global__ __launch_bounds__(kMaxDim / 2, 2) void rotate_and_store_heads(const _
   if (matrix == 0) return store_with([&](int64_t i, float value) { q.set(i, value); });
   store_with([&](int64_t i, float value) { y.set(i, value); });
 }
+
+void plan_heads(const kernels::RotaryHeads& call, PlanBuilder& plan) {
+  const int together = call.parts[0].x.size(0) >= kManyHeads ? kHeadsTogether : 1;
+  plan.launch([=](const Run& run) {
+    const auto& [queries, keys, values] = call.parts;
+    TokenHeads work{{int(keys.dim()),
+                     call.is_interleaved,
+                     int(call.frequencies.size(0)),
+                     float(call.magnitude),
+                     kernels::floats(run, call.frequencies),
+                     kernels::indices(run, call.positions),
+                     int(call.positions.size(1)),
+                     kernels::bind_paging(run, keys.y, call.page_table),
+                     {kernels::bind_cache(run, keys.y), kernels::bind_cache(run, values.y)}},
+                    {},
+                    kernels::rows(run, queries.y),
+                    float(call.eps)};
+    int blocks = 0;
+    for (size_t i = 0; i < call.parts.size(); ++i) {
+      const auto& [x, norm_weight, y, heads] = call.parts[i];
+      work.parts[i] = {run.data<float>(x), x.stride(0),    kernels::floats(run, norm_weight),
+                       int(heads),         int(x.size(1)), blocks};
+      blocks += ceil_div(heads, together);
+    }
+    launch(run, together > 1 ? rotate_and_store_heads<kHeadsTogether> : rotate_and_store_heads<1>,
+           {.blocks = blocks,
+            .threads = int(round_up(ceil_div(call.widest_dim(), 2), kWarp)),
+            .layers = int(call.tokens()),
+            .may_be_padded = true},
+           work);
+  });
+}
+
+bool plan_latent_rope(const ops::LatentRope& op, PlanBuilder& plan) {
+  const auto fits = [](int64_t dim) { return dim > 0 && dim <= kMaxDim; };
+  if (!fits(op.q.size(3)) || !fits(op.norm_weight.size(0)) || !ops::has_dense_rows(op.cache)) return false;
+  if (op.positions.elements() > kMaxRotaryTokens || op.q.elements() > INT32_MAX) return false;
+  plan_heads(kernels::RotaryHeads::of(op, plan), plan);
+  return true;
+}
+
+const Kernel<ops::LatentRope> latent_rope(kFloats, plan_latent_rope);
 
 }  // namespace
 
@@ -131,27 +182,8 @@ Rotary Rotary::bind(const Run& run, const ops::NormQkvRope& op) {
           {kernels::bind_cache(run, op.key_cache), kernels::bind_cache(run, op.value_cache)}};
 }
 
-void plan_rotary(const ops::NormQkvRope& given, std::span<const Tensor> products, PlanBuilder& plan) {
-  const ops::NormQkvRope op = Rotary::staged(given, plan);
-  const Tensor y = ops::output_as(plan, op.q, products[0].shape());
-  const int heads[] = {int(op.q.size(2)), int(op.key_cache.size(1))};
-  const int together = y.size(0) * heads[0] >= kManyHeads ? kHeadsTogether : 1;
-  const int blocks[] = {int(ceil_div(heads[0], together)), int(ceil_div(heads[1], together))};
-  const Grid grid{.blocks = blocks[0] + 2 * blocks[1],
-                  .threads = int(round_up(ceil_div(op.key_cache.size(3), 2), kWarp)),
-                  .layers = int(y.size(0)),
-                  .may_be_padded = true};
-  plan.launch([=, q = products[0], k = products[1], v = products[2]](const Run& run) {
-    launch(run, together > 1 ? rotate_and_store_heads<kHeadsTogether> : rotate_and_store_heads<1>, grid,
-           {Rotary::bind(run, op),
-            {run.data<float>(q), run.data<float>(k), run.data<float>(v)},
-            {kernels::floats(run, op.q_norm_weight), kernels::floats(run, op.k_norm_weight),
-             kernels::floats(run, op.v_norm_weight)},
-            kernels::rows(run, y),
-            float(op.eps),
-            {heads[0], heads[1]},
-            {blocks[0], blocks[1]}});
-  });
+void plan_rotary(const ops::NormQkvRope& op, std::span<const Tensor> products, PlanBuilder& plan) {
+  plan_heads(kernels::RotaryHeads::of(op, products, plan), plan);
 }
 
 }  // namespace frit::cuda

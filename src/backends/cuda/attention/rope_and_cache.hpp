@@ -7,6 +7,8 @@
 
 namespace frit::cuda {
 
+inline constexpr int64_t kMaxRotaryTokens = 65535;
+
 struct Rotary {
   static bool covers(const ops::NormQkvRope& op);
   /// The call with its small tensors contiguous, as `bind` needs them.
@@ -25,7 +27,7 @@ struct Rotary {
 };
 
 /// All of that in one launch. `products` are those of q, k and v: contiguous f32, with a row for each of at
-/// most 65,535 tokens.
+/// most `kMaxRotaryTokens`.
 void plan_rotary(const ops::NormQkvRope& op, std::span<const Tensor> products, PlanBuilder& plan);
 
 }  // namespace frit::cuda

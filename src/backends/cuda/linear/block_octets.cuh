@@ -47,12 +47,12 @@ __device__ __forceinline__ float4 lifted_dots(const uint32_t (*weights)[2], cons
   return {__int_as_float(d.x), __int_as_float(d.y), __int_as_float(d.z), __int_as_float(d.w)};
 }
 
-/// The two panels follow each other at `unit`, in shared memory, where `groups` are the octets' too. As it is done with
-/// each part of `x`, it loads what follows in the span's `own` octets, and then in the `next`.
+/// The two panels follow each other at `unit`, in shared memory, where the octets' `groups` and the codebooks are too.
+/// As it is done with each part of `x`, it loads what follows in the span's `own` octets, and then in the `next`.
 template <class Format, int kOctets>
-__device__ __forceinline__ void multiply_octets(std::byte* unit, const float4* groups, HeldOctets<kOctets>& x,
-                                                const RoundedOctet* own, const RoundedOctet* next,
-                                                float (&sums)[kOctets][4]) {
+__device__ __forceinline__ void multiply_octets(std::byte* unit, const float4* groups, const uint32_t* codebooks,
+                                                HeldOctets<kOctets>& x, const RoundedOctet* own,
+                                                const RoundedOctet* next, float (&sums)[kOctets][4]) {
   constexpr int kHalves = Format::kGroup / 16;
   constexpr bool kIsSigned = !Format::kHasMin;
   const unsigned quarter = threadIdx.x % 4;
@@ -61,8 +61,7 @@ __device__ __forceinline__ void multiply_octets(std::byte* unit, const float4* g
     const int first = group * kGroupValues % Format::kValues;
     const int lift = lift_of<Format>(group);
     const auto block = [&](int side) {
-      return PackedBlock<Format>{unit + side * Span<Format>::kBytes, 0, lane() / 4,
-                                 group * kGroupValues / Format::kValues};
+      return StagedBlock<Format>(unit + side * Span<Format>::kBytes, group * kGroupValues / Format::kValues, codebooks);
     };
     uint32_t weights[2][2];
 #pragma unroll

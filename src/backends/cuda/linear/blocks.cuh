@@ -85,6 +85,25 @@ struct PackedBlock : ScalarReader {
   unsigned block;
 };
 
+inline constexpr int kCodebookBytes = sizeof kernels::kCodebooks;
+
+/// Lookups at random are much quicker in shared memory than through the first-level cache. The whole block calls this,
+/// and then synchronises.
+__device__ inline void stage_codebooks(uint32_t* to) {
+#pragma unroll 6
+  for (int i = threadIdx.x; i < kernels::kCodebookWords; i += blockDim.x) to[i] = kernels::kCodebooks[i];
+}
+
+/// A block of a panel's span in shared memory, in the row of this lane's fragments.
+template <class Format>
+struct StagedBlock : PackedBlock<Format> {
+  __device__ StagedBlock(std::byte* unit, unsigned block, const uint32_t* staged)
+      : PackedBlock<Format>(unit, 0, lane() / 4, block), codebooks(staged) {}
+  __device__ uint32_t codebook(uint32_t entry) const { return codebooks[entry]; }
+
+  const uint32_t* codebooks;
+};
+
 /// Eight values of one row, from `column` on, of a matrix in either layout.
 template <class Format>
 __device__ Vec8 dequantise_vec8(std::byte* matrix, int64_t row_bytes, bool is_packed, int64_t row, uint64_t column) {

@@ -19,6 +19,27 @@ __device__ inline uint4 load_dense_weights(const std::byte* at) {
   return v;
 }
 
+/// `weights` are [piece, panel], and `x` is [piece, octet].
+template <int kPieces, int kOctets>
+__device__ __forceinline__ void multiply_pieces(DType dtype, const uint4 (&weights)[kPieces][2],
+                                                const uint4 (&x)[kPieces][kOctets], float (&sums)[kOctets][4]) {
+  const auto multiply = [&]<DType kDType>() {
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) {
+      const auto& [upper, lower] = weights[i];
+      for (int octet = 0; octet < kOctets; ++octet) {
+        multiply_add<kDType>(sums[octet], {upper.x, lower.x, upper.y, lower.y}, x[i][octet].x, x[i][octet].y);
+        multiply_add<kDType>(sums[octet], {upper.z, lower.z, upper.w, lower.w}, x[i][octet].z, x[i][octet].w);
+      }
+    }
+  };
+  if (dtype == DType::bf16) {
+    multiply.template operator()<DType::bf16>();
+  } else {
+    multiply.template operator()<DType::f16>();
+  }
+}
+
 /// `rows` are the span's starts in this lane's row of each panel, and `columns` is how many the rows have from there
 /// on. `input(octet, piece)` gives this lane's eight values of its token. `kAtOnce` pieces are on their way together.
 template <int kAtOnce, int kOctets>
@@ -53,21 +74,7 @@ __device__ __forceinline__ void multiply_dense_span(DType dtype, const std::byte
         weights[i + 1][side] = shuffle_xor(theirs, 4);
       }
     }
-    const auto multiply = [&]<DType kDType>() {
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const auto& [upper, lower] = weights[i];
-        for (int octet = 0; octet < kOctets; ++octet) {
-          multiply_add<kDType>(sums[octet], {upper.x, lower.x, upper.y, lower.y}, x[i][octet].x, x[i][octet].y);
-          multiply_add<kDType>(sums[octet], {upper.z, lower.z, upper.w, lower.w}, x[i][octet].z, x[i][octet].w);
-        }
-      }
-    };
-    if (dtype == DType::bf16) {
-      multiply.template operator()<DType::bf16>();
-    } else {
-      multiply.template operator()<DType::f16>();
-    }
+    multiply_pieces(dtype, weights, x, sums);
   }
 }
 

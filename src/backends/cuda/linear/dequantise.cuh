@@ -17,33 +17,18 @@ inline constexpr int kStepValues = 16;
 template <class Format>
 class SpanDequantiser {
  public:
-  __device__ __forceinline__ explicit SpanDequantiser(std::byte* unit) : unit_(unit) {
-#pragma unroll
-    for (int i = 0; i < kGroups / 4; ++i) {
-      const unsigned first = (4 * i | quarter()) * Format::kGroup;
-      const int group = first % Format::kValues / Format::kGroup;
-      const float scale = Format::scale(block_at(first), group);
-      if constexpr (Format::kHasMin) {
-        const float min = Format::min(block_at(first), group);
-        // Beside this, the last place of a float counts 1.
-        constexpr float kWhole = 0x1p23F;
-        const float lifted = fmaf(__saturatef(__fdividef(min, scale * kLargestQuant)), kLargestQuant, kWhole);
-        factors_[i] = __floats2half2_rn(scale, fmaf(scale, lifted - kWhole, -min));
-        nearest_[i] = __byte_perm(__float_as_uint(lifted), kBaseBits, 0x5050);
-      } else {
-        factors_[i] = __float2half2_rn(scale);
-      }
-    }
-  }
+  __device__ __forceinline__ SpanDequantiser(std::byte* unit, const uint32_t* codebooks)
+      : unit_(unit), codebooks_(codebooks) {}
 
   /// This lane's four weights of a step, as the pairs of columns 0 and 2, and 1 and 3. Steps are asked for in order.
   __device__ __forceinline__ void dequantise(int step, uint32_t& first_pair, uint32_t& second_pair) {
     const int first = step * kStepValues;
     if (first % Format::kGroup == 0) {
       const int group = first / Format::kGroup;
-      own_factors_ = __shfl_sync(kAllLanes, factors_[group / 4], group % 4, 4);
-      own_nearest_ = Format::kHasMin ? __shfl_sync(kAllLanes, nearest_[group / 4], group % 4, 4)
-                                     : kBaseBits | Format::kZero * 0x10001;
+      if (group % 4 == 0) find_factors(group | quarter());
+      own_factors_ = __shfl_sync(kAllLanes, factors_, group % 4, 4);
+      own_nearest_ =
+          Format::kHasMin ? __shfl_sync(kAllLanes, nearest_, group % 4, 4) : kBaseBits | Format::kZero * 0x10001;
     }
     const auto weights = [&](uint32_t lifted) {
       const half2 steps = __hsub2(kernels::same_bits<half2>(lifted), kernels::same_bits<half2>(own_nearest_));
@@ -57,19 +42,33 @@ class SpanDequantiser {
   }
 
  private:
-  static constexpr int kGroups = kSpanValues / Format::kGroup;
   static constexpr float kLargestQuant = (1 << Format::kBits) - 1;
   /// Twice 1024 in f16, whose last place counts 1.
   static constexpr uint32_t kBaseBits = 0x64006400;
 
   __device__ static unsigned quarter() { return threadIdx.x % 4; }
-  __device__ PackedBlock<Format> block_at(unsigned value) const {
-    return {unit_, 0, lane() / 4, value / Format::kValues};
+  __device__ StagedBlock<Format> block_at(unsigned value) const { return {unit_, value / Format::kValues, codebooks_}; }
+
+  __device__ __forceinline__ void find_factors(unsigned span_group) {
+    const unsigned first = span_group * Format::kGroup;
+    const int group = first % Format::kValues / Format::kGroup;
+    const float scale = Format::scale(block_at(first), group);
+    if constexpr (Format::kHasMin) {
+      const float min = Format::min(block_at(first), group);
+      // Beside this, the last place of a float counts 1.
+      constexpr float kWhole = 0x1p23F;
+      const float lifted = fmaf(__saturatef(min * reciprocal(scale * kLargestQuant)), kLargestQuant, kWhole);
+      factors_ = __floats2half2_rn(scale, fmaf(scale, lifted - kWhole, -min));
+      nearest_ = __byte_perm(__float_as_uint(lifted), kBaseBits, 0x5050);
+    } else {
+      factors_ = __float2half2_rn(scale);
+    }
   }
 
   std::byte* unit_;
-  half2 factors_[kGroups / 4];
-  uint32_t nearest_[kGroups / 4];
+  const uint32_t* codebooks_;
+  half2 factors_;
+  uint32_t nearest_;
   half2 own_factors_;
   uint32_t own_nearest_;
 };
@@ -78,7 +77,7 @@ class SpanDequantiser {
 template <>
 class SpanDequantiser<FP8_128> {
  public:
-  __device__ __forceinline__ explicit SpanDequantiser(std::byte* unit) : unit_(unit) {
+  __device__ __forceinline__ SpanDequantiser(std::byte* unit, const uint32_t* /*codebooks*/) : unit_(unit) {
     for (int block = 0; block < Span<FP8_128>::kBlocks; ++block)
       scales_[block] =
           __float2half2_rn(FP8_128::scale(PackedBlock<FP8_128>(unit, 0, lane() / 4, block)) * kernels::kE4m3OverF16);

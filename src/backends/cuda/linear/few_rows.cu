@@ -78,9 +78,10 @@ template <class Multiplier, int kOctets>
 __global__ __maxnreg__(kOctets == 1 ? 112 : 128) void multiply_few_rows(const __grid_constant__ Work work) {
   constexpr int kHeight = kOctets * kOctetTokens;
   const Products& p = work.products;
-  Task* const tasks = block_tasks();
+  Task* const tasks = block_tasks(work);
   auto* const partials = reinterpret_cast<Partials<kOctets>*>(block_memory() + work.partials_at);
   trigger_next_launch();
+  if (work.tasks_at > 0) stage_codebooks(block_codebooks());
   if (p.tiles != nullptr) grid_dependency_sync();
   const int64_t all_items = int64_t{p.token_tiles(kHeight)} * work.items_each;
   const int64_t first = quotient(all_items * blockIdx.x, gridDim.x);
@@ -108,6 +109,8 @@ __global__ __maxnreg__(kOctets == 1 ? 112 : 128) void multiply_few_rows(const __
   for (int i = warp_number(); i < count; i += warp_count()) {
     Totals<kOctets> totals(p.spans);
     multiplier.multiply(tasks[i], totals);
+    // Memory would be idle from here until the next product starts.
+    if (i == 0) ask_for(work.upcoming);
     Sums<kOctets>& sums = totals.end_way();
     if (work.ways == 1) {
       Ending<kOctets>(work, tasks[i]).write(p, tasks[i], sums);
@@ -141,6 +144,7 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
   const RowTiles tiles = call.counts ? plan_row_tiles(plan, call.counts, call.tokens(), kHeight) : RowTiles{};
   const TokenOctets tokens = plan_token_octets(call, kHeight, tiles, plan);
   Work sizes{};
+  sizes.tasks_at = has_codebooks(call) ? kCodebookBytes : 0;
   for (size_t i = 0; i < call.matrices.size(); ++i) {
     const auto& [weight, bias, y] = call.matrices[i];
     if (y) sizes.items_of[i] = ceil_div(y.size(1), call.epilogue == Epilogue::gate ? kPanelRows : kItemRows);
@@ -156,7 +160,7 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
   const bool is_split = items < kMaxWarps * 3 / 4 && partial_bytes <= gpu.shared_bytes() / 3;
   sizes.task_spans = is_split ? spans_of_way(spans) : spans;
   sizes.ways = ceil_div(spans, sizes.task_spans);
-  sizes.partials_at = items * sizes.ways * sizeof(Task);
+  sizes.partials_at = sizes.tasks_at + items * sizes.ways * sizeof(Task);
   // Behind a stream of weights even the second-level cache is slow to answer.
   if (has_blocks && !is_split && !call.counts && int64_t(tokens.octets.bytes()) <= gpu.shared_bytes() * 2 / 5)
     sizes.copied_bytes = tokens.octets.bytes();
@@ -175,13 +179,17 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
                       : has_blocks ? multiply_few_rows<BlockMultiplier<kOctets>, kOctets>
                                    : multiply_few_rows<DenseMultiplier<kOctets>, kOctets>;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), gpu.shared_bytes());
-  plan.launch([=](const Run& run) {
+  const auto step = [=](const Run& run) {
     Work work = sizes;
     work.products = Products::bind(run, call, tiles);
     work.octets = run.data(tokens.octets);
     work.squares = run.data<float>(tokens.squares);
+    work.upcoming = WeightPrefetch::after(run, WeightPrefetch::kBetweenProducts);
     launch(run, kernel, grid, work);
-  });
+  };
+  std::vector<Tensor> weights;
+  for (const Projection::Matrix& each : call.matrices) weights.push_back(each.weight);
+  plan.launch(has_blocks && !call.counts ? with_prefetch(step, weights, 0) : step);
 }
 
 }  // namespace

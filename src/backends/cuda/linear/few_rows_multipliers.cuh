@@ -35,7 +35,7 @@ class SpanFeed {
 
   __device__ __forceinline__ void refill() {
     if (ahead_ >= count_) return ring_.refill(nullptr, 0);
-    const Task& task = block_tasks()[ahead_];
+    const Task& task = block_tasks(work_)[ahead_];
     ring_.refill(task.panels[PanelRing::side()] + unsigned(ahead_span_ * task.unit_bytes), task.unit_bytes);
     if (++ahead_span_ == task.spans) ahead_ += warp_count(), ahead_span_ = 0;
   }
@@ -76,7 +76,7 @@ class BlockMultiplier : public SpanFeed<RoundedOctet, kOctets * sizeof RoundedOc
         for (int octet = 0; octet < kOctets; ++octet) groups[octet * kWarp + lane()] = x_.groups[octet];
         x_.load_groups(next);
         Sums<kOctets> sums = {};
-        multiply_octets<Format>(ring_.await(), groups, x_, octets_at(own), next, sums);
+        multiply_octets<Format>(ring_.await(), groups, block_codebooks(), x_, octets_at(own), next, sums);
         __syncwarp();
         refill();
         totals.add(sums);
@@ -130,7 +130,7 @@ class DenseMultiplier {
   __device__ DenseMultiplier(const Work& work, int count) : work_(work) {
     const int first = warp_number();
     if (first >= count || lane() % 4 >= 2) return;
-    const Task& task = block_tasks()[first];
+    const Task& task = block_tasks(work)[first];
     prefetch(own_row(task, lane() % 2), 2 * ::min(kSpanValues, columns_from(task)));
   }
 

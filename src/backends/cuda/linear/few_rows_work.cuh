@@ -3,6 +3,7 @@
 
 #include "cuda/linear/token_octets.hpp"
 #include "cuda/linear/token_spans.cuh"
+#include "cuda/runtime/prefetch.cuh"
 
 namespace frit::cuda::few_rows {
 
@@ -21,10 +22,12 @@ struct Work {
   /// Of a warp's ring. A slot holds one span of two panels.
   int slots;
   int slot_bytes;
-  /// Places in shared memory, after the tasks. Where there are no partial sums, there may be a copy of the octets.
+  /// Places in shared memory, after any codebooks. Where there are no partial sums, there may be a copy of the octets.
+  int tasks_at;
   int partials_at;
   int copied_bytes;
   int rings_at;
+  WeightPrefetch upcoming;
 };
 
 struct alignas(16) Task {
@@ -49,7 +52,10 @@ __device__ inline std::byte* block_memory() {
   extern __shared__ int4 storage[];
   return reinterpret_cast<std::byte*>(storage);
 }
-__device__ inline Task* block_tasks() { return reinterpret_cast<Task*>(block_memory()); }
+__device__ inline uint32_t* block_codebooks() { return reinterpret_cast<uint32_t*>(block_memory()); }
+__device__ inline Task* block_tasks(const Work& work) {
+  return reinterpret_cast<Task*>(block_memory() + work.tasks_at);
+}
 
 __device__ inline Task find_task(const Work& work, int64_t item, int way, int height) {
   const Products& p = work.products;

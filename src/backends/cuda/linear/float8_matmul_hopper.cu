@@ -58,15 +58,16 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_float8_tiles(const __gri
   __shared__ RingBarriers barriers[2];
   Ring tokens(barriers[0], tile_memory(), kTokenSlotBytes, kTokenSlots);
   Ring weights(barriers[1], tile_memory() + kTokenSlots * kTokenSlotBytes, kTilePanels * kPanelBytes, kSpanSlots);
-  if (start_feeds(work, barriers, tokens, Layout::kBlocks, weights, kPanelBytes - Layout::kBytes)) return;
-  for (int number = blockIdx.x, items = work.items(); number < items; number += gridDim.x) {
+  start_rings(barriers);
+  if (is_feeder()) return feed(work, tokens, Layout::kBlocks, weights, kPanelBytes - Layout::kBytes);
+  grid_dependency_sync();
+  for (int number = work.first_number(), items = work.items(); number < items; number += gridDim.x) {
     const Item item = work.item(number);
     const TokenScales<kVectors> scales(work, item);
     float sums[kVectors][4] = {};
     multiply_spans(sums, item.last_span - item.first_span, weights, tokens);
-    if (work.splits == 1) {
-      scales.apply(sums);
-      write_tile(work, item, sums);
+    if (number < work.whole_tiles) {
+      in_chunks<8>(item, scales, sums, [&](const Item& part, auto& some) { write_tile(work, part, some); });
     } else {
       write_partials(work, number, item, sums);
     }

@@ -25,7 +25,11 @@ constexpr int kMaxRows = 8;
 constexpr int kMaxUnits = 1024;
 constexpr int kThreads = kMatVecThreads;
 constexpr int kTeams = kThreads / kPanelRows;
+constexpr int kWarpTeams = kWarp / kPanelRows;
 constexpr int kMaxSlots = 2;
+/// All at once, a launch's early copies would hold up the small loads of the one before it. Where there is time, they
+/// are spread over about four microseconds.
+constexpr int kPace = 500;
 
 /// A step runs from the instruction cache, and the code of all formats would not fit: that makes a small model a tenth
 /// slower. So each of the usual formats has a kernel with only it and Q6_K, which files mix in. This stands for all.
@@ -54,8 +58,12 @@ class Feed {
  public:
   __device__ Feed(const MatVec& m, const MatVecState& state, std::byte* room, int units)
       : m_(m), state_(state), room_(room + threadIdx.x / kPanelRows * m.slots * m.slot_bytes), units_(units) {
+    const unsigned begun = clock();
 #pragma unroll 1
-    for (int i = 0; i < m.slots; ++i) start<0>(threadIdx.x / kPanelRows + i * kTeams);
+    for (int unit = threadIdx.x / kPanelRows; unit < m.slots * kTeams; unit += kTeams) {
+      while (unit < units && unsigned(clock()) - begun < unit / kWarpTeams * m.pace) __nanosleep(32);
+      start<0>(unit);
+    }
   }
 
   /// Multiplies the team's units from `unit` on, while they are before `end` and in one format, and gives the next. A
@@ -129,14 +137,16 @@ template <class InputSpan, DType kUsual>
 __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ MatVec m) {
   constexpr bool kIsFloat8 = kUsual == DType::fp8_128;
   constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan> || kIsFloat8;
+  constexpr bool kIsNarrow = std::is_same_v<InputSpan, NarrowSpan> && !kIsFloat8;
   __shared__ MatVecState state;
   auto* input = matvec_memory<InputSpan>(0);
   auto* sums = reinterpret_cast<float*>(input + m.spans);
-  const int first_run = m.runs_each * blockIdx.x + ::min(int(blockIdx.x), m.longer_blocks);
-  const int panels = 2 * m.run_items * (m.runs_each + (blockIdx.x < m.longer_blocks));
+  const int first_run = m.runs_each * m.heads.block() + ::min(m.heads.block(), m.longer_blocks);
+  const int panels = 2 * m.run_items * (m.runs_each + (m.heads.block() < m.longer_blocks));
   const int units = panels * m.spans;
   auto* epilogues = reinterpret_cast<RowEpilogue*>(sums + units * kPanelRows);
 
+  if (m.heads.own() >= m.heads.count) return wait_for_previous_grid();
   // The ids of experts come from the launch before. The next one starts only once they are there, and so may read them.
   if (m.joins(Choices::Join::rows)) {
     warm_up(m);
@@ -152,14 +162,10 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
     state.span_jumps[threadIdx.x] = find_span_jump(m, threadIdx.x);
   __syncthreads();
 
-  std::conditional_t<kIsFloat8, Float8Feed, Feed> feed(
+  std::conditional_t<kIsFloat8, Float8Feed, std::conditional_t<kIsNarrow, NarrowFeed, Feed>> feed(
       m, state, reinterpret_cast<std::byte*>(epilogues + panels * kPanelRows), units);
-  // Lookups at random are much quicker in shared memory than through the first-level cache.
-  if (kHasBlocks && kUsual == kAnyFormat && m.codebooks_at > 0) {
-#pragma unroll 6
-    for (int i = threadIdx.x; i < kernels::kCodebookWords; i += kThreads)
-      matvec_memory<uint32_t>(m.codebooks_at)[i] = kernels::kCodebooks[i];
-  }
+  if (kHasBlocks && kUsual == kAnyFormat && m.codebooks_at > 0)
+    stage_codebooks(matvec_memory<uint32_t>(m.codebooks_at));
   if (!kHasBlocks) prefetch_dense(m, state, units);
   // Few blocks have heads, and each has more than its slots hold.
   if (kHasBlocks && m.has_whole_heads && threadIdx.x < panels)
@@ -176,18 +182,18 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
     if (pass == 0) {
       // The input comes into shared memory times the norm's weight. The norm's scale is applied at the end.
       if (threadIdx.x >= m.preparers) {
-        read_token<8>(m, m.x[blockIdx.y], (threadIdx.x - m.preparers) * kVec8, (kThreads - m.preparers) * kVec8,
-                      m.spans * kSpanValues, [&](const SpanPair& pair) { stage_input(m, pair, input); });
+        read_token<8>(m, m.x[m.heads.input_row()], (threadIdx.x - m.preparers) * kVec8,
+                      (kThreads - m.preparers) * kVec8, m.spans * kSpanValues,
+                      [&](const SpanPair& pair) { stage_input(m, pair, input); });
       }
+      if constexpr (kIsNarrow) feed.begin();
       __syncthreads();
     }
     [[maybe_unused]] const int end = pass == 0 && m.preparers == 0 ? ::min(units, kTeams) : units;
-    if constexpr (kIsFloat8) {
+    if constexpr (std::is_same_v<InputSpan, NarrowSpan>) {
       if (pass == 0) feed.multiply(input, sums);
     } else if constexpr (kHasBlocks) {
       while (unit < end) unit = feed.template multiply<kUsual>(unit, end, input, sums);
-    } else if constexpr (std::is_same_v<InputSpan, NarrowSpan>) {
-      if (pass == 0) multiply_narrow(m, state, units, input, sums);
     } else {
       for (; unit < end; unit += kTeams) {
         const int index = panel_of(m, unit);
@@ -244,10 +250,9 @@ struct Room {
       : spans(ceil_div(call.x.size(-1), kSpanValues)),
         fixed_bytes(spans * Variant::of(call).span_bytes),
         item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))) {
-    for (const auto& [weight, bias, y] : call.matrices) {
+    for (const auto& [weight, bias, y] : call.matrices)
       slot_bytes = std::max(slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
-      if (kernels::has_codebook(weight.dtype())) codebook_bytes = kernels::kCodebookWords * sizeof(uint32_t);
-    }
+    if (has_codebooks(call)) codebook_bytes = kCodebookBytes;
     fixed_bytes += codebook_bytes;
     int least_slots = 0;
     if (has_float8_weights(call)) {
@@ -255,6 +260,13 @@ struct Room {
       slot_bytes = Float8Feed::kSlotBytes;
       fixed_bytes += feeds * PanelRing::kBarrierBytes;
       least_slots = 1;
+    } else if (has_narrow_weights(call)) {
+      feeds = NarrowFeed::kWarps;
+      slot_bytes = sizeof(NarrowFeed::Slot);
+      most_slots = NarrowFeed::kMaxSlots;
+      least_slots = 1;
+    } else if (!is_block(call.matrices[0].weight.dtype())) {
+      most_slots = 0;
     }
     const int64_t left = kMaxSharedBytes - fixed_bytes - least_slots * feeds * slot_bytes;
     most_items = std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, left / item_bytes});
@@ -266,6 +278,7 @@ struct Room {
   int64_t most_items;
   /// The teams or warps that each have slots.
   int feeds = kTeams;
+  int most_slots = kMaxSlots;
   int slot_bytes = 0;
   int codebook_bytes = 0;
 };
@@ -286,7 +299,7 @@ bool covers(const Projection& call) {
 }
 
 /// `call` is staged. With `choices`, its weights are those of all experts, and `ids` and `gates` complete them.
-void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}, const Tensor& ids = {},
+void plan_launch(const Projection& call, PlanBuilder& plan, int heads = 1, Choices choices = {}, const Tensor& ids = {},
                  const Tensor& gates = {}) {
   const Gpu& gpu = Gpu::of(plan);
   const bool blocks = is_block(call.matrices[0].weight.dtype());
@@ -309,24 +322,31 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
 
   // Some may have no items, but all multiprocessors get as many blocks.
   const int runs = items / sizes.run_items;
-  const int64_t count = round_up(ceil_div(runs, room.most_items / sizes.run_items), gpu.multiprocessors());
+  const int64_t count = round_up(heads * ceil_div(runs, room.most_items / sizes.run_items), gpu.multiprocessors());
   if (count == 0) return;
-  sizes.runs_each = runs / count;
-  sizes.longer_blocks = runs % count;
-  const int most_items = ceil_div(runs, count) * sizes.run_items;
+  const int64_t blocks_each = count / heads;
+  sizes.heads = {heads, int(blocks_each),
+                 heads > 1 ? uint64_t(ceil_div(int64_t{1} << Heads::kFractionBits, blocks_each)) : 0};
+  sizes.runs_each = runs / blocks_each;
+  sizes.longer_blocks = runs % blocks_each;
+  const int most_items = ceil_div(runs, blocks_each) * sizes.run_items;
   const int own_bytes = room.fixed_bytes + most_items * room.item_bytes;
-  sizes.slots =
-      blocks ? std::min(kMaxSlots, (gpu.even_shared_bytes() - own_bytes) / (room.feeds * sizes.slot_bytes)) : 0;
+  sizes.slots = std::min(room.most_slots, (gpu.even_shared_bytes() - own_bytes) / (room.feeds * sizes.slot_bytes));
   const int most_rows = 2 * kPanelRows * most_items;
   sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
+  const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * room.feeds * sizes.slot_bytes;
+  // With less memory on Hopper, two blocks could move in beside one of a launch that stands between.
   const Grid grid{.blocks = count,
                   .threads = kThreads,
-                  .shared_bytes = own_bytes + sizes.slots * room.feeds * sizes.slot_bytes,
-                  .layers = int(call.x.size(0)),
-                  .is_even = true};
+                  .shared_bytes = gpu.is_hopper() ? gpu.even_shared_bytes()
+                                                  : own_bytes + sizes.slots * room.feeds * sizes.slot_bytes,
+                  .layers = int(call.x.size(0) / heads),
+                  .is_even = true,
+                  .is_long = most_items * 2 * room.spans > kMaxSlots * kTeams};
   sizes.codebooks_at = room.codebook_bytes > 0 ? grid.shared_bytes - room.codebook_bytes : 0;
   const auto kernel = Variant::of(call).kernel;
   gpu.allow_shared_memory(reinterpret_cast<const void*>(kernel), gpu.even_shared_bytes());
+  const bool can_wait = count * grid.layers == gpu.multiprocessors() && choices.join != Choices::Join::rows;
   const auto step = [=](const Run& run) {
     MatVec m = sizes;
     static_cast<Products&>(m) = Products::bind(run, call);
@@ -336,16 +356,17 @@ void plan_launch(const Projection& call, PlanBuilder& plan, Choices choices = {}
       m.head_norms[1] = kernels::floats(run, op->k_norm_weight);
       m.head_norms[2] = kernels::floats(run, op->v_norm_weight);
     }
+    if (is_joined || heads > 1) m.matrices[0].rows = m.matrices[1].rows = outputs;
     if (is_joined) {
-      m.matrices[0].rows = m.matrices[1].rows = outputs;
       m.choices.ids = kernels::indices(run, ids);
       m.choices.gates = run.data<float>(gates);
       m.choices.faults = kernels::faults(run);
     }
+    const LaunchTarget& target = LaunchTarget::of(run);
+    m.pace = can_wait && target.overlap && target.was_long && !run.later.empty() ? kPace : 0;
     launch(run, kernel, grid, m);
   };
-  const int64_t early_bytes = int64_t{gpu.multiprocessors()} * sizes.slots * room.feeds * sizes.slot_bytes;
-  plan.launch(blocks && !is_joined ? with_prefetch(step, weights, early_bytes) : step);
+  plan.launch(blocks && !is_joined && heads == 1 ? with_prefetch(step, weights, early_bytes) : step);
 }
 
 }  // namespace
@@ -367,6 +388,23 @@ bool is_quicker_without_rotary(const Projection& call) {
   Projection products = call;
   products.attention.reset();
   return Rotary::covers(*call.attention) && covers(products);
+}
+
+bool plan_head_matvecs(const ops::HeadLinear& op, PlanBuilder& plan) {
+  constexpr int64_t kMostRows = 1 << 19;
+  const int64_t heads = op.x.size(1);
+  const bool is_ready = is_block(op.weight.dtype()) ? op.weight.is_packed() : op.weight.is_contiguous();
+  if (!is_ready || op.y.elements() == 0 || op.x.size(0) > kIndependentRows || heads * op.y.size(2) > kMostRows)
+    return false;
+  Projection call{.x = op.x.select(1, 0),
+                  .matrices = {{kernels::stacked_weights(plan, op.weight)}},
+                  .precision = kernels::precision_called(op.precision)};
+  if (!covers(call)) return false;
+  call.x = op.x;
+  call = with_staged_inputs(call, plan);
+  call.matrices[0].y = ops::output_rows(plan, op.y);
+  plan_launch(call, plan, heads);
+  return true;
 }
 
 bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan) {
@@ -399,8 +437,8 @@ bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan) {
   down.matrices[0].y = ops::output_rows(plan, op.y);
   const Tensor ids = ops::contiguous(plan, op.expert_ids);
   const Tensor gates = ops::contiguous(plan, op.gates);
-  plan_launch(gate_up, plan, {Choices::Join::rows, k, experts, int(hidden), int(spans)}, ids, gates);
-  plan_launch(down, plan, {Choices::Join::columns, k, experts, int(op.x.size(1)), int(spans)}, ids, gates);
+  plan_launch(gate_up, plan, 1, {Choices::Join::rows, k, experts, int(hidden), int(spans)}, ids, gates);
+  plan_launch(down, plan, 1, {Choices::Join::columns, k, experts, int(op.x.size(1)), int(spans)}, ids, gates);
   return true;
 }
 

@@ -11,5 +11,7 @@ bool plan_matvec(const Projection& call, PlanBuilder& plan);
 bool is_quicker_without_rotary(const Projection& call);
 /// As `plan_matvec`, for moe_experts in packed block formats: two launches, which read the chosen ids themselves.
 bool plan_expert_matvecs(const ops::MoeExperts& op, PlanBuilder& plan);
+/// Likewise for head_linear, in one launch.
+bool plan_head_matvecs(const ops::HeadLinear& op, PlanBuilder& plan);
 
 }  // namespace frit::cuda

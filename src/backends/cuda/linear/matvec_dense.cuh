@@ -58,49 +58,106 @@ __device__ inline float multiply_wide(const MatVec& m, const Panel& panel, int s
                                    : multiply_dense<DType::f32>(m, panel, span, x);
 }
 
-/// A warp takes one span of an item's two panels at a time, and gives every column of its product the same token. It
-/// calls `multiply(item, span, the token's pieces, its sums)`.
-__device__ __forceinline__ void for_each_pair(const MatVec& m, int pairs, const NarrowSpan* input, float* sums,
-                                              const auto& multiply) {
-#pragma unroll 1
-  for (int pair = threadIdx.x / kWarp; pair < pairs; pair += kMatVecThreads / kWarp) {
-    const int item = panel_of(m, pair);
-    const int span = pair - item * m.spans;
-    float own[1][4] = {};
-    multiply(
-        item, span, [&](int, int piece) { return input[span].values[4 * piece + lane() % 4]; }, own);
-    if (const int side = lane() % 4; side < 2)
-      sums[((2 * item + side) * m.spans + span) * kPanelRows + lane() / 4] =
-          (side == 0 ? own[0][0] : own[0][2]) * input[span].scale;
+/// One span of one dense row. A block's are numbered in the order of their addresses.
+struct RowSpan {
+  __device__ RowSpan(const MatVec& m, unsigned number) : row(number / m.spans), span(number - row * m.spans) {}
+
+  /// Null if the row is padding.
+  __device__ const std::byte* data(const MatVec& m, const MatVecState& state) const {
+    const Panel panel = state.panels[row / kPanelRows];
+    const WeightMatrix& matrix = m.matrices[panel.matrix];
+    if (panel.first_row + int(row % kPanelRows) >= matrix.rows) return nullptr;
+    return panel.data + row % kPanelRows * matrix.row_bytes + span * kSpanValues * kernels::float_bytes(panel.dtype);
   }
-}
+  __device__ int columns(const MatVec& m) const { return ::min(kSpanValues, m.columns - int(span) * kSpanValues); }
 
-__device__ inline void multiply_narrow(const MatVec& m, const MatVecState& state, int units, const NarrowSpan* input,
-                                       float* sums) {
-  const int row = lane() / 4;
-  for_each_pair(m, units / 2, input, sums, [&](int item, int span, const auto& pieces, float(&own)[1][4]) {
-    const auto row_in = [&](const Panel& panel) {
-      const WeightMatrix& matrix = m.matrices[panel.matrix];
-      return (panel.first_row + row < matrix.rows ? panel.data + row * matrix.row_bytes : matrix.data) +
-             2 * span * kSpanValues;
-    };
-    multiply_dense_span<kSpanPieces>(m.matrices[0].dtype,
-                                     {row_in(state.panels[2 * item]), row_in(state.panels[2 * item + 1])},
-                                     m.columns - span * kSpanValues, pieces, own);
-  });
-}
+  /// Among the block's.
+  unsigned row;
+  unsigned span;
+};
 
-/// Dense weights may still be being written, so before the wait a team only asks the cache for its first unit.
+/// A warp's ring for f16 or bf16. Memory is quickest in long runs, so a slot holds eight spans that follow each other.
+/// Each is a row of the left operand, and meets its own span of the input on the diagonal of the product.
+class NarrowFeed {
+ public:
+  static constexpr int kWarps = kMatVecThreads / kWarp;
+  static constexpr int kMaxSlots = 3;
+  static constexpr int kSlotSpans = 8;
+  using Slot = uint4[kSlotSpans][kSpanValues / kVec8];
+
+  __device__ NarrowFeed(const MatVec& m, const MatVecState& state, std::byte* room, int units)
+      : m_(m),
+        state_(state),
+        slots_(reinterpret_cast<Slot*>(room) + threadIdx.x / kWarp * m.slots),
+        end_(units * kPanelRows) {}
+
+  /// After the wait, as the launch before may write the weights.
+  __device__ __forceinline__ void begin() {
+#pragma unroll 1
+    for (int slot = 0; slot < m_.slots; ++slot) refill(first() + slot * kStep);
+  }
+
+  __device__ __forceinline__ void multiply(const NarrowSpan* input, float* sums) {
+#pragma unroll 1
+    for (int number = first(); number < end_; number += kStep) {
+      const RowSpan own(m_, number + lane() / 4);
+      await_copy_groups<kMaxSlots - 1>(m_.slots - 1);
+      __syncwarp();
+      uint4 weights[kSpanPieces][2] = {};
+      uint4 x[kSpanPieces][1];
+#pragma unroll
+      for (int i = 0; i < kSpanPieces; ++i) weights[i][0] = in_slot(lane() / 4, 4 * i + lane() % 4);
+      __syncwarp();
+      refill(number + m_.slots * kStep);
+#pragma unroll
+      for (int i = 0; i < kSpanPieces; ++i) x[i][0] = input[own.span].values[4 * i + lane() % 4];
+      float products[1][4] = {};
+      multiply_pieces(m_.matrices[0].dtype, weights, x, products);
+      if (lane() % 4 == lane() / 8)
+        sums[(own.row / kPanelRows * m_.spans + own.span) * kPanelRows + own.row % kPanelRows] =
+            (lane() / 4 % 2 == 0 ? products[0][0] : products[0][1]) * input[own.span].scale;
+    }
+  }
+
+ private:
+  static constexpr int kStep = kWarps * kSlotSpans;
+
+  __device__ static int first() { return threadIdx.x / kWarp * kSlotSpans; }
+  /// Odd spans have the halves of each line swapped, which puts a fragment's loads in different banks.
+  __device__ uint4& in_slot(int span, int vector) const { return slots_[oldest_][span][vector ^ span % 2 * 4]; }
+
+  /// Eight lanes copy a span, a line at a time.
+  __device__ __forceinline__ void refill(int number) {
+#pragma unroll
+    for (int half = 0; half < 2 && number < end_; ++half) {
+      const int span = 4 * half + lane() / 8;
+      const RowSpan own(m_, number + span);
+      const std::byte* from = own.data(m_, state_);
+#pragma unroll
+      for (int line = 0; line < 4; ++line) {
+        const int vector = 8 * line + lane() % 8;
+        const bool is_real = from != nullptr && vector * kVec8 < own.columns(m_);
+        copy_async(&in_slot(span, vector), is_real ? from + 16 * vector : m_.matrices[0].data, is_real, cache_policy());
+      }
+    }
+    commit_copies();
+    oldest_ = oldest_ + 1 == m_.slots ? 0 : oldest_ + 1;
+  }
+
+  const MatVec& m_;
+  const MatVecState& state_;
+  Slot* slots_;
+  int end_;
+  int oldest_ = 0;
+};
+
+/// Dense weights may still be being written, so before the wait a thread only asks the cache for one of the first
+/// spans.
 __device__ inline void prefetch_dense(const MatVec& m, const MatVecState& state, int units) {
-  const int unit = threadIdx.x / kPanelRows;
-  if (unit >= units) return;
-  const Panel& panel = state.panels[panel_of(m, unit)];
-  const WeightMatrix& matrix = m.matrices[panel.matrix];
-  const int column = (unit - panel_of(m, unit) * m.spans) * kSpanValues;
-  const int bytes = kernels::float_bytes(panel.dtype);
-  if (panel.first_row + threadIdx.x % kPanelRows >= matrix.rows) return;
-  prefetch(panel.data + threadIdx.x % kPanelRows * matrix.row_bytes + column * bytes,
-           ::min(kSpanValues, m.columns - column) * bytes);
+  if (threadIdx.x >= units * kPanelRows) return;
+  const RowSpan own(m, threadIdx.x);
+  if (const std::byte* data = own.data(m, state); data != nullptr)
+    prefetch(data, own.columns(m) * kernels::float_bytes(state.panels[own.row / kPanelRows].dtype));
 }
 
 }  // namespace frit::cuda

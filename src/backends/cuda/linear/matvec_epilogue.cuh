@@ -47,7 +47,7 @@ __device__ inline RowEpilogue prepare_epilogue(const MatVec& m, const MatVecStat
   const int row = panel.first_row + threadIdx.x % kPanelRows;
   RowEpilogue own{.factors = {1, 0}};
   if (row >= matrix.rows) return own;
-  if (const Floats y = matrix.y[blockIdx.y] + row; matrix.y) own.place = {y.data, y.dtype};
+  if (const Floats y = matrix.y[m.heads.input_row()] + row; matrix.y) own.place = {y.data, y.dtype};
   if (matrix.bias) own.addend = m.joins(Choices::Join::none) ? matrix.bias[row] : m.choices.bias_of(matrix.bias, row);
   if (m.residual) own.addend += m.residual[blockIdx.y][row];
   if (m.epilogue == Epilogue::rope_and_cache) prepare_for_attention(m, panel.matrix, row, own);

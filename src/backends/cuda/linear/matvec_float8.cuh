@@ -2,8 +2,9 @@
 #pragma once
 
 #include "cuda/linear/float8_spans.cuh"
-#include "cuda/linear/matvec_dense.cuh"
+#include "cuda/linear/matvec_work.cuh"
 #include "cuda/linear/panel_ring.cuh"
+#include "cuda/linear/spans.cuh"
 
 namespace frit::cuda {
 
@@ -22,15 +23,22 @@ class Float8Feed {
     for (int slot = 0; slot < m.slots; ++slot) refill(threadIdx.x / kWarp + slot * kWarps);
   }
 
+  /// Every column of a product has the same token.
   __device__ __forceinline__ void multiply(const NarrowSpan* input, float* sums) {
-    for_each_pair(m_, pairs_, input, sums, [&](int item, int span, const auto& pieces, float(&own)[1][4]) {
-      multiply_float8_span(ring_.await(), pieces, own);
+#pragma unroll 1
+    for (int pair = threadIdx.x / kWarp; pair < pairs_; pair += kWarps) {
+      const int item = panel_of(m_, pair);
+      const int span = pair - item * m_.spans;
+      float own[1][4] = {};
+      multiply_float8_span(
+          ring_.await(), [&](int, int piece) { return input[span].values[4 * piece + lane() % 4]; }, own);
       __syncwarp();
-      refill(item * m_.spans + span + m_.slots * kWarps);
-      for (int side = 0; side < 2; ++side) {
-        if (state_.panels[2 * item + side].data == nullptr) own[0][2 * side] = 0;
+      refill(pair + m_.slots * kWarps);
+      if (const int panel = 2 * item + lane() % 4; lane() % 4 < 2) {
+        const float sum = state_.panels[panel].data == nullptr ? 0 : panel % 2 == 0 ? own[0][0] : own[0][2];
+        sums[(panel * m_.spans + span) * kPanelRows + lane() / 4] = sum * input[span].scale;
       }
-    });
+    }
   }
 
  private:

@@ -47,6 +47,22 @@ struct Choices {
   kernels::Faults faults;
 };
 
+/// Each head of head_linear has rows of its own in the weight, the input and the output, and equally many blocks. Any
+/// other product is one head.
+struct Heads {
+  static constexpr int kFractionBits = 40;
+
+  /// This block's. It may be beyond the last.
+  __device__ int own() const { return blockIdx.x * block_reciprocal >> kFractionBits; }
+  __device__ int block() const { return blockIdx.x - own() * blocks_each; }
+  __device__ int input_row() const { return blockIdx.y * count + own(); }
+
+  int count;
+  int blocks_each;
+  /// Rounded up, or 0 for one head.
+  uint64_t block_reciprocal;
+};
+
 struct MatVec : Products {
   __device__ bool joins(Choices::Join how) const { return choices.join == how; }
 
@@ -61,6 +77,8 @@ struct MatVec : Products {
   /// How many units each team has on their way into shared memory, and the room for each.
   int slots;
   int slot_bytes;
+  /// The cycles between one warp's first copy and the next's.
+  int pace;
   /// The first threads, if they prepare their rows' epilogues while the others bring in the input.
   int preparers;
   /// Where the codebooks lie in shared memory, or 0 if no weight needs them.
@@ -68,6 +86,7 @@ struct MatVec : Products {
   Rotary rotary;
   Floats head_norms[3];
   Choices choices;
+  Heads heads;
 };
 
 __device__ inline int panel_of(const MatVec& m, int unit) { return unit * m.span_reciprocal >> 20; }
@@ -98,7 +117,7 @@ __device__ inline Panel find_panel(const MatVec& m, int item, int side) {
   }
   const WeightMatrix& weight = m.matrices[matrix];
   const int row = panel * kPanelRows;
-  int stored_row = row < weight.rows ? row : -1;
+  int stored_row = row < weight.rows ? m.heads.own() * weight.rows + row : -1;
   if (m.joins(Choices::Join::rows)) {
     const int choice = row / (m.choices.spans * kSpanValues);
     const int inside = row - choice * m.choices.spans * kSpanValues;

@@ -10,7 +10,8 @@ namespace frit::cuda {
 /// From Hopper on the copy engine fills it, so that other loads do not queue behind the weights.
 class PanelRing {
  public:
-  static constexpr int kMaxSlots = 4;
+  /// Two keep memory busy. With more on their way, the small loads of this launch and the next wait for microseconds.
+  static constexpr int kMaxSlots = 2;
   /// They come before the slots.
   static constexpr int kBarrierBytes = kMaxSlots * sizeof(Barrier);
 

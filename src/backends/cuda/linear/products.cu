@@ -94,7 +94,8 @@ Products Products::bind(const Run& run, const Projection& call, const RowTiles& 
              .residual = kernels::rows(run, call.residual),
              .tiles = run.data<RowTile>(tiles.tiles),
              .tile_count = run.data<int>(tiles.count),
-             .sources = run.data<int>(call.sources)};
+             .sources = run.data<int>(call.sources),
+             .rows_each = call.interleaves_experts ? int(call.tokens() / call.experts()) : 0};
   for (size_t i = 0; i < call.matrices.size(); ++i) {
     const auto& [weight, bias, y] = call.matrices[i];
     p.matrices[i] = {run.data(weight),
@@ -130,6 +131,11 @@ bool has_block_weights(const Projection& call) {
     const bool pairs_up = call.epilogue != Epilogue::gate || each.weight.dtype() == call.matrices[0].weight.dtype();
     return is_block(each.weight.dtype()) && pairs_up && (!call.counts || each.weight.is_packed());
   });
+}
+
+bool has_codebooks(const Projection& call) {
+  return std::ranges::any_of(call.matrices,
+                             [](const Projection::Matrix& each) { return kernels::has_codebook(each.weight.dtype()); });
 }
 
 bool has_narrow_weights(const Projection& call) {

@@ -37,7 +37,16 @@ struct Products {
   /// `call` has staged inputs, and outputs with dense rows. `tiles` are for a grouped call.
   static Products bind(const Run& run, const Projection& call, const RowTiles& tiles = {});
 
-  FRIT_ANYWHERE kernels::Floats input(int row) const { return x[sources != nullptr ? sources[row] : row]; }
+  FRIT_ANYWHERE kernels::Floats input(int row) const {
+    if (rows_each > 0) return x[row % rows_each * (tokens / rows_each) + row / rows_each];
+    return x[sources != nullptr ? sources[row] : row];
+  }
+  /// It is right for the rows of that expert.
+  FRIT_ANYWHERE kernels::Rows outputs(int matrix, int expert) const {
+    const kernels::Rows& y = matrices[matrix].y;
+    if (rows_each == 0) return y;
+    return {y[expert * (1 - int64_t{tokens})], y.stride * (tokens / rows_each)};
+  }
   FRIT_ANYWHERE int token_tiles(int height) const {
     return tiles != nullptr ? *tile_count : (tokens + height - 1) / height;
   }
@@ -61,6 +70,8 @@ struct Products {
   const RowTile* tiles;
   const int* tile_count;
   const int* sources;
+  /// Of each expert if they are interleaved, and otherwise 0.
+  int rows_each;
 };
 
 /// The call with `x` as aligned dense rows, a dense norm weight and biases, and every block format packed.
@@ -72,6 +83,8 @@ bool has_float8_weights(const Projection& call);
 bool mixes_float8(const Projection& call);
 /// Whether the weights are all in block formats that go together, and a gate and its up projection in the same one.
 bool has_block_weights(const Projection& call);
+/// Whether any of them looks its values up in a codebook.
+bool has_codebooks(const Projection& call);
 /// Whether they are all f16 or all bf16, with aligned rows, and the input may be rounded to that.
 bool has_narrow_weights(const Projection& call);
 

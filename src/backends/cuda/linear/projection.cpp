@@ -17,7 +17,7 @@ namespace {
 using Planner = void (*)(const Projection& call, PlanBuilder& plan);
 
 /// Beyond this many tokens, dequantising the weights once for cuBLASLt is quicker: on Hopper, and before.
-constexpr int64_t kMostDequantisedTokens = 1024;
+int64_t most_dequantised_tokens(const Projection& call) { return has_codebooks(call) ? 1024 : 2048; }
 constexpr int64_t kMostTokensInPasses = 6 * kFewRows;
 
 /// The kernels count in 32 bits.
@@ -30,7 +30,6 @@ bool has_modest_extents(const Projection& call) {
 
 /// Null if none takes the call.
 Planner planner_for_tensor_cores(const Projection& call, const Gpu& gpu) {
-  constexpr int64_t kMaxRotaryTokens = 65535;
   const int64_t tokens = call.tokens();
   if (!has_modest_extents(call)) return nullptr;
   if (call.attention && (!Rotary::covers(*call.attention) || tokens > kMaxRotaryTokens)) return nullptr;
@@ -38,7 +37,7 @@ Planner planner_for_tensor_cores(const Projection& call, const Gpu& gpu) {
   if (!has_block_weights(call)) return nullptr;
   if (tokens <= (gpu.is_hopper() ? kFewRows : kMostTokensInPasses)) return plan_few_rows;
   const bool stays_in_float8 = has_float8_weights(call) && call.precision == Precision::low;
-  if (gpu.is_hopper() && (tokens <= kMostDequantisedTokens || stays_in_float8)) return plan_dequant_matmul;
+  if (gpu.is_hopper() && (tokens <= most_dequantised_tokens(call) || stays_in_float8)) return plan_dequant_matmul;
   return call.precision == Precision::high ? nullptr : plan_narrow_products;
 }
 
@@ -90,7 +89,7 @@ void plan_grouped_projection(const Projection& call, PlanBuilder& plan) {
   constexpr int64_t kFewRowsEach = kFewRows * 5 / 8;
   const bool is_many =
       Gpu::of(plan).is_hopper() && has_block_weights(call) && call.tokens() > kFewRowsEach * call.experts();
-  plan_staged(call, is_many ? plan_dequant_matmul : plan_few_rows, plan);
+  plan_staged(call, is_many || call.interleaves_experts ? plan_dequant_matmul : plan_few_rows, plan);
 }
 
 }  // namespace frit::cuda

@@ -2,9 +2,9 @@
 // epilogue.
 //
 // A first launch normalises the tokens, and lays them out as the tensor cores read them. In the second, one block stays
-// on each multiprocessor and takes tiles of 128 weight rows by up to 128 tokens. Two warps have the copy engine fill a
+// on each multiprocessor and takes tiles of 128 weight rows by up to 256 tokens. Two warps have the copy engine fill a
 // ring of packed spans and a ring of tokens. Each of the other eight owns two panels, which are the left operand of its
-// products. If there are too few tiles, blocks share a tile's spans, and a third launch adds up their sums.
+// products. If a last round has too few tiles, blocks share their spans, and a third launch adds up their sums.
 #pragma once
 
 #include "cuda/hopper/ring.cuh"
@@ -36,25 +36,40 @@ struct Work {
   /// Of each matrix, and of all.
   int row_tiles_of[Projection::kMostMatrices];
   int row_tiles;
+  /// The tiles after these are each split into several items.
+  int whole_tiles;
   int splits;
+  /// The ring of weights, in shared memory.
+  int spans_at;
   int span_slots;
   int span_slot_bytes;
-  /// [items, a thread's fours of sums, threads]
+  /// [the items of split tiles, a thread's fours of sums, threads]
   float4* partials;
 
-  __device__ int items() const { return products.token_tiles(tile_height) * row_tiles * splits; }
+  __device__ int items() const {
+    const int tiles = products.token_tiles(tile_height) * row_tiles;
+    return tiles + ::max(tiles - whole_tiles, 0) * (splits - 1);
+  }
+
+  /// Of this block's items. A prompt pushes the epilogue's code out of the second-level cache, and all blocks would
+  /// wait microseconds for it. So the last block, if it has time to spare, runs it first on the empty item -1.
+  __device__ int first_number() const {
+    return blockIdx.x + 1 == gridDim.x && items() % gridDim.x != 0 ? -1 : int(blockIdx.x);
+  }
 
   /// Neighbouring blocks share their weights, or with experts their tokens, through the second-level cache.
   __device__ Item item(int number) const {
-    const int split = number % splits;
-    const int tile = number / splits;
+    if (number < 0) return {.tokens = {0, 0, -1}};
+    const int parts = number < whole_tiles ? 1 : splits;
+    const int split = (number - whole_tiles) % parts;
+    const int tile = whole_tiles + (number - whole_tiles) / parts;
     const bool is_grouped = products.tiles != nullptr;
     const int inner = is_grouped ? row_tiles : products.token_tiles(tile_height);
     Item item{0, is_grouped ? tile % inner : tile / inner, is_grouped ? tile / inner : tile % inner};
     item.tokens = products.token_tile(item.token_tile, tile_height);
     const int spans = item.tokens.expert < 0 ? 0 : products.spans;
-    item.first_span = split * spans / splits;
-    item.last_span = (split + 1) * spans / splits;
+    item.first_span = split * spans / parts;
+    item.last_span = (split + 1) * spans / parts;
     for (; item.row_tile >= row_tiles_of[item.matrix]; ++item.matrix) item.row_tile -= row_tiles_of[item.matrix];
     return item;
   }
@@ -64,6 +79,17 @@ struct Work {
            kPanelRows;
   }
 };
+
+/// The residual has left the second-level cache since it was last read. A warp asks for one token of a tile in each
+/// lane.
+__device__ inline void prefetch_residual(const Work& work, const Item& item, int token) {
+  constexpr int kLineValues = 32;
+  if (!work.products.residual || token >= item.tokens.rows) return;
+  const Floats row = work.products.residual[item.tokens.first + token];
+  for (int at = item.row_tile * kTileRows; at < ::min((item.row_tile + 1) * kTileRows, work.products.matrices[0].rows);
+       at += kLineValues)
+    prefetch((row + at).data);
+}
 
 /// A lane owns a panel. One past the end of the matrix is not copied, and what its rows give is not written.
 /// Each panel of a slot is followed by `padding` bytes.
@@ -83,6 +109,7 @@ __device__ inline void feed_weights(const Work& work, Ring ring, int padding) {
       if (is_real)
         copy_bytes(to + panel * (matrix.unit_bytes + padding), spans + span * matrix.unit_bytes, matrix.unit_bytes,
                    filled, /*passes_through=*/true);
+      prefetch_residual(work, item, (item.last_span - 1 - span) * kWarp + lane());
     }
   }
 }
@@ -102,18 +129,21 @@ __device__ inline void feed_tokens(const Work& work, Ring ring, int span_batches
   }
 }
 
-/// Starts the kernel. The last two warps then fill the rings to its end, and get true.
-__device__ __forceinline__ bool start_feeds(const Work& work, RingBarriers (&barriers)[2], const Ring& tokens,
-                                            int span_batches, const Ring& weights, int padding = 0) {
+__device__ __forceinline__ void start_rings(RingBarriers (&barriers)[2]) {
   for (RingBarriers& each : barriers) each.initialise(kMultipliers / kWarp);
   __syncthreads();
   trigger_next_launch();
-  const int warp = warp_number();
-  const bool feeds_weights = warp > kMultipliers / kWarp;
+}
+
+__device__ inline bool is_feeder() { return warp_number() >= kMultipliers / kWarp; }
+
+/// Two warps fill the rings, to the kernel's end.
+__device__ __forceinline__ void feed(const Work& work, const Ring& tokens, int span_batches, const Ring& weights,
+                                     int padding = 0) {
+  const bool feeds_weights = warp_number() == kMultipliers / kWarp + 1;
   if (!feeds_weights || work.products.tiles != nullptr) grid_dependency_sync();
   if (feeds_weights) feed_weights(work, weights, padding);
   if (threadIdx.x == kMultipliers) feed_tokens(work, tokens, span_batches);
-  return warp >= kMultipliers / kWarp;
 }
 
 /// Where a thread's sums belong: they come in fours, for two neighbouring tokens in each of two rows.
@@ -147,9 +177,11 @@ struct TokenScales {
     }
   }
 
-  __device__ __forceinline__ void apply(float (&sums)[kVectors][4]) const {
+  /// To the sums of the first tokens.
+  template <int kFirst>
+  __device__ __forceinline__ void apply(float (&sums)[kFirst][4]) const {
 #pragma unroll
-    for (int i = 0; i < 2 * kVectors; ++i) {
+    for (int i = 0; i < 2 * kFirst; ++i) {
       const float scale = __shfl_sync(kAllLanes, values[i / 8], i / 2 % 4 * 8 + i % 2 + threadIdx.x % 4 * 2);
       sums[i / 2][i % 2] *= scale;
       sums[i / 2][i % 2 + 2] *= scale;
@@ -159,6 +191,27 @@ struct TokenScales {
   static constexpr int kCount = (kVectors + 3) / 4;
   float values[kCount] = {};
 };
+
+/// Calls `finish(item, scaled sums)` for `kChunk` times eight tokens at a time. Unrolled for all of them, it
+/// would run out of registers, so it is a loop that shifts the sums.
+template <int kChunk, int kVectors>
+__device__ __forceinline__ void in_chunks(Item item, TokenScales<kVectors> scales, float (&sums)[kVectors][4],
+                                          const auto& finish) {
+#pragma unroll 1
+  do {
+    float some[kChunk][4];
+#pragma unroll
+    for (int i = 0; i < 4 * kChunk; ++i) some[i / 4][i % 4] = sums[i / 4][i % 4];
+    scales.apply(some);
+    finish(item, some);
+#pragma unroll
+    for (int i = 0; i < 4 * (kVectors - kChunk); ++i) sums[i / 4][i % 4] = sums[kChunk + i / 4][i % 4];
+#pragma unroll
+    for (int i = 0; i < scales.kCount - kChunk / 4; ++i) scales.values[i] = scales.values[kChunk / 4 + i];
+    item.tokens.first += 8 * kChunk;
+    item.tokens.rows -= 8 * kChunk;
+  } while (kVectors > kChunk && item.tokens.rows > 0);
+}
 
 /// The sums have their scales. All residuals are read before anything is written, as the output may be the same memory.
 template <int kVectors>
@@ -187,21 +240,16 @@ __device__ __forceinline__ void write_tile(const Work& work, const Item& item, f
   }
   if (p.residual) {
     // Left to itself, the compiler waits for each load before it starts the next.
-    constexpr int kAtOnce = std::min(kVectors > 8 ? 32 : 16, 4 * kVectors);
-    float residuals[kAtOnce];
-    for_each_place(p.residual, [&](float, const float* at, int i) {
-      residuals[i % kAtOnce] = results.has(i) ? *at : 0;
-      if ((i + 1) % kAtOnce != 0) return;
-      __syncwarp();
-#pragma unroll
-      for (int j = i + 1 - kAtOnce; j <= i; ++j) sums[j / 4][j % 4] += residuals[j % kAtOnce];
-    });
+    float residuals[4 * kVectors];
+    for_each_place(p.residual, [&](float, const float* at, int i) { residuals[i] = results.has(i) ? *at : 0; });
+    __syncwarp();
+    for_each_sum([&](float& sum, int i) { sum += residuals[i]; });
   }
   if (p.is_gated) {
     activate_all(p.activation, sums);
     results.has_row[1] = false;
   }
-  for_each_place(matrix.y, [&](float sum, float* at, int i) {
+  for_each_place(p.outputs(item.matrix, item.tokens.expert), [&](float sum, float* at, int i) {
     if (results.has(i)) *at = sum;
   });
 }
@@ -213,8 +261,8 @@ __device__ __forceinline__ void write_partials(const Work& work, int number, con
 #pragma unroll
   for (int n = 0; n < kVectors; ++n) {
     if (8 * n < item.tokens.rows)
-      work.partials[(number * kVectors + n) * kMultipliers + threadIdx.x] = {sums[n][0], sums[n][1], sums[n][2],
-                                                                             sums[n][3]};
+      work.partials[((number - work.whole_tiles) * kVectors + n) * kMultipliers + threadIdx.x] = {
+          sums[n][0], sums[n][1], sums[n][2], sums[n][3]};
   }
 }
 
@@ -223,7 +271,7 @@ struct TileKernel {
   void (*function)(Work);
   int span_slots;
   int span_slot_bytes;
-  int token_bytes;
+  int spans_at;
 };
 
 /// For FP8_128, and tiles of 128 tokens in e4m3.

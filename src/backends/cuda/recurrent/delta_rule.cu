@@ -162,7 +162,8 @@ bool plan_delta_rule(const ops::GatedDeltaRule& given, PlanBuilder& plan) {
                        .layers = int(std::min(runs, kMostLayers))};
   plan.launch([=, call = *op](const Run& run) {
     const DeltaRule d = kernels::bind(run, call);
-    if (is_decode) return launch(run, step_heads, whole_heads, d, true, WeightPrefetch::after(run));
+    if (is_decode)
+      return launch(run, step_heads, whole_heads, d, true, WeightPrefetch::after(run, WeightPrefetch::kBesideMixer));
     if (runs > 1) launch(run, step_heads, {runs * heads, kThreads}, d, false, {});
     launch(run, scan_rows, some_rows, d);
     if (d.gate) launch(run, norm_heads, {ceil_div(tokens * heads, kThreads / kWarp), kThreads}, d);

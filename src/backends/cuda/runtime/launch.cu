@@ -8,11 +8,10 @@
 namespace frit::cuda {
 
 void launch_kernel(const Run& run, const void* kernel, Grid grid, void** arguments) {
-  thread_local bool was_even = false;
   if (grid.blocks == 0 || grid.layers == 0) return;
   const LaunchTarget& target = LaunchTarget::of(run);
   const Gpu& gpu = *target.gpu;
-  const bool stands_between = was_even && target.overlap && !run.later.empty();
+  const bool stands_between = target.was_even && target.overlap && !run.later.empty();
   if (grid.may_be_padded && stands_between && grid.layers == 1 && grid.blocks <= gpu.multiprocessors()) {
     gpu.allow_shared_memory(kernel, gpu.even_shared_bytes(), /*prefers_it=*/false);
     grid = {.blocks = gpu.multiprocessors(),
@@ -20,7 +19,8 @@ void launch_kernel(const Run& run, const void* kernel, Grid grid, void** argumen
             .shared_bytes = gpu.even_shared_bytes(),
             .is_even = true};
   }
-  const bool starts_chain = !std::exchange(was_even, grid.is_even) && grid.is_even;
+  const bool starts_chain = !std::exchange(target.was_even, grid.is_even) && grid.is_even;
+  target.was_long = grid.is_long;
 
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;

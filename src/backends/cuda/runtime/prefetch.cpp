@@ -3,50 +3,46 @@
 namespace frit::cuda {
 namespace {
 
-constexpr size_t kStepsAhead = 4;
 constexpr int kAlignment = 128;
-/// A fifth of the weights, and no more than this, arrives while attention or the delta rule waits. More would hold
-/// those up.
-constexpr int kShare = 5;
-constexpr int64_t kMaxBytes = 12 << 20;
 
 struct PrefetchedStep {
   void operator()(const Run& run) const { step(run); }
 
   Step step;
-  WeightPrefetch upcoming;
-  /// A graph may move a weight after planning, so `upcoming` has no addresses yet.
-  std::array<Place, WeightPrefetch::kWeights> places;
+  /// A graph may move a weight after planning, so these are no addresses.
+  std::array<Place, WeightPrefetch::kWeights> places{};
+  std::array<int64_t, WeightPrefetch::kWeights> bytes{};
+  int64_t total = 0;
 };
 
 }  // namespace
 
-WeightPrefetch WeightPrefetch::after(const Run& run) {
-  for (const PlannedStep& later : run.later.first(std::min(run.later.size(), kStepsAhead))) {
+WeightPrefetch WeightPrefetch::after(const Run& run, Reach reach) {
+  for (const PlannedStep& later : run.later.first(std::min(run.later.size(), reach.steps))) {
     const auto* found = later.step.target<PrefetchedStep>();
     if (found == nullptr) continue;
-    WeightPrefetch bound = found->upcoming;
-    for (int i = 0; i < kWeights; ++i) bound.weights[i].data = run.data(found->places[i]);
-    return bound;
+    const int64_t taken = std::min(reach.bytes, found->total / reach.share);
+    WeightPrefetch upcoming;
+    for (int i = 0; i < kWeights; ++i) {
+      const int64_t stride = found->bytes[i] / kRuns / kAlignment * kAlignment;
+      upcoming.weights[i] = {run.data(found->places[i]), static_cast<uint32_t>(stride),
+                             static_cast<uint32_t>(stride * taken / found->total / kAlignment * kAlignment)};
+    }
+    return upcoming;
   }
   return {};
 }
 
 Step with_prefetch(Step step, std::span<const Tensor> weights, int64_t early_bytes) {
-  const auto bytes_of = [](const Tensor& weight) { return weight.size(0) * weight.byte_strides()[0]; };
-  int64_t total = 0;
-  for (const Tensor& weight : weights) total += bytes_of(weight);
-  if (total <= early_bytes || total > UINT32_MAX || weights.size() > WeightPrefetch::kWeights) return step;
-  WeightPrefetch upcoming;
-  std::array<Place, WeightPrefetch::kWeights> places;
+  if (weights.size() > WeightPrefetch::kWeights) return step;
+  PrefetchedStep found{step};
   for (size_t i = 0; i < weights.size(); ++i) {
     if (TensorAccess::storage(weights[i])->in_workspace) return step;
-    const int64_t stride = bytes_of(weights[i]) / WeightPrefetch::kRuns / kAlignment * kAlignment;
-    const int64_t bytes = stride * std::min(kMaxBytes, total / kShare) / total / kAlignment * kAlignment;
-    upcoming.weights[i] = {nullptr, static_cast<uint32_t>(stride), static_cast<uint32_t>(bytes)};
-    places[i] = TensorAccess::place_of(weights[i]);
+    found.places[i] = TensorAccess::place_of(weights[i]);
+    found.total += found.bytes[i] = weights[i].size(0) * weights[i].byte_strides()[0];
   }
-  return PrefetchedStep{std::move(step), upcoming, std::move(places)};
+  if (found.total <= early_bytes || found.total > UINT32_MAX) return step;
+  return found;
 }
 
 }  // namespace frit::cuda

@@ -18,8 +18,19 @@ struct WeightPrefetch {
   static constexpr int kWeights = 2;
   static constexpr int kRuns = 1024;
 
-  /// That of the first of the next few steps that has one.
-  static WeightPrefetch after(const Run& run);
+  /// How many steps ahead it looks, and the most that it takes of the weights there: so many bytes, and 1 in `share`.
+  struct Reach {
+    size_t steps;
+    int64_t bytes;
+    int share;
+  };
+  /// What arrives while attention or the delta rule waits. More would hold those up.
+  static constexpr Reach kBesideMixer{4, 12 << 20, 5};
+  /// What arrives between two products of few rows, while their tokens are rounded.
+  static constexpr Reach kBetweenProducts{2, 8 << 20, 1};
+
+  /// That of the first of the next steps that has one.
+  static WeightPrefetch after(const Run& run, Reach reach);
 
   PrefetchRuns weights[kWeights]{};
 };

@@ -58,6 +58,9 @@ struct LaunchTarget {
   /// `kCounters` integers on the device. A kernel finds them at zero, and leaves them so.
   int* counters = nullptr;
   const Gpu* gpu = nullptr;
+  /// Of the last launch, as `Grid` has them. A graph starts without one, as it may be replayed after anything.
+  mutable bool was_even = false;
+  mutable bool was_long = false;
 
   static const LaunchTarget& of(const Run& run);
 };
