@@ -106,7 +106,7 @@ void infer(LatentRope& op, const Check& check) {
 
 void decompose(const LatentRope& op, PlanBuilder& plan) {
   const auto own_copy = [&](const Tensor& x) {
-    const Tensor copy = plan.temporary(x.shape(), DType::f32);
+    Tensor copy = plan.temporary(x.shape(), DType::f32);
     copy_into(plan, x, copy);
     return copy;
   };

@@ -53,7 +53,7 @@ int team_for(const Tensor& weight, int64_t joined, int64_t items_of_token, const
   const int warp = adapter.warp_size();
   if (!kernels::has_quants(weight.dtype())) return warp;
   const int64_t units = joined * round_up(weight.size(1), kJoinedColumnStep) / kUnitColumns;
-  if (units <= warp) return std::max<int>(std::bit_ceil(uint64_t(units)), std::min(warp, 4));
+  if (units <= warp) return std::max(1 << log_covering(units, warp), std::min(warp, 4));
   return units <= warp + warp / 2 && items_of_token >= kManyItems ? warp / 2 : warp;
 }
 
