@@ -160,8 +160,7 @@ __global__ void combine_splits(const __grid_constant__ Work work) {
 
 template <DType kDType, int kDim>
 __global__ __launch_bounds__(kMostDecodeWarps* kWarp, 2) void attend_heads(const __grid_constant__ Work work) {
-  extern __shared__ int4 storage[];
-  auto& memory = *reinterpret_cast<BlockMemory<kDType, kDim>*>(storage);
+  auto& memory = *block_memory<BlockMemory<kDType, kDim>>();
   auto& own = memory.of_warps[threadIdx.x / kWarp];
   const int split = blockIdx.x / work.groups;
   const HeadGroup group = find_group(work, blockIdx.x % work.groups);

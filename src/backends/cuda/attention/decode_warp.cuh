@@ -143,7 +143,7 @@ class WarpAttention {
 #pragma unroll
       for (int n = 0; n < 2; ++n) {
         uint32_t keys[4];
-        load_fragments<false>(keys, &tile[8 * n + lane() % 8][32 * j + lane() / 8 * 8]);
+        load_fragments<false>(keys, tile.at(8 * n + lane() % 8, 32 * j + lane() / 8 * 8));
         multiply_add<kDType>(scores[n], {q[0], 0, q[1], 0}, keys[0], keys[1]);
         multiply_add<kDType>(scores[n], {q[2], 0, q[3], 0}, keys[2], keys[3]);
       }
@@ -155,7 +155,7 @@ class WarpAttention {
 #pragma unroll
     for (int j = 0; j < kColumns / 32; ++j) {
       uint32_t codes[4];
-      load_fragments<false>(codes, &tile[lane() % 16][32 * j + lane() / 16 * 16]);
+      load_fragments<false>(codes, tile.at(lane() % 16, 32 * j + lane() / 16 * 16));
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const auto q = *reinterpret_cast<const uint2*>(
@@ -189,7 +189,7 @@ class WarpAttention {
     for (int m = 0; m < kColumns / 16; m += 1 + kIsFloat8) {
       uint32_t words[4];
       if constexpr (kIsFloat8) {
-        load_fragments<true>(words, &tile[lane() % 16][16 * (m + lane() / 16)]);
+        load_fragments<true>(words, tile.at(lane() % 16, 16 * (m + lane() / 16)));
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
           const uint4 pairs =
@@ -198,7 +198,7 @@ class WarpAttention {
           visit(m + i, fragment);
         }
       } else {
-        load_fragments<true>(words, &tile[lane() / 16 * 8 + lane() % 8][16 * m + lane() / 8 % 2 * 8]);
+        load_fragments<true>(words, tile.at(lane() / 16 * 8 + lane() % 8, 16 * m + lane() / 8 % 2 * 8));
         visit(m, words);
       }
     }

@@ -82,9 +82,9 @@ struct KeyShare {
 template <DType kDType>
 using Stored = std::conditional_t<kDType == DType::f8_e4m3, uint8_t, uint16_t>;
 
-/// A warp's slice of 16 keys or values. Rows are padded by 16 bytes, which puts those of a fragment in different banks.
+/// A warp's slice of 16 keys or values.
 template <DType kDType, int kDim>
-using WarpTile = Stored<kDType>[kWarpKeys][DecodeTiling<kDim>::kColumns + 16 / sizeof(Stored<kDType>)];
+using WarpTile = SwizzledTile<Stored<kDType>, kWarpKeys, DecodeTiling<kDim>::kColumns>;
 
 /// A ring. One tile is refilled while the next is used, so that some are always on their way. With 8 bits it takes
 /// twice as many for that.
@@ -116,7 +116,7 @@ class TileSource {
 
  private:
   static constexpr int kColumns = DecodeTiling<kDim>::kColumns;
-  static constexpr int kPiece = 16 / sizeof(Stored<kDType>);
+  static constexpr int kPiece = WarpTile<kDType, kDim>::kPieceValues;
   static constexpr int kLanes = std::gcd(kColumns / kPiece, kWarp);
   __device__ static int key() { return lane() / kLanes; }
   __device__ static int column() { return lane() % kLanes * kPiece; }
@@ -131,7 +131,7 @@ class TileSource {
       const bool is_seen = range.contains(first + key() + i);
 #pragma unroll
       for (int at = 0; at < kColumns; at += kLanes * kPiece)
-        copy_async(&tile[key() + i][at + column()], from + i * stride + at, is_seen && at < columns_left, policy_);
+        copy_async(tile.at(key() + i, at + column()), from + i * stride + at, is_seen && at < columns_left, policy_);
     }
   }
 

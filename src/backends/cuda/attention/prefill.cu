@@ -22,7 +22,10 @@ struct Tiling {
 };
 
 template <int kDim>
-using KeyTile = KeysAndValues<Tiling<kDim>::kKeys, kDim, Tiling<kDim>::kValueDim>;
+struct KeyTile {
+  SwizzledTile<uint16_t, Tiling<kDim>::kKeys, kDim> keys;
+  SwizzledTile<uint16_t, Tiling<kDim>::kKeys, Tiling<kDim>::kValueDim> values;
+};
 
 template <DType kDType, int kDim>
 class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
@@ -57,7 +60,7 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
         real = false;
         slot.page = 0;
       }
-      const auto copy = [&](uint16_t* to, kernels::Cache cache, int from, int dim) {
+      const auto copy = [&](uint4* to, kernels::Cache cache, int from, int dim) {
         cache.first.dtype = kCache;
         const std::byte* piece = (cache.at(slot, kv_head_) + (from < dim ? from : 0)).data;
         if (kCache == DType::f8_e4m3) return copy_half_async(to, piece, real && from < dim);
@@ -65,9 +68,9 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
       };
 #pragma unroll
       for (int at = 0; at < kDim; at += kValueDim) {
-        if (at + column() < kDim) copy(&tile.keys[i][at + column()], a_.keys, at + column(), a_.dim);
+        if (at + column() < kDim) copy(tile.keys.at(i, at + column()), a_.keys, at + column(), a_.dim);
       }
-      copy(&tile.values[i][column()], a_.values, blockIdx.y * kValueDim + column(), a_.value_dim);
+      copy(tile.values.at(i, column()), a_.values, blockIdx.y * kValueDim + column(), a_.value_dim);
     }
   }
 
@@ -81,14 +84,14 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
   __device__ __forceinline__ void finish_loading(KeyTile<kDim>& tile) const {
     await_copies();
     if (!has_float8()) return;
-    const auto widen = [](uint16_t* piece) {
+    const auto widen = [](uint4* piece) {
       auto* bytes = reinterpret_cast<std::byte*>(piece);
       kernels::store(bytes, widen_e4m3(kernels::load<uint2>(bytes)));
     };
 #pragma unroll 4
     for (int i = threadIdx.x / kPieces; i < kTileKeys; i += kThreads / kPieces) {
-      for (int at = column(); at < kDim; at += kValueDim) widen(&tile.keys[i][at]);
-      widen(&tile.values[i][column()]);
+      for (int at = column(); at < kDim; at += kValueDim) widen(tile.keys.at(i, at));
+      widen(tile.values.at(i, column()));
     }
   }
 
@@ -99,7 +102,7 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
 #pragma unroll
       for (int n = 0; n < kTileKeys / 16; ++n) {
         uint32_t b[4];
-        load_fragments<false>(b, &tile.keys[16 * n + lane() / 16 * 8 + lane() % 8][16 * k + lane() / 8 % 2 * 8]);
+        load_fragments<false>(b, tile.keys.at(16 * n + lane() / 16 * 8 + lane() % 8, 16 * k + lane() / 8 % 2 * 8));
         multiply_add<kDType>(scores[2 * n], q_[k], b[0], b[1]);
         multiply_add<kDType>(scores[2 * n + 1], q_[k], b[2], b[3]);
       }
@@ -115,7 +118,7 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
 #pragma unroll
       for (int n = 0; n < kValueDim / 16; ++n) {
         uint32_t b[4];
-        load_fragments<true>(b, &tile.values[16 * k + lane() % 16][16 * n + lane() / 16 * 8]);
+        load_fragments<true>(b, tile.values.at(16 * k + lane() % 16, 16 * n + lane() / 16 * 8));
         multiply_add<kDType>(sums_[2 * n], weights, b[0], b[1]);
         multiply_add<kDType>(sums_[2 * n + 1], weights, b[2], b[3]);
       }
@@ -161,9 +164,9 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
   /// A value that no query sees may hold NaN, which a weight of 0 would not remove.
   __device__ static void clear_unseen_values(KeyTile<kDim>& tile, uint64_t seen) {
     seen = reduce_block(seen, [](uint64_t x, uint64_t y) { return x | y; });
-    for (int i = threadIdx.x; i < kTileKeys * kValueDim / kVec8; i += kThreads) {
-      const int key = i / (kValueDim / kVec8);
-      if ((seen >> key & 1) == 0) reinterpret_cast<uint4*>(tile.values[key])[i % (kValueDim / kVec8)] = {};
+    for (int i = threadIdx.x; i < kTileKeys * kPieces; i += kThreads) {
+      const int key = i / kPieces;
+      if ((seen >> key & 1) == 0) *tile.values.at(key, i % kPieces * kVec8) = {};
     }
     __syncthreads();
   }
@@ -184,8 +187,7 @@ class Queries : public QueryRows<Tiling<kDim>::kValueDim> {
 template <DType kDType, int kDim>
 __global__ __launch_bounds__(kThreads, 2) void attend_tile(const __grid_constant__ AttentionView a) {
   constexpr int kTileKeys = Tiling<kDim>::kKeys;
-  extern __shared__ int4 storage[];
-  auto* tiles = reinterpret_cast<KeyTile<kDim>*>(storage);
+  auto* tiles = block_memory<KeyTile<kDim>>();
   wait_for_previous_grid();
   if (blockIdx.x == 0) a.check_starts(threadIdx.x, kThreads);
   Queries<kDType, kDim> queries(a, tile_at(a, blockIdx.x, kTileQueries));

@@ -79,7 +79,7 @@ __global__ __maxnreg__(kOctets == 1 ? 112 : 128) void multiply_few_rows(const __
   constexpr int kHeight = kOctets * kOctetTokens;
   const Products& p = work.products;
   Task* const tasks = block_tasks(work);
-  auto* const partials = reinterpret_cast<Partials<kOctets>*>(block_memory() + work.partials_at);
+  auto* const partials = block_memory<Partials<kOctets>>(work.partials_at);
   trigger_next_launch();
   if (work.tasks_at > 0) stage_codebooks(block_codebooks());
   if (p.tiles != nullptr) grid_dependency_sync();
@@ -99,7 +99,7 @@ __global__ __maxnreg__(kOctets == 1 ? 112 : 128) void multiply_few_rows(const __
 
   if (work.copied_bytes > 0) {
     for (int at = 16 * threadIdx.x; at < work.copied_bytes; at += 16 * blockDim.x)
-      copy_async(block_memory() + work.partials_at + at, work.octets + at, true);
+      copy_async(block_memory(work.partials_at + at), work.octets + at, true);
     await_copies();
     __syncthreads();
   }
@@ -151,6 +151,7 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
     sizes.items_each += sizes.items_of[i];
     if (has_blocks) sizes.slot_bytes = std::max(sizes.slot_bytes, kItemRows * span_row_bytes(weight.dtype()));
   }
+  sizes.slot_bytes = round_up(sizes.slot_bytes, kLineBytes);
   const int64_t most_items = (call.counts ? tiles.tiles.size(0) : ceil_div(call.tokens(), kHeight)) * sizes.items_each;
   if (most_items == 0) return;
   const int64_t blocks = round_up(ceil_div(most_items, kMaxItems), gpu.multiprocessors());
@@ -160,11 +161,11 @@ void plan_products(const Projection& call, PlanBuilder& plan) {
   const bool is_split = items < kMaxWarps * 3 / 4 && partial_bytes <= gpu.shared_bytes() / 3;
   sizes.task_spans = is_split ? spans_of_way(spans) : spans;
   sizes.ways = ceil_div(spans, sizes.task_spans);
-  sizes.partials_at = sizes.tasks_at + items * sizes.ways * sizeof(Task);
+  sizes.partials_at = round_up(sizes.tasks_at + items * sizes.ways * sizeof(Task), kLineBytes);
   // Behind a stream of weights even the second-level cache is slow to answer.
   if (has_blocks && !is_split && !call.counts && int64_t(tokens.octets.bytes()) <= gpu.shared_bytes() * 2 / 5)
     sizes.copied_bytes = tokens.octets.bytes();
-  sizes.rings_at = sizes.partials_at + (is_split ? partial_bytes : sizes.copied_bytes);
+  sizes.rings_at = round_up(sizes.partials_at + (is_split ? partial_bytes : sizes.copied_bytes), kLineBytes);
 
   // As many warps as fit, but no more than keep all of them busy to the end.
   const int ring_room = gpu.shared_bytes() - sizes.rings_at;

@@ -19,7 +19,7 @@ class SpanFeed {
   /// Before the wait for the launch before. The block has `count` tasks.
   __device__ __forceinline__ SpanFeed(const Work& work, int count)
       : work_(work),
-        memory_(block_memory() + work.rings_at + warp_number() * (kOwnBytes + work.slots * work.slot_bytes)),
+        memory_(block_memory(work.rings_at + warp_number() * (kOwnBytes + work.slots * work.slot_bytes))),
         ring_(memory_ + kExtraBytes, work.slots, work.slot_bytes),
         count_(count),
         ahead_(warp_number()) {
@@ -29,7 +29,7 @@ class SpanFeed {
 
  protected:
   __device__ const Octet* octets_at(int index) const {
-    return reinterpret_cast<const Octet*>(work_.copied_bytes > 0 ? block_memory() + work_.partials_at : work_.octets) +
+    return reinterpret_cast<const Octet*>(work_.copied_bytes > 0 ? block_memory(work_.partials_at) : work_.octets) +
            index;
   }
 

@@ -48,14 +48,8 @@ struct alignas(16) Task {
 
 __device__ inline int warp_count() { return blockDim.x / kWarp; }
 
-__device__ inline std::byte* block_memory() {
-  extern __shared__ int4 storage[];
-  return reinterpret_cast<std::byte*>(storage);
-}
-__device__ inline uint32_t* block_codebooks() { return reinterpret_cast<uint32_t*>(block_memory()); }
-__device__ inline Task* block_tasks(const Work& work) {
-  return reinterpret_cast<Task*>(block_memory() + work.tasks_at);
-}
+__device__ inline uint32_t* block_codebooks() { return block_memory<uint32_t>(); }
+__device__ inline Task* block_tasks(const Work& work) { return block_memory<Task>(work.tasks_at); }
 
 __device__ inline Task find_task(const Work& work, int64_t item, int way, int height) {
   const Products& p = work.products;

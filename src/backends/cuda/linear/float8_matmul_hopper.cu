@@ -14,7 +14,7 @@ constexpr int kTokens = 128;
 constexpr int kVectors = kTokens / 8;
 constexpr int kStepColumns = 32;
 /// Every panel starts on a line of shared memory.
-constexpr int kPanelBytes = round_up(Layout::kBytes, 128);
+constexpr int kPanelBytes = round_up(Layout::kBytes, kLineBytes);
 constexpr int kSpanSlots = 3;
 constexpr int kTokenSlots = 7;
 constexpr int kTokenSlotBytes = kTokens * kTokenBytes;

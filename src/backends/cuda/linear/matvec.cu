@@ -46,12 +46,6 @@ __device__ __forceinline__ void with_kernels_format(DType dtype, const auto& vis
   }
 }
 
-template <class T>
-__device__ T* matvec_memory(int offset) {
-  extern __shared__ int4 storage[];
-  return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(storage) + offset);
-}
-
 /// A team's slots in shared memory, which its units go through in turn.
 class Feed {
  public:
@@ -99,7 +93,7 @@ class Feed {
   }
 
  private:
-  __device__ const uint32_t* codebooks() const { return matvec_memory<uint32_t>(m_.codebooks_at); }
+  __device__ const uint32_t* codebooks() const { return block_memory<uint32_t>(m_.codebooks_at); }
   __device__ std::byte* slot_of(unsigned unit) const {
     return room_ + (unit / kTeams & (m_.slots - 1)) * m_.slot_bytes;
   }
@@ -137,7 +131,7 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
   constexpr bool kHasBlocks = std::is_same_v<InputSpan, RoundedSpan> || kIsFloat8;
   constexpr bool kIsNarrow = std::is_same_v<InputSpan, NarrowSpan> && !kIsFloat8;
   __shared__ MatVecState state;
-  auto* input = matvec_memory<InputSpan>(0);
+  auto* input = block_memory<InputSpan>();
   auto* sums = reinterpret_cast<float*>(input + m.spans);
   const int first_run = m.runs_each * m.heads.block() + ::min(m.heads.block(), m.longer_blocks);
   const int panels = 2 * m.run_items * (m.runs_each + (m.heads.block() < m.longer_blocks));
@@ -162,9 +156,8 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
   __syncthreads();
 
   std::conditional_t<kIsFloat8, Float8Feed, std::conditional_t<kIsNarrow, NarrowFeed, Feed>> feed(
-      m, state, reinterpret_cast<std::byte*>(epilogues + panels * kPanelRows), units, pacer);
-  if (kHasBlocks && kUsual == kAnyFormat && m.codebooks_at > 0)
-    stage_codebooks(matvec_memory<uint32_t>(m.codebooks_at));
+      m, state, block_memory(m.slots_at), units, pacer);
+  if (kHasBlocks && kUsual == kAnyFormat && m.codebooks_at > 0) stage_codebooks(block_memory<uint32_t>(m.codebooks_at));
   if (!kHasBlocks) prefetch_dense(m, state, units);
   // Few blocks have heads, and each has more than its slots hold.
   if (kHasBlocks && m.has_whole_heads && threadIdx.x < panels)
@@ -204,6 +197,7 @@ __global__ __launch_bounds__(kThreads, 2) void matvec(const __grid_constant__ Ma
       }
     }
   }
+  if constexpr (!kHasBlocks) ask_for(m.at_end);
   __syncthreads();
   finish_rows(m, epilogues, input, sums, threadIdx.x < panels * kPanelRows);
 }
@@ -250,17 +244,17 @@ struct Variant {
 struct Room {
   explicit Room(const Projection& call)
       : spans(ceil_div(call.x.size(-1), kSpanValues)),
-        fixed_bytes(spans * Variant::of(call).span_bytes),
+        input_bytes(spans * Variant::of(call).span_bytes),
         item_bytes(2 * kPanelRows * (spans * sizeof(float) + sizeof(RowEpilogue))) {
     for (const auto& [weight, bias, y] : call.matrices)
-      slot_bytes = std::max(slot_bytes, kPanelRows * span_row_bytes(weight.dtype()) + kStagingSlack);
+      slot_bytes = std::max(slot_bytes, staged_span_bytes(weight.dtype()));
     if (has_codebooks(call)) codebook_bytes = kCodebookBytes;
-    fixed_bytes += codebook_bytes;
+    other_bytes = codebook_bytes;
     int least_slots = 0;
     if (has_float8_weights(call)) {
       feeds = kMatVecWarps;
       slot_bytes = Float8Feed::kSlotBytes;
-      fixed_bytes += feeds * PanelRing::kBarrierBytes;
+      other_bytes += feeds * PanelRing::kBarrierBytes;
       least_slots = 1;
     } else if (has_narrow_weights(call)) {
       feeds = kMatVecWarps;
@@ -269,12 +263,12 @@ struct Room {
     } else if (!is_block(call.matrices[0].weight.dtype())) {
       most_slots = 0;
     }
-    const int64_t left = kMaxSharedBytes - fixed_bytes - least_slots * feeds * slot_bytes;
+    const int64_t left = kMaxSharedBytes - input_bytes - kLineBytes - other_bytes - least_slots * feeds * slot_bytes;
     most_items = std::min({int64_t{kMaxPanels / 2}, kMaxUnits / 2 / spans, left / item_bytes});
   }
 
   int64_t spans;
-  int64_t fixed_bytes;
+  int64_t input_bytes;
   int64_t item_bytes;
   int64_t most_items;
   /// The teams or warps that each have slots.
@@ -282,6 +276,8 @@ struct Room {
   int most_slots = kMatVecSlots;
   int slot_bytes = 0;
   int codebook_bytes = 0;
+  /// Those, and the rings' barriers.
+  int other_bytes = 0;
 };
 
 bool covers(const Projection& call) {
@@ -305,9 +301,10 @@ void schedule_early_reads(MatVec& m, const Run& run, int warp_bytes) {
   // It cannot start before it has the ids of its experts.
   if (m.choices.join == Choices::Join::rows) return;
   m.pace = warp_bytes * kCyclesPerKibibyte / 1024;
-  m.delay = target.followed_mixer ? kLeadCycles : 0;
+  m.delay = target.followed_mixer && warp_bytes > 0 ? kLeadCycles : 0;
   if (target.was_mixer || target.followed_mixer)
     m.while_waiting = WeightPrefetch::after(run, WeightPrefetch::kAfterMixer);
+  m.at_end = WeightPrefetch::after(run, WeightPrefetch::kBetweenDense);
 }
 
 /// `call` is staged. With `choices`, its weights are those of all experts, and `ids` and `gates` complete them.
@@ -342,11 +339,13 @@ void plan_launch(const Projection& call, PlanBuilder& plan, int heads = 1, Choic
   sizes.runs_each = runs / blocks_each;
   sizes.longer_blocks = runs % blocks_each;
   const int most_items = ceil_div(runs, blocks_each) * sizes.run_items;
-  const int own_bytes = room.fixed_bytes + most_items * room.item_bytes;
+  sizes.slots_at = round_up(room.input_bytes + most_items * room.item_bytes, kLineBytes);
+  const int own_bytes = sizes.slots_at + room.other_bytes;
   sizes.slots = std::min(room.most_slots, (gpu.even_shared_bytes() - own_bytes) / (room.feeds * sizes.slot_bytes));
   const int most_rows = 2 * kPanelRows * most_items;
   sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
-  const int early_bytes = gpu.multiprocessors() * sizes.slots * room.feeds * sizes.slot_bytes;
+  const int early_bytes = gpu.multiprocessors() * (blocks ? sizes.slots * room.feeds * sizes.slot_bytes
+                                                          : kThreads * span_row_bytes(weights[0].dtype()));
   // With less memory on Hopper, two blocks could move in beside one of a launch that stands between.
   const Grid grid{.blocks = count,
                   .threads = kThreads,
@@ -373,10 +372,10 @@ void plan_launch(const Projection& call, PlanBuilder& plan, int heads = 1, Choic
       m.choices.gates = run.data<float>(gates);
       m.choices.faults = kernels::faults(run);
     }
-    if (blocks && is_one_round) schedule_early_reads(m, run, room.feeds * m.slot_bytes / kMatVecWarps);
+    if (is_one_round) schedule_early_reads(m, run, blocks ? room.feeds * m.slot_bytes / kMatVecWarps : 0);
     launch(run, kernel, grid, m);
   };
-  plan.launch(blocks && !is_joined && heads == 1 ? with_prefetch(step, weights, early_bytes) : step);
+  plan.launch(!is_joined && heads == 1 ? with_prefetch(step, weights, early_bytes) : step);
 }
 
 }  // namespace

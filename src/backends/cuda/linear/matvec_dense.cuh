@@ -149,10 +149,11 @@ class NarrowFeed {
   int oldest_ = 0;
 };
 
-/// Dense weights may still be being written, so before the wait a thread only asks the cache for one of the first
-/// spans.
+/// Dense weights may still be being written, so before the wait a thread only asks the cache for one span. Where that
+/// would not cover the block's, only the first few do, and the launch before asks for more as it ends.
 __device__ inline void prefetch_dense(const MatVec& m, const MatVecState& state, int units) {
-  if (threadIdx.x >= units * kPanelRows) return;
+  const int spans = units * kPanelRows;
+  if (threadIdx.x >= (spans <= kMatVecThreads ? spans : kMatVecThreads / 4)) return;
   const RowSpan own(m, threadIdx.x);
   if (const std::byte* data = own.data(m, state); data != nullptr)
     prefetch(data, own.columns(m) * kernels::float_bytes(state.panels[own.row / kPanelRows].dtype));

@@ -80,14 +80,16 @@ struct MatVec : Products {
   int run_items;
   bool has_whole_heads;
   Epilogue epilogue;
-  /// How many units each team has on their way into shared memory, and the room for each.
+  /// How many units each team has on their way into shared memory, the room for each, and where the first lies.
   int slots;
   int slot_bytes;
+  int slots_at;
   /// The cycles before the first of the copies that start ahead of the turn, and from one warp's to the next's.
   int delay;
   int pace;
-  /// A later launch's weights, which are asked for after those copies.
+  /// A later launch's weights, which are asked for after those copies and at the end.
   WeightPrefetch while_waiting;
+  WeightPrefetch at_end;
   /// The first threads, if they prepare their rows' epilogues while the others bring in the input.
   int preparers;
   /// Where the codebooks lie in shared memory, or 0 if no weight needs them.

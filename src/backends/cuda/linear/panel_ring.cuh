@@ -12,8 +12,8 @@ class PanelRing {
  public:
   /// Two keep memory busy. With more on their way, the small loads of this launch and the next wait for microseconds.
   static constexpr int kMaxSlots = 2;
-  /// They come before the slots.
-  static constexpr int kBarrierBytes = kMaxSlots * sizeof(Barrier);
+  /// They have the line before the slots.
+  static constexpr int kBarrierBytes = kLineBytes;
 
   /// The sizes stay where they are, in the kernel's parameters.
   __device__ __forceinline__ PanelRing(std::byte* memory, const int& slots, const int& slot_bytes)

@@ -70,8 +70,10 @@ __device__ inline uint4 load_streaming(const std::byte* at) {
   return v;
 }
 
-/// A copy of a span in shared memory has a whole word for each row's loose f16.
-inline constexpr int kStagingSlack = 16;
+/// A copy of a span in shared memory has a whole word for each row's loose f16, and takes whole lines.
+inline int staged_span_bytes(DType dtype) {
+  return round_up(kPanelRows * round_up(span_row_bytes(dtype), 4), kLineBytes);
+}
 
 /// Starts to copy the pieces of a span that one row has, which only the same thread then reads. With `row_bytes` known
 /// when compiling, that takes an instruction for each piece.

@@ -83,7 +83,7 @@ struct Work {
 /// The residual has left the second-level cache since it was last read. A warp asks for one token of a tile in each
 /// lane.
 __device__ inline void prefetch_residual(const Work& work, const Item& item, int token) {
-  constexpr int kLineValues = 32;
+  constexpr int kLineValues = kLineBytes / sizeof(float);
   if (!work.products.residual || token >= item.tokens.rows) return;
   const Floats row = work.products.residual[item.tokens.first + token];
   for (int at = item.row_tile * kTileRows; at < ::min((item.row_tile + 1) * kTileRows, work.products.matrices[0].rows);

@@ -15,7 +15,7 @@ constexpr int kShortRun = 4;
 
 /// Guesses that the launch before this one leaves the run's slot as it is.
 __device__ void prefetch_state(const DeltaRule& d, int run, int head) {
-  constexpr int kLineFloats = 32;
+  constexpr int kLineFloats = kLineBytes / sizeof(float);
   constexpr int kLines = kMaxDeltaDim / kLineFloats;
   const int64_t slot = PendingIndex(d.runs.from_slots, run).get();
   if (slot < 0 || slot >= d.runs.slots) return;

@@ -1,6 +1,8 @@
 // From memory, through tiles in shared memory, to the fragments that a warp multiplies on the tensor cores.
 #pragma once
 
+#include <numeric>
+
 #include "cuda/runtime/vec8.cuh"
 
 namespace frit::cuda {
@@ -61,11 +63,29 @@ __device__ void load_fragments(uint32_t (&f)[4], const void* row) {
   }
 }
 
-/// Rows are padded by 16 bytes, which puts the eight of a fragment in different banks.
-template <int kKeys, int kDim, int kValueDim = kDim, class Element = uint16_t>
-struct KeysAndValues {
-  Element keys[kKeys][kDim + 16 / sizeof(Element)];
-  Element values[kKeys][kValueDim + 16 / sizeof(Element)];
+/// A matrix in shared memory. Its pieces of 16 bytes change places within their line, which puts the eight rows of a
+/// fragment in different banks. Padding would do that too, but would slow the copies down.
+template <class Element, int kRows, int kColumns>
+class alignas(kLineBytes) SwizzledTile {
+ public:
+  static constexpr int kPieceValues = sizeof(uint4) / sizeof(Element);
+
+  /// The piece that starts at this column.
+  __device__ uint4* at(unsigned row, unsigned column) { return &pieces_[row][place(row, column / kPieceValues)]; }
+  __device__ const uint4* at(unsigned row, unsigned column) const {
+    return &pieces_[row][place(row, column / kPieceValues)];
+  }
+
+ private:
+  static constexpr int kRowPieces = kColumns / kPieceValues;
+  static constexpr int kLinePieces = kLineBytes / sizeof(uint4);
+  static constexpr int kSwapped = std::gcd(kRowPieces, kLinePieces);
+
+  __device__ static unsigned place(unsigned row, unsigned piece) {
+    return piece / kSwapped * kSwapped + (piece % kSwapped ^ row / (kLinePieces / kSwapped) % kSwapped);
+  }
+
+  uint4 pieces_[kRows][kRowPieces];
 };
 
 }  // namespace frit::cuda

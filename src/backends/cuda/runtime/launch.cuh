@@ -42,6 +42,17 @@ __device__ inline void wait_for_previous_grid() {
 
 __device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
+/// A line of the caches. Asynchronous copies are quickest if each fills a line of shared memory: 16 bytes off, a stream
+/// of dense weights takes 8% longer.
+inline constexpr int kLineBytes = 128;
+
+/// What lies at an offset in the block's dynamic shared memory, which starts a line.
+template <class T = std::byte>
+__device__ T* block_memory(int offset = 0) {
+  extern __shared__ __align__(kLineBytes) std::byte block_storage[];
+  return reinterpret_cast<T*>(block_storage + offset);
+}
+
 /// Asks the second-level cache for what lies at an address.
 __device__ inline void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 

@@ -37,7 +37,8 @@ Step with_prefetch(Step step, std::span<const Tensor> weights, int64_t early_byt
   if (weights.size() > WeightPrefetch::kWeights) return step;
   PrefetchedStep found{step};
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (TensorAccess::storage(weights[i])->in_workspace) return step;
+    const bool has_gaps = !is_block(weights[i].dtype()) && !weights[i].is_contiguous();
+    if (has_gaps || TensorAccess::storage(weights[i])->in_workspace) return step;
     found.places[i] = TensorAccess::place_of(weights[i]);
     found.total += found.bytes[i] = weights[i].size(0) * weights[i].byte_strides()[0];
   }

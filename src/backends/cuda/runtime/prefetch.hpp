@@ -6,7 +6,7 @@
 
 namespace frit::cuda {
 
-/// Of every `stride` bytes of a packed weight, the first `bytes`. The reader so takes turns between the cache and
+/// Of every `stride` bytes of a weight, the first `bytes`. The reader so takes turns between the cache and
 /// memory, and keeps both busy.
 struct PrefetchRuns {
   const std::byte* data = nullptr;
@@ -28,6 +28,8 @@ struct WeightPrefetch {
   static constexpr Reach kBesideMixer{4, 12 << 20, 5};
   /// What each of the two mat-vecs after attention or the delta rule fetches for the next, while it waits.
   static constexpr Reach kAfterMixer{1, 6 << 20, 5};
+  /// What arrives between two mat-vecs with dense weights, which cannot be copied ahead of their turn.
+  static constexpr Reach kBetweenDense{1, 13 << 20, 1};
   /// What arrives between two products of few rows, while their tokens are rounded.
   static constexpr Reach kBetweenProducts{2, 8 << 20, 1};
 
@@ -37,7 +39,7 @@ struct WeightPrefetch {
   PrefetchRuns weights[kWeights]{};
 };
 
-/// `step`, which reads all of these packed weights and can itself bring `early_bytes` of them in ahead of its turn.
+/// `step`, which reads all of these weights and can itself bring `early_bytes` of them in ahead of its turn.
 Step with_prefetch(Step step, std::span<const Tensor> weights, int64_t early_bytes);
 
 }  // namespace frit::cuda
