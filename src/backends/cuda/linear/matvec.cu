@@ -342,6 +342,8 @@ void plan_launch(const Projection& call, PlanBuilder& plan, int heads = 1, Choic
   sizes.slots_at = round_up(room.input_bytes + most_items * room.item_bytes, kLineBytes);
   const int own_bytes = sizes.slots_at + room.other_bytes;
   sizes.slots = std::min(room.most_slots, (gpu.even_shared_bytes() - own_bytes) / (room.feeds * sizes.slot_bytes));
+  // It starts its copies only at its turn, and its input would queue behind those of a second slot.
+  if (choices.join == Choices::Join::rows && room.feeds == kTeams) sizes.slots = std::min(sizes.slots, 1);
   const int most_rows = 2 * kPanelRows * most_items;
   sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
   const int early_bytes = gpu.multiprocessors() * (blocks ? sizes.slots * room.feeds * sizes.slot_bytes

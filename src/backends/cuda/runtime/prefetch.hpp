@@ -25,7 +25,7 @@ struct WeightPrefetch {
     int share;
   };
   /// What arrives while attention or the delta rule waits. More would hold those up.
-  static constexpr Reach kBesideMixer{4, 12 << 20, 5};
+  static constexpr Reach kBesideMixer{4, 18 << 20, 3};
   /// What each of the two mat-vecs after attention or the delta rule fetches for the next, while it waits.
   static constexpr Reach kAfterMixer{1, 6 << 20, 5};
   /// What arrives between two mat-vecs with dense weights, which cannot be copied ahead of their turn.
