@@ -74,6 +74,7 @@ lint: everything
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy $(BUILD)/python/frit tools/opgen tools/*.py bench examples
 	$(VENV)/bin/python tools/tidy.py $(BUILD)
+	$(VENV)/bin/python tools/compile_alone.py $(BUILD)
 
 format: venv
 	tools/install-packages lint

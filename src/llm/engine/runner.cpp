@@ -1,6 +1,7 @@
 #include "llm/engine/runner.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "core/independent_rows.hpp"

@@ -1,5 +1,7 @@
 #include "llm/text/text_stream.hpp"
 
+#include <tuple>
+
 #include "core/fail.hpp"
 #include "io/utf8.hpp"
 
