@@ -276,7 +276,7 @@ struct Room {
   int most_slots = kMatVecSlots;
   int slot_bytes = 0;
   int codebook_bytes = 0;
-  /// Those, and the rings' barriers.
+  /// The codebooks and the rings' barriers.
   int other_bytes = 0;
 };
 
@@ -342,7 +342,7 @@ void plan_launch(const Projection& call, PlanBuilder& plan, int heads = 1, Choic
   sizes.slots_at = round_up(room.input_bytes + most_items * room.item_bytes, kLineBytes);
   const int own_bytes = sizes.slots_at + room.other_bytes;
   sizes.slots = std::min(room.most_slots, (gpu.even_shared_bytes() - own_bytes) / (room.feeds * sizes.slot_bytes));
-  // It starts its copies only at its turn, and its input would queue behind those of a second slot.
+  // The experts' gate and up cannot copy ahead of their turn, so a second slot's copies would delay their input.
   if (choices.join == Choices::Join::rows && room.feeds == kTeams) sizes.slots = std::min(sizes.slots, 1);
   const int most_rows = 2 * kPanelRows * most_items;
   sizes.preparers = most_rows <= 2 * kWarp ? round_up(most_rows, kWarp) : 0;
