@@ -19,6 +19,11 @@ using namespace prefill;
 
 __device__ int warpgroup() { return threadIdx.x / kWarpgroup; }
 
+template <DType kDType>
+__device__ bool is_widened(const AttentionView& a) {
+  return kDType == DType::f16 && a.keys.first.dtype == DType::f8_e4m3;
+}
+
 /// For two warpgroups. With one slot for each ring, they go in step instead.
 template <int kDim>
 struct Turns {
@@ -223,10 +228,10 @@ class Queries : public QueryRows<Tiling<kDim>::kSummedDim> {
   }
 
   /// A value that no query sees may hold NaN, which a weight of 0 would not remove. Each warpgroup clears all that it
-  /// sums.
-  __device__ static const std::byte* await_values(Ring& values, int first, KeyRange range) {
+  /// sums, unless they were cleared while being widened.
+  __device__ const std::byte* await_values(Ring& values, int first, KeyRange range) const {
     auto* tile = reinterpret_cast<uint4*>(values.await_data() + first_column() / kTileDepth * kSlabBytes);
-    if (first < range.first || first + kTileKeys > range.last) {
+    if ((first < range.first || first + kTileKeys > range.last) && !is_widened<kDType>(this->a_)) {
       constexpr int kRowPieces = kTileDepth / kVec8;
 #pragma unroll 1
       for (int i = threadIdx.x % kWarpgroup; i < kTileKeys * Sizes::kSummedDim / kVec8; i += kWarpgroup) {
@@ -307,7 +312,7 @@ __global__ __launch_bounds__(Tiling<kDim>::kThreads, 1) void attend_tile(const _
   __shared__ JobBoard::Memory board;
   using Sizes = Tiling<kDim>;
   constexpr int kMultipliers = Sizes::kMultipliers;
-  const bool widens = kDType == DType::f16 && work.view.keys.first.dtype == DType::f8_e4m3;
+  const bool widens = is_widened<kDType>(work.view);
   Ring keys(barriers[0], tile_memory(), Sizes::kKeyBytes, Sizes::kSlots);
   Ring values(barriers[1], tile_memory() + Sizes::kSlots * Sizes::kKeyBytes, Sizes::kValueBytes, Sizes::kSlots);
   JobBoard jobs(board, kMultipliers + (widens ? 3 : 1) * kWarp);

@@ -88,10 +88,10 @@ __device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ri
 }
 
 /// Fills a slot with `kColumns` of a tile of e4m3, as the copy engine would with f16. A thread owns 16 columns of some
-/// keys, and has few registers to hold them on their way.
+/// keys, and has few registers to hold them on their way. Keys that are not `seen`, within the tile, become zeros.
 template <int kTileKeys, int kColumns>
 __device__ __forceinline__ void fill_widened(Ring& ring, const kernels::Cache& cache, kernels::Slot slot, int kv_head,
-                                             int dim) {
+                                             int dim, KeyRange seen) {
   constexpr int kAtOnce = 4;
   constexpr int kRowLanes = kTileDepth / 16;
   constexpr int kKeysApart = kWarpgroup / kRowLanes;
@@ -109,7 +109,7 @@ __device__ __forceinline__ void fill_widened(Ring& ring, const kernels::Cache& c
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const int at = (first / kSlabPasses + i / kSlabPasses) * kTileDepth;
-      if (at < columns_left)
+      if (at < columns_left && seen.contains(key + i % kSlabPasses * kKeysApart))
         codes[i] = __ldcg(reinterpret_cast<const uint4*>(from + i % kSlabPasses * kKeysApart * cache.slot_stride + at));
     }
 #pragma unroll
@@ -132,8 +132,9 @@ __device__ __forceinline__ void feed_widened(const AttentionView& a, const Query
 #pragma unroll 1
   for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
     const kernels::Slot slot = a.paging.find(tile.sequence, first);
-    fill_widened<kTileKeys, kDim>(keys, a.keys, slot, tile.kv_head, a.dim);
-    fill_widened<kTileKeys, Tiling<kDim>::kValueDim>(values, a.values, slot, tile.kv_head, a.value_dim);
+    const KeyRange seen{range.first - first, range.last - first};
+    fill_widened<kTileKeys, kDim>(keys, a.keys, slot, tile.kv_head, a.dim, seen);
+    fill_widened<kTileKeys, Tiling<kDim>::kValueDim>(values, a.values, slot, tile.kv_head, a.value_dim, seen);
   }
 }
 
