@@ -17,9 +17,10 @@ constexpr int64_t kSettings = 4;
 /// tokens and their logits come to the host in one read.
 std::vector<Token> pick_likeliest(const Tensor& logits) {
   const int64_t rows = logits.size(0);
-  const Tensor picks = Tensor::empty({2, rows}, DType::f32, logits.device());
-  max(logits, {.axis = Shape{1}, .out = picks.select(0, 1)});
-  astype(argmax(logits, {.axis = 1}), DType::f32, {.out = picks.select(0, 0)});
+  const Tensor picks = Tensor::empty({2, rows, 1}, DType::f32, logits.device());
+  const Tensor likeliest = argmax(logits, {.axis = 1, .keepdims = true});
+  astype(likeliest, DType::f32, {.out = picks.select(0, 0)});
+  take_along_axis(logits, likeliest, {.axis = 1, .out = picks.select(0, 1)});
   const std::vector<float> values = picks.to_vector<float>();
   std::vector<Token> tokens(rows);
   for (int64_t i = 0; i < rows; ++i)
