@@ -81,22 +81,18 @@ struct Coded256 {
     const auto negative = (signs & 15U) * 0x00204081U & kOnes;
     return ((magnitudes | kZero * kOnes) ^ negative * (2U * kZero - 1)) + negative;
   }
-  /// The signs of the first or second four of eight values. Seven are stored, and the last makes their count even.
-  static FRIT_BLOCK_FUNCTION auto four_of_seven(auto bits, int second) {
+  /// The signs of eight values. Seven are stored, and the last makes their count even.
+  static FRIT_BLOCK_FUNCTION auto eight_of_seven(auto bits) {
 #ifdef __CUDA_ARCH__
-    return ((bits & 0x7FU) + (__popc(bits & 0x7FU) << 7)) >> 4 * second;
+    return (bits & 0x7FU) + (__popc(bits & 0x7FU) << 7);
 #else
     auto parity = (bits ^ (bits & 0x70U) >> 4) & 15U;
     parity ^= parity >> 2;
-    return ((bits & 0x7FU) | (parity ^ parity >> 1) << 7) >> 4 * second;
+    return (bits & 0x7FU) | (parity ^ parity >> 1) << 7;
 #endif
   }
-  /// The first or second four magnitudes of an entry of an IQ2 codebook, which are 8, 25 or 43.
-  static FRIT_BLOCK_FUNCTION auto iq2_magnitudes(const auto& b, auto entry, int second) {
-    return b.translate(b.codebook(entry), second, {{0x002B1908}});
-  }
   static FRIT_BLOCK_FUNCTION auto odd_multiple(const auto& b, auto code, float step) {
-    return b.half() * (b.real(2U * code + 1U) * step);
+    return b.half() * step * b.real(2U * code + 1U);
   }
 };
 
@@ -112,18 +108,35 @@ struct IQ3_S : Coded256<27, 32, 5> {
 struct IQ3_XXS : Coded256<24, 32, 7> {
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
     return with_signs(b.codebook(kernels::kIq3xxsAt + field(b, 0, 8, i)),
-                      four_of_seven(b.word(16 + i / 8) >> i / 2 % 4 * 7, i % 2));
+                      eight_of_seven(b.word(16 + i / 8) >> i / 2 % 4 * 7) >> i % 2 * 4);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     return odd_multiple(b, b.word(16 + group) >> 28, 0.25F);
   }
 };
 
+/// A value is 8, 25 or 43, or the negative of one.
+template <int kWordCount, int kGroupValues>
+struct Iq2 : Coded256<kWordCount, kGroupValues, 7> {
+  static constexpr int kEntryValues = 8;
+
+  /// The first or second four of an entry, whose signs are the low eight bits of `signs`.
+  static FRIT_BLOCK_FUNCTION auto look_up(const auto& b, auto entry, auto signs, int second) {
+#ifdef __CUDA_ARCH__
+    // Each sign joins the nibble of its value, so one lookup gives all eight quants.
+    const auto negative = ((signs & 0x0FU) * 0x00810204U & 0x04040404U) | ((signs & 0xF0U) * 0x00810204U & 0x40404040U);
+    return b.translate(b.codebook(entry) | negative, second, {{ 0x006B5948, 0x00152738 }});
+#else
+    return Iq2::with_signs(b.translate(b.codebook(entry), second, {{0x002B1908}}), signs >> 4 * second);
+#endif
+  }
+};
+
 /// For each eight values a byte, eight signs and two more bits, in three runs. Then a nibble of scale for each 16.
-struct IQ2_S : Coded256<20, 16, 7> {
+struct IQ2_S : Iq2<20, 16> {
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
     const auto entry = kernels::kIq2sAt + (field(b, 0, 8, i / 2) | field(b, 16, 2, i / 2) << 8);
-    return with_signs(iq2_magnitudes(b, entry, i % 2), field(b, 8, 4, i));
+    return look_up(b, entry, field(b, 8, 8, i / 2), i % 2);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     return odd_multiple(b, field(b, 18, 4, group), 0.125F);
@@ -131,10 +144,10 @@ struct IQ2_S : Coded256<20, 16, 7> {
 };
 
 /// For each eight values nine bits of entry and seven signs. Then a nibble of scale for each 16.
-struct IQ2_XS : Coded256<18, 16, 7> {
+struct IQ2_XS : Iq2<18, 16> {
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
     const auto bits = field(b, 0, 16, i / 2);
-    return with_signs(iq2_magnitudes(b, kernels::kIq2xsAt + (bits & 511U), i % 2), four_of_seven(bits >> 9, i % 2));
+    return look_up(b, kernels::kIq2xsAt + (bits & 511U), eight_of_seven(bits >> 9), i % 2);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     return odd_multiple(b, field(b, 16, 4, group), 0.125F);
@@ -142,10 +155,10 @@ struct IQ2_XS : Coded256<18, 16, 7> {
 };
 
 /// For each 32 values, a word of four entries and one as in IQ3_XXS.
-struct IQ2_XXS : Coded256<16, 32, 7> {
+struct IQ2_XXS : Iq2<16, 32> {
   static FRIT_BLOCK_FUNCTION auto quants(const auto& b, int i) {
     const auto entry = kernels::kIq2xxsAt + byte_of(b.word(i / 8 * 2), i / 2 % 4);
-    return with_signs(iq2_magnitudes(b, entry, i % 2), four_of_seven(b.word(i / 8 * 2 + 1) >> i / 2 % 4 * 7, i % 2));
+    return look_up(b, entry, eight_of_seven(b.word(i / 8 * 2 + 1) >> i / 2 % 4 * 7), i % 2);
   }
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     return odd_multiple(b, b.word(2 * group + 1) >> 28, 0.125F);
@@ -155,7 +168,7 @@ struct IQ2_XXS : Coded256<16, 32, 7> {
 /// A value is -1, 0 or 1, and an eighth more or less. Its quant counts eighths.
 template <int kWordCount, int kGroupValues>
 struct Ternary : Coded256<kWordCount, kGroupValues, 5> {
-  static constexpr int kZero = 9;
+  static constexpr int kZero = 9, kEntryValues = 8;
 
   static FRIT_BLOCK_FUNCTION auto eighths(const auto& b, auto entry, auto is_less, int second) {
     return (b.codebook(kernels::kIq1At + entry) >> 4 * second & 0x03030303U) << 3 | (is_less ^ 1U) * 0x02020202U;
@@ -186,6 +199,6 @@ struct IQ1_M : Ternary<14, 16> {
   static FRIT_BLOCK_FUNCTION auto scale(const auto& b, int group) {
     const auto factor =
         field(b, 12, 4, 3) | field(b, 12, 4, 7) << 4 | field(b, 12, 4, 11) << 8 | field(b, 12, 4, 15) << 12;
-    return b.f16(factor) * (b.real(2U * (field(b, 12, 16, group / 4) >> group % 4 * 3 & 7U) + 1U) * 0.125F);
+    return b.f16(factor) * 0.125F * b.real(2U * (field(b, 12, 16, group / 4) >> group % 4 * 3 & 7U) + 1U);
   }
 };

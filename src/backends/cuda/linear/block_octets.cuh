@@ -65,9 +65,13 @@ __device__ __forceinline__ void multiply_octets(std::byte* unit, const float4* g
     };
     uint32_t weights[2][2];
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const uint32_t quants = Format::quants(block(i % 2), (first / 4 + i / 2 * 4) | quarter) << lift;
-      weights[i / 2][i % 2] = kIsSigned ? (quants + (128 - Format::kZero) * 0x01010101U) ^ 0x80808080U : quants;
+    for (int half = 0; half < 2; ++half) {
+      const auto operand = [&](uint32_t four) {
+        return kIsSigned ? (four + (128 - Format::kZero) * 0x01010101U) ^ 0x80808080U : four << lift;
+      };
+      const uint2 quants = quants_of_panels<Format>(unit, group * kGroupValues + 16 * half, codebooks);
+      weights[half][0] = operand(quants.x);
+      weights[half][1] = operand(quants.y);
     }
 #pragma unroll
     for (int half = 0; half < 2; half += kHalves) {

@@ -104,6 +104,33 @@ struct StagedBlock : PackedBlock<Format> {
   const uint32_t* codebooks;
 };
 
+/// Whether an entry of its codebook has eight values.
+template <class Format>
+inline constexpr bool kDecodesInEights = requires {
+  requires Format::kEntryValues == 8;
+};
+
+/// This lane's four of the 16 quants, or codes of FP8, from value `first` on, in each of two panels whose spans follow
+/// each other.
+template <class Format>
+__device__ __forceinline__ uint2 quants_of_panels(std::byte* unit, int first, const uint32_t* codebooks) {
+  const auto quants = [&](unsigned side, unsigned quarter) {
+    const StagedBlock<Format> block(unit + side * Span<Format>::kBytes, first / Format::kValues, codebooks);
+    if constexpr (kHasQuants<Format>) {
+      return Format::quants(block, first % Format::kValues / 4 | quarter);
+    } else {
+      return kernels::load<uint32_t>(block.span + (first / 16 * kPanelRows + block.row) * 16 + 4 * quarter);
+    }
+  };
+  if constexpr (!kDecodesInEights<Format>) return {quants(0, threadIdx.x % 4), quants(1, threadIdx.x % 4)};
+  // Two neighbours each decode all eight of one panel, and swap four.
+  const unsigned side = threadIdx.x % 2;
+  const uint32_t low = quants(side, threadIdx.x & 2);
+  const uint32_t high = quants(side, threadIdx.x & 2 | 1);
+  const uint32_t theirs = shuffle_xor(side == 0 ? high : low, 1);
+  return side == 0 ? uint2{low, theirs} : uint2{theirs, high};
+}
+
 /// Eight values of one row, from `column` on, of a matrix in either layout.
 template <class Format>
 __device__ Vec8 dequantise_vec8(std::byte* matrix, int64_t row_bytes, bool is_packed, int64_t row, uint64_t column) {

@@ -68,8 +68,8 @@ __device__ __forceinline__ void multiply_spans(float (&sums)[kVectors][4], int s
 #pragma unroll 1
   for (int span = 0; span < spans; ++span) {
     std::byte* units = weights.await_data() + threadIdx.x / kWarp * 2 * kUnitBytes;
-    SpanDequantiser<Format> upper(units, codebooks_of<8 * kVectors>());
-    SpanDequantiser<Format> lower(units + kUnitBytes, codebooks_of<8 * kVectors>());
+    SpanDequantiser<Format> upper(units);
+    SpanDequantiser<Format> lower(units + kUnitBytes);
     const uint64_t tiles = tokens.descriptor();
 #pragma unroll
     for (int first = 0; first < kSteps; first += kTogether) {
@@ -77,8 +77,9 @@ __device__ __forceinline__ void multiply_spans(float (&sums)[kVectors][4], int s
       uint32_t fragments[kTogether][4];
 #pragma unroll
       for (int i = 0; i < kTogether; ++i) {
-        upper.dequantise(first + i, fragments[i][0], fragments[i][2]);
-        lower.dequantise(first + i, fragments[i][1], fragments[i][3]);
+        const uint2 quants = quants_of_panels<Format>(units, (first + i) * kStepValues, codebooks_of<8 * kVectors>());
+        upper.dequantise(first + i, quants.x, fragments[i][0], fragments[i][2]);
+        lower.dequantise(first + i, quants.y, fragments[i][1], fragments[i][3]);
       }
       // A wait before the dequantising would hold up its loads.
       if (first > kTogether) await_products<1>();

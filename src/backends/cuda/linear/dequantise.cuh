@@ -17,11 +17,10 @@ inline constexpr int kStepValues = 16;
 template <class Format>
 class SpanDequantiser {
  public:
-  __device__ __forceinline__ SpanDequantiser(std::byte* unit, const uint32_t* codebooks)
-      : unit_(unit), codebooks_(codebooks) {}
+  __device__ __forceinline__ explicit SpanDequantiser(std::byte* unit) : unit_(unit) {}
 
   /// This lane's four weights of a step, as the pairs of columns 0 and 2, and 1 and 3. Steps are asked for in order.
-  __device__ __forceinline__ void dequantise(int step, uint32_t& first_pair, uint32_t& second_pair) {
+  __device__ __forceinline__ void dequantise(int step, uint32_t quants, uint32_t& first_pair, uint32_t& second_pair) {
     const int first = step * kStepValues;
     if (first % Format::kGroup == 0) {
       const int group = first / Format::kGroup;
@@ -36,7 +35,6 @@ class SpanDequantiser {
       return kernels::same_bits<uint32_t>(Format::kHasMin ? __hfma2(steps, scale, __high2half2(own_factors_))
                                                           : __hmul2(steps, scale));
     };
-    const uint32_t quants = Format::quants(block_at(first), first % Format::kValues / 4 | quarter());
     first_pair = weights(__byte_perm(quants, kBaseBits, 0x5250));
     second_pair = weights(__byte_perm(quants, kBaseBits, 0x5351));
   }
@@ -47,7 +45,9 @@ class SpanDequantiser {
   static constexpr uint32_t kBaseBits = 0x64006400;
 
   __device__ static unsigned quarter() { return threadIdx.x % 4; }
-  __device__ StagedBlock<Format> block_at(unsigned value) const { return {unit_, value / Format::kValues, codebooks_}; }
+  __device__ PackedBlock<Format> block_at(unsigned value) const {
+    return {unit_, 0, lane() / 4, value / Format::kValues};
+  }
 
   __device__ __forceinline__ void find_factors(unsigned span_group) {
     const unsigned first = span_group * Format::kGroup;
@@ -66,7 +66,6 @@ class SpanDequantiser {
   }
 
   std::byte* unit_;
-  const uint32_t* codebooks_;
   half2 factors_;
   uint32_t nearest_;
   half2 own_factors_;
@@ -77,15 +76,15 @@ class SpanDequantiser {
 template <>
 class SpanDequantiser<FP8_128> {
  public:
-  __device__ __forceinline__ SpanDequantiser(std::byte* unit, const uint32_t* /*codebooks*/) : unit_(unit) {
+  __device__ __forceinline__ explicit SpanDequantiser(std::byte* unit) {
     for (int block = 0; block < Span<FP8_128>::kBlocks; ++block)
       scales_[block] =
           __float2half2_rn(FP8_128::scale(PackedBlock<FP8_128>(unit, 0, lane() / 4, block)) * kernels::kE4m3OverF16);
   }
 
-  __device__ __forceinline__ void dequantise(int step, uint32_t& first_pair, uint32_t& second_pair) const {
-    const std::byte* own = unit_ + (step * kPanelRows + lane() / 4) * kStepValues + threadIdx.x % 4 * 4;
-    const uint2 pairs = widen_e4m3(__byte_perm(kernels::load<uint32_t>(own), 0, 0x3120));
+  __device__ __forceinline__ void dequantise(int step, uint32_t codes, uint32_t& first_pair,
+                                             uint32_t& second_pair) const {
+    const uint2 pairs = widen_e4m3(__byte_perm(codes, 0, 0x3120));
     const auto weights = [&](uint32_t pair) {
       const half2 lowered = __hmul2(kernels::same_bits<half2>(pair), __float2half2_rn(1 / kernels::kE4m3OverF16));
       return kernels::same_bits<uint32_t>(__hmul2(lowered, scales_[step * kStepValues / FP8_128::kValues]));
@@ -95,7 +94,6 @@ class SpanDequantiser<FP8_128> {
   }
 
  private:
-  std::byte* unit_;
   half2 scales_[Span<FP8_128>::kBlocks];
 };
 
