@@ -141,7 +141,8 @@ void plan_matrix(const Projection& call, size_t index, PlanBuilder& plan, const 
                                                                               : 0,
                                              .shares_items = is_shared,
                                              .team = team}};
-    d.launch(tokens * ceil_div(items, each), shader);
+    // The last workgroup only prefetches.
+    d.launch(tokens * ceil_div(items, each) + 1, shader);
   });
 }
 

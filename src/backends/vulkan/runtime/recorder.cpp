@@ -14,6 +14,8 @@ constexpr size_t kPageBytes = 256 << 10;
 constexpr size_t kOffsetAlignment = 256;
 /// Every device allows this many workgroups along each axis.
 constexpr int64_t kMaxGroupsInRow = 65535;
+/// A shader sees this much, from its own arguments on. matvec.comp reads ahead in it.
+constexpr size_t kWindowBytes = 2 * kMaxArgumentBytes;
 constexpr size_t kMaxUnordered = 256;
 constexpr VkDescriptorPoolSize kOneDescriptor{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1};
 
@@ -27,7 +29,7 @@ bool Access::conflicts_with(const Access& other) const {
 }
 
 Recorder::Page::Page(const Recorder& recorder)
-    : buffer(recorder.adapter_, recorder.device_, kPageBytes + kMaxArgumentBytes, Use::arguments),
+    : buffer(recorder.adapter_, recorder.device_, kPageBytes + kWindowBytes, Use::arguments),
       pool(recorder.device_, FRIT_VK(CreateDescriptorPool),
            VkDescriptorPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                       .maxSets = 1,
@@ -37,7 +39,7 @@ Recorder::Page::Page(const Recorder& recorder)
   const VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr, pool, 1,
                                          recorder.pipelines_.set_layout().address()};
   check(FRIT_VK(AllocateDescriptorSets)(recorder.device_, &info, &set), "create a descriptor set");
-  const VkDescriptorBufferInfo window{buffer.handle(), 0, kMaxArgumentBytes};
+  const VkDescriptorBufferInfo window{buffer.handle(), 0, kWindowBytes};
   const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                    .dstSet = set,
                                    .descriptorCount = 1,
