@@ -6,6 +6,7 @@
 #include "cuda/attention/prefill_jobs.cuh"
 #include "cuda/hopper/ring.cuh"
 #include "cuda/runtime/float8.cuh"
+#include "cuda/runtime/fragments.cuh"
 
 namespace frit::cuda::prefill {
 
@@ -87,43 +88,62 @@ __device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ri
   }
 }
 
-/// Fills a slot with `kColumns` of a tile of e4m3, as the copy engine would with f16. A thread owns 16 columns of some
-/// keys, and has few registers to hold them on their way. Keys that are not `seen`, within the tile, become zeros.
+/// A slot that is being filled with `kColumns` of a tile of e4m3, as the copy engine would with f16. A thread owns 16
+/// columns of some keys. It has no registers to hold their codes, so those land where their first eight values belong.
 template <int kTileKeys, int kColumns>
-__device__ __forceinline__ void fill_widened(Ring& ring, const kernels::Cache& cache, kernels::Slot slot, int kv_head,
-                                             int dim, KeyRange seen) {
-  constexpr int kAtOnce = 4;
-  constexpr int kRowLanes = kTileDepth / 16;
-  constexpr int kKeysApart = kWarpgroup / kRowLanes;
-  constexpr int kSlabPasses = kTileKeys / kKeysApart;
-  constexpr int kPasses = kColumns / kTileDepth * kSlabPasses;
-  constexpr int kBarrier = 6;
-  const int key = threadIdx.x % kWarpgroup / kRowLanes;
-  const int column = threadIdx.x % kRowLanes * 16;
-  const std::byte* from = cache.at({slot.page, slot.index + key}, kv_head).data + column;
-  const int columns_left = slot.page >= 0 ? dim - column : 0;
-  const auto [to, filled] = ring.await_room();
+class WidenedSlot {
+ public:
+  /// Starts a group of copies. Keys that are not `seen`, within the tile, become zeros.
+  __device__ __forceinline__ WidenedSlot(Ring& ring, const kernels::Cache& cache, kernels::Slot slot, int kv_head,
+                                         int dim, KeyRange seen)
+      : slot_(ring.await_room()) {
+    const std::byte* from = cache.at({::max(slot.page, int64_t{0}), slot.index + key()}, kv_head).data + column();
+    const int columns_left = slot.page >= 0 ? dim - column() : 0;
 #pragma unroll 1
-  for (int first = 0; first < kPasses; first += kAtOnce) {
-    uint4 codes[kAtOnce] = {};
+    for (int pass = 0; pass < kSlabPasses; ++pass, from += kKeysApart * cache.slot_stride) {
+      const bool is_seen = seen.contains(key() + pass * kKeysApart);
 #pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const int at = (first / kSlabPasses + i / kSlabPasses) * kTileDepth;
-      if (at < columns_left && seen.contains(key + i % kSlabPasses * kKeysApart))
-        codes[i] = __ldcg(reinterpret_cast<const uint4*>(from + i % kSlabPasses * kKeysApart * cache.slot_stride + at));
+      for (int slab = 0; slab < kSlabs; ++slab)
+        copy_async(piece(slab * kSlabPasses + pass, 0), from + slab * kTileDepth,
+                   is_seen && slab * kTileDepth < columns_left);
     }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      if (kPasses % kAtOnce != 0 && first + i >= kPasses) break;
-      auto* row = reinterpret_cast<uint4*>(to + ((first + i) * kKeysApart + key) * 2 * kTileDepth);
-      row[column / kVec8 ^ key % 8] = widen_e4m3(uint2{codes[i].x, codes[i].y});
-      row[(column / kVec8 + 1) ^ key % 8] = widen_e4m3(uint2{codes[i].z, codes[i].w});
-    }
+    commit_copies();
   }
-  publish_to_tensor_cores();
-  meet_threads<kWarpgroup>(kBarrier);
-  if (threadIdx.x % kWarpgroup == 0) filled.arrive();
-}
+
+  /// So many groups of copies were started after its own.
+  template <int kLater>
+  __device__ __forceinline__ void finish() const {
+    constexpr int kBarrier = 6;
+    await_copy_groups<kLater>(kLater);
+#pragma unroll 1
+    for (int pass = 0; pass < kSlabs * kSlabPasses; pass += 2) {
+      const uint4 codes[] = {*piece(pass, 0), *piece(pass + 1, 0)};
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        *piece(pass + i, 0) = widen_e4m3(uint2{codes[i].x, codes[i].y});
+        *piece(pass + i, 1) = widen_e4m3(uint2{codes[i].z, codes[i].w});
+      }
+    }
+    publish_to_tensor_cores();
+    meet_threads<kWarpgroup>(kBarrier);
+    if (threadIdx.x % kWarpgroup == 0) slot_.filled.arrive();
+  }
+
+ private:
+  static constexpr int kRowLanes = kTileDepth / 16;
+  static constexpr int kKeysApart = kWarpgroup / kRowLanes;
+  static constexpr int kSlabPasses = kTileKeys / kKeysApart;
+  static constexpr int kSlabs = kColumns / kTileDepth;
+
+  __device__ static int key() { return threadIdx.x % kWarpgroup / kRowLanes; }
+  __device__ static int column() { return threadIdx.x % kRowLanes * 16; }
+  __device__ uint4* piece(int pass, int half) const {
+    auto* row = reinterpret_cast<uint4*>(slot_.data + (pass * kKeysApart + key()) * 2 * kTileDepth);
+    return row + ((column() / kVec8 + half) ^ key() % 8);
+  }
+
+  Ring::Slot slot_;
+};
 
 template <int kDim>
 __device__ __forceinline__ void feed_widened(const AttentionView& a, const QueryTile& tile, KeyRange range, Ring& keys,
@@ -133,8 +153,14 @@ __device__ __forceinline__ void feed_widened(const AttentionView& a, const Query
   for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
     const kernels::Slot slot = a.paging.find(tile.sequence, first);
     const KeyRange seen{range.first - first, range.last - first};
-    fill_widened<kTileKeys, kDim>(keys, a.keys, slot, tile.kv_head, a.dim, seen);
-    fill_widened<kTileKeys, Tiling<kDim>::kValueDim>(values, a.values, slot, tile.kv_head, a.value_dim, seen);
+    // With one slot, the room for these values may come only once these keys have.
+    constexpr bool kComeTogether = Tiling<kDim>::kSlots > 1;
+    const WidenedSlot<kTileKeys, kDim> of_keys(keys, a.keys, slot, tile.kv_head, a.dim, seen);
+    if constexpr (!kComeTogether) of_keys.template finish<0>();
+    const WidenedSlot<kTileKeys, Tiling<kDim>::kValueDim> of_values(values, a.values, slot, tile.kv_head, a.value_dim,
+                                                                    seen);
+    if constexpr (kComeTogether) of_keys.template finish<1>();
+    of_values.template finish<0>();
   }
 }
 
