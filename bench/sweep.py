@@ -5,6 +5,7 @@ the measured rate of a large bf16 product. Each cell is a graph of calls on weig
 """
 
 import argparse
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,8 @@ HEADS = [(64, 64, 64, 8), (128, 128, 32, 8), (256, 256, 16, 4), (512, 512, 16, 2
 # Sequences, queries and keys.
 LENGTHS = [(1, 1, 32768), (16, 1, 8192), (64, 1, 2048), (4, 1024, 1024), (4, 4096, 4096)]
 BEYOND_CACHE = 200e6
+# A GPU lowers its clocks for the many rows that end a line, and would keep them low for the few that start the next.
+REST_SECONDS = 0.3
 
 
 class Cell(NamedTuple):
@@ -69,6 +72,8 @@ def products(device: frit.Device, given: argparse.Namespace) -> Iterator[Line]:
             weights = [make()]
             weights += [make() for _ in range(int(BEYOND_CACHE / weights[0].nbytes))]
             cells = {}
+            frit.Stream.current(device).synchronize()
+            time.sleep(REST_SECONDS)
             for rows in given.rows:
                 x, y = frit.randn((rows, inputs), device=device), frit.empty((rows, outputs), device=device)
                 calls: list[Callable[[], object]] = [
