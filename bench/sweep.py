@@ -27,7 +27,7 @@ HEADS = [(64, 64, 64, 8), (128, 128, 32, 8), (256, 256, 16, 4), (512, 512, 16, 2
 # Sequences, queries and keys.
 LENGTHS = [(1, 1, 32768), (16, 1, 8192), (64, 1, 2048), (4, 1024, 1024), (4, 4096, 4096)]
 BEYOND_CACHE = 200e6
-# A GPU lowers its clocks for the many rows that end a line, and would keep them low for the few that start the next.
+# Large products lower a GPU's clocks. A pause before each format lets them recover for its small ones.
 REST_SECONDS = 0.3
 
 

@@ -89,7 +89,7 @@ __device__ void feed(const Work& work, const QueryTile& tile, KeyRange range, Ri
 }
 
 /// A slot that is being filled with `kColumns` of a tile of e4m3, as the copy engine would with f16. A thread owns 16
-/// columns of some keys. It has no registers to hold their codes, so those land where their first eight values belong.
+/// columns of some keys. It has too few registers to hold their codes, so it copies them in and widens them in place.
 template <int kTileKeys, int kColumns>
 class WidenedSlot {
  public:
@@ -110,7 +110,7 @@ class WidenedSlot {
     commit_copies();
   }
 
-  /// So many groups of copies were started after its own.
+  /// Widens the codes and hands the slot over. `kLater` groups of copies were started after its own.
   template <int kLater>
   __device__ __forceinline__ void finish() const {
     constexpr int kBarrier = 6;
@@ -153,7 +153,7 @@ __device__ __forceinline__ void feed_widened(const AttentionView& a, const Query
   for (int first = range.first / kTileKeys * kTileKeys; first < range.last; first += kTileKeys) {
     const kernels::Slot slot = a.paging.find(tile.sequence, first);
     const KeyRange seen{range.first - first, range.last - first};
-    // With one slot, the room for these values may come only once these keys have.
+    // With one slot, the last values are released only after these keys arrive, so waiting first would deadlock.
     constexpr bool kComeTogether = Tiling<kDim>::kSlots > 1;
     const WidenedSlot<kTileKeys, kDim> of_keys(keys, a.keys, slot, tile.kv_head, a.dim, seen);
     if constexpr (!kComeTogether) of_keys.template finish<0>();

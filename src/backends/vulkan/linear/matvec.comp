@@ -245,8 +245,8 @@ float activate(float gate, float up) {
 /// The arguments of the next few dispatches follow this one's, in lines of 64 bytes.
 layout(binding = 0) uniform Window { uvec4 window[256]; };
 
-/// A step's weights push them out of the cache, and each dispatch would wait for memory line by line. GLSL has no
-/// prefetch, so the loads feed a report that is never made.
+/// A step's weights push those arguments out of the cache, and each dispatch would wait for memory line by line. GLSL
+/// has no prefetch, so a condition that never holds uses the loads, which keeps the compiler from dropping them.
 void prefetch_next_arguments() {
   uint bits = 0;
   [[unroll]] for (uint i = 0; i < 8; ++i) bits ^= window[32 * i + ME / 32 * 4].w;
